@@ -1,0 +1,60 @@
+"""How an operation says no. Each interface shows these in its own way, never as a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+Place = tuple[str | int, ...]
+
+
+class Problem(NamedTuple):
+    """What is wrong and where, as keys and positions into the input: ("triggers", 0, "cron")."""
+
+    place: Place
+    message: str
+
+    def __str__(self) -> str:
+        path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in self.place).lstrip(".")
+        return f"{path}: {self.message}" if path else self.message
+
+
+class Refusal(Exception):
+    """Nothing was changed, for a reason that the person can act on."""
+
+
+class Forbidden(Refusal):
+    """The actor's grants do not cover it."""
+
+
+class NotFound(Refusal):
+    """What it names does not exist."""
+
+
+class Conflict(Refusal):
+    """What it names is no longer in a state that allows it."""
+
+
+class Invalid(Refusal):
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+    @classmethod
+    def of(cls, error: ValidationError) -> "Invalid":
+        return cls(
+            Problem(
+                detail["loc"],
+                "is required"
+                if detail["type"] == "missing"
+                else detail["msg"].removeprefix("Value error, "),
+            )
+            for detail in error.errors(include_url=False)
+        )
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt word, or nothing if no known word is near."""
+    nearest = get_close_matches(word, list(known), n=1)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""
