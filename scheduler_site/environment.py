@@ -1,0 +1,73 @@
+"""Reads Tickwell's environment variables. An empty one counts as unset."""
+
+import math
+import os
+import secrets
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+from platformdirs import user_data_path
+
+KEY_FILE = "secret-key"
+# With fewer, one slow commit would have a healthy node declared dead.
+FEWEST_HEARTBEATS_IN_A_LEASE = 3
+
+
+def home() -> Path:
+    chosen = os.environ.get("TICKWELL_HOME")
+    return Path(chosen).expanduser().absolute() if chosen else user_data_path("tickwell")
+
+
+def database_url() -> str:
+    return os.environ.get("DATABASE_URL", "")
+
+
+def secret_key() -> str:
+    """Empty if there is none, which only matters to the commands that use the database."""
+    if key := os.environ.get("TICKWELL_SECRET_KEY"):
+        return key
+    kept = home() / KEY_FILE
+    return kept.read_text().strip() if not database_url() and kept.exists() else ""
+
+
+def generate_secret_key() -> str:
+    """For the private database, whose processes all share one home."""
+    key = secrets.token_urlsafe(48)
+    kept = home() / KEY_FILE
+    kept.touch(mode=0o600)
+    with kept.open("w") as file:
+        print(key, file=file, flush=True)
+        os.fsync(file)  # The database is about to remember its fingerprint.
+    return key
+
+
+def names(variable: str) -> list[str]:
+    return os.environ.get(variable, "").replace(",", " ").split()
+
+
+def switch(variable: str) -> bool:
+    value = os.environ.get(variable, "").lower()
+    if value not in {"", "0", "false", "1", "true"}:
+        raise ImproperlyConfigured(f"{variable} must be 1 or 0, not {value!r}.")
+    return value in {"1", "true"}
+
+
+def heartbeat_and_lease() -> tuple[float, float]:
+    heartbeat, lease = _seconds("TICKWELL_HEARTBEAT", 1), _seconds("TICKWELL_LEASE", 5)
+    if round(lease / heartbeat, 6) < FEWEST_HEARTBEATS_IN_A_LEASE:
+        raise ImproperlyConfigured(
+            f"TICKWELL_LEASE ({lease:g} s) must be at least {FEWEST_HEARTBEATS_IN_A_LEASE} times "
+            f"TICKWELL_HEARTBEAT ({heartbeat:g} s)."
+        )
+    return heartbeat, lease
+
+
+def _seconds(variable: str, default: float) -> float:
+    text = os.environ.get(variable) or str(default)
+    try:
+        seconds = float(text.removesuffix("s"))
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ImproperlyConfigured(f"{variable} must be a number of seconds above 0, not {text!r}.")
+    return seconds

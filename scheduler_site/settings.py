@@ -1,0 +1,128 @@
+"""Django's settings. Loading them needs neither a database nor a key."""
+
+import warnings
+from pathlib import Path
+
+import django_stubs_ext
+
+from cluster.database.private import PrivateDatabase
+from cluster.database.url import database_settings
+from scheduler_site import environment
+
+django_stubs_ext.monkeypatch()  # Lets ModelAdmin[Job] and the like be written at run time.
+
+TICKWELL_HOME = environment.home()
+HEARTBEAT_SECONDS, LEASE_SECONDS = environment.heartbeat_and_lease()
+
+DEBUG = environment.switch("TICKWELL_DEBUG")
+SECRET_KEY = environment.secret_key()
+ALLOWED_HOSTS = environment.names("TICKWELL_ALLOWED_HOSTS") or ["*"]
+
+if environment.switch("TICKWELL_BEHIND_HTTPS_PROXY"):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+
+DATABASES = {
+    "default": database_settings(environment.database_url() or PrivateDatabase(TICKWELL_HOME).url)
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Of two commands or templates with one name, the earlier app's wins.
+INSTALLED_APPS = [
+    "scheduler_site",
+    "cluster",
+    "jobs",
+    "django_htmx",
+    "django_q",
+    # This one leaves the admin modules to the URLs, so that other commands start sooner.
+    "django.contrib.admin.apps.SimpleAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+]
+MIGRATION_MODULES = {"django_q": None}  # There is one history, Run, so it gets no tables.
+
+Q_CLUSTER = {
+    "name": "tickwell",
+    "broker_class": "cluster.runner.broker.NodeBroker",
+    "scheduler": False,
+    "recycle": 0,
+    "daemonize_workers": False,
+    "log_level": "WARNING",
+}
+# It fears redelivery of a task with no timeout, and this broker never delivers one twice.
+warnings.filterwarnings("ignore", "Retry and timeout are misconfigured", module="django_q")
+
+ROOT_URLCONF = "scheduler_site.urls"
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "scheduler_site.accounts.middleware.SignInRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_REDIRECT_URL = "/"
+# Cookies ignore ports, so the usual name would clash with other Django sites on this host.
+SESSION_COOKIE_NAME = "tickwell_session"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+# A wheel has the templates and static files inside this package, and a checkout beside it.
+_package = Path(__file__).parent
+_assets = _package if (_package / "templates").is_dir() else _package.parent
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
+WHITENOISE_USE_FINDERS = True  # Served from where they are, with no collectstatic.
+
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = "UTC"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "line": {
+            "format": "%(asctime)s.%(msecs)03dZ %(levelname)-7s %(name)s[%(process)d] %(message)s",
+            "datefmt": "%Y-%m-%dT%H:%M:%S",
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"level": "WARNING"},
+        "django.request": {"level": "ERROR"},  # Not a line for every 404.
+        "scheduler_site": {"level": "INFO"},
+        "cluster": {"level": "INFO"},
+        "jobs": {"level": "INFO"},
+    },
+}

@@ -1,0 +1,15 @@
+from django.contrib import admin
+from django.urls import include, path
+from django_q.models import Failure, Schedule, Success
+
+admin.autodiscover()
+# django-q2's pages would offer schedules that never fire, from tables that don't exist.
+admin.site.unregister([Failure, Schedule, Success])
+admin.site.site_header = admin.site.site_title = "Tickwell admin"
+
+urlpatterns = [
+    path("accounts/", include("scheduler_site.accounts.urls")),
+    path("admin/", admin.site.urls),
+    path("", include("cluster.urls")),
+    path("", include("jobs.urls")),
+]

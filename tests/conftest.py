@@ -1,0 +1,81 @@
+"""Each test run has a private PostgreSQL of its own, and ignores the caller's configuration."""
+
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django
+import pytest
+from django.conf import settings
+from django.db import connection
+
+from cluster.database.private import PrivateDatabase
+from cluster.database.url import database_settings
+
+TICKWELL = str(Path(sys.executable).with_name("tickwell"))
+
+for variable in list(os.environ):
+    if variable.startswith(("DATABASE_URL", "TICKWELL_", "PG")):
+        del os.environ[variable]
+
+home = tempfile.TemporaryDirectory(prefix="tickwell-tests-")
+os.environ.update(
+    DJANGO_SETTINGS_MODULE="scheduler_site.settings",
+    TICKWELL_HOME=home.name,
+    TICKWELL_SECRET_KEY=secrets.token_urlsafe(),
+)
+django.setup()
+# Quick for users made here, and still able to check one made by a child process.
+settings.PASSWORD_HASHERS = [
+    "django.contrib.auth.hashers.MD5PasswordHasher",
+    *settings.PASSWORD_HASHERS,
+]
+
+pytest_plugins = ["tests.rig.fixtures"]
+
+
+def pytest_unconfigure():
+    home.cleanup()
+
+
+@pytest.fixture(scope="session")
+def private_database():
+    with PrivateDatabase(Path(home.name)) as database:
+        yield database
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(private_database):
+    connection.settings_dict.update(database_settings(private_database.url))
+
+
+@pytest.fixture
+def tickwell_env(transactional_db, private_database, tmp_path):
+    """The environment in which a child `tickwell` process uses the test database."""
+    query = urlsplit(private_database.url).query
+    return {
+        **os.environ,
+        "DATABASE_URL": "postgresql://{USER}@/{NAME}?".format(**connection.settings_dict) + query,
+        "TICKWELL_HOME": str(tmp_path / "home"),
+    }
+
+
+@pytest.fixture
+def tickwell(tickwell_env):
+    """Runs a command to its end. `env` goes on top of `tickwell_env`; "" unsets a variable."""
+
+    def run(*arguments, env=None, timeout=60, **options):
+        return subprocess.run(
+            [TICKWELL, *map(str, arguments)],
+            env=tickwell_env | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            **options,
+        )
+
+    return run
