@@ -1,0 +1,122 @@
+"""Who runs the jobs, who leads, and what happened to them."""
+
+import logging
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Case, Exists, OuterRef, Q, Value, When
+from django.db.models.functions import Now
+
+log = logging.getLogger(__name__)
+
+
+class NodeRole(models.TextChoices):
+    ALL = "all", "Scheduler and worker"
+    SCHEDULER = "scheduler"
+    WORKER = "worker"
+
+
+IS_ALIVE = Q(ended_at=None, expires_at__gt=Now())
+TAKES_RUNS = IS_ALIVE & Q(draining=False, stopping=False) & ~Q(role=NodeRole.SCHEDULER)
+
+
+class NodeQuerySet(models.QuerySet["Node"]):
+    def with_status(self) -> "NodeQuerySet":
+        """Adds `state` and `leader`. Both are derived: no node may be left to record a death."""
+        return self.annotate(
+            state=Case(
+                When(IS_ALIVE & (Q(draining=True) | Q(stopping=True)), then=Value("draining")),
+                When(IS_ALIVE, then=Value("alive")),
+                When(stopped=True, then=Value("stopped")),
+                default=Value("dead"),
+            ),
+            leader=IS_ALIVE & Exists(Lease.objects.filter(holder=OuterRef("pk"))),
+        )
+
+    def current(self) -> "NodeQuerySet":
+        """Without the earlier starts of a node that has been started again."""
+        restarted = Exists(Node.objects.filter(name=OuterRef("name"), pk__gt=OuterRef("pk")))
+        return self.filter(IS_ALIVE | ~restarted).order_by("name", "pk")
+
+
+class Node(models.Model):
+    """One start of a node. The next start is a new row, whatever its name."""
+
+    name = models.TextField()
+    host = models.TextField()
+    pid = models.PositiveIntegerField()
+    version = models.TextField()
+    role = models.TextField(choices=NodeRole, default=NodeRole.ALL)
+    backup = models.BooleanField(default=False, help_text="It leads only while no main one can.")
+    labels = ArrayField(models.TextField(), default=list, blank=True)
+    slots = models.JSONField(default=dict, help_text="How many runs it holds at once, by lane.")
+
+    started_at = models.DateTimeField(db_default=Now())
+    last_heartbeat = models.DateTimeField(db_default=Now())
+    expires_at = models.DateTimeField(help_text="It is dead from then, unless it beats again.")
+    steady_since = models.DateTimeField(db_default=Now(), help_text="No gap in its beats since.")
+    draining = models.BooleanField(default=False, help_text="Someone told it to take no runs.")
+    stopping = models.BooleanField(default=False, help_text="It was signalled to stop.")
+    ended_at = models.DateTimeField(null=True, blank=True, help_text="Stopped or declared dead.")
+    stopped = models.BooleanField(default=False)
+
+    cpu_percent = models.FloatField(default=0, help_text="Of its machine.")
+    memory_percent = models.FloatField(default=0, help_text="Of its machine.")
+    clock_offset = models.FloatField(default=0, help_text="Seconds ahead of the database's clock.")
+
+    objects = NodeQuerySet.as_manager()
+
+    state: str
+    leader: bool
+
+    class Meta:
+        indexes = (
+            # Each heartbeat reads its peers. No index has a column that a heartbeat changes.
+            models.Index(fields=("id",), condition=Q(ended_at=None), name="node_present"),
+            models.Index(fields=("name", "id"), name="node_by_name"),
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Lease(models.Model):
+    """One row, which says whose duty it is to plan. It lasts as long as its holder is alive."""
+
+    holder = models.ForeignKey(Node, models.SET_NULL, null=True, blank=True, related_name="+")
+    since = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = (models.CheckConstraint(condition=Q(id=1), name="lease_is_one_row"),)
+
+    def __str__(self) -> str:
+        return f"Held by {self.holder or 'no one'}"
+
+
+class Event(models.Model):
+    class Kind(models.TextChoices):
+        JOINED = "joined"
+        STOPPED = "stopped"
+        DIED = "died"
+        REJOINED = "rejoined"
+        TOOK_LEAD = "took_lead", "Took the lead"
+        LOST_LEAD = "lost_lead", "Lost the lead"
+        DRAINED = "drained"
+        UNDRAINED = "undrained"
+        RUNS_LOST = "runs_lost", "Runs lost"
+        RESTARTED = "restarted", "Workers restarted"
+
+    at = models.DateTimeField(db_default=Now(), db_index=True)
+    kind = models.TextField(choices=Kind)
+    node = models.TextField()
+    message = models.TextField()
+
+    class Meta:
+        ordering = ("-at", "-id")
+
+    def __str__(self) -> str:
+        return f"{self.node} {self.message}"
+
+    @classmethod
+    def record(cls, kind: "Event.Kind", node: str, message: str) -> None:
+        log.info("%s", cls.objects.create(kind=kind, node=node, message=message))

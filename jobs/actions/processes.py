@@ -1,0 +1,161 @@
+"""Child processes: their environment, their output, and ending them with all they started."""
+
+import asyncio
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from tempfile import TemporaryFile
+from typing import Annotated
+
+import psutil
+from pydantic import AfterValidator
+
+from jobs.actions.base import Attempt, Failure, as_text
+from jobs.actions.output import Output
+from jobs.actions.placeholders import fill
+
+INHERITED = ("PATH", "HOME", "USER", "LANG", "TZ")
+PIPE_BYTES = 1 << 20  # The most that a pipe can hold, so one read empties it.
+TERM_SECONDS = 0.5  # Between SIGTERM and SIGKILL: a cancel must be done within a second.
+LINGER_SECONDS = 0.1  # Lets `> >(tee log)` finish writing after its shell has exited.
+
+# Threads start on demand, one for each child being waited for.
+waiters = ThreadPoolExecutor(max_workers=4096, thread_name_prefix="child")
+
+
+def _is_variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError("a name has letters, digits and _, and does not start with a digit")
+    return name
+
+
+VariableName = Annotated[str, AfterValidator(_is_variable_name)]
+
+
+def environment(attempt: Attempt, own: dict[str, str]) -> dict[str, str]:
+    return {
+        **{name: os.environ[name] for name in INHERITED if name in os.environ},
+        **{f"TICKWELL_PARAM_{name.upper()}": as_text(v) for name, v in attempt.params.items()},
+        **{name: fill(template, attempt) for name, template in own.items()},
+        "TICKWELL_RUN_ID": str(attempt.id),
+        "TICKWELL_JOB": attempt.job,
+        "TICKWELL_SCHEDULED_FOR": attempt.scheduled_for,
+        "TICKWELL_ATTEMPT": str(attempt.attempt),
+        "TICKWELL_IDEMPOTENCY_KEY": attempt.key,
+    }
+
+
+@contextmanager
+def collecting(pipe: int, output: Output) -> Iterator[None]:
+    """Copy a pipe to the output. It does not wait for the end: a stray child may hold it open."""
+    loop = asyncio.get_running_loop()
+
+    def read() -> None:
+        with suppress(BlockingIOError):
+            if data := os.read(pipe, PIPE_BYTES):
+                output.write(data)
+            else:
+                loop.remove_reader(pipe)
+
+    os.set_blocking(pipe, False)
+    loop.add_reader(pipe, read)
+    try:
+        yield
+    finally:
+        read()
+        loop.remove_reader(pipe)
+
+
+async def run_child(
+    argv: Sequence[str], attempt: Attempt, env: dict[str, str], cwd: str | None, stdin: str = ""
+) -> None:
+    child = _spawn(argv, env, cwd, stdin)
+    exited = asyncio.get_running_loop().run_in_executor(waiters, child.wait)
+    assert child.stdout
+    with child.stdout, collecting(child.stdout.fileno(), attempt.output):
+        try:
+            attempt.code = await asyncio.shield(exited)
+            if _group_exists(child.pid):
+                await asyncio.sleep(LINGER_SECONDS)
+        finally:
+            if attempt.code is None or _group_exists(child.pid):
+                await end_family(child.pid, attempt)
+    if attempt.code < 0:
+        raise Failure(f"killed by signal {-attempt.code} ({signal.strsignal(-attempt.code)})")
+    if attempt.code:
+        raise Failure(f"exit code {attempt.code}")
+
+
+async def end_family(leader: int, attempt: Attempt) -> None:
+    """End a session leader and everything it started, wherever that has moved to."""
+    ending = asyncio.get_running_loop().run_in_executor(waiters, _end_family, leader, attempt.id)
+    await asyncio.shield(ending)
+
+
+def _spawn(
+    argv: Sequence[str], env: dict[str, str], cwd: str | None, stdin: str
+) -> "subprocess.Popen[bytes]":
+    with TemporaryFile() if stdin else open(os.devnull, "r+b") as source:  # noqa: PTH123
+        source.write(stdin.encode())
+        source.seek(0)
+        try:
+            return subprocess.Popen(
+                argv,
+                stdin=source,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=env,
+                cwd=cwd and os.path.expanduser(cwd),  # noqa: PTH111
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Failure(f"{error.strerror}: {error.filename}") from error
+
+
+def _group_exists(leader: int) -> bool:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, 0)
+        return True
+    return False
+
+
+def _end_family(leader: int, run_id: int) -> None:
+    family = _signal(_family(leader, run_id), signal.SIGTERM)
+    deadline = time.monotonic() + TERM_SECONDS
+    while (family := set(filter(_is_alive, family))) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    # Look again until none is new: a member may fork between the look and the signal.
+    killed: set[psutil.Process] = set()
+    while new := (family | _family(leader, run_id)) - killed:
+        killed |= _signal(new, signal.SIGKILL)
+
+
+def _family(leader: int, run_id: int) -> set[psutil.Process]:
+    """The node adopts orphans, so even a daemon is found under it, by the mark it inherited."""
+    family: set[psutil.Process] = set()
+    for process in psutil.Process(os.getppid()).children(recursive=True):
+        with suppress(psutil.Error, OSError):
+            if process not in family and (
+                os.getsid(process.pid) == leader
+                or process.environ().get("TICKWELL_RUN_ID") == str(run_id)
+            ):
+                family |= {process, *process.children(recursive=True)}
+    return family
+
+
+def _signal(family: set[psutil.Process], number: int) -> set[psutil.Process]:
+    for process in family:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+    return family
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -1,0 +1,79 @@
+"""Call a Python function: in one of the node's workers, or in a process of its own."""
+
+import inspect
+import json
+import re
+import sys
+from collections.abc import Iterator
+from typing import ClassVar, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from jobs.actions import calling
+from jobs.actions.base import Action, Attempt, Failure, Lane
+from jobs.actions.placeholders import fill_json, strings_in
+from jobs.actions.processes import VariableName, environment, run_child
+from jobs.problems import Place, Problem
+from jobs.strict import refuse
+
+OWN_PACKAGES = ("jobs", "cluster", "scheduler_site")
+
+
+class PythonAction(Action):
+    runs_code: ClassVar[bool] = True
+
+    function: str = Field(description="Its module and name, such as reports.digest.")
+    args: list[JsonValue] = Field([], description="Positional arguments.")
+    kwargs: dict[str, JsonValue] = Field({}, description="Keyword arguments.")
+    env: dict[VariableName, str] = Field({}, description="Environment variables to add.")
+    interpreter: str | None = Field(None, description="Your virtualenv's bin/python.")
+    cwd: str | None = Field(None, description="The folder to run in and import from.")
+    django_settings: str | None = Field(None, description="Your Django settings module.")
+
+    @field_validator("function")
+    @classmethod
+    def _is_a_dotted_name(cls, function: str) -> str:
+        parts = re.split(r"[.:]", function.strip())
+        if len(parts) < 2 or not all(part.isidentifier() for part in parts):
+            raise ValueError("must be a module and a function, such as reports.digest")
+        return function.strip()
+
+    @model_validator(mode="after")
+    def _is_not_shadowed(self) -> Self:
+        package = re.split(r"[.:]", self.function)[0]
+        if package in OWN_PACKAGES and not (self.interpreter or self.cwd):
+            message = (
+                f"Tickwell's own package {package!r} would be imported in place of yours: "
+                "set interpreter to your virtualenv's python, or cwd to your project's folder"
+            )
+            refuse(Problem(("function",), message))
+        return self
+
+    @property
+    def lane(self) -> Lane:
+        """A worker's imports and settings outlast a run, so a job that has its own gets a child."""
+        has_own = self.interpreter or self.cwd or self.django_settings or "PYTHONPATH" in self.env
+        return Lane.PROCESS if has_own else Lane.WORKER
+
+    def summary(self) -> str:
+        return f"{self.function}()"
+
+    def templates(self) -> Iterator[tuple[Place, str]]:
+        return strings_in({"args": self.args, "kwargs": self.kwargs, "env": self.env})
+
+    async def perform(self, attempt: Attempt) -> None:
+        attempt.command = self.summary()
+        env = environment(attempt, self.env)
+        if self.django_settings:
+            env["DJANGO_SETTINGS_MODULE"] = self.django_settings
+        request = {
+            "function": self.function,
+            "args": fill_json(self.args, attempt),
+            "kwargs": fill_json(self.kwargs, attempt),
+            "env": env,
+        }
+        if self.lane is Lane.PROCESS:
+            argv = [self.interpreter or sys.executable, "-u", "-c", inspect.getsource(calling)]
+            await run_child(argv, attempt, env, self.cwd, json.dumps(request))
+        elif reason := await attempt.workers.call(request, attempt):
+            raise Failure(reason)

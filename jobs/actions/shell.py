@@ -1,0 +1,58 @@
+"""Run a command. Any exit code but 0 is a failure."""
+
+import shlex
+from collections.abc import Iterator
+from typing import ClassVar
+
+from pydantic import Field, field_validator
+
+from jobs.actions.base import Action, Attempt, Lane
+from jobs.actions.placeholders import PLACEHOLDER, fill, strings_in
+from jobs.actions.processes import VariableName, environment, run_child
+from jobs.problems import Place
+
+
+class ShellAction(Action):
+    runs_code: ClassVar[bool] = True
+
+    command: str = Field(description="Params arrive as $TICKWELL_PARAM_NAME.")
+    env: dict[VariableName, str] = Field({}, description="Environment variables to add.")
+    cwd: str | None = Field(None, description="The folder to run in. Default: the node's.")
+    stdin: str = Field("", description="Text for the command's standard input.")
+    # With pipefail, a failed `pg_dump | gzip` is a failure.
+    program: str = Field("bash -o pipefail", description="The shell, which is given -c COMMAND.")
+
+    @field_validator("command")
+    @classmethod
+    def _is_never_filled_in(cls, command: str) -> str:
+        if not command.strip():
+            raise ValueError("is required")
+        if PLACEHOLDER.search(command):
+            raise ValueError(
+                "a command is never filled in: use $TICKWELL_PARAM_NAME, or a placeholder in env"
+            )
+        # A browser's text area and a Windows editor end lines with CRLF, which a shell can't read.
+        return command.replace("\r\n", "\n")
+
+    @field_validator("program")
+    @classmethod
+    def _names_a_program(cls, program: str) -> str:
+        if not shlex.split(program):
+            raise ValueError("must name a shell, such as /bin/sh")
+        return program
+
+    @property
+    def lane(self) -> Lane:
+        return Lane.PROCESS
+
+    def summary(self) -> str:
+        return self.command
+
+    def templates(self) -> Iterator[tuple[Place, str]]:
+        return strings_in({"env": self.env, "stdin": self.stdin})
+
+    async def perform(self, attempt: Attempt) -> None:
+        attempt.command = self.command
+        argv = [*shlex.split(self.program), "-c", self.command]
+        env = environment(attempt, self.env)
+        await run_child(argv, attempt, env, self.cwd, fill(self.stdin, attempt))

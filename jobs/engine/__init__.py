@@ -1,0 +1,1 @@
+"""The transitions of triggers and runs. Each runs inside its caller's transaction."""

@@ -1,0 +1,151 @@
+"""The one way a run ends, whoever ends it, with all that follows from that."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+
+from jobs.engine import overdue
+from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
+from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, update_each
+from jobs.models import Cause, Job, Run, State, Trigger
+from jobs.models.run import FAILURES
+from jobs.schedules import AfterTrigger, ClockTrigger, DelayTrigger
+
+MOST_RECOVERIES = 3  # The job itself may be what kills its node.
+LONGEST_RETRY_DELAY = timedelta(hours=1)
+OUTCOMES = {"success": (State.SUCCEEDED,), "failure": FAILURES, "any": (State.SUCCEEDED, *FAILURES)}
+
+
+@dataclass(slots=True)
+class Result:
+    id: int
+    owner: int | None  # None ends a run only if it is still waiting.
+    state: State
+    finished_at: datetime
+    reason: str = ""
+    command: str = ""
+    code: int | None = None
+    output: str | None = None  # None keeps what was streamed while it ran.
+
+
+def finish(results: Sequence[Result]) -> set[int]:
+    """The ids of the runs that ended here; the others had ended already or changed hands."""
+    ended = execute(END_RUNS, results)
+    if eventful := [run_id for run_id, has_consequences in ended if has_consequences]:
+        _follow_up(
+            list(Run.objects.filter(pk__in=eventful).defer("output").order_by("finished_at"))
+        )
+    return {run_id for run_id, _ in ended}
+
+
+def _follow_up(runs: list[Run]) -> None:
+    now = database_now()
+    # Locked, so that a pause or an edit either sees the runs made here or is seen by them.
+    locked = Job.with_deleted.select_for_update(no_key=True).order_by("pk")
+    jobs = locked.in_bulk({run.job_id for run in runs})
+    again, settled = [], []
+    for run in runs:
+        run.job = jobs[run.job_id]
+        if attempt := _next_attempt(run, now):
+            again.append(attempt)
+        else:
+            settled.append(run)
+    insert(again)
+    _count_failures(settled)
+    followed = _start_followers(settled, now)
+    _restart_delays(settled, now)
+    queued = _release_queues(runs, now)
+    if again or followed or queued or any(run.pool for run in runs):
+        announce(News.RUNS)
+
+
+def _next_attempt(run: Run, now: datetime) -> NewRun | None:
+    if run.state not in FAILURES or run.stop_request or run.job.deleted_at:
+        return None
+    spec = run.job.spec
+    if run.state == State.LOST and spec.recover and run.recoveries < MOST_RECOVERIES:
+        return NewRun.after(run, Cause.RECOVERY, now)
+    retried = run.attempt - 1 - run.recoveries
+    if retried >= spec.retries:
+        return None
+    longest = max(spec.retry_delay, LONGEST_RETRY_DELAY).total_seconds()
+    seconds = min(spec.retry_delay.total_seconds() * 2 ** min(retried, 40), longest)
+    # The jitter keeps runs that failed together from coming back together.
+    return NewRun.after(run, Cause.RETRY, now + timedelta(seconds=seconds * random.uniform(1, 1.2)))
+
+
+def _count_failures(settled: list[Run]) -> None:
+    changed = {}
+    for run in settled:
+        if run.state in FAILURES or (run.state == State.SUCCEEDED and run.job.failures):
+            run.job.failures = run.job.failures + 1 if run.state in FAILURES else 0
+            changed[run.job_id] = run.job
+    update_each(list(changed.values()), "failures")
+
+
+def _start_followers(settled: list[Run], now: datetime) -> bool:
+    parents: dict[int | None, list[Run]] = {}
+    for run in settled:
+        parents.setdefault(run.job_id, []).append(run)
+    locked = Trigger.objects.select_for_update(no_key=True)
+    triggers = list(locked.filter(follows__in=parents, active=True))
+    followers = []
+    for trigger in triggers:
+        spec = trigger.spec
+        assert isinstance(spec, AfterTrigger)
+        fitting = [
+            run for run in parents[trigger.follows_id] if run.state in OUTCOMES[spec.outcome]
+        ]
+        for parent in fitting[: trigger.runs_left] if trigger.allows(now) else ():
+            run = NewRun.of(trigger, now, Cause.FOLLOWER, origin=f"run {parent.pk}")
+            run.slot = slot_of(trigger.pk, parent.slot, parent.attempt, instant=parent.started_at)
+            run.pinned_to = parent.node if spec.same_node else ""
+            followers.append(run)
+    insert_counted(followers, triggers)
+    update_each(triggers, "planned")
+    return bool(followers)
+
+
+def _restart_delays(settled: list[Run], now: datetime) -> None:
+    ended = {run.trigger_id: run.finished_at or now for run in settled}
+    locked = Trigger.objects.select_for_update(no_key=True)
+    # A rerun from the history must not start a second chain beside the one under way.
+    idle = locked.filter(pk__in=ended, definition__has_key="delay", next_at=None).exclude(
+        pk__in=Run.objects.filter(
+            job__in={run.job_id for run in settled},
+            finished_at=None,
+            trigger__isnull=False,
+            state__in=(State.WAITING, State.RUNNING),
+        ).values("trigger")
+    )
+    if triggers := list(idle):
+        for trigger in triggers:
+            assert isinstance(trigger.spec, DelayTrigger)
+            due = ended[trigger.pk] + trigger.spec.delay
+            trigger.next_at = due if trigger.allows(due) else None
+        update_each(triggers, "next_at")
+        announce(News.TRIGGERS)
+
+
+def _release_queues(runs: list[Run], now: datetime) -> bool:
+    """Judge the slots that fell due behind these runs, before a node can take one."""
+    ended = {run.job_id: run for run in runs if run.exclusive}
+    due = overdue.due_by(now).filter(job__in=ended)
+    if not (queued := set(due.values_list("job_id", flat=True))):
+        return False
+    for run in (ended[job_id] for job_id in queued):
+        if run.job.overlap == "skip" and run.started_at:
+            during = due.filter(job=run.job_id, cause=Cause.CLOCK, due_at__lte=run.finished_at)
+            overdue.skip(during, overdue.STILL_RUNNING)
+    overdue.skip_paused(due)
+    overdue.skip_overlapping(due)
+    # Waiting behind a run is not a misfire: the threshold counts from that run's end.
+    slots = list(due.filter(cause=Cause.CLOCK).select_related("trigger"))
+    for slot in slots:
+        if slot.trigger and isinstance(spec := slot.trigger.spec, ClockTrigger):
+            freed = max(ended[slot.job_id].finished_at or now, slot.due_at)
+            slot.misfire_at = freed + spec.misfire_threshold
+    update_each(slots, "misfire_at")
+    return True

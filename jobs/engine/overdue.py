@@ -1,0 +1,104 @@
+"""What becomes of clock slots that are due and have not started: overlap, pause and misfire."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
+
+from jobs.actions.base import Lane
+from jobs.engine import planning
+from jobs.engine.sql import News, announce
+from jobs.models import Cause, Run, State, Trigger
+from jobs.models.run import IS_READY, IS_RUNNING
+
+# A slot is not judged while a node may merely be on its way to it.
+GRACE = timedelta(seconds=1)
+STILL_RUNNING = "the previous run was still going (overlap: skip)"
+
+
+def due_by(instant: datetime) -> QuerySet[Run]:
+    # Naming the lanes lets the agenda's index be searched rather than read whole.
+    return Run.objects.filter(IS_READY, lane__in=list(Lane), due_at__lte=instant)
+
+
+def same_job(*conditions: Q, **more: object) -> QuerySet[Run]:
+    return Run.objects.filter(*conditions, job=OuterRef("job"), **more)
+
+
+def earlier(**more: object) -> QuerySet[Run]:
+    """The due runs that go before the outer query's run."""
+    this = OuterRef("scheduled_for")
+    return same_job(
+        IS_READY,
+        Q(scheduled_for__lt=this) | Q(pk__lt=OuterRef("pk")),
+        scheduled_for__lte=this,
+        due_at__lte=Now(),
+        **more,
+    )
+
+
+def skip(slots: QuerySet[Run], reason: str, state: State = State.SKIPPED) -> int:
+    unclaimed = slots.select_for_update(skip_locked=True, of=("self",)).values_list("pk", flat=True)
+    return Run.objects.filter(pk__in=list(unclaimed)).update(
+        state=state, reason=reason, finished_at=Now()
+    )
+
+
+def skip_paused(due: QuerySet[Run]) -> None:
+    slots = due.filter(cause__in=(Cause.CLOCK, Cause.CATCH_UP), trigger__active=False)
+    skip(slots, "it was paused before this could start")
+
+
+def skip_overlapping(due: QuerySet[Run]) -> None:
+    slots = due.filter(cause=Cause.CLOCK, exclusive=True)
+    sibling = {"cause": Cause.CLOCK, "trigger": OuterRef("trigger")}
+    later = same_job(
+        IS_READY, scheduled_for__gt=OuterRef("scheduled_for"), due_at__lte=Now(), **sibling
+    )
+    skip(
+        slots.filter(Exists(earlier(**sibling)), job__overlap="queue"),
+        "an earlier slot was already waiting (overlap: queue)",
+    )
+    skip(
+        slots.filter(Exists(same_job(IS_RUNNING)) | Exists(earlier()), job__overlap="skip"),
+        STILL_RUNNING,
+    )
+    skip(
+        slots.filter(Exists(later), job__overlap="replace"),
+        "a later slot took its place (overlap: replace)",
+    )
+
+
+def replace_running(due: QuerySet[Run]) -> None:
+    """Only something new replaces a run, and only once it is first in line."""
+    successors = due.filter(
+        ~Exists(earlier()),
+        cause__in=(Cause.CLOCK, Cause.MANUAL, Cause.FOLLOWER),
+        job__overlap="replace",
+    )
+    running = Run.objects.filter(IS_RUNNING, job__in=successors.values("job"), stop_request="")
+    if running.update(stop_request="a newer run took its place (overlap: replace)"):
+        announce(News.RUNS)
+
+
+def rewind_misfired(due: QuerySet[Run], now: datetime) -> None:
+    """Hand slots that waited too long back to the planner, which judges them as one stretch."""
+    behind_a_run = Q(exclusive=True) & (
+        Exists(same_job(IS_RUNNING)) | Exists(earlier().exclude(cause=Cause.CLOCK))
+    )
+    late = due.filter(misfire_at__lte=now).exclude(behind_a_run)
+    gone = ~Exists(Trigger.objects.filter(pk=OuterRef("trigger")))
+    skip(late.filter(gone), "no node could start it before its trigger changed", State.MISSED)
+    oldest = dict(late.order_by("-scheduled_for").values_list("trigger_id", "scheduled_for"))
+    locked = Trigger.objects.select_for_update(skip_locked=True, no_key=True)
+    triggers = list(locked.filter(pk__in=oldest, active=True)[:2000])
+    for instant in {oldest[trigger.pk] for trigger in triggers}:
+        together = [trigger for trigger in triggers if oldest[trigger.pk] == instant]
+        unstarted = planning.slots_of(together).filter(
+            Q(state__in=(State.WAITING, State.MISSED)) | Q(state=State.SKIPPED, last_slot=None),
+            scheduled_for__gte=instant,
+        )
+        planning.withdraw(unstarted, together)
+        for trigger in together:
+            trigger.next_at = instant
+    planning.plan(triggers, now, now)

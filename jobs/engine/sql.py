@@ -1,0 +1,97 @@
+"""The statements that write many rows at once, where the ORM would cost more than the database.
+
+Rows travel as one JSON document, which is far quicker to build than arrays or VALUES.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from django.db import connection, models
+from pydantic_core import to_json
+
+from jobs.models.run import HELD_BY_PAUSE, IN_ORDER
+
+CHANNEL = "tickwell"
+
+
+def _listed(words: Iterable[str]) -> str:
+    return ", ".join(f"'{word}'" for word in words)
+
+
+INSERT_RUNS = f"""
+INSERT INTO jobs_run (
+    slot, attempt, job_id, trigger_id, cause, origin, recoveries, params, state, reason,
+    scheduled_for, timezone, count, last_slot, due_at, misfire_at, ticket, pinned_to,
+    finished_at, held, exclusive, lane, pool, priority, nodes, labels,
+    stop_request, node, command, output)
+SELECT
+    new.slot, attempt, job_id, trigger_id, cause, origin, recoveries, params, state, reason,
+    scheduled_for, timezone, count, last_slot, coalesce(due_at, scheduled_for), misfire_at,
+    floor(random() * 32767), pinned_to,
+    CASE WHEN state <> 'waiting' THEN scheduled_for END,
+    job.held AND cause IN ({_listed(HELD_BY_PAUSE)}),
+    job.exclusive OR cause IN ({_listed(IN_ORDER)}),
+    job.lane, job.pool, job.priority, job.nodes, job.labels, '', '', '', ''
+FROM json_populate_recordset(NULL::jobs_run, %s) new
+CROSS JOIN LATERAL (SELECT * FROM jobs_job WHERE id = new.job_id OFFSET 0) job
+ON CONFLICT (slot, attempt) DO NOTHING
+RETURNING id, trigger_id, state
+"""
+
+# Matched on owner and state, so that a late result can't overwrite a newer truth. The last column
+# says whether anything follows from the result; for most runs nothing does, and this is all.
+END_RUNS = """
+UPDATE jobs_run run
+SET state = result.state, reason = result.reason, command = result.command, code = result.code,
+    output = coalesce(result.output, run.output),
+    finished_at = greatest(result.finished_at, run.started_at)
+FROM json_populate_recordset(NULL::jobs_run, %s) result
+WHERE run.id = result.id AND run.owner IS NOT DISTINCT FROM result.owner
+    AND run.finished_at IS NULL
+RETURNING run.id,
+    run.state <> 'succeeded' OR run.cause <> 'clock' OR run.pool <> ''
+    OR (SELECT failures > 0 FROM jobs_job WHERE id = run.job_id)
+    OR EXISTS (SELECT FROM jobs_trigger WHERE follows_id = run.job_id OFFSET 0)
+    OR EXISTS (
+        SELECT FROM jobs_run WHERE job_id = run.job_id AND state = 'waiting'
+        AND scheduled_for <= statement_timestamp() OFFSET 0)
+"""
+
+
+class News(StrEnum):
+    RUNS = "runs"  # A run can start, or must stop.
+    TRIGGERS = "triggers"  # The leader has something to plan or judge.
+
+
+def execute(statement: str, rows: Sequence[object]) -> list[tuple[Any, ...]]:
+    if not rows:
+        return []
+    with connection.cursor() as cursor:
+        cursor.execute(statement, [to_json(rows).decode()])
+        return cursor.fetchall() if cursor.description else []
+
+
+def update_each(objects: Sequence[models.Model], *columns: str) -> None:
+    """`bulk_update`, in time that grows in line with the rows."""
+    if objects:
+        table = objects[0]._meta.db_table
+        changes = ", ".join(f'"{column}" = new."{column}"' for column in columns)
+        source = f"json_populate_recordset(NULL::{table}, %s) new"
+        rows = [{column: getattr(row, column) for column in ("id", *columns)} for row in objects]
+        execute(f"UPDATE {table} old SET {changes} FROM {source} WHERE old.id = new.id", rows)
+
+
+def database_now() -> datetime:
+    """Only the database's clock decides anything."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT clock_timestamp()")
+        now: datetime = cursor.fetchone()[0]
+    return now
+
+
+def announce(news: News) -> None:
+    """Wake the nodes when the transaction commits. Only a hint: they also poll."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_notify(%s, %s)", [CHANNEL, news.value])

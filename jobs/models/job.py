@@ -1,0 +1,166 @@
+"""What runs and when. Only `jobs.operations` and `jobs.engine` write these."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cached_property
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from jobs import schedules
+from jobs.names import split_job
+from jobs.problems import NotFound, suggestion
+from jobs.schedules import CalendarSpec, ClockTrigger, Timetable, TriggerSpec, parse_trigger
+from jobs.spec import JobSpec
+
+Calendars = dict[str, schedules.Calendar]
+
+
+class Routing(models.Model):
+    """What decides who may start a run. A run has its job's copy, so a claim needs no join."""
+
+    lane = models.TextField()
+    exclusive = models.BooleanField(default=True)
+    pool = models.TextField(blank=True)
+    priority = models.SmallIntegerField(default=5)
+    nodes = ArrayField(models.TextField(), default=list, blank=True)
+    labels = ArrayField(models.TextField(), default=list, blank=True)
+
+    class Meta:
+        abstract = True
+
+
+class ExistingJobs(models.Manager["Job"]):
+    def get_queryset(self) -> models.QuerySet["Job"]:
+        return super().get_queryset().filter(deleted_at=None)
+
+    def named(self, key: str) -> "Job":
+        group, name = split_job(key)
+        if job := self.filter(group=group, name=name).first():
+            return job
+        near = self.filter(Q(group=group) | Q(name=name)).values_list("group", "name")[:1000]
+        hint = suggestion(f"{group}/{name}", map("/".join, near))
+        raise NotFound(f"there is no job {group}/{name}{hint}")
+
+
+class Job(Routing):
+    group = models.TextField()
+    name = models.TextField()
+    definition = models.JSONField(help_text="As a job file has it. The rest follows from this.")
+    work = models.TextField(help_text="The part of the definition that a node reads.")
+    overlap = models.TextField(default="queue")
+    paused = models.BooleanField(default=False)
+    held = models.BooleanField(default=False, help_text="Paused, or its group or the cluster is.")
+    failures = models.PositiveIntegerField(default=0, help_text="Slots that failed in a row.")
+    version = models.PositiveIntegerField(default=0)
+    updated_at = models.DateTimeField(db_default=Now())
+    # A deleted job stays to name its history, which a new job of the same name continues.
+    deleted_at = models.DateTimeField(null=True, blank=True)
+
+    objects = ExistingJobs()
+    with_deleted = models.Manager["Job"]()
+
+    class Meta:
+        ordering = ("group", "name")
+        constraints = (models.UniqueConstraint(fields=("group", "name"), name="job_name"),)
+
+    def __str__(self) -> str:
+        return f"{self.group}/{self.name}"
+
+    @cached_property
+    def spec(self) -> JobSpec:
+        return JobSpec.model_validate(self.definition)
+
+
+class Calendar(models.Model):
+    name = models.TextField(unique=True)
+    definition = models.JSONField()
+
+    class Meta:
+        ordering = ("name",)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def spec(self) -> CalendarSpec:
+        return CalendarSpec.model_validate(self.definition)
+
+    @classmethod
+    def load_all(cls) -> Calendars:
+        specs = {calendar.name: calendar.spec for calendar in cls.objects.all()}
+
+        def chain(name: str | None) -> Iterator[CalendarSpec]:
+            while name:
+                yield specs[name]
+                name = specs[name].base
+
+        return {name: schedules.Calendar(tuple(chain(name))) for name in specs}
+
+
+class Trigger(models.Model):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="triggers")
+    position = models.PositiveSmallIntegerField()
+    definition = models.JSONField()
+    calendar = models.ForeignKey(Calendar, models.PROTECT, null=True, blank=True)
+    follows = models.ForeignKey(
+        Job, models.PROTECT, null=True, blank=True, related_name="followers"
+    )
+    paused = models.BooleanField(default=False)
+    active = models.BooleanField(default=False, help_text="Neither it nor its job is paused.")
+    anchor = models.DateTimeField(help_text="Where an interval's grid starts.")
+    next_at = models.DateTimeField(null=True, blank=True, help_text="The first unplanned slot.")
+    planned = models.PositiveBigIntegerField(default=0, help_text="Counts towards max_runs.")
+    error = models.TextField(blank=True, help_text="Why its next slot can't be computed.")
+
+    class Meta:
+        ordering = ("job_id", "position")
+        indexes = (models.Index(fields=("next_at",), name="trigger_due"),)  # The planner.
+
+    def __str__(self) -> str:
+        return self.spec.sentence()
+
+    @cached_property
+    def spec(self) -> TriggerSpec:
+        return parse_trigger(self.definition)
+
+    @property
+    def runs_left(self) -> int | None:
+        limit = self.spec.max_runs
+        return None if limit is None else max(0, limit - self.planned)
+
+    def timetable(self, calendars: Calendars) -> Timetable | None:
+        spec = self.spec
+        if not isinstance(spec, ClockTrigger):
+            return None
+        calendar = calendars[spec.calendar] if spec.calendar else None
+        return Timetable(spec, self.anchor, calendar, seed=self.pk)
+
+    def allows(self, instant: datetime) -> bool:
+        """For the triggers that a finish fires; a timetable applies these bounds itself."""
+        starts, ends = self.spec.starts_at or instant, self.spec.ends_at or instant
+        return self.active and self.runs_left != 0 and starts <= instant <= ends
+
+
+class Pool(models.Model):
+    name = models.TextField(unique=True)
+    size = models.PositiveIntegerField(help_text="At most this many runs at once in the cluster.")
+
+    class Meta:
+        ordering = ("name",)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Pause(models.Model):
+    """Holds every job of a group, present or future; with no group, of the whole cluster."""
+
+    group = models.TextField(unique=True, blank=True)
+    since = models.DateTimeField(db_default=Now())
+    by = models.TextField()
+
+    def __str__(self) -> str:
+        return f"the group {self.group}" if self.group else "the cluster"

@@ -1,0 +1,137 @@
+"""The history: a row for each attempt at a slot.
+
+waiting ──▶ running ──▶ succeeded, failed, timed_out, cancelled, lost
+   │                                                               │
+   └──▶ skipped, missed, expired, cancelled          running ◀─────┘ its node came back
+"""
+
+from django.db import models
+from django.db.models import Case, F, Q, When
+
+from jobs.models.job import Job, Routing, Trigger
+
+
+class State(models.TextChoices):
+    WAITING = "waiting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out", "Timed out"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+    SKIPPED = "skipped"
+    MISSED = "missed"
+    EXPIRED = "expired"
+
+
+LIVE = (State.WAITING, State.RUNNING)
+FAILURES = (State.FAILED, State.TIMED_OUT, State.LOST)
+
+
+class Cause(models.TextChoices):
+    """Why this attempt exists. Only `clock` is ever skipped for overlap, or misfires."""
+
+    CLOCK = "clock", "Schedule"
+    CATCH_UP = "catch_up", "Catch-up"
+    DELAY = "delay", "Fixed delay"
+    FOLLOWER = "follower", "After another job"
+    MANUAL = "manual", "On request"
+    BACKFILL = "backfill"
+    RETRY = "retry"
+    RECOVERY = "recovery"
+
+
+# These go one after another even if the job allows overlap.
+IN_ORDER = (Cause.CATCH_UP, Cause.BACKFILL)
+# A pause removes or skips the clock's slots, lets a person's request through, and holds these.
+HELD_BY_PAUSE = (Cause.FOLLOWER, Cause.BACKFILL, Cause.RETRY, Cause.RECOVERY)
+
+IS_READY = Q(state=State.WAITING, held=False)
+IS_RUNNING = Q(state=State.RUNNING)
+
+
+class Run(Routing):
+    slot = models.UUIDField(help_text="The same for every attempt: the Idempotency-Key.")
+    attempt = models.PositiveSmallIntegerField(default=1)
+    # No constraints: a run outlives its trigger, and jobs are never removed.
+    job = models.ForeignKey(
+        Job, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="runs"
+    )
+    trigger = models.ForeignKey(
+        Trigger, models.DO_NOTHING, db_constraint=False, db_index=False, null=True, blank=True
+    )
+    cause = models.TextField(choices=Cause)
+    origin = models.TextField(blank=True, help_text="Who asked for it, or the run it follows.")
+    recoveries = models.PositiveSmallIntegerField(default=0)
+    params = models.JSONField(null=True, blank=True, help_text="These go on top of the job's.")
+
+    state = models.TextField(choices=State, default=State.WAITING)
+    reason = models.TextField(blank=True)
+    held = models.BooleanField(default=False, help_text="It waits for its job to be resumed.")
+    stop_request = models.TextField(blank=True, help_text="Why its node is asked to stop it.")
+
+    scheduled_for = models.DateTimeField()
+    timezone = models.TextField(default="UTC")
+    count = models.PositiveBigIntegerField(default=1, help_text="The slots this row stands for.")
+    last_slot = models.DateTimeField(null=True, blank=True, help_text="The end of a stretch.")
+    due_at = models.DateTimeField(help_text="It does not start before this.")
+    misfire_at = models.DateTimeField(null=True, blank=True, help_text="Nor after this.")
+    ticket = models.SmallIntegerField(default=0, help_text="Picks the node that is preferred.")
+    pinned_to = models.TextField(blank=True, help_text="It must run on the node of this name.")
+
+    owner = models.BigIntegerField(null=True, blank=True, help_text="That start of the node.")
+    node = models.TextField(blank=True)
+    started_at = models.DateTimeField(null=True, blank=True)
+    finished_at = models.DateTimeField(null=True, blank=True)
+    command = models.TextField(blank=True, help_text="The request, command or function.")
+    code = models.SmallIntegerField(null=True, blank=True, help_text="HTTP status or exit code.")
+    output = models.TextField(blank=True)
+
+    class Meta:
+        # A claim writes to every index that holds running rows: think twice before adding one.
+        constraints = (
+            models.UniqueConstraint(fields=("slot", "attempt"), name="run_once"),
+            # Row locks can't stop two nodes from taking two runs of one job; this does. It holds
+            # every running row, so it also serves the reaper and each node's check-in.
+            models.UniqueConstraint(
+                F("job"),
+                Case(
+                    When(exclusive=True, then=0),
+                    default=F("id"),
+                    output_field=models.BigIntegerField(),
+                ),
+                condition=IS_RUNNING,
+                name="run_no_overlap",
+            ),
+            models.CheckConstraint(
+                condition=Q(state=State.WAITING, owner=None, started_at=None, finished_at=None)
+                | Q(IS_RUNNING, owner__isnull=False, started_at__isnull=False, finished_at=None)
+                | Q(state__in=State.values[2:], finished_at__isnull=False),
+                name="run_state_is_possible",
+            ),
+        )
+        indexes = (
+            # The claim.
+            models.Index(
+                fields=("lane", "-priority", "due_at"), condition=IS_READY, name="run_next"
+            ),
+            # When a node must wake, and what is overdue.
+            models.Index(fields=("lane", "due_at"), condition=IS_READY, name="run_agenda"),
+            # A job's oldest run goes first; taking back.
+            models.Index(
+                fields=("job", "scheduled_for"), condition=Q(state=State.WAITING), name="run_queue"
+            ),
+            # A job's history.
+            models.Index(fields=("job", "scheduled_for"), name="run_by_job"),
+            # The whole history.
+            models.Index(fields=("scheduled_for", "id"), name="run_by_time"),
+            # The history filtered by a rare state.
+            models.Index(
+                fields=("state", "scheduled_for"),
+                condition=Q(state__in=State.values[3:]),
+                name="run_by_trouble",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"Run {self.pk}"

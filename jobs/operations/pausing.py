@@ -1,0 +1,53 @@
+"""Pause and resume a trigger, jobs, a group or the cluster. Slots that pass meanwhile never run."""
+
+from collections.abc import Sequence
+
+from jobs.access import EVERY_GROUP, Actor, audit
+from jobs.engine.sql import update_each
+from jobs.models import Job, Pause, Role, Trigger
+from jobs.operations.retiming import apply_pauses, editing, lock_jobs, lock_triggers
+
+
+def _verb(paused: bool) -> str:
+    return "paused" if paused else "resumed"
+
+
+@editing()
+def set_jobs_paused(actor: Actor, jobs: Sequence[Job], paused: bool) -> None:
+    actor.require(Role.OPERATOR, (job.group for job in jobs))
+    changed = [job for job in lock_jobs(job.pk for job in jobs) if job.paused != paused]
+    for job in changed:
+        job.paused = paused
+    update_each(changed, "paused")
+    apply_pauses(changed, lock_triggers(changed))
+    audit(actor.did(_verb(paused), job) for job in changed)
+
+
+@editing()
+def set_triggers_paused(actor: Actor, triggers: Sequence[Trigger], paused: bool) -> None:
+    jobs = {job.pk: job for job in lock_jobs(trigger.job_id for trigger in triggers)}
+    actor.require(Role.OPERATOR, (job.group for job in jobs.values()))
+    chosen = {trigger.pk for trigger in triggers}
+    changed = [t for t in lock_triggers([*jobs.values()]) if t.pk in chosen and t.paused != paused]
+    for trigger in changed:
+        trigger.paused = paused
+    update_each(changed, "paused")
+    apply_pauses([*jobs.values()], changed)
+    audit(actor.did(_verb(paused), f"the trigger “{t}”", jobs[t.job_id]) for t in changed)
+
+
+@editing()
+def set_group_paused(actor: Actor, group: str, paused: bool) -> None:
+    """`EVERY_GROUP` is the whole cluster."""
+    actor.require(Role.OPERATOR, [group])
+    pause = Pause.objects.filter(group=group).first()
+    if paused == bool(pause):
+        return
+    if pause:
+        pause.delete()
+    else:
+        pause = Pause.objects.create(group=group, by=actor.name)
+    members = Job.objects.all() if group == EVERY_GROUP else Job.objects.filter(group=group)
+    jobs = lock_jobs(members.values_list("pk", flat=True))
+    apply_pauses(jobs, lock_triggers(jobs))
+    audit([actor.did(_verb(paused), pause)])

@@ -1,0 +1,73 @@
+"""What a job's definition can't check by itself: that all it names exists, with no cycle."""
+
+from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from jobs.models import Calendar, Job, Pool, Trigger
+from jobs.problems import Invalid, Place, Problem, suggestion
+from jobs.schedules import AfterTrigger, ClockTrigger
+from jobs.spec import JobSpec
+
+
+def check_references(specs: Sequence[JobSpec]) -> None:
+    """Each problem's place starts with the job's position in `specs`."""
+    if problems := [*_repeats(specs), *_unknown_names(specs)] or [*_cycle(specs)]:
+        raise Invalid(problems)
+
+
+def _repeats(specs: Sequence[JobSpec]) -> Iterator[Problem]:
+    first: dict[str, int] = {}
+    for index, spec in enumerate(specs):
+        if first.setdefault(spec.key, index) != index:
+            yield Problem((index, "name"), f"{spec.key} is defined twice")
+
+
+def _named(specs: Sequence[JobSpec]) -> Iterator[tuple[str, str, Place]]:
+    for index, spec in enumerate(specs):
+        if spec.pool:
+            yield "pool", spec.pool, (index, "pool")
+        for position, trigger in enumerate(spec.triggers):
+            if isinstance(trigger, ClockTrigger) and trigger.calendar:
+                yield "calendar", trigger.calendar, (index, "triggers", position, "calendar")
+            if isinstance(trigger, AfterTrigger):
+                yield "job", trigger.after, (index, "triggers", position, "after")
+
+
+def _unknown_names(specs: Sequence[JobSpec]) -> Iterator[Problem]:
+    if not (named := list(_named(specs))):
+        return
+    stored_jobs = map("/".join, Job.objects.values_list("group", "name"))
+    known = {
+        "pool": set(Pool.objects.values_list("name", flat=True)),
+        "calendar": set(Calendar.objects.values_list("name", flat=True)),
+        "job": {*stored_jobs, *(spec.key for spec in specs)},
+    }
+    unknown = [(kind, name, place) for kind, name, place in named if name not in known[kind]]
+    for count, (kind, name, place) in enumerate(unknown):
+        # A suggestion reads every known name, so only the first few problems get one.
+        hint = suggestion(name, known[kind]) if count < 10 else ""
+        yield Problem(place, f"there is no {kind} {name!r}{hint}")
+
+
+def _cycle(specs: Sequence[JobSpec]) -> Iterator[Problem]:
+    places = {
+        (specs[int(place[0])].key, parent): place
+        for kind, parent, place in _named(specs)
+        if kind == "job"
+    }
+    if not places:
+        return
+    redefined = {spec.key for spec in specs}
+    stored = Trigger.objects.exclude(follows=None).values_list(
+        "job__group", "job__name", "follows__group", "follows__name"
+    )
+    links = [("/".join(row[:2]), "/".join(row[2:])) for row in stored]
+    graph = TopologicalSorter[str]()
+    for job, parent in [*places, *(link for link in links if link[0] not in redefined)]:
+        graph.add(job, parent)
+    try:
+        graph.prepare()
+    except CycleError as error:
+        ring: list[str] = error.args[1]
+        place = next(places[link] for link in zip(ring[1:], ring, strict=False) if link in places)
+        yield Problem(place, f"these jobs would start each other for ever: {' → '.join(ring)}")

@@ -1,0 +1,66 @@
+"""The frame round every change to when jobs run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+from django.db import connection, transaction
+
+from jobs.access import EVERY_GROUP
+from jobs.engine import overdue, planning
+from jobs.engine.sql import News, announce, update_each
+from jobs.models import Job, Pause, Run, State, Trigger
+from jobs.models.run import HELD_BY_PAUSE
+
+EDIT_LOCK = 0x7469636B_65646974  # "tickedit"
+
+
+@contextmanager
+def editing() -> Iterator[None]:
+    """Edits take turns, so a check for a cycle, a name or a pause still holds at the commit."""
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [EDIT_LOCK])
+        yield
+
+
+def lock_jobs(job_ids: Iterable[int]) -> list[Job]:
+    locked = Job.with_deleted.select_for_update(no_key=True)
+    return list(locked.filter(pk__in=list(job_ids)).order_by("pk"))
+
+
+def lock_triggers(jobs: Sequence[Job]) -> list[Trigger]:
+    locked = Trigger.objects.select_for_update(no_key=True)
+    return list(locked.filter(job__in=[job.pk for job in jobs]))
+
+
+def apply_pauses(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> None:
+    """Bring locked jobs, their triggers and their waiting runs in line with what is paused."""
+    flipped = flip(jobs, triggers)
+    restart(flipped, planning.stop(flipped))
+
+
+def flip(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> list[Trigger]:
+    """Set `held` and `active`; the triggers whose `active` changed."""
+    groups = set(Pause.objects.values_list("group", flat=True))
+    held = {job.pk: job.paused or not groups.isdisjoint((job.group, EVERY_GROUP)) for job in jobs}
+    changed = [job for job in jobs if job.held != held[job.pk]]
+    for job in changed:
+        job.held = held[job.pk]
+    update_each(changed, "held")
+    for is_held in {job.held for job in changed}:
+        ids = [job.pk for job in changed if job.held == is_held]
+        waiting = Run.objects.filter(job__in=ids, state=State.WAITING, cause__in=HELD_BY_PAUSE)
+        waiting.update(held=is_held)
+    flipped = [t for t in triggers if t.active == (t.paused or held[t.job_id])]
+    for trigger in flipped:
+        trigger.active = not trigger.active
+    return flipped
+
+
+def restart(stopped: Sequence[Trigger], now: datetime) -> None:
+    update_each(stopped, "active")
+    planning.start(stopped, now)
+    if paused := {trigger.job_id for trigger in stopped if not trigger.active}:
+        overdue.skip_paused(overdue.due_by(now - overdue.GRACE).filter(job__in=paused))
+    announce(News.RUNS)

@@ -1,0 +1,132 @@
+"""Run a job now, or for a range in the past; cancel a run, or run it again."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.db.models import QuerySet
+from pydantic import TypeAdapter, ValidationError
+
+from jobs.access import Actor, audit
+from jobs.actions.placeholders import strings_in
+from jobs.engine import overdue
+from jobs.engine.finishing import Result, finish
+from jobs.engine.planning import INSTANT
+from jobs.engine.slots import NewRun, insert, slot_of
+from jobs.engine.sql import News, announce, database_now
+from jobs.models import Calendar, Cause, Job, Role, Run, State
+from jobs.models.run import LIVE
+from jobs.operations.retiming import lock_jobs
+from jobs.problems import Conflict, Invalid, Problem, Refusal
+from jobs.spec import Params
+
+LONGEST_BACKFILL = 10_000
+
+
+def _operable(actor: Actor, job_ids: Iterable[int]) -> dict[int, Job]:
+    jobs = lock_jobs(job_ids)
+    actor.require(Role.OPERATOR, (job.group for job in jobs))
+    if deleted := next((job for job in jobs if job.deleted_at), None):
+        raise Conflict(f"{deleted} has been deleted")
+    return {job.pk: job for job in jobs}
+
+
+def _checked(params: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        checked = TypeAdapter(Params).validate_python(params)
+    except ValidationError as error:
+        problems = Invalid.of(error).problems
+        raise Invalid(Problem(("params", place[0]), text) for place, text in problems) from None
+    if broken := [place for place, text in strings_in(checked, "params") if "\0" in text]:
+        raise Invalid(Problem(place, "holds a NUL character") for place in broken)
+    return checked
+
+
+@transaction.atomic
+def run_now(
+    actor: Actor, jobs: Sequence[Job], params: Mapping[str, Any] | None = None, key: str = ""
+) -> list[Run]:
+    """One run of each, even if it is paused. A repeated `key` gives the same runs again."""
+    by_id = _operable(actor, (job.pk for job in jobs))
+    given, now = _checked(params) if params else None, database_now()
+    slots = {pk: slot_of(pk, key) if key else slot_of(uuid4(), instant=now) for pk in by_id}
+    new = insert([
+        NewRun(pk, slot, Cause.MANUAL, now, origin=actor.name, params=given)
+        for pk, slot in slots.items()
+    ])  # fmt: skip
+    overdue.replace_running(Run.objects.filter(pk__in=new))
+    announce(News.RUNS)
+    runs = list(Run.objects.filter(slot__in=slots.values(), attempt=1).order_by("pk"))
+    audit(actor.did("ran", by_id[run.job_id], after=given) for run in runs if run.pk in new)
+    return runs
+
+
+@transaction.atomic
+def backfill(actor: Actor, job: Job, start: datetime, end: datetime, again: bool = False) -> int:
+    """Run the slots from `start` to `end` in order; those that succeeded, only if `again`."""
+    _operable(actor, [job.pk])
+    now, calendars = database_now(), Calendar.load_all()
+    if start > min(end, now):
+        raise Invalid([Problem(("start",), "must be in the past, and not after the end")])
+    slots = [
+        NewRun.of(trigger, instant, Cause.BACKFILL, origin=actor.name, due_at=now)
+        for trigger in job.triggers.all()
+        if (timetable := trigger.timetable(calendars))
+        for instant in timetable.latest(start - INSTANT, min(end, now), LONGEST_BACKFILL + 1)
+    ]
+    if len(slots) > LONGEST_BACKFILL:
+        raise Refusal(f"that is more than {LONGEST_BACKFILL:,} runs: choose a shorter range")
+    earlier = Run.objects.filter(job=job, scheduled_for__range=(start, end)).order_by("attempt")
+    history = list(earlier.values_list("slot", "attempt", "scheduled_for", "state", "cause"))
+    attempts = {slot: attempt for slot, attempt, *_ in history}
+    # By instant, not by slot: an edited trigger gives the same instants new identities.
+    covered = {
+        instant
+        for _, _, instant, state, _ in history
+        if state in LIVE or (state == State.SUCCEEDED and not again)
+    }
+    for slot in slots:
+        slot.attempt = attempts.get(UUID(slot.slot), 0) + 1
+    added = len(insert([slot for slot in slots if slot.scheduled_for not in covered]))
+    announce(News.RUNS)
+    asked = {"start": start.isoformat(), "end": end.isoformat(), "runs": added}
+    audit([actor.did("backfilled", job, after=asked)])
+    return added
+
+
+@transaction.atomic
+def rerun(actor: Actor, runs: Sequence[Run]) -> list[Run]:
+    """One more attempt at each run's slot."""
+    jobs, now = _operable(actor, (run.job_id for run in runs)), database_now()
+    attempts = Run.objects.filter(slot__in=[run.slot for run in runs]).order_by("attempt")
+    latest = {run.slot: run for run in attempts.defer("output")}.values()
+    if live := next((run for run in latest if run.state in LIVE), None):
+        raise Conflict(f"attempt {live.attempt} (run {live.pk}) is still {live.state}")
+    new = insert([NewRun.after(run, Cause.MANUAL, now, actor.name) for run in latest])
+    announce(News.RUNS)
+    audit(actor.did("retried", f"run {run.pk}", jobs[run.job_id]) for run in latest)
+    return list(Run.objects.filter(pk__in=new).order_by("pk"))
+
+
+@transaction.atomic
+def cancel(actor: Actor, runs: Sequence[Run]) -> int:
+    """How many were still waiting or running. Refused if none was."""
+    jobs = Job.with_deleted.in_bulk({run.job_id for run in runs})
+    actor.require(Role.OPERATOR, (job.group for job in jobs.values()))
+    chosen = Run.objects.filter(pk__in=[run.pk for run in runs])
+    if not (stopped := stop_runs(chosen, f"cancelled by {actor.name}")):
+        raise Conflict("it has already ended" if len(runs) == 1 else "they have already ended")
+    audit(actor.did("cancelled", f"run {run.pk}", jobs[run.job_id]) for run in stopped)
+    return len(stopped)
+
+
+def stop_runs(runs: QuerySet[Run], reason: str) -> list[Run]:
+    """End those that wait, and ask the nodes of those that are running to stop them."""
+    live = list(runs.filter(finished_at=None).select_for_update().defer("output"))
+    now = database_now()
+    finish([Result(run.pk, None, State.CANCELLED, now, reason) for run in live if not run.owner])
+    Run.objects.filter(pk__in=[run.pk for run in live if run.owner]).update(stop_request=reason)
+    announce(News.RUNS)
+    return live

@@ -1,0 +1,166 @@
+"""Create, change and delete jobs. What did not change is left exactly as it is."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from django.db.models import OuterRef, Q, Subquery
+
+from jobs.access import Actor, audit
+from jobs.engine import planning
+from jobs.engine.sql import update_each
+from jobs.models import Calendar, Job, Role, Run, State, Trigger
+from jobs.models.run import IN_ORDER
+from jobs.names import split_job
+from jobs.operations.references import check_references
+from jobs.operations.retiming import editing, flip, lock_jobs, lock_triggers, restart
+from jobs.operations.running import stop_runs
+from jobs.operations.trigger_edits import TriggerEdits
+from jobs.problems import Conflict, Invalid, Problem
+from jobs.spec import JobSpec, Work
+
+ROUTING = ("lane", "pool", "priority", "nodes", "labels")
+DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", "paused", *ROUTING)
+
+
+@dataclass
+class Change:
+    job: Job
+    before: dict[str, Any] | None
+    after: dict[str, Any] | None
+
+    @property
+    def verb(self) -> Literal["created", "changed", "unchanged", "deleted"]:
+        if self.before is None or self.after is None:
+            return "created" if self.before is None else "deleted"
+        return "unchanged" if self.before == self.after else "changed"
+
+
+def role_to_save(spec: JobSpec) -> Role:
+    return Role.ADMIN if spec.action.runs_code else Role.EDITOR
+
+
+@editing()
+def save_jobs(actor: Actor, specs: Sequence[JobSpec]) -> list[Change]:
+    """Create or replace each by its name. Each problem's place starts with the job's position."""
+    stored = _stored([spec.key for spec in specs])
+    return _save(actor, [(stored.get(spec.key) or Job(), spec) for spec in specs])
+
+
+@editing()
+def save_job(actor: Actor, spec: JobSpec, replacing: Job | None = None) -> Job:
+    """Create a job, or change or rename `replacing` if its `version` is still the stored one."""
+    job = namesake = _stored([spec.key]).get(spec.key)
+    if namesake and namesake != replacing and (replacing or not namesake.deleted_at):
+        which = "a deleted job's history" if namesake.deleted_at else "another job"
+        raise Invalid([Problem(("name",), f"{which} already has the name {spec.key}")])
+    if replacing:
+        job = Job.with_deleted.get(pk=replacing.pk)
+        if job.version != replacing.version:
+            raise Conflict(f"someone else {'deleted' if job.deleted_at else 'saved'} {job} first")
+        if str(job) != spec.key:
+            _refuse_if_followed([job], "renamed")
+    try:
+        return _save(actor, [(job or Job(), spec)])[0].job
+    except Invalid as error:
+        raise Invalid(Problem(place[1:], message) for place, message in error.problems) from None
+
+
+@editing()
+def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
+    """The history stays. Waiting runs are cancelled, and a running one is left to finish."""
+    doomed = [job for job in lock_jobs(job.pk for job in jobs) if not job.deleted_at]
+    actor.require(Role.EDITOR, (job.group for job in doomed))
+    actor.require(Role.ADMIN, (job.group for job in doomed if role_to_save(job.spec) == Role.ADMIN))
+    _refuse_if_followed(doomed, "deleted")
+    now = planning.stop(lock_triggers(doomed))
+    Trigger.objects.filter(job__in=doomed).delete()
+    for job in doomed:
+        job.deleted_at, job.version, job.failures = now, job.version + 1, 0
+    update_each(doomed, "deleted_at", "version", "failures")
+    stop_runs(Run.objects.filter(job__in=doomed, state=State.WAITING), "its job was deleted")
+    audit(actor.did("deleted", job, before=job.definition) for job in doomed)
+    return [Change(job, job.definition, None) for job in doomed]
+
+
+def _stored(keys: Sequence[str]) -> dict[str, Job]:
+    groups, names = {split_job(key)[0] for key in keys}, {split_job(key)[1] for key in keys}
+    return {str(job): job for job in Job.with_deleted.filter(group__in=groups, name__in=names)}
+
+
+def _refuse_if_followed(jobs: Sequence[Job], verb: str) -> None:
+    followers = Trigger.objects.filter(follows__in=jobs).exclude(job__in=jobs)
+    if trigger := followers.select_related("job", "follows").first():
+        raise Conflict(f"{trigger.follows} can't be {verb} while {trigger.job} runs after it")
+
+
+def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
+    for job, spec in pairs:
+        actor.require(role_to_save(spec), [spec.group])
+        if job.pk and not job.deleted_at and not actor.may(Role.ADMIN, job.group):
+            actor.require(role_to_save(job.spec), [job.group])
+    check_references([spec for _, spec in pairs])
+    changes = [
+        Change(job, job.definition if job.pk and not job.deleted_at else None, spec.definition)
+        for job, spec in pairs
+    ]
+    edited = [pair for pair, c in zip(pairs, changes, strict=True) if c.verb != "unchanged"]
+    if edited:
+        _write(edited)
+    audit(
+        actor.did(change.verb, change.job, before=change.before, after=change.after)
+        for change in changes
+        if change.verb != "unchanged"
+    )
+    return changes
+
+
+def _write(edited: Sequence[tuple[Job, JobSpec]]) -> None:
+    jobs = [job for job, _ in edited]
+    existing = [job for job in jobs if job.pk]
+    triggers = TriggerEdits(edited, lock_triggers(lock_jobs(job.pk for job in existing)))
+    for job, spec in edited:
+        _define(job, spec)
+    Job.objects.bulk_create([job for job in jobs if not job.pk], batch_size=2000)
+    retimed = {*triggers.outdated, *flip(jobs, triggers.kept)}
+    now = planning.stop(list(retimed))
+    _store(existing, now)
+    created = triggers.write(now, _targets(edited))
+    flip(jobs, created)
+    restart([trigger for trigger in triggers.kept if trigger in retimed] + created, now)
+    planning.admit_past(created, now)
+
+
+def _define(job: Job, spec: JobSpec) -> None:
+    # Only a change of the written value acts, so that a deploy never undoes someone's pause.
+    if not job.pk or job.deleted_at or job.definition.get("paused", False) != spec.paused:
+        job.paused = spec.paused
+    job.group, job.name, job.definition, job.spec = spec.group, spec.name, spec.definition, spec
+    job.work = json.dumps({k: v for k, v in spec.definition.items() if k in Work.model_fields})
+    job.overlap, job.exclusive = spec.overlap, spec.overlap != "allow"
+    job.lane, job.pool, job.priority = spec.action.lane, spec.pool or "", spec.priority
+    job.nodes, job.labels = spec.nodes, spec.labels
+    job.version, job.deleted_at = job.version + 1, None
+
+
+def _store(jobs: Sequence[Job], now: datetime) -> None:
+    for job in jobs:
+        job.updated_at = now
+    update_each(jobs, *DERIVED, "version", "updated_at", "deleted_at")
+    its_job = Job.objects.filter(pk=OuterRef("job")).order_by()
+    Run.objects.filter(job__in=jobs, state=State.WAITING).update(
+        exclusive=Q(cause__in=IN_ORDER) | Q(Subquery(its_job.values("exclusive"))),
+        **{column: Subquery(its_job.values(column)) for column in ROUTING},
+    )
+
+
+def _targets(edited: Sequence[tuple[Job, JobSpec]]) -> Mapping[tuple[str, str], int]:
+    """The ids of what the triggers name, by the key that names it and the name."""
+    written = [trigger for _, spec in edited for trigger in spec.definition.get("triggers", ())]
+    parents = _stored([trigger["after"] for trigger in written if "after" in trigger])
+    calendars = Calendar.objects.values_list("name", "pk")
+    return {("after", key): job.pk for key, job in parents.items()} | {
+        ("calendar", name): pk for name, pk in calendars
+    }

@@ -1,0 +1,102 @@
+"""Calendars and pools, which jobs share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from pydantic import TypeAdapter, ValidationError
+
+from jobs.access import Actor, audit
+from jobs.engine import planning
+from jobs.engine.sql import News, announce
+from jobs.models import Calendar, Job, Pool, Role, Trigger
+from jobs.names import Name
+from jobs.operations.retiming import editing, restart
+from jobs.problems import Conflict, Invalid, Problem, suggestion
+from jobs.schedules import CalendarSpec
+from jobs.spec import PoolSize
+
+
+@editing()
+def save_calendars(actor: Actor, specs: Sequence[CalendarSpec]) -> list[str]:
+    """The names of those that changed. Each problem's place starts with the calendar's position."""
+    stored = {calendar.name: calendar.definition for calendar in Calendar.objects.all()}
+    bases = {name: old.get("base") for name, old in stored.items()}
+    bases |= {spec.name: spec.base for spec in specs}
+    if problems := list(_calendar_problems(specs, bases)):
+        raise Invalid(problems)
+    changed = {spec.name: new for spec in specs if (new := spec.written()) != stored.get(spec.name)}
+    if not changed:
+        return []
+    actor.require(Role.EDITOR)
+    affected = [name for name in stored if not changed.keys().isdisjoint(_chain(name, bases))]
+    locked = Trigger.objects.select_for_update(no_key=True, of=("self",))
+    triggers = list(locked.filter(calendar__name__in=affected))
+    now = planning.stop(triggers)
+    for name, definition in changed.items():
+        Calendar.objects.update_or_create(name=name, defaults={"definition": definition})
+    restart(triggers, now)
+    audit(
+        actor.did("saved", f"the calendar {name}", before=stored.get(name), after=definition)
+        for name, definition in changed.items()
+    )
+    return list(changed)
+
+
+def _chain(name: str | None, bases: Mapping[str, str | None]) -> list[str]:
+    chain = []
+    while name and name not in chain:
+        chain.append(name)
+        name = bases.get(name)
+    return chain
+
+
+def _calendar_problems(
+    specs: Sequence[CalendarSpec], bases: Mapping[str, str | None]
+) -> Iterator[Problem]:
+    first: dict[str, int] = {}
+    for index, spec in enumerate(specs):
+        if first.setdefault(spec.name, index) != index:
+            yield Problem((index, "name"), f"{spec.name} is defined twice")
+        elif spec.base and spec.base not in bases:
+            hint = suggestion(spec.base, bases)
+            yield Problem((index, "base"), f"there is no calendar {spec.base!r}{hint}")
+        elif spec.name in _chain(spec.base, bases):
+            yield Problem((index, "base"), f"{spec.name} would build on itself")
+
+
+@editing()
+def delete_calendars(actor: Actor, calendars: Sequence[Calendar]) -> None:
+    actor.require(Role.EDITOR)
+    doomed = Calendar.objects.filter(pk__in=[calendar.pk for calendar in calendars])
+    if trigger := Trigger.objects.filter(calendar__in=doomed).first():
+        raise Conflict(f"{trigger.job} uses the calendar {trigger.calendar}")
+    names = [calendar.name for calendar in calendars]
+    if heir := Calendar.objects.filter(definition__base__in=names).exclude(name__in=names).first():
+        raise Conflict(f"the calendar {heir} builds on {heir.definition['base']}")
+    audit(actor.did("deleted", f"the calendar {old}", before=old.definition) for old in doomed)
+    doomed.delete()
+
+
+@editing()
+def save_pools(actor: Actor, sizes: Mapping[str, int]) -> list[str]:
+    """The names of those that changed."""
+    try:
+        sizes = TypeAdapter(dict[Name, PoolSize]).validate_python(sizes)
+    except ValidationError as error:
+        raise Invalid.of(error) from None
+    stored = dict(Pool.objects.values_list("name", "size"))
+    changed = {name: size for name, size in sizes.items() if size != stored.get(name)}
+    for name, size in changed.items():
+        actor.require(Role.EDITOR)
+        Pool.objects.update_or_create(name=name, defaults={"size": size})
+        audit([actor.did("saved", f"the pool {name}", before=stored.get(name), after=size)])
+        announce(News.RUNS)
+    return list(changed)
+
+
+@editing()
+def delete_pools(actor: Actor, pools: Sequence[Pool]) -> None:
+    actor.require(Role.EDITOR)
+    if job := Job.objects.filter(pool__in=[pool.name for pool in pools]).first():
+        raise Conflict(f"{job} uses the pool {job.pool}")
+    audit(actor.did("deleted", f"the pool {pool}", before=pool.size) for pool in pools)
+    Pool.objects.filter(pk__in=[pool.pk for pool in pools]).delete()

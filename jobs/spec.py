@@ -1,0 +1,131 @@
+"""A valid job, defined once for the browser, the admin and job files."""
+
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
+
+from jobs.actions.base import Action
+from jobs.actions.http import HttpAction
+from jobs.actions.placeholders import mistakes_in, names_in, strings_in
+from jobs.actions.processes import VariableName
+from jobs.actions.python import PythonAction
+from jobs.actions.shell import ShellAction
+from jobs.names import DEFAULT_GROUP, Name
+from jobs.problems import Invalid, Problem, suggestion
+from jobs.schedules import AnyTrigger, Duration
+from jobs.strict import Strict, refuse
+
+Params = dict[VariableName, JsonValue]
+PoolSize = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Work(Strict):
+    """The part of a job that a node needs in order to run it."""
+
+    name: Name
+    group: Name = Field(DEFAULT_GROUP, description="Jobs in a group can be paused together.")
+    http: HttpAction | None = None
+    shell: ShellAction | None = None
+    python: PythonAction | None = None
+    params: Params = Field({}, description="Values for ${{ params.name }} placeholders.")
+    timeout: Duration | None = Field(
+        None, description="The run is stopped after this. Default: 5m for calls, else none."
+    )
+    stop_if_isolated: bool = Field(
+        False, description="Stop the run if its node loses the database, so it never overlaps."
+    )
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.group}/{self.name}"
+
+    @cached_property
+    def kind(self) -> str:
+        return next(kind for kind in ACTION_KINDS if getattr(self, kind))
+
+    @cached_property
+    def action(self) -> Action:
+        action: Action = getattr(self, self.kind)
+        return action
+
+    @cached_property
+    def time_limit(self) -> timedelta | None:
+        return self.timeout or self.action.default_timeout
+
+
+ACTION_KINDS: dict[str, type[Action]] = {
+    name: kind
+    for name, field in Work.model_fields.items()
+    for kind in getattr(field.annotation, "__args__", ())
+    if isinstance(kind, type) and issubclass(kind, Action)
+}
+
+
+class JobSpec(Work):
+    description: str = Field("", max_length=10_000)
+    triggers: list[AnyTrigger] = Field([], max_length=100)
+    overlap: Literal["queue", "skip", "replace", "allow"] = Field(
+        "queue", description="What a slot does when the job is still running."
+    )
+    recover: bool = Field(False, description="Start the run again if its node dies.")
+    retries: int = Field(0, ge=0, le=1000, description="More attempts after a failure.")
+    retry_delay: Duration = Field(
+        timedelta(seconds=10), description="The wait before the first retry. It doubles each time."
+    )
+    pool: Name | None = Field(None, description="Limits how many runs of its jobs go at once.")
+    priority: int = Field(5, ge=-32_000, le=32_000, description="Higher goes first.")
+    nodes: list[Name] = Field([], description="Run on the first available of these nodes.")
+    labels: list[Name] = Field([], description="Run only on a node that has all of these labels.")
+    paused: bool = False
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise Invalid.of(error) from None
+
+    @field_validator("nodes", "labels", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("timeout")
+    @classmethod
+    def _leaves_time_to_run(cls, timeout: timedelta | None) -> timedelta | None:
+        if timeout == timedelta(0):
+            raise ValueError("must be longer than 0; leave it out for the default")
+        return timeout
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        given = [kind for kind in ACTION_KINDS if getattr(self, kind)]
+        if not given:
+            refuse(Problem((), f"needs an action: one of {', '.join(ACTION_KINDS)}"))
+        if len(given) > 1:
+            refuse(Problem((given[1],), f"a job has one action, and this one has {given[0]} too"))
+        if problems := [*self._placeholder_problems(), *self._unstorable_text()]:
+            refuse(*problems)
+        return self
+
+    def _placeholder_problems(self) -> Iterator[Problem]:
+        for place, template in self.action.templates():
+            for mistake in mistakes_in(template):
+                yield Problem((self.kind, *place), mistake)
+            for name in names_in(template, "params"):
+                # With no trigger, whoever runs the job gives the value.
+                if name not in self.params and any(name not in t.params for t in self.triggers):
+                    message = f"params has no {name!r}{suggestion(name, self.params)}"
+                    yield Problem((self.kind, *place), message)
+
+    def _unstorable_text(self) -> Iterator[Problem]:
+        for place, text in strings_in(self.definition):
+            if "\0" in text or "\0" in str(place[-1]):
+                yield Problem(place, "holds a NUL character")
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        return self.written()
