@@ -26,8 +26,10 @@ def secret_key() -> str:
     """Empty if there is none, which only matters to the commands that use the database."""
     if key := os.environ.get("TICKWELL_SECRET_KEY"):
         return key
-    kept = home() / KEY_FILE
-    return kept.read_text().strip() if not database_url() and kept.exists() else ""
+    try:
+        return "" if database_url() else (home() / KEY_FILE).read_text().strip()
+    except OSError:
+        return ""
 
 
 def generate_secret_key() -> str:

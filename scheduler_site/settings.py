@@ -1,5 +1,6 @@
 """Django's settings. Loading them needs neither a database nor a key."""
 
+import os
 import warnings
 from pathlib import Path
 
@@ -106,6 +107,7 @@ WHITENOISE_USE_FINDERS = True  # Served from where they are, with no collectstat
 USE_I18N = False
 USE_TZ = True
 TIME_ZONE = "UTC"
+INHERITED_TZ = os.environ.get("TZ")  # For child processes: Django is about to overwrite it.
 
 LOGGING = {
     "version": 1,

@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Self
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import psutil
 import psycopg
@@ -29,6 +29,7 @@ SHUTDOWN_SECONDS = 30
 SERVER_SETTINGS = {
     "listen_addresses": "",
     "port": PORT,
+    "max_connections": 300,  # Each node takes several.
     "fsync": "on",
     "timezone": "UTC",
     "log_timezone": "UTC",
@@ -57,11 +58,13 @@ class PrivateDatabase:
     @property
     def url(self) -> str:
         """Known from the first start on, and the same after a restart."""
-        # Anyone can recreate a folder in /tmp after a reboot, so ask who is listening.
-        place = {"host": self._socket_folder, "port": PORT, "requirepeer": _server_user().pw_name}
-        return f"postgresql://{NAME}@/{NAME}?{urlencode(place).replace('+', '%20')}"
+        place = {"host": self._socket_folder, "port": PORT}
+        if place["host"] != self.home:
+            # Anyone can recreate a folder in /tmp after a reboot, so ask who is listening.
+            place["requirepeer"] = _server_user().pw_name
+        return f"postgresql://{NAME}@/{NAME}?{urlencode(place, quote_via=quote)}"
 
-    def start(self) -> None:
+    def start(self) -> subprocess.Popen[bytes]:
         """Returns once the server takes connections. Also revives one that has died."""
         self._lock_home()
         try:
@@ -76,6 +79,7 @@ class PrivateDatabase:
         except BaseException:
             self.stop()
             raise
+        return self.process
 
     def stop(self) -> None:
         if self.process:
@@ -85,7 +89,9 @@ class PrivateDatabase:
             except subprocess.TimeoutExpired:
                 self.process.kill()
                 self.process.wait()
-            shutil.rmtree(self._socket_folder, ignore_errors=True)
+            with suppress(OSError):
+                self._remove_socket()
+                self._socket_folder.rmdir()
             self.process = None
         if self._home_lock:
             fcntl.flock(self._home_lock, fcntl.LOCK_UN)  # A fork may share it.
@@ -94,7 +100,10 @@ class PrivateDatabase:
 
     @property
     def _socket_folder(self) -> Path:
-        return Path(self._socket_note.read_text()) if self._socket_note.exists() else self.home
+        try:
+            return Path(self._socket_note.read_text())
+        except OSError:
+            return self.home  # No server ever listens there.
 
     def _lock_home(self) -> None:
         if self._home_lock:
@@ -122,9 +131,9 @@ class PrivateDatabase:
 
     def _prepare_socket_folder(self) -> None:
         """In /tmp, because a socket's whole path must fit in about 100 bytes."""
-        if self._socket_note.exists() and _is_closed_to_others(self._socket_folder):
-            return
         folder = self._socket_folder
+        if folder != self.home and _is_closed_to_others(folder):
+            return
         if folder == self.home or os.path.lexists(folder):
             folder = Path("/tmp", f"tickwell-{secrets.token_hex(6)}")
         _make_server_folder(folder)
@@ -181,7 +190,11 @@ class PrivateDatabase:
             time.sleep(0.05)
         pid_file.unlink(missing_ok=True)
         if data == self.data:
-            (self._socket_folder / f".s.PGSQL.{PORT}.lock").unlink(missing_ok=True)
+            self._remove_socket()
+
+    def _remove_socket(self) -> None:
+        for name in (f".s.PGSQL.{PORT}", f".s.PGSQL.{PORT}.lock"):
+            (self._socket_folder / name).unlink(missing_ok=True)
 
     def _programs(self) -> Path:
         versions = installed_versions()

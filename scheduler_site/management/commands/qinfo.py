@@ -1,0 +1,3 @@
+from scheduler_site.management.commands.qcluster import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,18 @@
+import os
+
+from django.core.signals import request_started
+from django.core.wsgi import get_wsgi_application
+from django.dispatch import receiver
+
+from cluster.database.patience import limit_waits
+
+# Longer than any page needs, and shorter than the minute that proxies usually wait.
+PATIENCE_SECONDS = 20
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_site.settings")
+application = get_wsgi_application()
+
+
+@receiver(request_started)
+def give_up_on_a_silent_database(**_: object) -> None:
+    limit_waits(PATIENCE_SECONDS)
