@@ -1,0 +1,1 @@
+"""Cron expressions in the Unix, Spring and Quartz dialects."""

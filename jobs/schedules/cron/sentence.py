@@ -1,0 +1,105 @@
+"""A cron expression in English, from what it was read as, so that the two can't disagree."""
+
+from collections.abc import Callable, Iterable
+
+from jobs.schedules.cron.dates import LAST, Dates, MonthDay
+from jobs.schedules.words import (
+    MONTHS,
+    WEEKDAYS,
+    clock,
+    counted,
+    listed,
+    ordinal,
+    runs_of,
+    weekday_names,
+)
+
+MOST_TIMES_LISTED = 6
+NTH = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth", LAST: "last"}
+
+
+def describe(seconds: list[int], minutes: list[int], hours: list[int], dates: Dates) -> str:
+    days = _dates(dates)
+    if len(seconds) * len(minutes) * len(hours) <= MOST_TIMES_LISTED:
+        times = (clock(h * 3600 + m * 60 + s) for h in hours for m in minutes for s in seconds)
+        return f"at {listed(times)} {days or 'every day'}"
+    return f"{_repeating(seconds, minutes, hours)} {days}".strip()
+
+
+def _repeating(seconds: list[int], minutes: list[int], hours: list[int]) -> str:
+    parts = [] if seconds == [0] else [_within(seconds, "second")]
+    if len(minutes) < 60 or not (parts and parts[0].startswith("every")):
+        parts.append(_within(minutes, "minute"))
+    words = ", ".join(parts).replace(", every minute", " of every minute")
+    if len(hours) == 24:
+        return words if parts[-1].startswith("every") else f"{words} of every hour"
+    if not parts[-1].startswith("every") and _every(hours, 24):
+        return f"{words} of every {ordinal(hours[1])} hour"
+    spans = (f"from {first:02}:00 to {last:02}:59" for first, last in runs_of(hours))
+    return f"{words} {'' if parts[-1].startswith('every') else 'of each hour '}{listed(spans)}"
+
+
+def _every(values: list[int], size: int) -> bool:
+    """Only a step that divides the field is even: */7 has a short gap at the top of the hour."""
+    return len(values) > 1 and size % values[1] == 0 and values == list(range(0, size, values[1]))
+
+
+def _within(values: list[int], unit: str) -> str:
+    if _every(values, 60):
+        return f"every {unit}" if values[1] == 1 else f"every {values[1]} {unit}s"
+    return f"at {unit}{'s' if len(values) > 1 else ''} {_spans(values, str)}"
+
+
+def _spans(values: Iterable[int], name: Callable[[int], str]) -> str:
+    return listed(name(a) if a == b else f"{name(a)} to {name(b)}" for a, b in runs_of(values))
+
+
+def _dates(dates: Dates) -> str:
+    by_number, by_weekday = _month_days(dates), _week_days(dates, "and")
+    if by_number and by_weekday and dates.either:
+        days = f"on {by_number} and on {by_weekday}"
+    elif by_number and by_weekday:
+        days = f"on {by_number} if it is {_week_days(dates, 'or')}"
+    else:
+        days = (
+            "" if dates.either or not (by_number or by_weekday) else f"on {by_number}{by_weekday}"
+        )
+    limits = []
+    if len(dates.months) < 12:
+        limits.append(f"in {_spans(dates.months, lambda month: MONTHS[month - 1])}")
+    if dates.years:
+        limits.append(f"in {_years(sorted(dates.years))}")
+    return " ".join([days or "every day", *limits]) if limits else days
+
+
+def _years(years: list[int]) -> str:
+    step = years[1] - years[0] if len(years) > 4 else 1
+    if step > 1 and years == list(range(years[0], years[-1] + 1, step)):
+        return f"every {ordinal(step)} year from {years[0]} to {years[-1]}"
+    return _spans(years, str)
+
+
+def _month_days(dates: Dates) -> str:
+    plain = {item for item in dates.month_days if item.day > 0 and not item.nearest_weekday}
+    if len(plain) == 31:
+        return ""
+    names = [f"the {_spans((item.day for item in plain), ordinal)}"] if plain else []
+    return f"{listed([*names, *map(_special, sorted(dates.month_days - plain))])} of the month"
+
+
+def _special(item: MonthDay) -> str:
+    if item.day == LAST:
+        return "the last weekday" if item.nearest_weekday else "the last day"
+    if item.day > 0:
+        return f"the weekday nearest the {ordinal(item.day)}"
+    day = f"the day {counted(LAST - item.day, 'day')} before the last"
+    return f"the weekday nearest {day}" if item.nearest_weekday else day
+
+
+def _week_days(dates: Dates, joint: str) -> str:
+    weekly = [item.weekday for item in dates.week_days if item.nth is None]
+    if len(weekly) == 7:
+        return ""
+    monthly = sorted((item.nth, item.weekday) for item in dates.week_days if item.nth)
+    names = [f"the {NTH[nth]} {WEEKDAYS[weekday]} of the month" for nth, weekday in monthly]
+    return listed([*weekday_names(weekly), *names], joint)

@@ -1,0 +1,113 @@
+"""Searches and counts a series under a calendar, in whole seconds since the epoch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+from jobs.schedules.calendars import Calendar
+from jobs.schedules.days import END_OF_TIME, ONE_DAY, date_at, day_in
+from jobs.schedules.masks import DAY, backwards, before, earliest
+from jobs.schedules.series import Series
+
+# Every search ends quickly, even for a time that always falls in the daylight-saving gap or a
+# calendar that excludes every slot.
+MOST_EMPTY_DAYS = 150  # more than lie between two slots within reach of a move
+MOST_EXCLUDED_DAYS = 750
+LONGEST_EXCLUSION = 12 * 366 * DAY  # a date's weekday comes round in 12 years
+LONGEST_STRETCH = 366 * DAY
+
+
+class Batch(NamedTuple):
+    """A day's slots, or part of a day's, as masks from `start`."""
+
+    start: int
+    running: int
+    skipped: int
+
+
+class Stretch(NamedTuple):
+    first: int
+    last: int
+    slots: int
+    days: tuple[int, ...]  # the first skipped slot of each day; empty for a slot that runs
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Both ends of every range here are inclusive."""
+
+    series: Series
+    calendar: Calendar | None
+
+    def batches(self, first: int, last: int) -> Iterator[Batch]:
+        first, last, zone = max(first, 0), min(last, END_OF_TIME), self.series.zone
+        if first > last:
+            return
+        # A day's mask can hold the first second of the next (see Day.real).
+        when, final, empty = date_at(zone, first - 1), date_at(zone, last), 0
+        while empty < MOST_EMPTY_DAYS and (due := self.series.next_date(when)) and due <= final:
+            day, when = day_in(zone, due), due + ONE_DAY
+            start, slots = max(day.start, first), self.series.real(day)
+            if start > day.start:
+                slots >>= start - day.start
+            if not (slots := before(slots, last - start + 1)):
+                empty += 1
+                continue
+            first, empty = start + slots.bit_length(), 0
+            if self.calendar and (closed := self.calendar.mask(start, first - start, zone)):
+                skipped = slots & closed
+                yield Batch(start, slots ^ skipped, skipped)
+            else:
+                yield Batch(start, slots, 0)
+
+    def count(self, first: int, last: int) -> int:
+        total = size = previous = 0
+        for batch in self.batches(first, last):
+            if batch.running != previous:  # most days are like the one before
+                previous, size = batch.running, batch.running.bit_count()
+            total += size
+        return total
+
+    def latest(self, first: int, last: int, wanted: int) -> list[int]:
+        found: list[int] = []
+        width = DAY
+        while last >= first and len(found) < wanted:
+            start = max(first, last - width + 1)
+            for batch in reversed(list(self.batches(start, last))):
+                if len(found) < wanted and batch.running:
+                    seconds = islice(backwards(batch.running), wanted - len(found))
+                    found.extend(batch.start + second for second in seconds)
+            last, width = start - 1, min(width * 4, LONGEST_STRETCH)
+        return found[::-1]
+
+
+@lru_cache(maxsize=4096)
+def first_running(slots: Slots, first: int, last: int) -> int | None:
+    give_up = END_OF_TIME
+    for batch in islice(slots.batches(first, last), MOST_EXCLUDED_DAYS):
+        if batch.running:
+            return batch.start + earliest(batch.running)
+        if batch.start > (give_up := min(give_up, batch.start + LONGEST_EXCLUSION)):
+            break
+    return None
+
+
+@lru_cache(maxsize=4096)
+def first_stretch(slots: Slots, first: int, last: int) -> Stretch | None:
+    """The first slot if it runs, or else all that are skipped before one does."""
+    days: list[int] = []
+    end = count = 0
+    for start, running, skipped in slots.batches(first, last):
+        if days and start > days[0] + LONGEST_STRETCH:
+            break
+        next_run = earliest(running) if running else END_OF_TIME
+        if passed := before(skipped, next_run):
+            days.append(start + earliest(passed))
+            end, count = start + passed.bit_length() - 1, count + passed.bit_count()
+        if running and not days:
+            return Stretch(start + next_run, start + next_run, 1, ())
+        if running:
+            break
+    return Stretch(days[0], end, count, tuple(days)) if days else None
