@@ -10,7 +10,14 @@ from jobs.schedules.cron.expression import parse_cron
 from jobs.schedules.days import ONE_DAY, REAL_TIME, date_at, day_in
 from jobs.schedules.instants import second_of_day, zone_named
 from jobs.schedules.masks import DAY, WHOLE_DAY, before, shifted, span
-from jobs.schedules.words import MONTHS, WEEKDAYS, ordinal
+from jobs.schedules.words import MONTHS, WEEKDAYS, listed, ordinal
+
+CAUSES_NAMED = 4
+
+
+def _reason(calendar: str, causes: list[str]) -> str:
+    named = [*causes[:CAUSES_NAMED], "more"] if len(causes) > CAUSES_NAMED else causes
+    return f"calendar {calendar} excludes {listed(named)}"
 
 
 class _Rules:
@@ -80,17 +87,24 @@ class Calendar:
         return hash(self._identity)
 
     def why_excluded(self, instant: datetime, zone_name: str) -> str | None:
-        for rules in self._chain:
-            wall = instant.astimezone(zone_named(rules.zone or zone_name))
-            if what := rules.excluded_day(wall.date()) or rules.excluded_time(wall):
-                return f"calendar {rules.name} excludes {what}"
-        return None
+        return self.why_all_excluded([instant], zone_name)
+
+    def why_all_excluded(self, instants: Iterable[datetime], zone_name: str) -> str | None:
+        """One reason for a stretch: "calendar bank excludes Saturday and Sunday"."""
+        causes: dict[str, dict[str, None]] = {}
+        for instant in instants:
+            for rules in self._chain:
+                wall = instant.astimezone(zone_named(rules.zone or zone_name))
+                if what := rules.excluded_day(wall.date()) or rules.excluded_time(wall):
+                    causes.setdefault(rules.name, {})[what] = None
+                    break
+        return "; ".join(_reason(name, [*whats]) for name, whats in causes.items()) or None
 
     def why_day_excluded(self, when: date) -> str | None:
         """Only a rule that takes the whole day counts."""
         for rules in self._chain:
             if what := rules.excluded_day(when):
-                return f"calendar {rules.name} excludes {what}"
+                return _reason(rules.name, [what])
         return None
 
     def mask(self, start: int, length: int, zone_name: str, *, only_days: bool = False) -> int:

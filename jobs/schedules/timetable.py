@@ -18,7 +18,6 @@ from jobs.schedules.words import counted
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SECOND, MILLISECOND = timedelta(seconds=1), timedelta(milliseconds=1)
-REASONS_SHOWN = 4
 
 
 class Entry(NamedTuple):
@@ -97,10 +96,8 @@ class Timetable:
     def _why_skipped(self, seconds: tuple[int, ...]) -> str | None:
         if not (seconds and self._calendar):
             return None
-        why = self._calendar.why_excluded
-        reasons = dict.fromkeys(why(EPOCH + second * SECOND, self._zone) for second in seconds[:31])
-        shown = "; ".join(filter(None, list(reasons)[:REASONS_SHOWN]))
-        return f"{shown}; and more" if len(reasons) > REASONS_SHOWN else shown
+        instants = (EPOCH + second * SECOND for second in seconds)
+        return self._calendar.why_all_excluded(instants, self._zone)
 
     def _notes(self, previous: datetime, at: datetime) -> Iterator[str]:
         second, zone = self._second(at), zone_named(self._zone)

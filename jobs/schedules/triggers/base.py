@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    model_validator,
+)
 
 from jobs.problems import Problem
 from jobs.schedules.days import Dst, Gap, Repeat
@@ -89,7 +96,7 @@ class ClockTrigger(TriggerSpec):
     misfire_limit: int = Field(
         100, ge=1, le=10_000, description="The most missed runs that run_all makes up for."
     )
-    jitter: Duration | None = Field(
+    jitter: Annotated[Duration, AfterValidator(lambda jitter: jitter or None)] | None = Field(
         None, description="Delay every run by one fixed amount under this, to spread load."
     )
 
