@@ -36,7 +36,7 @@ class Command(migrate.Command):
             if not options["plan"] and not options["check_unapplied"]:
                 if is_empty:
                     MigrationExecutor(connection).migrate([preflight.FIRST_MIGRATION])
-                KeyFingerprint(digest=preflight.key_fingerprint()).save()
+                KeyFingerprint.objects.update_or_create({"digest": preflight.key_fingerprint()})
             super().handle(*args, **options)
 
 
