@@ -68,6 +68,14 @@ def test_half_past_two_when_the_clocks_change(trigger, choice, after, expected):
     assert times(table, 2, after) == expected
 
 
+def test_a_gap_that_ends_at_midnight_is_made_up_for_on_the_next_date():
+    table, midnight = (
+        timetable(cron="30 23 27 3 *", timezone="America/Nuuk"),
+        utc("2027-03-28 01:00"),
+    )
+    assert table.next_after(midnight - timedelta(seconds=1)) == midnight
+
+
 def test_a_time_that_is_always_in_the_gap_never_runs():
     table = timetable(cron="0 * 2 ? 3 1L", dialect="quartz", timezone=BERLIN)
     assert table.next_after(NEW_YEAR) is None
