@@ -1,5 +1,6 @@
 """The `tickwell` command: Django's management commands, with failures told in a sentence."""
 
+import gc
 import os
 import signal
 import sys
@@ -31,7 +32,7 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "scheduler_site.settings"
     warnings.filterwarnings("ignore", "Got an error checking a consistent migration history")
     try:
-        django.setup()
+        _load_django()
         _dispatch(sys.argv[1:])
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -44,6 +45,14 @@ def main() -> None:
             raise
         print(_explain(error), file=sys.stderr)
         sys.exit(error.returncode if isinstance(error, CommandError) else 1)
+
+
+def _load_django() -> None:
+    """What imports make lasts for good. Left unscanned, it loads sooner and forks share it."""
+    gc.disable()
+    django.setup()
+    gc.freeze()
+    gc.enable()
 
 
 def _dispatch(arguments: list[str]) -> None:
