@@ -3,11 +3,12 @@
 from datetime import datetime, timedelta
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 
 from jobs.actions.base import Lane
 from jobs.engine import planning
-from jobs.engine.sql import News, announce
+from jobs.engine.sql import News, announce, update_each
 from jobs.models import Cause, Run, State, Trigger
 from jobs.models.run import IS_READY, IS_RUNNING
 
@@ -16,7 +17,7 @@ GRACE = timedelta(seconds=1)
 STILL_RUNNING = "the previous run was still going (overlap: skip)"
 
 
-def due_by(instant: datetime) -> QuerySet[Run]:
+def due_by(instant: datetime | Combinable) -> QuerySet[Run]:
     # Naming the lanes lets the agenda's index be searched rather than read whole.
     return Run.objects.filter(IS_READY, lane__in=list(Lane), due_at__lte=instant)
 
@@ -37,11 +38,14 @@ def earlier(**more: object) -> QuerySet[Run]:
     )
 
 
-def skip(slots: QuerySet[Run], reason: str, state: State = State.SKIPPED) -> int:
-    unclaimed = slots.select_for_update(skip_locked=True, of=("self",)).values_list("pk", flat=True)
-    return Run.objects.filter(pk__in=list(unclaimed)).update(
-        state=state, reason=reason, finished_at=Now()
-    )
+def unclaimed(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """Those that no node is claiming at this moment, now locked."""
+    locked = runs.select_for_update(skip_locked=True, of=("self",))
+    return Run.objects.filter(pk__in=list(locked.values_list("pk", flat=True)))
+
+
+def skip(slots: QuerySet[Run], reason: str, state: State = State.SKIPPED) -> None:
+    unclaimed(slots).update(state=state, reason=reason, finished_at=Now())
 
 
 def skip_paused(due: QuerySet[Run]) -> None:
@@ -81,7 +85,7 @@ def replace_running(due: QuerySet[Run]) -> None:
         announce(News.RUNS)
 
 
-def rewind_misfired(due: QuerySet[Run], now: datetime) -> None:
+def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
     """Hand slots that waited too long back to the planner, which judges them as one stretch."""
     behind_a_run = Q(exclusive=True) & (
         Exists(same_job(IS_RUNNING)) | Exists(earlier().exclude(cause=Cause.CLOCK))
@@ -101,4 +105,5 @@ def rewind_misfired(due: QuerySet[Run], now: datetime) -> None:
         planning.withdraw(unstarted, together)
         for trigger in together:
             trigger.next_at = instant
-    planning.plan(triggers, now, now)
+    update_each(triggers, "next_at", "planned")
+    return bool(triggers)

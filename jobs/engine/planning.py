@@ -1,9 +1,12 @@
 """Turning locked triggers into waiting runs, and taking those back."""
 
 import logging
+import math
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from django.db.models import QuerySet
 
@@ -25,14 +28,20 @@ def calendars_for(triggers: Sequence[Trigger]) -> Calendars:
     return Calendar.load_all() if any(trigger.calendar_id for trigger in triggers) else {}
 
 
-def plan(triggers: Sequence[Trigger], now: datetime, until: datetime) -> None:
-    """Write each trigger's slots up to `until`, and move its cursor past them."""
+def plan(
+    triggers: Sequence[Trigger], now: datetime, until: datetime, seconds: float = math.inf
+) -> None:
+    """Write each trigger's slots up to `until`, and move its cursor past them.
+
+    What takes longer than `seconds` is left for the next call, to keep the transaction short.
+    """
     calendars = calendars_for(triggers)
+    deadline = time.monotonic() + seconds
     runs: list[NewRun] = []
-    for trigger in triggers:
+    for trigger in takewhile(lambda _: time.monotonic() < deadline, triggers):
         cursor = trigger.next_at
         try:
-            runs += list(_slots(trigger, calendars, now, until))
+            runs += list(_slots(trigger, calendars, now, until, deadline))
             trigger.error = ""
         except Exception as error:  # One broken trigger must not stop the others.
             log.warning("trigger %s can't be planned: %s", trigger.pk, error)
@@ -44,7 +53,7 @@ def plan(triggers: Sequence[Trigger], now: datetime, until: datetime) -> None:
 
 
 def _slots(
-    trigger: Trigger, calendars: Calendars, now: datetime, until: datetime
+    trigger: Trigger, calendars: Calendars, now: datetime, until: datetime, deadline: float
 ) -> Iterator[NewRun]:
     spec, cursor, left = trigger.spec, trigger.next_at, trigger.runs_left
     timetable = trigger.timetable(calendars)
@@ -62,7 +71,7 @@ def _slots(
             yield run
         done = now
     while made != left and (entry := timetable.entry_after(done)):
-        if entry.first > until:
+        if entry.first > until or time.monotonic() > deadline:
             trigger.next_at = entry.first
             return
         run = NewRun.of(trigger, entry.first, Cause.CLOCK)

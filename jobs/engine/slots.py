@@ -1,14 +1,18 @@
 """New runs, and the identity that stops a slot from being made twice."""
 
+import random
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import blake2b
+from itertools import count
 from typing import Any, Self
 
 from jobs.engine.sql import INSERT_RUNS, execute
 from jobs.models import Cause, Run, State, Trigger
+
+TICKETS = 27_720  # Every count of nodes up to 12 divides it.
 
 
 def slot_of(*cause: object, instant: datetime | None = None) -> str:
@@ -37,6 +41,7 @@ class NewRun:
     reason: str = ""
     count: int = 1
     last_slot: datetime | None = None
+    ticket: int = field(default_factory=lambda: random.randrange(TICKETS))
 
     @classmethod
     def of(cls, trigger: Trigger, instant: datetime, cause: Cause, **more: Any) -> Self:
@@ -79,6 +84,9 @@ def insert(runs: Sequence[NewRun]) -> list[int]:
 
 def insert_counted(runs: Sequence[NewRun], triggers: Sequence[Trigger]) -> None:
     """Insert slots, and add those that are new and will run to their triggers' counts."""
+    turns = {trigger.pk: count(trigger.pk + trigger.planned) for trigger in triggers}
+    for run in runs:  # A trigger's runs go to the nodes in turn, which is more even than chance.
+        run.ticket = next(turns[run.trigger_id]) % TICKETS
     added = Counter(row[1] for row in execute(INSERT_RUNS, runs) if row[2] == State.WAITING)
     for trigger in triggers:
         trigger.planned += added[trigger.pk]

@@ -29,7 +29,7 @@ INSERT INTO jobs_run (
 SELECT
     new.slot, attempt, job_id, trigger_id, cause, origin, recoveries, params, state, reason,
     scheduled_for, timezone, count, last_slot, coalesce(due_at, scheduled_for), misfire_at,
-    floor(random() * 32767), pinned_to,
+    ticket, pinned_to,
     CASE WHEN state <> 'waiting' THEN scheduled_for END,
     job.held AND cause IN ({_listed(HELD_BY_PAUSE)}),
     job.exclusive OR cause IN ({_listed(IN_ORDER)}),

@@ -24,6 +24,8 @@ from jobs.spec import JobSpec, Work
 ROUTING = ("lane", "pool", "priority", "nodes", "labels")
 DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", "paused", *ROUTING)
 
+Verb = Literal["created", "changed", "unchanged", "deleted"]
+
 
 @dataclass
 class Change:
@@ -32,10 +34,14 @@ class Change:
     after: dict[str, Any] | None
 
     @property
-    def verb(self) -> Literal["created", "changed", "unchanged", "deleted"]:
-        if self.before is None or self.after is None:
-            return "created" if self.before is None else "deleted"
-        return "unchanged" if self.before == self.after else "changed"
+    def verb(self) -> Verb:
+        return verb_for(self.before, self.after)
+
+
+def verb_for(before: object, after: object) -> Verb:
+    if before is None or after is None:
+        return "created" if before is None else "deleted"
+    return "unchanged" if before == after else "changed"
 
 
 def role_to_save(spec: JobSpec) -> Role:

@@ -1,0 +1,86 @@
+"""How a node talks to the database: briefly, so that a frozen node can't hold up the others."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
+
+log = logging.getLogger(__name__)
+
+OUTAGES = (OperationalError, InterfaceError)
+STATEMENT_SECONDS = 10
+RETRY_SECONDS = 0.25
+
+# Set in each transaction, because behind PgBouncer there is no session to keep them. The lock
+# timeout is below the second after which PostgreSQL picks a deadlock's victim, so it is always
+# the node that backs off and never a person's edit. The tables swing between empty and full
+# faster than their statistics follow, so the planner is kept to the indexes.
+LIMITS = f"""SELECT set_config(name, value, true) FROM (VALUES
+    ('statement_timeout', '{STATEMENT_SECONDS}s'), ('lock_timeout', '500ms'),
+    ('idle_in_transaction_session_timeout', '3s'), ('jit', 'off'),
+    ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_sort', 'off'),
+    ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'), ('enable_material', 'off')
+) limits (name, value)"""
+
+
+@contextmanager
+def brief_transaction() -> Iterator[None]:
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute(LIMITS)
+        yield
+
+
+class Blank(NamedTuple):
+    name: str
+
+
+def blank(name: str) -> RawSQL:
+    """A value in a queryset that `compiled` turns into a named parameter."""
+    return RawSQL("%s", [Blank(name)])
+
+
+def compiled(queryset: QuerySet[Any, Any]) -> str:
+    """A queryset's SQL, for statements run so often that building them is most of their cost."""
+    with transaction.atomic():  # Django insists on one before it writes FOR UPDATE.
+        text, values = queryset.query.sql_with_params()
+    literal = connection.ops.compose_sql  # type: ignore[attr-defined]
+    filled = [
+        f"%({value.name})s" if isinstance(value, Blank) else literal("%s", [value])
+        for value in values
+    ]
+    return text.replace("%%", "%%%%") % tuple(filled)
+
+
+def in_one_trip(statements: Sequence[str], values: Mapping[str, Any]) -> list[list[Any]]:
+    """The rows of each. They are one transaction, which commits without waiting for this node."""
+    with connection.cursor() as cursor:
+        cursor.execute(";".join([LIMITS, *statements]), values)
+        return [cursor.fetchall() for _ in statements if cursor.nextset()]
+
+
+class Attempts:
+    """Wraps each try at one duty: a failure is logged once, and the caller goes on."""
+
+    def __init__(self, duty: str) -> None:
+        self._duty, self._reported = duty, ""
+        self.failing = False
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        if error and not isinstance(error, Exception):
+            return False
+        cause = str(error).partition("\n")[0] if error else ""
+        if error and cause != self._reported:
+            trace = None if isinstance(error, OUTAGES) else error
+            log.warning("can't %s: %s", self._duty, cause, exc_info=trace)
+        elif self.failing and not error:
+            log.info("can %s again", self._duty)
+        self._reported, self.failing = cause, error is not None
+        return True

@@ -1,0 +1,95 @@
+"""What a node does for the cluster: any node reaps, and the leader plans and judges."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from cluster import election, planner, reaper
+from cluster.board import Board, Phase
+from cluster.database.patience import limit_waits
+from cluster.database.statements import RETRY_SECONDS, STATEMENT_SECONDS, Attempts
+from cluster.heartbeat import GAP
+from cluster.judge import judge
+from cluster.models import Node
+from cluster.outlook import Peer, look_around
+
+log = logging.getLogger(__name__)
+
+# The leader's slow work: a step, and the seconds between calls. Each must be brief.
+CHORES: list[tuple[Callable[[], object], float]] = [
+    (planner.retry_broken, 60),
+]
+
+
+class Duties(threading.Thread):
+    def __init__(self, node: Node, board: Board) -> None:
+        super().__init__(name="duties", daemon=True)
+        self.node, self.board = node, board
+        self.woken = threading.Event()
+        self.leading = self.ended = False
+        self._attempts: dict[str, Attempts] = {}
+        self._chores_due = {chore: 0.0 for chore, _ in CHORES}
+
+    def run(self) -> None:
+        while not self.ended:
+            self.woken.clear()
+            next_pass = time.monotonic() + RETRY_SECONDS
+            with self._trying("look at the cluster"):
+                next_pass = self.step()
+            self.woken.wait(next_pass - time.monotonic())
+
+    def step(self) -> float:
+        """One pass; when the next is due, on the monotonic clock."""
+        limit_waits(GAP.total_seconds())
+        peers = look_around()
+        looked = time.monotonic()
+        limit_waits(STATEMENT_SECONDS + 1)
+        if not (me := next((peer for peer in peers if peer.id == self.node.pk), None)):
+            return looked + RETRY_SECONDS
+        with self._trying("settle the lead"):
+            self._settle_lead(me, peers)
+        with self._trying("reap"):
+            self._reap(me, peers)
+        if self.leading and self._lead(me, peers):
+            return looked
+        # On the half second, when the fewest runs are due; and at the instant a lease ends.
+        half_second = 1 - (me.now.microsecond / 1e6 - 0.5) % 1
+        expiries = [(peer.expires_at - me.now).total_seconds() for peer in peers if peer.is_alive]
+        return looked + min([half_second, *expiries]) + 0.002
+
+    def _settle_lead(self, me: Peer, peers: Sequence[Peer]) -> None:
+        if self.leading and not me.leads:
+            log.info("%s no longer leads", me.name)
+        self.leading = False
+        if self.board.phase == Phase.WORKING:
+            self.leading = election.settle(me, peers)
+        elif me.leads:
+            election.resign(me.id, me.name, "gave up the lead, as it is stopping")
+
+    def _reap(self, me: Peer, peers: Sequence[Peer]) -> None:
+        # Only a node whose own beats got through may judge, so that an outage kills no one.
+        silent = [peer.id for peer in peers if not peer.is_alive] if me.has_been_steady() else []
+        if silent:
+            reaper.declare_dead(silent)
+        if silent or me.sees_orphans:
+            reaper.reap_orphans()
+
+    def _lead(self, me: Peer, peers: Sequence[Peer]) -> bool:
+        """Whether there is more to do at once."""
+        rewound = more = False
+        if me.sees_overdue:
+            with self._trying("judge overdue runs"):
+                rewound = judge(me.now, peers)
+        if me.sees_unplanned or rewound:
+            with self._trying("plan"):
+                more = planner.plan_batch()
+        for chore, seconds in CHORES:
+            if not more and time.monotonic() >= self._chores_due[chore]:
+                self._chores_due[chore] = time.monotonic() + seconds
+                with self._trying(chore.__name__.replace("_", " ")):
+                    chore()
+        return more
+
+    def _trying(self, duty: str) -> Attempts:
+        return self._attempts.setdefault(duty, Attempts(duty))

@@ -1,0 +1,71 @@
+"""Proof of life, from the node's parent process, so that no job can delay it."""
+
+import threading
+import time
+from datetime import timedelta
+
+import psutil
+from django.conf import settings
+
+from cluster.board import Board, Phase
+from cluster.database.patience import limit_waits
+from cluster.database.statements import RETRY_SECONDS, Attempts, brief_transaction, in_one_trip
+from cluster.models import Event, Node
+
+LEASE = timedelta(seconds=settings.LEASE_SECONDS)
+# A longer wait between two beats means that the fault may be here, or in the database.
+GAP = timedelta(seconds=settings.HEARTBEAT_SECONDS * 2.5)
+
+BEAT = """
+UPDATE cluster_node
+SET steady_since = CASE WHEN last_heartbeat < now() - %(gap)s THEN now() ELSE steady_since END,
+    last_heartbeat = now(), expires_at = now() + %(lease)s, stopping = %(stopping)s,
+    cpu_percent = %(cpu)s, memory_percent = %(memory)s,
+    clock_offset = %(clock)s - extract(epoch FROM now())
+WHERE id = %(id)s AND ended_at IS NULL
+RETURNING id
+"""
+
+
+class Heartbeat(threading.Thread):
+    def __init__(self, node: Node, board: Board) -> None:
+        super().__init__(name="heartbeat", daemon=True)
+        self.node, self.board = node, board
+        self.ended = threading.Event()
+
+    def run(self) -> None:
+        limit_waits(GAP.total_seconds())
+        attempts = Attempts("write the heartbeat")
+        while not self.ended.is_set():
+            began = time.monotonic()
+            with attempts:
+                self.beat()
+            pause = RETRY_SECONDS if attempts.failing else settings.HEARTBEAT_SECONDS
+            self.ended.wait(began + pause - time.monotonic())
+
+    def beat(self) -> None:
+        had_lapsed = self.board.lease_left <= 0
+        sent = time.monotonic()
+        facts = {
+            "id": self.node.pk,
+            "gap": GAP,
+            "lease": LEASE,
+            "stopping": self.board.phase != Phase.WORKING,
+            "cpu": psutil.cpu_percent(),
+            "memory": psutil.virtual_memory().percent,
+            "clock": time.time(),
+        }
+        if in_one_trip([BEAT], facts) == [[]]:
+            self._rejoin(facts)
+        # Counted from before the statement, so it ends here no later than in the database.
+        self.board.shared.lease_ends = sent + settings.LEASE_SECONDS
+        if had_lapsed:
+            self.board.ring()
+
+    @brief_transaction()
+    def _rejoin(self, facts: dict[str, object]) -> None:
+        # The row is missing if a failover to an asynchronous standby forgot it.
+        Node.objects.bulk_create([self.node], ignore_conflicts=True)
+        Node.objects.filter(pk=self.node.pk).update(ended_at=None)
+        in_one_trip([BEAT], facts)
+        Event.record(Event.Kind.REJOINED, self.node.name, "is back after being declared dead")

@@ -1,0 +1,78 @@
+import os
+import socket
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from django.core.management import BaseCommand
+
+from cluster.models import Node, NodeRole
+from jobs.actions.base import Lane
+from jobs.names import check_name
+from jobs.problems import Refusal
+from jobs.schedules import parse_duration
+
+Value = TypeVar("Value")
+
+
+def explained(parse: Callable[[str], Value]) -> Callable[[str], Value]:
+    """argparse shows only the message of its own kind of error."""
+
+    def parse_argument(text: str) -> Value:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise ArgumentTypeError(str(error)) from None
+
+    return parse_argument
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 4000:
+        raise ArgumentTypeError("must be a whole number from 1 to 4000")
+    return int(text)
+
+
+class Command(BaseCommand):
+    help = "Run one node of the cluster."
+    waits_for_database = True
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        name = explained(check_name)
+        add = parser.add_argument
+        add("--name", type=name, default=socket.gethostname(), help="default: the host's name")
+        add("--workers", type=count, default=4, help="Python functions at once (default 4)")
+        add("--processes", type=count, default=64, help="shell commands at once (default 64)")
+        add("--calls", type=count, default=1000, help="HTTP calls at once (default 1000)")
+        add("--label", type=name, action="append", default=[], help="for jobs that ask for it")
+        add("--role", choices=NodeRole.values, default=NodeRole.ALL.value)
+        add("--backup", action="store_true", help="lead only while no main scheduler is alive")
+        add(
+            "--grace",
+            type=explained(lambda text: parse_duration(text + "s" * text.isdecimal())),
+            help="how long a stop waits for runs, such as 30s (default: until they end)",
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        from cluster.node import NodeProcess
+
+        role = options["role"]
+        if options["backup"] and role == NodeRole.WORKER:
+            raise Refusal("--backup is for a scheduler: a node with --role worker never leads.")
+        slots = {
+            Lane.CALL: options["calls"],
+            Lane.PROCESS: options["processes"],
+            Lane.WORKER: options["workers"],
+        }
+        node = Node(
+            name=options["name"],
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            version=version("tickwell"),
+            role=role,
+            backup=options["backup"],
+            labels=options["label"],
+            slots={} if role == NodeRole.SCHEDULER else slots,
+        )
+        NodeProcess(node, options["grace"]).run()

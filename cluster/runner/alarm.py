@@ -1,0 +1,51 @@
+"""When each queue is next worth a claim. The node sleeps on its monotonic clock alone."""
+
+import math
+import time
+from collections import deque
+from datetime import UTC, datetime
+
+from cluster.runner.claimer import SPREAD_SECONDS, Agenda, Queue
+
+POLL_SECONDS = 1.0
+# For this long after a run is due, its turn may yet come to this node.
+TURNS_SECONDS = 3.0
+
+
+class Alarm:
+    def __init__(self) -> None:
+        self.due: dict[Queue, float] = {}
+        self.behind: set[Queue] = set()
+        self.has_leftovers = False
+        self._tried: dict[Queue, float] = {}
+        self._offsets: deque[float] = deque(maxlen=4)
+        self._offset = time.time() - time.monotonic()
+
+    def database_time(self) -> datetime:
+        return datetime.fromtimestamp(time.monotonic() + self._offset, UTC)
+
+    def set(self, agenda: Agenda) -> None:
+        # Each reading is old by the time it arrives, so the greatest is the truest.
+        self._offsets.append(agenda.clock_offset)
+        self._offset = max(self._offsets)
+        self.due = {queue: at - self._offset for queue, at in agenda.next_due.items()}
+        self.has_leftovers = bool(agenda.last_due)
+        self.behind &= agenda.last_due.keys()
+        for queue, last_due in agenda.last_due.items():
+            tried = self._tried.get(queue, -math.inf)
+            waited = tried + self._offset - last_due
+            pause = 0 if waited < 0 else SPREAD_SECONDS if waited < TURNS_SECONDS else POLL_SECONDS
+            self.due[queue] = min(self.due.get(queue, math.inf), tried + pause)
+
+    def note_claim(self, queue: Queue, sent: float, was_full: bool) -> None:
+        if was_full:
+            self.behind.add(queue)
+            self._tried.pop(queue, None)
+        else:
+            self.behind.discard(queue)
+            self._tried[queue] = sent
+            del self.due[queue]
+
+    def forget_tries(self) -> None:
+        """Something has changed, so what could not be claimed before may be now."""
+        self._tried.clear()

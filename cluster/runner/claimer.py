@@ -1,0 +1,139 @@
+"""Taking due runs, and finding out when there will be more. Each is one round trip."""
+
+import time
+from functools import cache
+from typing import NamedTuple
+
+from django.db import IntegrityError
+from django.db.models import BooleanField, Exists, OuterRef, Q, Subquery
+from django.db.models.expressions import RawSQL
+from django.db.models.functions import Now
+
+from cluster.database.statements import Blank, blank, compiled, in_one_trip
+from cluster.models import TAKES_RUNS, Node
+from jobs.engine.overdue import earlier, same_job
+from jobs.models import Run
+from jobs.models.run import IS_READY, IS_RUNNING
+
+# A bare race would go to the same node every time, so each run prefers one and the others wait
+# a moment. For a list of nodes, the wait is for each available node that is named earlier.
+SPREAD_SECONDS = 0.1
+FALLBACK_SECONDS = 0.5
+
+ITS_TURN = f"""CASE
+    WHEN pinned_to <> '' THEN pinned_to = %s
+    WHEN nodes <> '{{}}' THEN %s = ANY(nodes) AND due_at <= statement_timestamp() - (
+        SELECT count(DISTINCT name) * interval '{FALLBACK_SECONDS} s' FROM taker
+        WHERE array_position(nodes, name) < array_position(nodes, %s)
+        AND taker.labels @> jobs_run.labels)
+    WHEN %s OR due_at <= statement_timestamp() - interval '{SPREAD_SECONDS} s' THEN true
+    ELSE %s = (
+        SELECT (array_agg(id))[ticket %% greatest(count(*), 1) + 1] FROM taker
+        WHERE taker.labels @> jobs_run.labels)
+END"""
+
+CLAIM = """
+WITH taker AS MATERIALIZED ({takers}), chosen AS MATERIALIZED ({chosen} LIMIT {limit})
+UPDATE jobs_run run
+SET state = 'running', owner = %(id)s, node = %(name)s, reason = '',
+    started_at = statement_timestamp()
+WHERE id = ANY(ARRAY(SELECT * FROM chosen))
+RETURNING id, slot::text, attempt, extract(epoch FROM scheduled_for)::float, timezone,
+    params::text, (SELECT work FROM jobs_job WHERE id = run.job_id)
+"""
+
+# A statement of its own, so that the claim counts the pool's runs after it has the lock.
+LOCK_POOL = "SELECT id FROM jobs_pool WHERE name = %(pool)s FOR NO KEY UPDATE"
+FREE_IN_POOL = """least(%(limit)s, greatest(0, (SELECT size FROM jobs_pool WHERE name = %(pool)s)
+    - (SELECT count(*) FROM jobs_run WHERE state = 'running' AND pool = %(pool)s)))"""
+
+AGENDA = """
+SELECT lane, pool, extract(epoch FROM due)::float, due > statement_timestamp()
+FROM unnest(%(lanes)s::text[]) lanes (lane), LATERAL (
+    (SELECT '' AS pool, due_at AS due FROM jobs_run
+     WHERE lane = lanes.lane AND state = 'waiting' AND NOT held AND due_at > statement_timestamp()
+     ORDER BY due_at LIMIT 1)
+    UNION ALL
+    SELECT pool, max(due_at) FROM (
+        SELECT pool, due_at FROM jobs_run
+        WHERE lane = lanes.lane AND state = 'waiting' AND NOT held
+        AND due_at <= statement_timestamp()) due
+    GROUP BY pool) agenda
+"""
+OWNED = "SELECT id, stop_request FROM jobs_run WHERE state = 'running' AND owner = %(id)s"
+CLOCK = """SELECT extract(epoch FROM clock_timestamp())::float,
+    EXISTS (SELECT FROM cluster_node WHERE id = %(id)s AND ended_at IS NULL)"""
+
+
+class Queue(NamedTuple):
+    """The runs that one claim chooses among."""
+
+    lane: str
+    pool: str
+
+
+class Claimed(NamedTuple):
+    id: int
+    slot: str
+    attempt: int
+    scheduled_for: float
+    timezone: str
+    params: str | None
+    work: str
+
+
+class Agenda(NamedTuple):
+    """Instants are seconds on the database's clock."""
+
+    clock_offset: float  # The database's clock less the monotonic one here.
+    is_alive: bool
+    next_due: dict[Queue, float]
+    last_due: dict[Queue, float]  # Of the runs that are due and still waiting.
+    owned: dict[int, str]  # This node's running runs, each with why it must stop, if it must.
+
+
+@cache
+def _claim_statement(pooled: bool) -> str:
+    turn = [Blank(name) for name in ("name", "name", "name", "is_behind", "id")]
+    this_node = Node.objects.filter(TAKES_RUNS, pk=blank("id"))
+    both_exclusive = Q(exclusive=True) & Q(exclusive=OuterRef("exclusive"))
+    behind_a_run = Exists(same_job(IS_RUNNING, both_exclusive))
+    # Slots after one that misfired are of its stretch, and wait with it to be judged.
+    not_first = Exists(earlier().filter(both_exclusive | Q(misfire_at__lte=Now())))
+    chosen = (
+        Run.objects.filter(IS_READY, Exists(this_node), lane=blank("lane"), due_at__lte=Now())
+        .filter(pool=blank("pool"), labels__contained_by=Subquery(this_node.values("labels")))
+        .filter(Q(misfire_at=None) | Q(misfire_at__gt=Now()))
+        .filter(RawSQL(ITS_TURN, turn, BooleanField()))
+        .filter(~behind_a_run, ~not_first)
+        .order_by("-priority", "due_at")
+        .select_for_update(skip_locked=True)
+    )
+    takers = Node.objects.filter(TAKES_RUNS).order_by("pk").values("id", "name", "labels")
+    return CLAIM.format(
+        takers=compiled(takers),
+        chosen=compiled(chosen.values("pk")),
+        limit=FREE_IN_POOL if pooled else "%(limit)s",
+    )
+
+
+def claim(node: Node, queue: Queue, limit: int, is_behind: bool = False) -> list[Claimed]:
+    """Once runs are piling up, `is_behind` takes them whichever node they prefer."""
+    values = {"id": node.pk, "name": node.name, "limit": limit, "is_behind": is_behind}
+    statements = [LOCK_POOL] * bool(queue.pool) + [_claim_statement(bool(queue.pool))]
+    try:
+        return list(map(Claimed._make, in_one_trip(statements, values | queue._asdict())[-1]))
+    except IntegrityError:  # Another node has just started a run of one of these jobs.
+        return []
+
+
+def read_agenda(node: Node) -> Agenda:
+    values = {"id": node.pk, "lanes": [str(lane) for lane in node.slots]}
+    due, owned, [(now, is_alive)] = in_one_trip([AGENDA, OWNED, CLOCK], values)
+    return Agenda(
+        now - time.monotonic(),
+        is_alive,
+        {Queue(lane, pool): at for lane, pool, at, is_later in due if is_later},
+        {Queue(lane, pool): at for lane, pool, at, is_later in due if not is_later},
+        dict(owned),
+    )

@@ -1,0 +1,129 @@
+"""Writes results as they come: whatever gathers during one write is the next one's batch."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from cluster.database.statements import (
+    OUTAGES,
+    RETRY_SECONDS,
+    STATEMENT_SECONDS,
+    Attempts,
+    brief_transaction,
+)
+from cluster.runner import spool
+from cluster.runner.custody import take_back
+from cluster.runner.line import Line
+from jobs.engine.finishing import Result, finish
+from jobs.engine.sql import execute
+from jobs.models import State
+
+log = logging.getLogger(__name__)
+
+BATCH = 1000
+BATCH_CHARACTERS = 4_000_000
+# Starting runs that are already due comes before recording, for up to this long.
+YIELD_SECONDS = 0.5
+
+SHOW_PROGRESS = """
+UPDATE jobs_run run SET command = news.command, output = news.output
+FROM json_populate_recordset(NULL::jobs_run, %s) news
+WHERE run.id = news.id AND run.owner = news.owner AND run.finished_at IS NULL
+"""
+
+
+@brief_transaction()
+def record(results: Sequence[Result]) -> None:
+    ended = finish(results)
+    if late := [r for r in results if r.id not in ended and r.state != State.LOST]:
+        taken = take_back({result.id: result.owner for result in late}, have_ended=True)
+        finish([result for result in late if result.id in taken])
+
+
+@brief_transaction()
+def show_progress(snapshots: Sequence[Result]) -> None:
+    execute(SHOW_PROGRESS, snapshots)
+
+
+def replay_spool() -> None:
+    for path, results in spool.kept():
+        for start in range(0, len(results), BATCH):
+            record(results[start : start + BATCH])
+        path.unlink(missing_ok=True)
+
+
+class Recorder:
+    def __init__(self, on_written: Callable[[], None]) -> None:
+        self.unwritten: dict[int, Result] = {}
+        self.has_the_floor = asyncio.Event()
+        self._on_written = on_written
+        self._line = Line("recorder", STATEMENT_SECONDS + 1)
+        self._arrived = asyncio.Event()
+        self._on_disk: set[int] = set()
+        self._files: list[Path] = []
+        self._attempts = Attempts("record results")
+
+    def add(self, result: Result) -> None:
+        self.unwritten[result.id] = result
+        self._arrived.set()
+
+    @property
+    def is_safe_to_exit(self) -> bool:
+        return self.unwritten.keys() <= self._on_disk
+
+    async def show(self, snapshots: Sequence[Result]) -> bool:
+        with suppress(*OUTAGES):
+            await self._line.call(show_progress, snapshots)
+            return True
+        return False
+
+    async def run(self) -> None:
+        while await self._arrived.wait():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(YIELD_SECONDS):
+                    await self.has_the_floor.wait()
+            self._arrived.clear()
+            while self.unwritten:
+                with self._attempts:
+                    await self._write(self._next_batch())
+                if self._attempts.failing:
+                    await self._keep_on_disk()
+                    await asyncio.sleep(RETRY_SECONDS)
+            while self._files:
+                self._files.pop().unlink(missing_ok=True)
+            self._on_disk.clear()
+
+    def _next_batch(self) -> list[Result]:
+        batch, size = [], 0
+        for result in self.unwritten.values():
+            batch.append(result)
+            size += len(result.output or "")
+            if len(batch) == BATCH or size > BATCH_CHARACTERS:
+                break
+        return batch
+
+    async def _write(self, batch: list[Result]) -> None:
+        try:
+            await self._line.call(record, batch)
+        except OUTAGES:
+            raise
+        except Exception:
+            # One result that can't be recorded goes to the back, and holds up no other.
+            if len(batch) == 1:
+                self.unwritten[batch[0].id] = self.unwritten.pop(batch[0].id)
+                raise
+            await self._write(batch[: len(batch) // 2])
+            return
+        for result in batch:
+            del self.unwritten[result.id]
+        self._on_written()
+
+    async def _keep_on_disk(self) -> None:
+        if new := [result for result in self.unwritten.values() if result.id not in self._on_disk]:
+            try:
+                self._files.append(await asyncio.to_thread(spool.keep, new))
+            except OSError as error:
+                log.warning("%s results are in memory only: %s", len(new), error)
+            self._on_disk.update(result.id for result in new)

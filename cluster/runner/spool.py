@@ -1,0 +1,37 @@
+"""Results that the database could not take, kept on disk so that they outlast the node."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+from django.conf import settings
+from django.utils.crypto import salted_hmac
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from jobs.engine.finishing import Result
+
+
+def _folder() -> Path:
+    """One for each cluster, since another's runs and nodes have the same numbers."""
+    cluster = salted_hmac("tickwell.spool", "", algorithm="sha256").hexdigest()[:16]
+    return Path(settings.TICKWELL_HOME, "results", cluster)
+
+
+def keep(results: Sequence[Result]) -> Path:
+    _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = _folder() / f"{uuid4()}.draft"
+    with draft.open("wb") as file:
+        file.write(to_json(results))
+        file.flush()
+        os.fsync(file)
+    return draft.rename(draft.with_suffix(".json"))
+
+
+def kept() -> Iterator[tuple[Path, list[Result]]]:
+    """Any node of this machine may write them: each names its owner, and counts only once."""
+    for path in _folder().glob("*.json"):
+        with suppress(FileNotFoundError):
+            yield path, TypeAdapter(list[Result]).validate_json(path.read_bytes())

@@ -1,0 +1,43 @@
+"""What Python jobs call in the tests."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+
+def greet(name, punctuation="."):
+    print(f"hello {name}")
+    print("to stderr", file=sys.stderr)
+    return f"done{punctuation}"
+
+
+async def greet_later():
+    return "awaited"
+
+
+def divide():
+    return 1 / 0
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def square_in_processes():
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        return pool.starmap(pow, [(2, 2), (3, 2)])
+
+
+def environment():
+    return " ".join(sorted(os.environ))
+
+
+def spin_with_a_child(pid_file):
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    Path(pid_file).write_text(f"{os.getpid()} {child.pid}\n")
+    while True:
+        time.sleep(0.01)

@@ -1,0 +1,62 @@
+"""Short ways to define jobs and read their history."""
+
+from datetime import timedelta
+
+from django.db.models.functions import Now
+
+from jobs.access import Actor
+from jobs.engine.sql import database_now
+from jobs.models import Run
+from jobs.operations.running import run_now
+from jobs.operations.saving import save_jobs
+from jobs.spec import ACTION_KINDS, JobSpec
+from tests.rig.waiting import wait_for
+
+ADMIN = Actor("tester", "tests")
+EVERY_SECOND = {"cron": "* * * * * *"}
+
+
+def spec(name="job", *triggers, **settings):
+    if ACTION_KINDS.keys().isdisjoint(settings):
+        settings["shell"] = "true"
+    for kind, key in (("shell", "command"), ("http", "url"), ("python", "function")):
+        if isinstance(settings.get(kind), str):
+            settings[kind] = {key: settings[kind]}
+    return JobSpec.parse({"name": name, "triggers": list(triggers), **settings})
+
+
+def save(name="job", *triggers, **settings):
+    return save_jobs(ADMIN, [spec(name, *triggers, **settings)])[0].job
+
+
+def save_all(specs):
+    return [change.job for change in save_jobs(ADMIN, list(specs))]
+
+
+def start(job, **params):
+    return run_now(ADMIN, [job], params)[0]
+
+
+def history(job, **conditions):
+    due = Run.objects.filter(job=job, scheduled_for__lte=Now(), **conditions)
+    return list(due.order_by("scheduled_for", "attempt"))
+
+
+def reaches(run, *states, seconds=20):
+    return wait_for(
+        Run.objects.filter(pk=run.pk, state__in=states).first, f"{run} is {states}", seconds
+    )
+
+
+def ended(run, seconds=20):
+    over = Run.objects.filter(pk=run.pk, finished_at__isnull=False)
+    return wait_for(over.first, f"{run} ends", seconds)
+
+
+def outcome(name="job", **settings):
+    return ended(start(save(name, **settings)))
+
+
+def in_seconds(seconds):
+    """A whole second, at least that far ahead."""
+    return (database_now() + timedelta(seconds=seconds + 1)).replace(microsecond=0)
