@@ -1,0 +1,34 @@
+"""Nodes as plain data, for scripts."""
+
+from datetime import datetime
+from typing import TypedDict, cast
+
+from django.db.models import Count
+
+from cluster.models import Node
+from jobs.models import Run
+from jobs.models.run import IS_RUNNING
+
+
+class NodeRow(TypedDict):
+    name: str
+    state: str
+    leader: bool
+    last_heartbeat: datetime
+    role: str
+    backup: bool
+    labels: list[str]
+    host: str
+    pid: int
+    version: str
+    started_at: datetime
+    running: int
+
+
+def node_rows() -> list[NodeRow]:
+    running = dict(Run.objects.filter(IS_RUNNING).values_list("owner").annotate(Count("pk")))
+    columns = [column for column in NodeRow.__annotations__ if column != "running"]
+    return [
+        cast(NodeRow, {c: getattr(node, c) for c in columns} | {"running": running.get(node.pk, 0)})
+        for node in Node.objects.current().with_status()
+    ]

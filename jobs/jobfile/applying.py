@@ -1,0 +1,72 @@
+"""Make the stored pools, calendars and jobs match a file: all of it, or nothing."""
+
+from dataclasses import dataclass
+from difflib import unified_diff
+from typing import Any
+
+from django.db import transaction
+
+from jobs.access import Actor
+from jobs.jobfile import pauses
+from jobs.jobfile.reading import JobFile
+from jobs.jobfile.writing import in_order, to_yaml
+from jobs.models import Calendar, Job, Pool
+from jobs.operations.retiming import editing
+from jobs.operations.saving import delete_jobs, save_jobs, verb_for
+from jobs.operations.sharing import save_calendars, save_pools
+
+
+@dataclass
+class Outcome:
+    """What applying did to one pool, calendar or job."""
+
+    kind: str
+    name: str
+    before: dict[str, Any] | None
+    after: dict[str, Any] | None
+
+    @property
+    def verb(self) -> str:
+        return verb_for(self.before, self.after)
+
+    def difference(self) -> list[str]:
+        """Lines of YAML, each after a +, a - or a space."""
+        old, new = (
+            to_yaml(in_order(side)).splitlines() if side else []
+            for side in (self.before, self.after)
+        )
+        lines = list(unified_diff(old, new, lineterm=""))[3:]  # After the files' and hunk's heads.
+        return [" ..." if line.startswith("@@") else line for line in lines]
+
+
+@editing()
+def apply_file(
+    actor: Actor, file: JobFile, *, dry_run: bool = False, prune: bool = False
+) -> list[Outcome]:
+    """A dry run does it all and takes it back, so it is refused exactly when a real one is."""
+    outcomes = [*_pools(actor, file), *_calendars(actor, file)]
+    pauses.adopt(file.jobs)
+    with file.source.section("jobs"):
+        changes = save_jobs(actor, file.jobs)
+    if prune:  # After the save, which may have ended a kept job's link to one of these.
+        kept = {change.job.pk for change in changes}
+        members = Job.objects.filter(group__in=file.groups).only("pk")
+        changes += delete_jobs(actor, [job for job in members if job.pk not in kept])
+    if dry_run:
+        transaction.set_rollback(True)
+    return outcomes + [Outcome("job", str(c.job), c.before, c.after) for c in changes]
+
+
+def _pools(actor: Actor, file: JobFile) -> list[Outcome]:
+    before = {pool.name: {"size": pool.size} for pool in Pool.objects.all()}
+    save_pools(actor, file.pools)
+    return [
+        Outcome("pool", name, before.get(name), {"size": size}) for name, size in file.pools.items()
+    ]
+
+
+def _calendars(actor: Actor, file: JobFile) -> list[Outcome]:
+    before = dict(Calendar.objects.values_list("name", "definition"))
+    with file.source.section("calendars"):
+        save_calendars(actor, file.calendars)
+    return [Outcome("calendar", c.name, before.get(c.name), c.written()) for c in file.calendars]

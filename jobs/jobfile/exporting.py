@@ -1,0 +1,46 @@
+"""The stored jobs as a job file. Applying it changes nothing."""
+
+from collections.abc import Collection
+from typing import Any
+
+from jobs.access import EVERY_GROUP, Actor
+from jobs.jobfile import pauses
+from jobs.jobfile.writing import in_order, to_yaml
+from jobs.models import Calendar, Job, Pool, Role
+from jobs.operations.retiming import editing
+from jobs.problems import NotFound, suggestion
+
+
+def export(actor: Actor, groups: Collection[str] = ()) -> str:
+    return to_yaml(exported(actor, groups))
+
+
+@editing()  # An edit between two of these reads would give a file that was never true.
+def exported(actor: Actor, groups: Collection[str] = ()) -> dict[str, Any]:
+    """Everything, or some groups with the pools and calendars that they use."""
+    # A definition may hold a credential, which a viewer or an operator must not see.
+    actor.require(Role.EDITOR, groups or [EVERY_GROUP])
+    known = set(Job.objects.order_by().values_list("group", flat=True).distinct())
+    if unknown := next((group for group in groups if group not in known), None):
+        raise NotFound(f"there is no group {unknown!r}{suggestion(unknown, known)}")
+    chosen = Job.objects.filter(group__in=groups or known).values_list("pk", "definition")
+    standing = {job.pk: job.definition for job in pauses.as_they_stand()}
+    jobs = [in_order(standing.get(pk, definition)) for pk, definition in chosen]
+    pools = dict(Pool.objects.values_list("name", "size"))
+    calendars = dict(Calendar.objects.values_list("name", "definition"))
+    if groups:
+        used = {job.get("pool") for job in jobs}
+        pools = {name: size for name, size in pools.items() if name in used}
+        calendars = _used_by(jobs, calendars)
+    shared = {"pools": pools, "calendars": [*map(in_order, calendars.values())]}
+    return {key: section for key, section in shared.items() if section} | {"jobs": jobs}
+
+
+def _used_by(jobs: list[dict[str, Any]], calendars: dict[str, Any]) -> dict[str, Any]:
+    used = set()
+    for name in {trigger.get("calendar") for job in jobs for trigger in job.get("triggers", ())}:
+        base = name
+        while base:
+            used.add(base)
+            base = calendars[base].get("base")
+    return {name: definition for name, definition in calendars.items() if name in used}

@@ -1,0 +1,40 @@
+"""A pause or resume made by hand is not in a job's definition, and an export must still show it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import Q
+
+from jobs.engine.sql import update_each
+from jobs.models import Job, Trigger
+from jobs.spec import JobSpec
+
+BY_HAND = Q(paused=True) ^ Q(definition__has_key="paused")
+
+
+def as_they_stand() -> list[Job]:
+    """The jobs that differ from their definitions, each with an unsaved one that does not."""
+    triggers = list(Trigger.objects.filter(BY_HAND).values_list("job_id", "position", "paused"))
+    jobs = Job.objects.filter(BY_HAND | Q(pk__in={job_id for job_id, _, _ in triggers})).in_bulk()
+    for job in jobs.values():
+        _write(job.definition, job.paused)
+    for job_id, position, paused in triggers:
+        _write(jobs[job_id].definition["triggers"][position], paused)
+    return list(jobs.values())
+
+
+def _write(definition: dict[str, Any], paused: bool) -> None:
+    definition.pop("paused", None)
+    if paused:
+        definition["paused"] = True
+
+
+def adopt(specs: Sequence[JobSpec]) -> None:
+    """A file that says only what is so already changes nothing, but it is now the last word."""
+    wanted = {spec.key: spec.definition for spec in specs}
+    agreed = {job.pk: job for job in as_they_stand() if wanted.get(str(job)) == job.definition}
+    triggers = list(Trigger.objects.filter(BY_HAND, job__in=agreed))
+    for trigger in triggers:
+        _write(trigger.definition, trigger.paused)
+    update_each([*agreed.values()], "definition")
+    update_each(triggers, "definition")

@@ -1,0 +1,111 @@
+"""A job file's bytes to its pools, calendars and jobs, or a refusal that lists what is wrong."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from jobs.jobfile import syntax
+from jobs.jobfile.defaults import Defaults, Written
+from jobs.jobfile.source import Source
+from jobs.jobfile.values import with_json_values
+from jobs.names import Name
+from jobs.problems import Invalid, Problem, suggestion
+from jobs.schedules import CalendarSpec
+from jobs.spec import JobSpec, PoolSize
+
+Spec = TypeVar("Spec")
+
+MOST_ENTRIES = 100_000
+SECTIONS = {"defaults": dict, "pools": dict, "calendars": list, "jobs": list}
+EXTENSION = "x-"  # Such a key is ignored, so it can hold anchors.
+SHAPES = {dict: "a mapping of keys to values", list: "a list, with - before each entry"}
+
+
+@dataclass
+class JobFile:
+    source: Source
+    pools: dict[str, int] = field(default_factory=dict)
+    calendars: list[CalendarSpec] = field(default_factory=list)
+    jobs: list[JobSpec] = field(default_factory=list)
+
+    @property
+    def groups(self) -> set[str]:
+        """The default group counts even with no job in it, so that a file can empty it."""
+        default = (self.source.data.get("defaults") or {}).get("group")
+        return {job.group for job in self.jobs} | ({default} if isinstance(default, str) else set())
+
+
+def read(content: bytes, name: str) -> JobFile:
+    """Needs no database, so it can't tell whether the names that the jobs refer to exist."""
+    file = JobFile(Source(content, name))
+    if (refusal := file.source.refusal(_fill(file))).problems:
+        raise refusal
+    return file
+
+
+def _fill(file: JobFile) -> Iterator[Problem]:
+    data = file.source.data
+    if not isinstance(data, dict):
+        found = "the file is empty" if data is None else "this is not a job file"
+        yield Problem((), f"{found}: it needs the key jobs, with a list of jobs under it")
+        return
+    for key in data:
+        if key not in SECTIONS and not key.startswith(EXTENSION):
+            hint = suggestion(key, SECTIONS) or f"; a job file has {', '.join(SECTIONS)}"
+            yield Problem((key,), f"unknown key{hint}")
+    if misshapen := list(_misshapen(data)):
+        yield from misshapen
+        return
+    defaults = Defaults(data.get("defaults") or {})
+    yield from defaults.problems()
+    try:
+        file.pools = TypeAdapter(dict[Name, PoolSize]).validate_python(data.get("pools") or {})
+    except ValidationError as error:
+        yield from (Problem(("pools", place[0]), text) for place, text in _problems(error))
+
+    def calendar(own: Written) -> CalendarSpec:
+        return CalendarSpec.model_validate(defaults.calendar(own))
+
+    def job(own: Written) -> JobSpec:
+        return JobSpec.model_validate(with_json_values(defaults.job(own)))
+
+    yield from _parse_each(data, "calendars", calendar, file.calendars, defaults)
+    yield from _parse_each(data, "jobs", job, file.jobs, defaults)
+
+
+def _misshapen(data: Written) -> Iterator[Problem]:
+    for key, shape in SECTIONS.items():
+        if (section := data.get(key)) is None:
+            continue
+        if not isinstance(section, shape):
+            yield Problem((key,), f"must be {SHAPES[shape]}")
+        elif len(data[key]) > MOST_ENTRIES:
+            yield Problem((key,), f"has more than {MOST_ENTRIES:,} entries; split the file")
+    if syntax.measure(data.get("defaults"))[0] * len(data.get("jobs") or ()) > 4 * syntax.LARGEST:
+        yield Problem(("defaults",), f"add more than {4 * syntax.LARGEST >> 20} MB to the jobs")
+
+
+def _parse_each(
+    data: Any, section: str, parse: Callable[[Written], Spec], specs: list[Spec], defaults: Defaults
+) -> Iterator[Problem]:
+    told = set()  # A bad default is one problem, however many jobs inherit it.
+    for position, own in enumerate(data.get(section) or ()):
+        if not isinstance(own, dict):
+            yield Problem((section, position), f"must be {SHAPES[dict]}, with a name")
+            continue
+        try:
+            specs.append(parse(own))
+        except ValidationError as error:
+            for place, message in _problems(error):
+                problem = Problem(
+                    defaults.origin(own, place) or (section, position, *place), message
+                )
+                if problem not in told:
+                    told.add(problem)
+                    yield problem
+
+
+def _problems(error: ValidationError) -> list[Problem]:
+    return Invalid.of(error).problems

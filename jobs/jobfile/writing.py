@@ -1,0 +1,52 @@
+"""Definitions as YAML that reads back as the same values, with the keys in a person's order."""
+
+import json
+from typing import Any
+
+import yaml
+
+from jobs.jobfile.values import LITERAL
+from jobs.schedules import TRIGGER_KINDS
+from jobs.spec import JobSpec
+
+JOB_ORDER = [*dict.fromkeys(["name", "group", "description", *JobSpec.model_fields])]
+FLOAT, TEXT = "tag:yaml.org,2002:float", "tag:yaml.org,2002:str"
+UNWRAPPED = 2**30
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _text(dumper: Any, text: str) -> yaml.ScalarNode:
+    return yaml.ScalarNode(TEXT, text, style="|" if "\n" in text else None)
+
+
+# PyYAML takes 1e3 for text and would leave it unquoted.
+_Dumper.add_implicit_resolver(FLOAT, LITERAL, list("-0123456789"))
+_Dumper.add_representer(float, lambda _, number: yaml.ScalarNode(FLOAT, json.dumps(number)))
+_Dumper.add_representer(str, _text)
+
+
+def to_yaml(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=UNWRAPPED)
+
+
+def in_order(definition: dict[str, Any]) -> dict[str, Any]:
+    """Of a job or a calendar. The database keeps no order, so this one depends on none."""
+    rank = {key: position for position, key in enumerate(JOB_ORDER)}
+    keys = sorted(definition, key=lambda key: (rank.get(key, len(rank)), key))
+    ordered = {key: _sorted(definition[key]) for key in keys}
+    if triggers := ordered.get("triggers"):
+        ordered["triggers"] = [
+            {kind: trigger[kind] for kind in TRIGGER_KINDS if kind in trigger} | trigger
+            for trigger in triggers
+        ]
+    return ordered
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return [*map(_sorted, value)] if isinstance(value, list) else value

@@ -1,0 +1,34 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from jobs.listing import JobRow, job_rows
+from jobs.management.arguments import add_json
+from jobs.management.terminal import print_json, print_table
+from jobs.models import Job
+
+HEADINGS = ("JOB", "STATE", "NEXT RUN (UTC)", "FAILED IN A ROW", "SCHEDULE")
+
+
+class Command(BaseCommand):
+    help = "List the jobs, and when each next runs."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--group", action="append", help="Only this group. May be repeated")
+        add_json(parser)
+
+    def handle(self, *, group: list[str] | None, json: bool, **_: Any) -> None:
+        jobs = list(Job.objects.filter(group__in=group) if group else Job.objects.all())
+        rows = job_rows(jobs)
+        if json:
+            print_json(rows)
+        else:
+            print_table(
+                HEADINGS, map(_cells, jobs, rows), "No jobs. Add some with `tickwell apply`."
+            )
+
+
+def _cells(job: Job, row: JobRow) -> tuple[object, ...]:
+    state = "paused" if job.paused else "paused with its group" if job.held else "active"
+    schedule = "; ".join(trigger.sentence() for trigger in job.spec.triggers) or "On request"
+    return job, state, row["next_run"], row["failures"] or None, schedule

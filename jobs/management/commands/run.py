@@ -1,0 +1,44 @@
+from argparse import ArgumentTypeError
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from jobs.access import Actor
+from jobs.management.arguments import JOB_HELP
+from jobs.management.following import follow
+from jobs.management.terminal import remark
+from jobs.models import Job
+from jobs.operations.running import run_now
+
+
+def _param(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} has no =; write NAME=VALUE")
+    return name, value
+
+
+class Command(BaseCommand):
+    help = "Run a job now, even if it is paused. Prints the run's id."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("job", metavar="JOB", help=JOB_HELP)
+        parser.add_argument(
+            "--wait", action="store_true", help="Print its output instead, and exit as it does"
+        )
+        parser.add_argument(
+            "--param",
+            action="append",
+            default=[],
+            type=_param,
+            metavar="NAME=VALUE",
+            help="Goes on top of the job's params. May be repeated",
+        )
+
+    def handle(self, *, job: str, wait: bool, param: list[tuple[str, str]], **_: Any) -> None:
+        [run] = run_now(Actor.at_command_line(), [Job.objects.named(job)], dict(param))
+        remark(f"Run {run.pk} of {run.job} is queued.")
+        if wait:
+            follow(run)
+        else:
+            print(run.pk)

@@ -1,0 +1,91 @@
+"""Watch a run from a terminal: its output as it comes, then each retry, then the outcome."""
+
+import re
+import time
+
+from django.core.management import CommandError
+
+from jobs.actions.output import HEAD_BYTES, TAIL_BYTES
+from jobs.engine.sql import database_now
+from jobs.management.terminal import printable, remark
+from jobs.models import Run, State
+from jobs.models.run import IS_RUNNING
+
+POLL_SECONDS = 0.1
+PATIENCE_SECONDS = 2  # A free node starts a run well within this.
+CUT = re.compile(r"\n\[… ([\d,]+) bytes cut …\]\n")
+
+
+class Stream:
+    """Finds what is new in each reading of an output whose middle may since have been cut."""
+
+    def __init__(self) -> None:
+        self._shown = 0  # In bytes of all that the job has printed.
+
+    def news(self, output: str, ended: bool) -> str:
+        if not (cut := CUT.search(output, HEAD_BYTES // 4)):
+            # Half of a character, or of a CRLF, reads as something else until the rest comes.
+            whole = (output if ended else output.rstrip("\ufffd\r")).encode()
+            new, self._shown = whole[self._shown :], max(self._shown, len(whole))
+            return new.decode(errors="replace")
+        head, tail = output[: cut.start()].encode(), output[cut.end() :].encode()
+        total = HEAD_BYTES + int(cut[1].replace(",", "")) + TAIL_BYTES
+        unseen = total - max(self._shown, HEAD_BYTES)
+        new, self._shown = head[self._shown :], total
+        if unseen > TAIL_BYTES:
+            new += f"\n[… {unseen - TAIL_BYTES:,} bytes cut …]\n".encode() + tail
+        elif unseen > 0:
+            new += tail[-unseen:]
+        return new.decode(errors="replace")
+
+
+def follow(run: Run) -> None:
+    """Returns if it succeeds. Otherwise exits with the job's own exit code, or else with 1."""
+    try:
+        run = _watch(run)
+        while retry := Run.objects.filter(slot=run.slot, attempt=run.attempt + 1).first():
+            remark(f"{_outcome(run)}. Attempt {retry.attempt} is run {retry.pk}.")
+            run = _watch(retry)
+    except KeyboardInterrupt:
+        remark(f"Run {run.pk} goes on. To stop it: tickwell cancel {run.pk}")
+        raise
+    if run.state != State.SUCCEEDED:
+        exited = run.state == State.FAILED and run.job.spec.action.runs_code
+        code = run.code if exited and run.code and 0 < run.code < 256 else 1
+        raise CommandError(printable(_outcome(run)), returncode=code)
+    remark(_outcome(run))
+
+
+def _watch(run: Run) -> Run:
+    stream, told = Stream(), ""
+    patience = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        ended = run.finished_at is not None
+        print(printable(stream.news(run.output, ended)), end="", flush=True)
+        if ended:
+            return run
+        overdue = run.state == State.WAITING and time.monotonic() > patience
+        if overdue and (why := _why_waiting(run)) != told:
+            remark(f"Run {run.pk} is waiting: {(told := why)}")
+        time.sleep(POLL_SECONDS)
+        run.refresh_from_db()
+
+
+def _why_waiting(run: Run) -> str:
+    if run.held:
+        return "its job is paused"
+    if run.due_at > database_now():
+        return f"it is due at {run.due_at:%H:%M:%S} UTC"
+    if run.exclusive and (ahead := Run.objects.filter(IS_RUNNING, job=run.job_id).first()):
+        return f"run {ahead.pk} of the same job is still going"
+    if run.reason:
+        return run.reason
+    or_pool = f", or the pool {run.pool} is full" if run.pool else ""
+    return f"no node is free to take it{or_pool}. See `tickwell nodes`."
+
+
+def _outcome(run: Run) -> str:
+    where = f" on {run.node}" if run.node else ""
+    why = f": {run.reason}" if run.reason else ""
+    was = "" if run.state in (State.SUCCEEDED, State.FAILED, State.TIMED_OUT) else "was "
+    return f"Run {run.pk} {was}{State(run.state).label.lower()}{where}{why}"

@@ -1,0 +1,75 @@
+"""What commands print. Whatever a user or a job wrote is shown as text, never obeyed."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+# Control characters but for tab and newline, and those that reorder a line.
+UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+COLOURS = {
+    "green": ("succeeded", "alive"),
+    "red": ("failed", "timed_out", "lost", "dead"),
+    "yellow": ("missed", "expired", "draining", "paused"),
+    "cyan": ("running",),
+}
+STYLES = {state: colour for colour, states in COLOURS.items() for state in states}
+
+
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def remark(text: str) -> None:
+    """For the person, on standard error, so that a script's output stays clean."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_json(rows: Sequence[object]) -> None:
+    print(json.dumps(rows, default=datetime.isoformat))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+    """A row is one line, whole, so that `grep` and `less -S` work on it."""
+    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.text import Text
+
+    if not (cells := [[*map(_cell, row)] for row in rows]):
+        remark(if_empty)
+        return
+    widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
+    console = Console(soft_wrap=True)
+    for row in (headings, *cells):
+        padded = [text + " " * (n - cell_len(text)) for text, n in zip(row, widths, strict=True)]
+        if not console.is_terminal:
+            print("  ".join(padded).rstrip())
+            continue
+        styles = (
+            "bold" if row is headings else STYLES.get(text, "") if heading == "STATE" else ""
+            for heading, text in zip(headings, row, strict=True)
+        )
+        line = Text("  ").join(map(Text, padded, styles))
+        line.rstrip()
+        console.print(line)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
+    return "-" if value is None else printable(" ".join(str(value).split()))
+
+
+@contextmanager
+def working(doing: str) -> Iterator[None]:
+    """A spinner, if a person is watching."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(printable(doing))):
+        yield

@@ -1,0 +1,38 @@
+"""When jobs next run."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from django.db.models import Min, Q
+
+from jobs.engine.planning import INSTANT, calendars_for
+from jobs.engine.sql import database_now
+from jobs.models import Job, Run, Trigger
+from jobs.models.run import IS_READY
+
+
+def next_runs(jobs: Iterable[Job]) -> dict[int, datetime | None]:
+    """By job id, the first instant after now at which a run is due. At most five queries."""
+    upcoming: dict[int, datetime | None] = {job.pk: None for job in jobs}
+    now = database_now()
+    # Cursors first: a slot that is planned between the two reads is then seen twice, not never.
+    instants = _unplanned(list(upcoming), now)
+    planned = Run.objects.filter(IS_READY, job__in=list(upcoming), due_at__gt=now)
+    instants += planned.values_list("job_id").annotate(Min("due_at"))
+    for job_id, instant in instants:
+        upcoming[job_id] = min(instant, upcoming[job_id] or instant)
+    return upcoming
+
+
+def _unplanned(job_ids: list[int], now: datetime) -> list[tuple[int, datetime]]:
+    """A cursor is the next slot, unless it is overdue or a calendar may exclude it."""
+    triggers = Trigger.objects.filter(job__in=job_ids, next_at__isnull=False, error="").order_by()
+    is_plain = Q(calendar=None, next_at__gt=now)
+    cursors = list(triggers.filter(is_plain).values_list("job_id", "next_at"))
+    others = list(triggers.exclude(is_plain))
+    calendars = calendars_for(others)
+    for trigger in others:
+        assert trigger.next_at
+        timetable, after = trigger.timetable(calendars), max(now, trigger.next_at - INSTANT)
+        cursors.append((trigger.job_id, timetable.next_after(after) if timetable else now))
+    return [(job_id, instant) for job_id, instant in cursors if instant]
