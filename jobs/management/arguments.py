@@ -26,6 +26,12 @@ def add_run(parser: CommandParser) -> None:
     parser.add_argument("run", metavar="RUN", type=positive, help="Its id, as `runs` shows it")
 
 
+def add_wait(parser: CommandParser) -> None:
+    parser.add_argument(
+        "--wait", action="store_true", help="Print its output instead, and exit as it does"
+    )
+
+
 def run_numbered(number: int) -> Run:
     if run := Run.objects.filter(pk=number).first():
         return run

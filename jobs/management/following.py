@@ -39,6 +39,14 @@ class Stream:
         return new.decode(errors="replace")
 
 
+def announce_and_follow(run: Run, wait: bool) -> None:
+    remark(f"Run {run.pk} of {run.job} is queued.")
+    if wait:
+        follow(run)
+    else:
+        print(run.pk)
+
+
 def follow(run: Run) -> None:
     """Returns if it succeeds. Otherwise exits with the job's own exit code, or else with 1."""
     try:

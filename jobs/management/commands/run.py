@@ -4,9 +4,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from jobs.access import Actor
-from jobs.management.arguments import JOB_HELP
-from jobs.management.following import follow
-from jobs.management.terminal import remark
+from jobs.management.arguments import JOB_HELP, add_wait
+from jobs.management.following import announce_and_follow
 from jobs.models import Job
 from jobs.operations.running import run_now
 
@@ -23,9 +22,7 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("job", metavar="JOB", help=JOB_HELP)
-        parser.add_argument(
-            "--wait", action="store_true", help="Print its output instead, and exit as it does"
-        )
+        add_wait(parser)
         parser.add_argument(
             "--param",
             action="append",
@@ -37,8 +34,4 @@ class Command(BaseCommand):
 
     def handle(self, *, job: str, wait: bool, param: list[tuple[str, str]], **_: Any) -> None:
         [run] = run_now(Actor.at_command_line(), [Job.objects.named(job)], dict(param))
-        remark(f"Run {run.pk} of {run.job} is queued.")
-        if wait:
-            follow(run)
-        else:
-            print(run.pk)
+        announce_and_follow(run, wait)

@@ -1,0 +1,60 @@
+"""The job file's JSON Schema. It is for editors: `apply` is the judge, and checks far more."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from jobs.jobfile.defaults import SETTINGS
+from jobs.jobfile.reading import EXTENSION
+from jobs.names import Name
+from jobs.schedules import TRIGGER_KINDS, CalendarSpec
+from jobs.spec import ACTION_KINDS, JobSpec, PoolSize
+
+ONE_OR_A_LIST = ("nodes", "labels", "weekdays", "dates", "yearly", "days_of_month")
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid", title="Tickwell job file", defer_build=True)
+
+    pools: dict[Name, PoolSize] = Field({}, description="The most runs at once in each pool.")
+    calendars: list[CalendarSpec] = Field([], description="Days and times on which not to run.")
+    jobs: list[JobSpec] = Field([], description="Each needs a name and one action.")
+
+
+class _AsTyped(GenerateJsonSchema):
+    """An editor's YAML parser guesses types, but where text is wanted, 8080 and true are text."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return {**super().str_schema(schema), "type": ["string", "number", "boolean"]}
+
+    def datetime_schema(self, schema: core_schema.DatetimeSchema) -> JsonSchemaValue:
+        return {"type": "string", "examples": ["2027-03-01 09:00", "2027-03-01T09:00:00Z"]}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    schema = _File.model_json_schema(schema_generator=_AsTyped)
+    models = schema["$defs"]
+    for fields in (model.get("properties", {}) for model in models.values()):
+        for key in fields.keys() & ONE_OR_A_LIST:
+            many = fields[key]
+            fields[key] = {
+                "anyOf": [many, many.get("items", {})],
+                "description": many.get("description", key),
+            }
+    for action in ACTION_KINDS.values():
+        del models[action.__name__]["required"]  # Any of its keys may come from `defaults`.
+    owners = [models[spec.__name__] for spec in (*TRIGGER_KINDS.values(), JobSpec)]
+    settings = {key: field for owner in owners for key, field in owner["properties"].items()}
+    schema["properties"]["defaults"] = {
+        "description": "Job and trigger settings for the jobs in this file that don't set them.",
+        "type": "object",
+        "properties": {key: field for key, field in settings.items() if key in SETTINGS},
+        "additionalProperties": False,
+    }
+    extensions: dict[str, Any] = {f"^{EXTENSION}": {}}
+    return {"$schema": _AsTyped.schema_dialect, **schema, "patternProperties": extensions}

@@ -1,0 +1,26 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from jobs.access import Actor
+from jobs.management.arguments import add_run, run_numbered
+from jobs.models import State
+from jobs.operations.running import cancel
+from jobs.problems import Conflict
+
+
+class Command(BaseCommand):
+    help = "Cancel a run that is waiting or running."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_run(parser)
+
+    def handle(self, *, run: int, **_: Any) -> None:
+        try:
+            cancel(Actor.at_command_line(), [run_numbered(run)])
+        except Conflict as conflict:
+            raise Conflict(f"run {run} can't be cancelled: {conflict}") from None
+        if (now := run_numbered(run)).state == State.RUNNING:
+            print(f"Asked {now.node} to stop run {run}.")
+        else:
+            print(f"Cancelled run {run}.")

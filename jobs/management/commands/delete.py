@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from jobs.access import Actor
+from jobs.management.arguments import JOB_HELP
+from jobs.models import Job
+from jobs.operations.saving import delete_jobs
+
+
+class Command(BaseCommand):
+    help = "Delete a job. Its history is kept, and a run under way is left to finish."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("job", metavar="JOB", help=JOB_HELP)
+
+    def handle(self, *, job: str, **_: Any) -> None:
+        found = Job.objects.named(job)
+        delete_jobs(Actor.at_command_line(), [found])
+        print(f"Deleted {found}.")

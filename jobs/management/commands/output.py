@@ -1,0 +1,26 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from jobs.management.arguments import add_run, run_numbered
+from jobs.management.following import follow
+from jobs.management.terminal import printable, remark
+
+
+class Command(BaseCommand):
+    help = "Print what a run printed, or was answered."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_run(parser)
+        mode = parser.add_mutually_exclusive_group()
+        mode.add_argument("--wait", action="store_true", help="Follow it, and exit as it does")
+        mode.add_argument("--raw", action="store_true", help="Leave control characters as they are")
+
+    def handle(self, *, run: int, wait: bool, raw: bool, **_: Any) -> None:
+        found = run_numbered(run)
+        if wait:
+            follow(found)
+            return
+        print(found.output if raw else printable(found.output), end="", flush=True)
+        if not found.finished_at:
+            remark(f"Run {run} is still {found.state}.")

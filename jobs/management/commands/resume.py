@@ -1,0 +1,6 @@
+from jobs.management.commands import pause
+
+
+class Command(pause.Command):
+    help = "Undo a pause. The slots that passed meanwhile never run."
+    paused = False

@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from jobs.access import Actor
+from jobs.management.arguments import add_run, add_wait, run_numbered
+from jobs.management.following import announce_and_follow
+from jobs.operations.running import rerun
+
+
+class Command(BaseCommand):
+    help = "Make one more attempt at a run that has ended. Prints the new run's id."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_run(parser)
+        add_wait(parser)
+
+    def handle(self, *, run: int, wait: bool, **_: Any) -> None:
+        [attempt] = rerun(Actor.at_command_line(), [run_numbered(run)])
+        announce_and_follow(attempt, wait)

@@ -1,0 +1,14 @@
+import json
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from jobs.jobfile.schema import json_schema
+
+
+class Command(BaseCommand):
+    help = "Print the job file's JSON Schema, for an editor."
+    needs_database = False
+
+    def handle(self, **_: Any) -> None:
+        print(json.dumps(json_schema(), indent=2))
