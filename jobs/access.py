@@ -8,6 +8,7 @@ from typing import Any, Self
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import AnonymousUser
 
+from jobs.engine.sql import insert_each
 from jobs.models import AuditEntry, Grant, Job, Role
 from jobs.problems import Forbidden
 
@@ -54,4 +55,4 @@ class Actor:
 
 
 def audit(entries: Iterable[AuditEntry]) -> None:
-    AuditEntry.objects.bulk_create(entries, batch_size=2000)
+    insert_each(list(entries))

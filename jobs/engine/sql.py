@@ -73,6 +73,24 @@ def execute(statement: str, rows: Sequence[object]) -> list[tuple[Any, ...]]:
         return cursor.fetchall() if cursor.description else []
 
 
+def insert_each(objects: Sequence[models.Model]) -> None:
+    """`bulk_create`, in a third of the time."""
+    if not objects:
+        return
+    meta = objects[0]._meta
+    made = [field.attname for field in meta.concrete_fields if field.db_returning]
+    given = [field.attname for field in meta.concrete_fields if not field.db_returning]
+    columns, returned = (", ".join(f'"{name}"' for name in names) for names in (given, made))
+    source = f"SELECT {columns} FROM json_populate_recordset(NULL::{meta.db_table}, %s)"
+    rows = [{column: getattr(row, column) for column in given} for row in objects]
+    results = execute(
+        f"INSERT INTO {meta.db_table} ({columns}) {source} RETURNING {returned}", rows
+    )
+    for row, values in zip(objects, results, strict=True):
+        vars(row).update(zip(made, values, strict=True))
+        row._state.adding, row._state.db = False, connection.alias
+
+
 def update_each(objects: Sequence[models.Model], *columns: str) -> None:
     """`bulk_update`, in time that grows in line with the rows."""
     if objects:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from difflib import unified_diff
+from functools import cached_property
 from typing import Any
 
 from django.db import transaction
@@ -25,7 +26,7 @@ class Outcome:
     before: dict[str, Any] | None
     after: dict[str, Any] | None
 
-    @property
+    @cached_property
     def verb(self) -> str:
         return verb_for(self.before, self.after)
 

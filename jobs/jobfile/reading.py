@@ -21,6 +21,14 @@ MOST_ENTRIES = 100_000
 SECTIONS = {"defaults": dict, "pools": dict, "calendars": list, "jobs": list}
 EXTENSION = "x-"  # Such a key is ignored, so it can hold anchors.
 SHAPES = {dict: "a mapping of keys to values", list: "a list, with - before each entry"}
+WORDING = {
+    "model_type": f"must be {SHAPES[dict]}",
+    "dict_type": f"must be {SHAPES[dict]}",
+    "list_type": f"must be {SHAPES[list]}",
+    "string_type": "must be text; put it in quotes",
+    "int_parsing": "must be a whole number",
+    "bool_parsing": "must be true or false",
+}
 
 
 @dataclass
@@ -108,4 +116,9 @@ def _parse_each(
 
 
 def _problems(error: ValidationError) -> list[Problem]:
-    return Invalid.of(error).problems
+    """In the file's words, where pydantic's are Python's."""
+    kinds = (detail["type"] for detail in error.errors(include_url=False))
+    return [
+        Problem(tuple(step for step in place if step != "[key]"), WORDING.get(kind, message))
+        for kind, (place, message) in zip(kinds, Invalid.of(error).problems, strict=True)
+    ]

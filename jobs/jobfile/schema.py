@@ -13,6 +13,7 @@ from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.spec import ACTION_KINDS, JobSpec, PoolSize
 
 ONE_OR_A_LIST = ("nodes", "labels", "weekdays", "dates", "yearly", "days_of_month")
+ALSO = {"weekdays": [{"type": "string", "examples": ["mon-fri"]}]}
 
 
 class _File(BaseModel):
@@ -43,7 +44,7 @@ def json_schema() -> dict[str, Any]:
         for key in fields.keys() & ONE_OR_A_LIST:
             many = fields[key]
             fields[key] = {
-                "anyOf": [many, many.get("items", {})],
+                "anyOf": [many, many.get("items", {}), *ALSO.get(key, ())],
                 "description": many.get("description", key),
             }
     for action in ACTION_KINDS.values():

@@ -4,13 +4,14 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal
 
 from django.db.models import OuterRef, Q, Subquery
 
 from jobs.access import Actor, audit
 from jobs.engine import planning
-from jobs.engine.sql import update_each
+from jobs.engine.sql import insert_each, update_each
 from jobs.models import Calendar, Job, Role, Run, State, Trigger
 from jobs.models.run import IN_ORDER
 from jobs.names import split_job
@@ -33,7 +34,7 @@ class Change:
     before: dict[str, Any] | None
     after: dict[str, Any] | None
 
-    @property
+    @cached_property
     def verb(self) -> Verb:
         return verb_for(self.before, self.after)
 
@@ -41,7 +42,14 @@ class Change:
 def verb_for(before: object, after: object) -> Verb:
     if before is None or after is None:
         return "created" if before is None else "deleted"
-    return "unchanged" if before == after else "changed"
+    return "unchanged" if before == after and _flags(before) == _flags(after) else "changed"
+
+
+def _flags(value: object) -> object:
+    """Where its booleans are: Python takes true for 1, and whoever is sent the JSON does not."""
+    if isinstance(value, dict):
+        return {key: _flags(item) for key, item in value.items()}
+    return [*map(_flags, value)] if isinstance(value, list) else isinstance(value, bool)
 
 
 def role_to_save(spec: JobSpec) -> Role:
@@ -129,7 +137,7 @@ def _write(edited: Sequence[tuple[Job, JobSpec]]) -> None:
     triggers = TriggerEdits(edited, lock_triggers(lock_jobs(job.pk for job in existing)))
     for job, spec in edited:
         _define(job, spec)
-    Job.objects.bulk_create([job for job in jobs if not job.pk], batch_size=2000)
+    insert_each([job for job in jobs if not job.pk])
     retimed = {*triggers.outdated, *flip(jobs, triggers.kept)}
     now = planning.stop(list(retimed))
     _store(existing, now)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from jobs.engine.sql import update_each
+from jobs.engine.sql import insert_each, update_each
 from jobs.models import Job, Trigger
 from jobs.schedules import TriggerSpec
 from jobs.spec import JobSpec
@@ -69,4 +69,5 @@ class TriggerEdits:
                 created.append(trigger)
         Trigger.objects.filter(pk__in=[trigger.pk for trigger in self._removed]).delete()
         update_each(self.kept, "position", "definition", "calendar_id", "paused")
-        return Trigger.objects.bulk_create(created, batch_size=2000)
+        insert_each(created)
+        return created

@@ -2,6 +2,7 @@ import gc
 import sys
 from collections import Counter
 from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ class Command(BaseCommand):
             gc.freeze()
             gc.enable()
         if json:
-            print_json([{"change": outcome.verb, **vars(outcome)} for outcome in outcomes])
+            print_json([{"change": outcome.verb, **asdict(outcome)} for outcome in outcomes])
         else:
             _report(outcomes, dry_run)
 
