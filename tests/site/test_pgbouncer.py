@@ -6,10 +6,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from django.db import connection
 from psycopg.conninfo import conninfo_to_dict
 
-from tests.cluster.database.proxy import Proxy, unused_port
+from tests.cluster.database.loopback import proxy_to_test_database, unused_port
 from tests.rig.waiting import wait_for
 from tests.site.visiting import can_sign_in
 
@@ -39,7 +38,7 @@ def pooled_database(empty_database):
 
     # PgBouncer refuses to run as root, and the database admits only us, hence the proxy.
     user = "nobody" if os.geteuid() == 0 else None
-    with Proxy(connection.settings_dict) as proxy, tempfile.NamedTemporaryFile("w") as file:
+    with proxy_to_test_database() as proxy, tempfile.NamedTemporaryFile("w") as file:
         Path(file.name).write_text(CONFIGURATION.format(upstream=proxy.port, port=port))
         Path(file.name).chmod(0o644)
         with subprocess.Popen([PGBOUNCER, file.name], user=user) as pooler:

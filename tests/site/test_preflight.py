@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from tests.cluster.database.proxy import Proxy, unused_port
+from tests.cluster.database.loopback import proxy_to_test_database, unused_port
 
 USES_THE_DATABASE = "clearsessions"
 
@@ -105,11 +105,11 @@ def test_several_machines_may_migrate_at_once(tickwell, empty_database):
 
 
 def test_a_server_waits_for_its_database(serve):
-    with Proxy(connection.settings_dict) as proxy:
-        proxy.swallowing = True
+    with proxy_to_test_database() as proxy:
+        proxy.stall()
         web = serve("web", "--port", 0, env={"DATABASE_URL": proxy.url})
         assert "timeout" in web.says("Waiting for the database")
-        proxy.swallowing = False
+        proxy.restore()
         assert web.url.startswith("http://127.0.0.1:")
 
 

@@ -1,11 +1,15 @@
+import json
 import os
 import signal
 import socket
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from scheduler_site.supervisor import ECHO_SECONDS
 from tests.rig.waiting import wait_for
 from tests.site.visiting import can_sign_in, fetch
 
@@ -99,3 +103,65 @@ def test_a_taken_port_stops_it_before_anything_is_made(tickwell, tickwell_env):
     assert result.returncode == 1
     assert f"port {port}: Address already in use" in result.stderr
     assert not Path(tickwell_env["TICKWELL_HOME"]).exists()
+
+
+def listed(tickwell, *command):
+    result = tickwell(*command, "--json", env=PRIVATE)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def start_long_job(server, tickwell):
+    """Returns the job's process, once it is running."""
+    job_file = "jobs: [{name: long, shell: {command: 'sleep 120 & wait'}}]"
+    assert tickwell("apply", "-", input=job_file, env=PRIVATE).returncode == 0
+    assert tickwell("run", "long", env=PRIVATE).returncode == 0
+
+    def sleeper():
+        with suppress(psutil.NoSuchProcess):
+            return next((process for process in server.family() if process.name() == "sleep"), None)
+
+    return wait_for(sleeper, "the job starts")
+
+
+def test_two_nodes_fire_the_demo_and_a_killed_one_returns(up, tickwell):
+    def nodes_that_fired():
+        return {run["node"] for run in listed(tickwell, "runs", "--state", "succeeded")}
+
+    server = up("--demo")
+    wait_for(lambda: nodes_that_fired() == {"node-1", "node-2"}, "both nodes fire", 60)
+
+    killed = server.part("node-1")
+    killed.kill()
+    wait_for(lambda: server.part("node-1") not in (None, killed), "node-1 starts again")
+
+    family = server.family()
+    press_ctrl_c(server)
+    assert server.process.wait(60) == 0
+    assert not any(process.is_running() for process in family)
+    assert "Traceback" not in server.output
+
+
+def test_ctrl_c_waits_for_a_running_job_and_a_second_one_stops_it(up, tickwell):
+    server = up("--nodes", 1)
+    job = start_long_job(server, tickwell)
+
+    press_ctrl_c(server)
+    server.says("Stopping once")
+    time.sleep(ECHO_SECONDS)
+    assert [run["state"] for run in listed(tickwell, "runs")] == ["running"]
+    assert not has_ended(job)
+
+    press_ctrl_c(server)
+    assert server.process.wait(30) == 0
+    assert not job.is_running()
+
+
+def test_kill_9_ends_a_running_job_too(up, tickwell):
+    server = up("--nodes", 1)
+    start_long_job(server, tickwell)
+    family = server.family()
+
+    server.process.kill()
+
+    wait_for(lambda: all(map(has_ended, family)), "every process ends")

@@ -7,14 +7,14 @@ from django.db.utils import ConnectionHandler
 
 from cluster.database.patience import limit_waits
 from cluster.database.url import database_settings
-from tests.cluster.database.proxy import Proxy, unused_port
+from tests.cluster.database.loopback import proxy_to_test_database, unused_port
 
 
 @pytest.fixture
 def proxy(transactional_db):
     """Until the test ends, this thread's connection goes through it."""
     direct = connections["default"]
-    with Proxy(direct.settings_dict) as proxy, closing(connect(proxy.url)) as proxied:
+    with proxy_to_test_database() as proxy, closing(connect(proxy.url)) as proxied:
         connections["default"] = proxied
         yield proxy
         connections["default"] = direct
@@ -34,23 +34,23 @@ def test_a_silent_server_is_given_up_on_after_every_reconnection(proxy):
     limit_waits(0.5)
     for _ in range(2):
         assert ask() == 1
-        proxy.swallowing = True
+        proxy.stall()
         with pytest.raises(OperationalError, match=r"did not answer within 0\.5 s"):
             ask()
-        proxy.swallowing = False
+        proxy.restore()
 
 
 def test_a_commit_has_the_deadline_too(proxy):
     def lose_the_commit():
         with transaction.atomic():
             ask()
-            proxy.swallowing = True
+            proxy.stall()
 
     ask()
     limit_waits(0.5)
     with pytest.raises(OperationalError):
         lose_the_commit()
-    proxy.swallowing = False
+    proxy.restore()
     assert ask() == 1
 
 
