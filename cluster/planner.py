@@ -1,4 +1,4 @@
-"""The leader writes runs ahead of their time, so that nothing but a claim is left for the instant."""
+"""The leader writes runs ahead of their time, so that only a claim is left for the instant."""
 
 from datetime import timedelta
 
@@ -15,7 +15,6 @@ from jobs.models import Trigger
 HORIZON = LEASE + timedelta(seconds=10)
 NOTICED_AFTER = timedelta(seconds=0.25)  # By then a run that nothing holds back has started.
 BATCH = 1000
-BATCH_SECONDS = 0.5  # Far below the timeout of an idle transaction.
 
 
 def unplanned() -> QuerySet[Trigger]:
@@ -27,7 +26,7 @@ def plan_batch() -> bool:
     """Whether there may be more to plan."""
     triggers = list(unplanned().select_for_update(skip_locked=True, no_key=True)[:BATCH])
     now = database_now()
-    planning.plan(triggers, now, now + HORIZON, BATCH_SECONDS)
+    planning.plan(triggers, now, now + HORIZON, planning.BATCH_SECONDS)
     unfinished = (t.next_at and t.next_at <= now + HORIZON and not t.error for t in triggers)
     return len(triggers) == BATCH or any(unfinished)
 
@@ -38,4 +37,4 @@ def retry_broken() -> None:
     broken = Trigger.objects.filter(next_at__lte=Now() + HORIZON).exclude(error="")
     if triggers := list(broken.select_for_update(skip_locked=True, no_key=True)[:BATCH]):
         now = database_now()
-        planning.plan(triggers, now, now + HORIZON, BATCH_SECONDS)
+        planning.plan(triggers, now, now + HORIZON, planning.BATCH_SECONDS)

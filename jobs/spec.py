@@ -5,20 +5,19 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from jobs.actions.base import Action
 from jobs.actions.http import HttpAction
-from jobs.actions.placeholders import mistakes_in, names_in, strings_in
-from jobs.actions.processes import VariableName
+from jobs.actions.placeholders import mistakes_in, names_in
 from jobs.actions.python import PythonAction
 from jobs.actions.shell import ShellAction
 from jobs.names import DEFAULT_GROUP, Name
 from jobs.problems import Invalid, Problem, suggestion
 from jobs.schedules import AnyTrigger, Duration
 from jobs.strict import Strict, refuse
+from jobs.values import Params, unstorable
 
-Params = dict[VariableName, JsonValue]
 PoolSize = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
@@ -107,7 +106,7 @@ class JobSpec(Work):
             refuse(Problem((), f"needs an action: one of {', '.join(ACTION_KINDS)}"))
         if len(given) > 1:
             refuse(Problem((given[1],), f"a job has one action, and this one has {given[0]} too"))
-        if problems := [*self._placeholder_problems(), *self._unstorable_text()]:
+        if problems := [*self._placeholder_problems(), *unstorable(self.definition)]:
             refuse(*problems)
         return self
 
@@ -120,11 +119,6 @@ class JobSpec(Work):
                 if name not in self.params and any(name not in t.params for t in self.triggers):
                     message = f"params has no {name!r}{suggestion(name, self.params)}"
                     yield Problem((self.kind, *place), message)
-
-    def _unstorable_text(self) -> Iterator[Problem]:
-        for place, text in strings_in(self.definition):
-            if "\0" in text or "\0" in str(place[-1]):
-                yield Problem(place, "holds a NUL character")
 
     @cached_property
     def definition(self) -> dict[str, Any]:

@@ -29,6 +29,7 @@ os.environ.update(
     TICKWELL_SECRET_KEY=secrets.token_urlsafe(),
 )
 django.setup()
+os.environ["TICKWELL_SECRET_KEY"] = settings.SECRET_KEY  # A parallel worker loaded it earlier.
 # Quick for users made here, and still able to check one made by a child process.
 settings.PASSWORD_HASHERS = [
     "django.contrib.auth.hashers.MD5PasswordHasher",

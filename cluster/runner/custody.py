@@ -1,4 +1,4 @@
-"""Settling the differences between the runs that a node holds and those the database says it does."""
+"""When the runs that a node holds are not those that the database says it holds."""
 
 from collections.abc import Collection, Mapping
 

@@ -208,7 +208,5 @@ def dispatch(node: Node, board: Board, lobby: socket.socket) -> None:
     async def serve() -> None:
         await Dispatcher(node, board, lobby).run()
 
-    gc.set_threshold(
-        50_000
-    )  # A burst allocates fast and frees by counting; collecting only delays.
+    gc.set_threshold(50_000)  # A burst leaves few cycles, so collecting would only delay it.
     uvloop.new_event_loop().run_until_complete(serve())

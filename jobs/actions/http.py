@@ -1,5 +1,6 @@
 """Call a URL. Only a 2xx reply is a success."""
 
+import asyncio
 import re
 from collections.abc import Iterator
 from datetime import timedelta
@@ -8,14 +9,15 @@ from http.client import responses
 from typing import Annotated, ClassVar, Literal, Self
 from urllib.parse import quote, urlsplit
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 from pyreqwest.client import Client, ClientBuilder
 from pyreqwest.exceptions import BuilderError, RequestError
 
 from jobs.actions.base import Action, Attempt, Failure, Lane
-from jobs.actions.placeholders import PLACEHOLDER, fill, fill_json, strings_in
+from jobs.actions.placeholders import PLACEHOLDER, fill, fill_json
 from jobs.problems import Place, Problem
 from jobs.strict import refuse
+from jobs.values import Json, strings_in
 
 Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"],
@@ -32,13 +34,20 @@ def client() -> Client:
     return ClientBuilder().user_agent("Tickwell").no_proxy().follow_redirects(False).build()
 
 
+def _not_cancelled() -> bool:
+    """The client swallows a cancellation that arrives together with data."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+    return True
+
+
 class HttpAction(Action):
     default_timeout: ClassVar[timedelta | None] = timedelta(minutes=5)
 
     url: str = Field(description="The address to call. Only a 2xx reply is a success.")
     method: Method = "GET"
     headers: dict[str, str] = Field({}, description="Sent along with the run's own headers.")
-    json_body: JsonValue = Field(None, alias="json", description="A body, sent as JSON.")
+    json_body: Json = Field(None, alias="json", description="A body, sent as JSON.")
     body: str | None = Field(None, description="A body, sent as it is.")
 
     @field_validator("url")
@@ -86,7 +95,7 @@ class HttpAction(Action):
             async with request.headers(self._headers(attempt)).build_streamed() as reply:
                 attempt.code = status = reply.status
                 body = reply.body_reader
-                while (chunk := await body.read_chunk()) is not None:
+                while _not_cancelled() and (chunk := await body.read_chunk()) is not None:
                     attempt.output.write(memoryview(chunk))
         except (RequestError, BuilderError) as error:
             causes = error.details["causes"]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pydantic import JsonValue
 
 from jobs.actions.base import Attempt, Failure, as_text
-from jobs.problems import Place, suggestion
+from jobs.problems import suggestion
 
 OPENING = "${{"
 PLACEHOLDER = re.compile(r"\$\{\{\s*(\w+)\.(\w+)\s*\}\}")
@@ -40,14 +40,6 @@ def fill_json(value: JsonValue, attempt: Attempt) -> JsonValue:
     if isinstance(value, list):
         return [fill_json(item, attempt) for item in value]
     return fill(value, attempt) if isinstance(value, str) else value
-
-
-def strings_in(value: object, *place: str | int) -> Iterator[tuple[Place, str]]:
-    if isinstance(value, str):
-        yield place, value
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings_in(item, *place, key)
 
 
 def _value(source: str, name: str, attempt: Attempt) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import signal
 import subprocess
 import time
@@ -10,10 +9,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from tempfile import TemporaryFile
-from typing import Annotated
 
 import psutil
-from pydantic import AfterValidator
 
 from jobs.actions.base import Attempt, Failure, as_text
 from jobs.actions.output import Output
@@ -26,15 +23,6 @@ LINGER_SECONDS = 0.1  # Lets `> >(tee log)` finish writing after its shell has e
 
 # Threads start on demand, one for each child being waited for.
 waiters = ThreadPoolExecutor(max_workers=4096, thread_name_prefix="child")
-
-
-def _is_variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        raise ValueError("a name has letters, digits and _, and does not start with a digit")
-    return name
-
-
-VariableName = Annotated[str, AfterValidator(_is_variable_name)]
 
 
 def environment(attempt: Attempt, own: dict[str, str]) -> dict[str, str]:

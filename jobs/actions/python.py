@@ -7,14 +7,15 @@ import sys
 from collections.abc import Iterator
 from typing import ClassVar, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from jobs.actions import calling
 from jobs.actions.base import Action, Attempt, Failure, Lane
-from jobs.actions.placeholders import fill_json, strings_in
-from jobs.actions.processes import VariableName, environment, run_child
+from jobs.actions.placeholders import fill_json
+from jobs.actions.processes import environment, run_child
 from jobs.problems import Place, Problem
 from jobs.strict import refuse
+from jobs.values import Environment, Json, strings_in
 
 OWN_PACKAGES = ("jobs", "cluster", "scheduler_site")
 
@@ -23,9 +24,9 @@ class PythonAction(Action):
     runs_code: ClassVar[bool] = True
 
     function: str = Field(description="Its module and name, such as reports.digest.")
-    args: list[JsonValue] = Field([], description="Positional arguments.")
-    kwargs: dict[str, JsonValue] = Field({}, description="Keyword arguments.")
-    env: dict[VariableName, str] = Field({}, description="Environment variables to add.")
+    args: list[Json] = Field([], description="Positional arguments.")
+    kwargs: dict[str, Json] = Field({}, description="Keyword arguments.")
+    env: Environment = Field({}, description="Environment variables to add.")
     interpreter: str | None = Field(None, description="Your virtualenv's bin/python.")
     cwd: str | None = Field(None, description="The folder to run in and import from.")
     django_settings: str | None = Field(None, description="Your Django settings module.")

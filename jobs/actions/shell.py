@@ -7,16 +7,17 @@ from typing import ClassVar
 from pydantic import Field, field_validator
 
 from jobs.actions.base import Action, Attempt, Lane
-from jobs.actions.placeholders import PLACEHOLDER, fill, strings_in
-from jobs.actions.processes import VariableName, environment, run_child
+from jobs.actions.placeholders import PLACEHOLDER, fill
+from jobs.actions.processes import environment, run_child
 from jobs.problems import Place
+from jobs.values import Environment, strings_in
 
 
 class ShellAction(Action):
     runs_code: ClassVar[bool] = True
 
     command: str = Field(description="Params arrive as $TICKWELL_PARAM_NAME.")
-    env: dict[VariableName, str] = Field({}, description="Environment variables to add.")
+    env: Environment = Field({}, description="Environment variables to add.")
     cwd: str | None = Field(None, description="The folder to run in. Default: the node's.")
     stdin: str = Field("", description="Text for the command's standard input.")
     # With pipefail, a failed `pg_dump | gzip` is a failure.

@@ -8,7 +8,7 @@ from django.db.models.functions import Now
 
 from jobs.actions.base import Lane
 from jobs.engine import planning
-from jobs.engine.sql import News, announce, update_each
+from jobs.engine.sql import News, announce
 from jobs.models import Cause, Run, State, Trigger
 from jobs.models.run import IS_READY, IS_RUNNING
 
@@ -105,5 +105,5 @@ def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
         planning.withdraw(unstarted, together)
         for trigger in together:
             trigger.next_at = instant
-    update_each(triggers, "next_at", "planned")
+    planning.plan(triggers, now, now, planning.BATCH_SECONDS)
     return bool(triggers)

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 INSTANT = timedelta(microseconds=1)
 # Nodes find later runs by themselves, when they next look at the agenda.
 SOON = timedelta(seconds=3)
+BATCH_SECONDS = 0.5  # Far below the timeout of a node's idle transaction.
 
 
 def calendars_for(triggers: Sequence[Trigger]) -> Calendars:
@@ -79,7 +80,7 @@ def _slots(
             run.state, run.reason = State.SKIPPED, entry.excluded
             run.count, run.last_slot = entry.count, entry.last
         else:
-            run.misfire_at = max(entry.first, now) + spec.misfire_threshold
+            run.misfire_at = entry.first + spec.misfire_threshold
             made += 1
         yield run
         done = entry.last

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import blake2b
@@ -84,7 +84,9 @@ def insert(runs: Sequence[NewRun]) -> list[int]:
 
 def insert_counted(runs: Sequence[NewRun], triggers: Sequence[Trigger]) -> None:
     """Insert slots, and add those that are new and will run to their triggers' counts."""
-    turns = {trigger.pk: count(trigger.pk + trigger.planned) for trigger in triggers}
+    turns: dict[int | None, Iterator[int]] = {
+        trigger.pk: count(trigger.pk + trigger.planned) for trigger in triggers
+    }
     for run in runs:  # A trigger's runs go to the nodes in turn, which is more even than chance.
         run.ticket = next(turns[run.trigger_id]) % TICKETS
     added = Counter(row[1] for row in execute(INSERT_RUNS, runs) if row[2] == State.WAITING)

@@ -10,7 +10,6 @@ from django.db.models import QuerySet
 from pydantic import TypeAdapter, ValidationError
 
 from jobs.access import Actor, audit
-from jobs.actions.placeholders import strings_in
 from jobs.engine import overdue
 from jobs.engine.finishing import Result, finish
 from jobs.engine.planning import INSTANT
@@ -20,7 +19,7 @@ from jobs.models import Calendar, Cause, Job, Role, Run, State
 from jobs.models.run import LIVE
 from jobs.operations.retiming import lock_jobs
 from jobs.problems import Conflict, Invalid, Problem, Refusal
-from jobs.spec import Params
+from jobs.values import Params
 
 LONGEST_BACKFILL = 10_000
 
@@ -35,13 +34,10 @@ def _operable(actor: Actor, job_ids: Iterable[int]) -> dict[int, Job]:
 
 def _checked(params: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        checked = TypeAdapter(Params).validate_python(params)
+        return TypeAdapter[Params](Params).validate_python(params)
     except ValidationError as error:
         problems = Invalid.of(error).problems
-        raise Invalid(Problem(("params", place[0]), text) for place, text in problems) from None
-    if broken := [place for place, text in strings_in(checked, "params") if "\0" in text]:
-        raise Invalid(Problem(place, "holds a NUL character") for place in broken)
-    return checked
+        raise Invalid(Problem(("params", *place), text) for place, text in problems) from None
 
 
 @transaction.atomic

@@ -1,6 +1,8 @@
 import pytest
+from django.db import connection
 
 from tests.rig.nodes import Nodes
+from tests.rig.proxy import Proxy
 from tests.rig.target import Target
 
 
@@ -17,3 +19,19 @@ def target():
     server = Target()
     yield server
     server.close()
+
+
+@pytest.fixture
+def proxy(tickwell_env):
+    """A node started with its `env` reaches the test database through it."""
+    database = connection.settings_dict
+    server = Proxy(f"{database['HOST']}/.s.PGSQL.{database['PORT']}")
+    server.env = {"DATABASE_URL": loopback_url(server.port)}
+    yield server
+    server.close()
+
+
+def loopback_url(port):
+    return "postgresql://{USER}@127.0.0.1:{port}/{NAME}".format(
+        **connection.settings_dict, port=port
+    )

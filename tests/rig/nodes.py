@@ -109,7 +109,7 @@ class Nodes:
 
     def leader(self):
         leads = Node.objects.with_status().filter(leader=True)
-        pid = wait_for(lambda: leads.first(), "a node leads").pid
+        pid = wait_for(leads.first, "a node leads").pid
         return next(node for node in self.started if node.pid == pid)
 
     def close(self):

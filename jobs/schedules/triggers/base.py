@@ -9,7 +9,6 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    JsonValue,
     ValidationInfo,
     model_validator,
 )
@@ -21,6 +20,7 @@ from jobs.schedules.instants import Zone, instant_in_words, parse_instant
 from jobs.schedules.series import Series
 from jobs.schedules.words import counted
 from jobs.strict import Strict, refuse
+from jobs.values import Params
 
 
 def _in_the_triggers_zone(value: object, info: ValidationInfo) -> datetime:
@@ -34,7 +34,7 @@ class TriggerSpec(Strict):
     kind: ClassVar[str]
 
     name: str | None = Field(None, max_length=100, description="A label to tell it from others.")
-    params: dict[str, JsonValue] = Field(
+    params: Params = Field(
         default_factory=dict, description="Values that go on top of the job's own params."
     )
     paused: bool = Field(False, description="A paused trigger starts nothing.")

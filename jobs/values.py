@@ -1,0 +1,56 @@
+"""The values that people hand to a job: any JSON that PostgreSQL can keep."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, JsonValue
+
+from jobs.problems import Place, Problem
+from jobs.strict import refuse
+
+Checked = TypeVar("Checked")
+
+HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+def strings_in(value: object, *place: str | int) -> Iterator[tuple[Place, str]]:
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings_in(item, *place, key)
+
+
+def unstorable(value: object, *place: str | int) -> Iterator[Problem]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from unstorable(key, *place)
+            yield from unstorable(item, *place, key)
+    elif isinstance(value, str) and "\0" in value:
+        yield Problem(place, "holds a NUL character")
+    elif isinstance(value, str) and not value.isascii() and HALF_A_CHARACTER.search(value):
+        yield Problem(place, "holds half of a surrogate pair")
+    elif isinstance(value, float) and not math.isfinite(value):
+        yield Problem(place, "is not a finite number")
+
+
+def _storable(value: Checked) -> Checked:
+    for problem in unstorable(value):
+        refuse(problem)
+    return value
+
+
+def _has_variable_names(values: dict[str, Checked]) -> dict[str, Checked]:
+    for name in values:
+        if not (name.isascii() and name.isidentifier()):
+            message = "a name has letters, digits and _, and does not start with a digit"
+            refuse(Problem((name,), message))
+    return values
+
+
+Json = Annotated[JsonValue, AfterValidator(_storable)]
+# Params are named like environment variables, because a command gets them as such.
+Params = Annotated[dict[str, Json], AfterValidator(_has_variable_names)]
+Environment = Annotated[dict[str, str], AfterValidator(_has_variable_names)]

@@ -1,0 +1,82 @@
+"""Any one process of a node may die or hang."""
+
+import os
+import signal
+
+import pytest
+
+from cluster.models import Event
+from jobs.models import Run
+from tests.rig.jobs import ended, history, outcome, reaches, save, start
+from tests.rig.nodes import is_running
+from tests.rig.waiting import wait_for
+
+GREET = {"function": "tests.rig.functions.greet", "args": ["again"]}
+
+
+def with_a_command_running(node):
+    run = reaches(start(save("long", shell="setsid sleep 600 & sleep 600")), "running")
+    wait_for(lambda: sum(p.name() == "sleep" for p in node.family()) == 2, "the command runs")
+    return run, node.family()
+
+
+def test_a_job_that_kills_its_worker_has_a_row_for_each_attempt_and_they_end(nodes):
+    nodes.start("a")
+    job = save(python="tests.rig.functions.die", recover=True)
+    start(job)
+
+    wait_for(lambda: len(history(job, state="lost")) == 4, "the attempts are used up")
+
+    assert [(run.attempt, run.reason) for run in history(job)] == [
+        (attempt, "its worker died") for attempt in (1, 2, 3, 4)
+    ]
+    assert outcome("later", python=GREET).state == "succeeded"
+
+
+def test_jobs_run_after_each_idle_worker_is_killed_in_turn(nodes):
+    node = nodes.start("a")
+    wait_for(lambda: len(node.workers) == 4, "the workers start")
+
+    for worker in node.workers:
+        worker.kill()
+        wait_for(lambda w=worker: not w.is_running(), "it is collected")
+        assert outcome(python=GREET).state == "succeeded"
+
+    assert len(node.workers) == 4
+
+
+@pytest.mark.parametrize("part", ["dispatcher", "sentinel"])
+def test_when_a_part_dies_its_runs_are_lost_its_children_end_and_the_node_goes_on(nodes, part):
+    node = nodes.start("a")
+    run, (_, *below) = with_a_command_running(node)
+
+    getattr(node, part).kill()
+
+    assert (ended(run, seconds=4).state, ended(run).reason) == ("lost", "its worker died")
+    assert not any(map(is_running, below))
+    assert outcome(python=GREET).state == "succeeded"
+    assert node.row.state == "alive"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", ["dispatcher", "sentinel"])
+def test_a_part_that_hangs_is_replaced(nodes, part):
+    node = nodes.start("a")
+    assert outcome().state == "succeeded"
+
+    getattr(node, part).suspend()
+
+    event = wait_for(Event.objects.filter(kind="restarted").first, "it is restarted")
+    assert "no progress" in event.message
+    assert outcome().state == "succeeded"
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_nothing_outlives_a_killed_node(nodes, kill):
+    node = nodes.start("a")
+    _, family = with_a_command_running(node)
+
+    kill(node.pid, signal.SIGKILL)
+
+    wait_for(lambda: not any(map(is_running, family)), "every process ends", 3)
+    assert Run.objects.get().state == "running"  # No node is left to say otherwise.

@@ -1,0 +1,118 @@
+from datetime import timedelta
+
+import pytest
+
+from jobs.engine.sql import database_now
+from jobs.models import Run, Trigger
+from tests.rig.engine import end, go_back, lead, node, take
+from tests.rig.jobs import history, save, start
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+FOUR_DAYS = 4 * 24 * 60
+
+
+def rows(job):
+    return [(run.state, run.count) for run in history(job)]
+
+
+@pytest.mark.parametrize("was_planned", [False, True])
+@pytest.mark.parametrize(("misfire", "runs"), [("skip", 0), ("run_once", 1), ("run_all", 100)])
+def test_a_job_due_every_minute_and_down_four_days(misfire, runs, was_planned):
+    worker = node()
+    job = save("job", {"every": "1m", "misfire": misfire})
+    if was_planned:
+        go_back(seconds=50)
+        lead()
+        assert Run.objects.count() == 1
+    go_back(days=4, seconds=-40 if was_planned else 10)
+
+    assert not take(worker)
+    lead()
+
+    assert rows(job) == [("missed", FOUR_DAYS - runs)] + [("waiting", 1)] * runs
+    missed, *kept = history(job)
+    assert missed.last_slot - missed.scheduled_for == timedelta(minutes=missed.count - 1)
+    assert Trigger.objects.get().planned == runs
+    for expected in kept[:3]:
+        assert take(worker) == [expected]
+        end(Run.objects.get(pk=expected.pk))
+
+
+def test_a_job_due_every_second_and_down_a_month_resumes_with_two_rows():
+    job = save("job", {"cron": "* * * * * *"})
+    go_back(days=30)
+
+    lead()
+
+    missed, once = history(job)[:2]
+    assert missed.count == (once.scheduled_for - missed.scheduled_for).total_seconds()
+    assert missed.count >= 30 * 86400 - 1
+    assert once.cause == "catch_up"
+
+
+def test_a_slot_within_the_threshold_runs_late():
+    worker = node()
+    save("job", {"every": "1h", "misfire": "skip"})
+    go_back(hours=1, seconds=50)
+
+    lead()
+
+    assert [run.cause for run in take(worker)] == ["clock"]
+
+
+def test_waiting_behind_an_earlier_run_is_not_a_misfire():
+    worker = node()
+    job = save("job", {"every": "1h", "misfire": "skip"})
+    start(job)
+    [long_run] = take(worker)
+    go_back(hours=1)
+    lead()
+    go_back(minutes=30)
+    lead()
+
+    end(long_run)
+    lead()
+
+    assert [run.cause for run in take(worker)] == ["clock"]
+
+
+def test_runs_do_not_pile_up_while_every_worker_is_busy():
+    node()
+    job = save("job", {"every": "10s"})
+
+    for _ in range(5):
+        go_back(seconds=10)
+        lead()
+    go_back(seconds=2)
+    lead()
+
+    assert rows(job) == [("waiting", 1)] + [("skipped", 1)] * 4
+
+
+def test_missed_slots_do_not_count_towards_max_runs():
+    job = save("job", {"every": "1m", "misfire": "run_all", "max_runs": 3})
+    go_back(minutes=10, seconds=5)
+
+    lead()
+
+    assert rows(job) == [("missed", 7)] + [("waiting", 1)] * 3
+    assert Trigger.objects.get().next_at is None
+
+
+def test_a_trigger_that_cannot_be_computed_is_flagged_and_the_others_fire():
+    broken, sound = (save(name, {"every": "1s"}) for name in ("broken", "sound"))
+    broken.triggers.update(definition={"every": "1s", "timezone": "Mars/Olympus"})
+
+    lead()
+
+    assert "Mars/Olympus" in broken.triggers.get().error
+    assert set(Run.objects.values_list("job", flat=True)) == {sound.pk}
+
+
+def test_a_one_off_time_long_past_is_recorded_and_one_just_past_runs():
+    now = database_now()
+    old = save("old", {"at": now - timedelta(days=1)})
+    fresh = save("fresh", {"at": now - timedelta(seconds=2)})
+
+    assert (rows(old), rows(fresh)) == ([("missed", 1)], [("waiting", 1)])
