@@ -26,6 +26,7 @@ WORDING = {
     "dict_type": f"must be {SHAPES[dict]}",
     "list_type": f"must be {SHAPES[list]}",
     "string_type": "must be text; put it in quotes",
+    "int_type": "must be a whole number",
     "int_parsing": "must be a whole number",
     "bool_parsing": "must be true or false",
 }
@@ -40,9 +41,11 @@ class JobFile:
 
     @property
     def groups(self) -> set[str]:
-        """The default group counts even with no job in it, so that a file can empty it."""
+        """Those of its jobs. With `jobs: []` it is the default one, so a file can empty that."""
         default = (self.source.data.get("defaults") or {}).get("group")
-        return {job.group for job in self.jobs} | ({default} if isinstance(default, str) else set())
+        if self.source.data.get("jobs") == [] and isinstance(default, str):
+            return {default}
+        return {job.group for job in self.jobs}
 
 
 def read(content: bytes, name: str) -> JobFile:

@@ -49,7 +49,7 @@ def json_schema() -> dict[str, Any]:
             }
     for action in ACTION_KINDS.values():
         del models[action.__name__]["required"]  # Any of its keys may come from `defaults`.
-    owners = [models[spec.__name__] for spec in (*TRIGGER_KINDS.values(), JobSpec)]
+    owners = [*(models[spec.__name__] for spec in TRIGGER_KINDS.values()), models["JobSpec"]]
     settings = {key: field for owner in owners for key, field in owner["properties"].items()}
     schema["properties"]["defaults"] = {
         "description": "Job and trigger settings for the jobs in this file that don't set them.",

@@ -16,6 +16,7 @@ from jobs.jobfile.values import LITERAL, NULLS, Literal
 
 LARGEST = 32 * 1024 * 1024
 DEEPEST = 40
+MOST_KEYS = 10_000
 VALUE_WEIGHT = 16  # What a value counts for on top of its text, when it is repeated.
 
 JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
@@ -34,6 +35,12 @@ HINTS = {
     "did not find expected ',' or": "inside { } or [ ], quote a value that has any of , { } [ ]",
     "did not find expected key": "check the indentation and the quotes",
     "unknown escape character": "in double quotes write \\\\ for \\, or use single quotes",
+}
+# What pasting leaves behind. The parser notices it on that line or the next.
+PASTED = {
+    "\N{NO-BREAK SPACE}": "replace the no-break space with a plain one",
+    "```": "remove the ``` lines",
+    " // ": "a comment starts with #",
 }
 
 
@@ -55,8 +62,14 @@ def _escaped(found: re.Match[bytes]) -> bytes:
 
 
 def load(content: bytes) -> Any:
-    with _located(content):
-        return _Builder(content).document()
+    try:
+        with _located(content):
+            return _Builder(content).document()
+    except Unreadable as error:
+        line = error.line
+        near = b" ".join([b"", *content.split(b"\n", line)[max(0, line - 2) : line]])
+        hints = [hint for sign, hint in PASTED.items() if sign.encode() in near]
+        raise Unreadable(line, "; ".join([error.cause, *hints])) from None
 
 
 def measure(value: Any) -> tuple[int, int]:
@@ -79,7 +92,7 @@ def _located(content: bytes) -> Iterator[None]:
         line, cause = error.problem_mark.line + 1 if error.problem_mark else 1, f"{error.problem}"
         if error.context_mark and error.context_mark.line + 1 != line:
             cause += f" {error.context} that starts on line {error.context_mark.line + 1}"
-        hints = (hint for sign, hint in HINTS.items() if sign in f"{error.context} {cause}")
+        hints = [hint for sign, hint in HINTS.items() if sign in f"{error.context} {cause}"]
         raise Unreadable(line, "; ".join([cause, *hints])) from None
 
 
@@ -142,6 +155,8 @@ class _Builder:
                 raise _at(event, "a key must be plain text; quote a value that starts with {")
             if "\0" in (key := event.value):
                 raise _at(event, "holds a NUL character")
+            if len(own) == MOST_KEYS:
+                raise _at(event, f"a mapping has more than {MOST_KEYS:,} keys")
             if key in own:
                 raise _at(event, f"the key {key!r} is given twice")
             value = self._value(item := self._next(), depth)

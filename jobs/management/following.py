@@ -7,6 +7,7 @@ from django.core.management import CommandError
 
 from jobs.actions.output import HEAD_BYTES, TAIL_BYTES
 from jobs.engine.sql import database_now
+from jobs.management.arguments import run_numbered
 from jobs.management.terminal import printable, remark
 from jobs.models import Run, State
 from jobs.models.run import IS_RUNNING
@@ -76,7 +77,7 @@ def _watch(run: Run) -> Run:
         if overdue and (why := _why_waiting(run)) != told:
             remark(f"Run {run.pk} is waiting: {(told := why)}")
         time.sleep(POLL_SECONDS)
-        run.refresh_from_db()
+        run = run_numbered(run.pk)
 
 
 def _why_waiting(run: Run) -> str:

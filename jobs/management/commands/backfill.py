@@ -4,6 +4,7 @@ from django.core.management import BaseCommand, CommandParser
 
 from jobs.access import Actor
 from jobs.management.arguments import JOB_HELP, instant
+from jobs.management.terminal import printable
 from jobs.models import Job
 from jobs.operations.running import backfill
 from jobs.problems import Invalid, Refusal
@@ -34,4 +35,4 @@ class Command(BaseCommand):
             added = backfill(Actor.at_command_line(), found, first, last, again)
         except Invalid as invalid:
             raise Refusal(f"--from: {invalid.problems[0].message}") from None
-        print(f"Queued {counted(added, 'run')} of {found}, from {first} to {last}.")
+        print(printable(f"Queued {counted(added, 'run')} of {found}, from {first} to {last}."))

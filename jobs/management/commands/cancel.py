@@ -4,6 +4,7 @@ from django.core.management import BaseCommand, CommandParser
 
 from jobs.access import Actor
 from jobs.management.arguments import add_run, run_numbered
+from jobs.management.terminal import printable
 from jobs.models import State
 from jobs.operations.running import cancel
 from jobs.problems import Conflict
@@ -21,6 +22,6 @@ class Command(BaseCommand):
         except Conflict as conflict:
             raise Conflict(f"run {run} can't be cancelled: {conflict}") from None
         if (now := run_numbered(run)).state == State.RUNNING:
-            print(f"Asked {now.node} to stop run {run}.")
+            print(printable(f"Asked {now.node} to stop run {run}."))
         else:
             print(f"Cancelled run {run}.")

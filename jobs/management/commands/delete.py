@@ -4,6 +4,7 @@ from django.core.management import BaseCommand, CommandParser
 
 from jobs.access import Actor
 from jobs.management.arguments import JOB_HELP
+from jobs.management.terminal import printable
 from jobs.models import Job
 from jobs.operations.saving import delete_jobs
 
@@ -17,4 +18,4 @@ class Command(BaseCommand):
     def handle(self, *, job: str, **_: Any) -> None:
         found = Job.objects.named(job)
         delete_jobs(Actor.at_command_line(), [found])
-        print(f"Deleted {found}.")
+        print(printable(f"Deleted {found}."))

@@ -1,0 +1,48 @@
+import json
+import subprocess
+
+from jobs.models import Run
+from tests.rig.jobs import ended, reaches, save, start
+from tests.rig.nodes import TICKWELL
+
+
+def test_nodes_lists_each_nodes_latest_start_and_the_leader(nodes, tickwell):
+    for node in nodes.start_all("a", "b"):
+        node.stop()
+    nodes.start("a", "--label", "gpu")
+    nodes.leader()
+
+    rows = json.loads(tickwell("nodes", "--json").stdout)
+
+    assert [(row["name"], row["state"], row["leader"], row["labels"]) for row in rows] == [
+        ("a", "alive", True, ["gpu"]),
+        ("b", "stopped", False, []),
+    ]
+    assert tickwell("nodes").stdout.splitlines()[1].split()[:3] == ["a", "alive", "leader"]
+
+
+def test_drain_waits_for_the_nodes_runs_and_undrain_puts_it_back(
+    nodes, target, tickwell, tickwell_env
+):
+    nodes.start("a")
+    held = reaches(start(save("held", http=f"{target.url}/hold")), "running")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+
+    with subprocess.Popen([TICKWELL, "drain", "a", "--wait"], env=tickwell_env, **pipes) as drain:
+        told = next(line for line in drain.stderr if line.startswith("Waiting"))
+        later = start(save("later"))
+        target.release()
+        assert drain.wait(timeout=20) == 0
+
+    assert told == "Waiting for 1 run to end.\n"
+    assert Run.objects.get(pk=held.pk).state == "succeeded"
+    assert json.loads(tickwell("nodes", "--json").stdout)[0]["state"] == "draining"
+    assert Run.objects.get(pk=later.pk).state == "waiting"
+    assert tickwell("undrain", "a").returncode == 0
+    assert ended(later).state == "succeeded"
+
+
+def test_draining_an_unknown_node_fails(tickwell):
+    result = tickwell("drain", "nobody")
+
+    assert (result.returncode, result.stderr) == (1, "no live node is called 'nobody'\n")
