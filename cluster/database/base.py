@@ -1,20 +1,38 @@
 """Django's PostgreSQL backend, made to leave a server that is silent, gone or read-only."""
 
 import time
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeVar
 
 import psycopg
 from django.db.backends.postgresql import base
-from psycopg.abc import PQGen
+from psycopg.abc import ConnDict, PQGen
+from psycopg.conninfo import conninfo_attempts, timeout_from_conninfo
 from psycopg.pq import TransactionStatus
 
+from cluster.database.hosts import first_to_accept
+
 Result = TypeVar("Result")
+
+PSYCOPG_OPTIONS = {"context", "cursor_factory", "prepare_threshold"}  # The rest are libpq's.
+HEAD_START_SECONDS = 0.2  # So that of two hosts that both work, the first is used.
+# A reply this late raises the question whether another host has taken over. It has if it accepts
+# a connection before this one does, though asked as much later.
+DOUBT_SECONDS = 0.4
 
 
 class WaryConnection(psycopg.Connection[Any]):
     """A statement timeout is the server's to enforce, so it is no help when the server is mute."""
 
     patience: float | None = None
+    hosts: Sequence[ConnDict] = ()  # If there are several: this one's, then the others.
+    last_silent: ClassVar[ConnDict | None] = None
+
+    @property
+    def is_read_only(self) -> bool:
+        """As the server last reported, unasked."""
+        signs = ("default_transaction_read_only", "in_hot_standby")
+        return "on" in map(self.info.parameter_status, signs)
 
     def wait(self, gen: PQGen[Result], *args: Any, **kwargs: Any) -> Result:
         """Every round trip passes through here, commits included."""
@@ -28,19 +46,33 @@ class WaryConnection(psycopg.Connection[Any]):
 
     def _within(self, seconds: float, exchange: PQGen[Result]) -> PQGen[Result]:
         """psycopg resumes an exchange ten times a second, whether or not its socket is ready."""
-        deadline = time.monotonic() + seconds
+        deadline, doubt_at = time.monotonic() + seconds, time.monotonic() + DOUBT_SECONDS
         try:
             wanted = next(exchange)
             while True:
                 ready = yield wanted
                 # Waiting for a notification is not a round trip.
-                asking = self.pgconn.transaction_status == TransactionStatus.ACTIVE
-                if asking and not ready and time.monotonic() > deadline:
-                    raise TimeoutError(f"the database did not answer within {seconds:g} s")
+                overdue = not ready and self.pgconn.transaction_status == TransactionStatus.ACTIVE
+                if overdue and time.monotonic() > deadline:
+                    raise self._silence(f"the database did not answer within {seconds:g} s")
+                if overdue and self.hosts and time.monotonic() > doubt_at:
+                    if self._is_replaced(min(deadline - time.monotonic(), 3 * DOUBT_SECONDS)):
+                        raise self._silence("the database went silent, and another host answers")
+                    doubt_at = time.monotonic() + DOUBT_SECONDS
                 wanted = exchange.send(ready)
         except StopIteration as end:
             result: Result = end.value
             return result
+
+    def _is_replaced(self, seconds: float) -> bool:
+        try:
+            return first_to_accept(self.hosts, seconds, DOUBT_SECONDS) != self.hosts[0]
+        except psycopg.OperationalError:
+            return False
+
+    def _silence(self, message: str) -> TimeoutError:
+        WaryConnection.last_silent = self.hosts[0] if self.hosts else None
+        return TimeoutError(message)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -53,13 +85,27 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> WaryConnection:
         self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-        connection = WaryConnection.connect(**conn_params)
-        connection.patience = self.patience
+        hosts = _writable_first(conn_params) if "," in conn_params.get("host", "") else []
+        connection = WaryConnection.connect(**conn_params | (hosts[0] if hosts else {}))
+        connection.patience, connection.hosts = self.patience, hosts
         return connection
 
     def ensure_connection(self) -> None:
-        """Replace a broken connection. Django does so only between web requests."""
+        """Replace a useless connection. Django does so only between web requests."""
         between_transactions = self.autocommit and not self.in_atomic_block
-        if self.connection is not None and self.connection.closed and between_transactions:
+        if self.connection is not None and between_transactions and self._is_spoiled():
             self.close()
         super().ensure_connection()
+
+    def _is_spoiled(self) -> bool:
+        must_write = self.settings_dict["OPTIONS"].get("target_session_attrs") == "read-write"
+        return bool(self.connection.closed or (must_write and self.connection.is_read_only))
+
+
+def _writable_first(conn_params: dict[str, Any]) -> list[ConnDict]:
+    libpq = {name: value for name, value in conn_params.items() if name not in PSYCOPG_OPTIONS}
+    # A main that was cut off from its standby still accepts connections, and commits nothing.
+    hosts = sorted(conninfo_attempts(libpq), key=lambda host: host == WaryConnection.last_silent)
+    seconds = timeout_from_conninfo(libpq) + HEAD_START_SECONDS * (len(hosts) - 1)
+    writable = first_to_accept(hosts, seconds, HEAD_START_SECONDS)
+    return sorted(hosts, key=lambda host: host != writable)

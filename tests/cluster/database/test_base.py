@@ -86,9 +86,11 @@ def test_listening_for_longer_than_the_deadline_is_not_a_failure(proxy):
 
 
 def test_a_server_that_turns_read_only_is_left(proxy):
-    ask("SET default_transaction_read_only = on")
+    turn = "SET default_transaction_read_only = on"
     with pytest.raises(OperationalError, match="read-only"):
-        ask("DELETE FROM auth_user")
+        ask(f"{turn}; COMMIT; DELETE FROM auth_user")
+    assert ask("SHOW transaction_read_only") == "off"
+    ask(turn)
     assert ask("SHOW transaction_read_only") == "off"
 
 

@@ -1,0 +1,92 @@
+"""Asks several hosts for a connection at once. In turn, as libpq asks, a silent one costs 2 s."""
+
+import math
+import selectors
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import psycopg
+from psycopg.abc import ConnDict
+from psycopg.conninfo import make_conninfo
+from psycopg.pq import PGconn, PollingStatus, abc
+
+ASK_AGAIN_SECONDS = 0.25  # A standby may be promoted while a silent host is being waited for.
+EVENTS = {
+    PollingStatus.READING: selectors.EVENT_READ,
+    PollingStatus.WRITING: selectors.EVENT_WRITE,
+}
+
+
+@dataclass
+class Candidate:
+    host: ConnDict
+    due_at: float
+    handshake: abc.PGconn | None = None
+    awaits: int = selectors.EVENT_WRITE
+    refusal: str = ""
+
+    def ask(self) -> None:
+        self.handshake = PGconn.connect_start(make_conninfo("", **self.host).encode())
+        self.awaits, self.due_at = selectors.EVENT_WRITE, math.inf
+        if self.handshake.status == psycopg.pq.ConnStatus.BAD:
+            self._note_refusal(self.handshake)
+
+    def accepts(self) -> bool:
+        """Takes the handshake one step further."""
+        assert self.handshake
+        status = PollingStatus(self.handshake.connect_poll())
+        if status == PollingStatus.FAILED:
+            self._note_refusal(self.handshake)
+        self.awaits = EVENTS.get(status, 0)
+        return status == PollingStatus.OK
+
+    def hang_up(self) -> None:
+        if self.handshake:
+            self.handshake.finish()
+        self.handshake = None
+
+    def __str__(self) -> str:
+        place = f"{self.host.get('host')}, port {self.host.get('port') or 5432}"
+        return f"{place}, did not answer" if self.handshake or not self.refusal else self.refusal
+
+    def _note_refusal(self, handshake: abc.PGconn) -> None:
+        self.refusal = handshake.get_error_message()
+        self.due_at = time.monotonic() + ASK_AGAIN_SECONDS
+        self.hang_up()
+
+
+def first_to_accept(hosts: Sequence[ConnDict], seconds: float, head_start: float = 0) -> ConnDict:
+    """Each host has `head_start` seconds over the next, or less if it refuses sooner."""
+    began = time.monotonic()
+    candidates = [Candidate(host, began + place * head_start) for place, host in enumerate(hosts)]
+    with ExitStack() as cleanup:
+        for candidate in candidates:
+            cleanup.callback(candidate.hang_up)
+        while time.monotonic() < began + seconds:
+            if all(each.refusal and not each.handshake for each in candidates):
+                break
+            _ask_those_due(candidates)
+            until = min(began + seconds, *(candidate.due_at for candidate in candidates))
+            for candidate in _ready(candidates, until):
+                if candidate.accepts():
+                    return candidate.host
+        raise psycopg.OperationalError("; ".join(map(str, candidates)))
+
+
+def _ask_those_due(candidates: list[Candidate]) -> None:
+    for candidate in candidates:
+        is_next = not candidate.refusal and not any(other.handshake for other in candidates)
+        if is_next or time.monotonic() >= candidate.due_at:
+            candidate.ask()
+
+
+def _ready(candidates: list[Candidate], until: float) -> list[Candidate]:
+    """A new selector each time, because libpq may change sockets during a handshake."""
+    with selectors.PollSelector() as selector:
+        for candidate in candidates:
+            if candidate.handshake:
+                selector.register(candidate.handshake.socket, candidate.awaits, candidate)
+        wait = until - time.monotonic() if selector.get_map() else 0
+        return [key.data for key, _ in selector.select(wait)]
