@@ -1,11 +1,12 @@
 """What commands print. Whatever a user or a job wrote is shown as text, never obeyed."""
 
-import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+
+from pydantic_core import to_json
 
 # Control characters but for tab and newline, and those that reorder a line.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -29,7 +30,8 @@ def remark(text: str) -> None:
 
 
 def print_json(rows: Sequence[object]) -> None:
-    print(json.dumps(rows, default=datetime.isoformat))
+    text = UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", to_json(rows).decode())
+    sys.stdout.buffer.write(f"{text}\n".encode())
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:

@@ -37,7 +37,7 @@ def test_runs_lists_what_is_or_was_due_newest_first(command):
         "reason": "",
         "attempt": 1,
         "node": None,
-        "scheduled_for": older.scheduled_for.isoformat(),
+        "scheduled_for": older.scheduled_for.isoformat().replace("+00:00", "Z"),
         "started_at": None,
         "finished_at": None,
         "count": 1,
@@ -70,6 +70,7 @@ def test_what_users_and_jobs_wrote_stays_text(command, monkeypatch, force_colour
 
     assert "default/[bold]:smile:" in row
     assert row.endswith("a\\x1b[2J b\\x9b")
+    assert '"a\\u001b[2J\\nb\\u009b"' in command("runs", "--json")
     assert command("output", run.pk) == "a\\x1b]0;title\\x07\n\tb\\u202e"
     assert command("output", run.pk, "--raw") == Run.objects.get().output
 
@@ -82,7 +83,7 @@ def test_jobs_gives_each_jobs_next_run(command):
     rows = json.loads(command("jobs", "--json"))
 
     assert [(row["group"], row["name"], row["paused"], row["next_run"]) for row in rows] == [
-        ("default", "a", False, soon.isoformat()),
+        ("default", "a", False, f"{soon:%Y-%m-%dT%H:%M:%S}Z"),
         ("default", "b", True, None),
     ]
     assert "Every hour" in command("jobs")
