@@ -1,9 +1,10 @@
 """Nodes as plain data, for scripts."""
 
 from datetime import datetime
-from typing import TypedDict, cast
+from typing import cast
 
 from django.db.models import Count
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
 
 from cluster.models import Node
 from jobs.models import Run

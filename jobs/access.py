@@ -3,16 +3,21 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from datetime import timedelta
+from typing import Any, Self, TypeVar
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import AnonymousUser
+from django.db.models import QuerySet
+from django.db.models.functions import Now
 
 from jobs.engine.sql import insert_each
-from jobs.models import AuditEntry, Grant, Job, Role
+from jobs.models import AuditEntry, Grant, Job, Role, Token
+from jobs.models.access import IS_USABLE
 from jobs.problems import Forbidden
 
 EVERY_GROUP = ""
+Rows = TypeVar("Rows", bound=QuerySet[Any, Any])
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,19 @@ class Actor:
     def of(cls, user: AbstractBaseUser | AnonymousUser, interface: str) -> Self:
         if getattr(user, "is_superuser", False):
             return cls(user.get_username(), interface)
-        grants = Grant.objects.filter(user_id=user.pk).values_list("role", "group")
+        grants = Grant.objects.filter(user_id=user.pk or 0).values_list("role", "group")
         return cls(user.get_username(), interface, tuple(grants))
+
+    @classmethod
+    def bearing(cls, token: str) -> Self | None:
+        """Nobody, if the token is unknown, expired or revoked."""
+        usable = Token.objects.filter(IS_USABLE, digest=Token.digest_of(token))
+        if not (found := usable.annotate(now=Now()).first()):
+            return None
+        if not found.last_used_at or found.now - found.last_used_at > timedelta(minutes=1):
+            usable.update(last_used_at=Now())
+        grants = tuple((found.role, group) for group in found.groups or [EVERY_GROUP])
+        return cls(f"token {found.name}", "API", grants)
 
     @classmethod
     def at_command_line(cls) -> Self:
@@ -35,6 +51,12 @@ class Actor:
 
     def may(self, role: Role, group: str = EVERY_GROUP) -> bool:
         return any(held >= role and scope in (EVERY_GROUP, group) for held, scope in self.grants)
+
+    def visible(self, rows: Rows, group: str = "group") -> Rows:
+        """Those in the groups that it may view. `group` is the path from a row to its group."""
+        if self.may(Role.VIEWER):
+            return rows
+        return rows.filter(**{f"{group}__in": [scope for _, scope in self.grants]})
 
     def require(self, role: Role, groups: Iterable[str] = (EVERY_GROUP,)) -> None:
         for group in set(groups):

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TypedDict, cast
+from typing import cast
 
 from django.db.models import QuerySet
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
 
 from jobs.models import Job, Run
 from jobs.upcoming import next_runs

@@ -62,6 +62,11 @@ ROOT_URLCONF = "scheduler_site.urls"
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "jobs.pages.middleware.content_security_policy",
+    "jobs.api.errors.errors_as_json",
+    "scheduler_site.limits.refuse_large_requests",
+    "jobs.pages.middleware.refuse_nul",
+    "jobs.pages.middleware.viewers_zone",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -71,6 +76,8 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
+
+DATA_UPLOAD_MAX_MEMORY_SIZE = None  # scheduler_site.limits decides, by the address.
 
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "/"
@@ -95,7 +102,8 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
+            "builtins": ["jobs.templatetags.components", "jobs.templatetags.times"],
         },
     }
 ]

@@ -7,8 +7,11 @@ admin.autodiscover()
 admin.site.unregister([Failure, Schedule, Success])
 admin.site.site_header = admin.site.site_title = "Tickwell admin"
 
+handler500 = "jobs.pages.errors.server_error"
+
 urlpatterns = [
     path("accounts/", include("scheduler_site.accounts.urls")),
+    path("api/v1/", include("scheduler_site.api")),
     path("admin/", admin.site.urls),
     path("", include("cluster.urls")),
     path("", include("jobs.urls")),

@@ -5,12 +5,13 @@ from django.core.wsgi import get_wsgi_application
 from django.dispatch import receiver
 
 from cluster.database.patience import limit_waits
+from scheduler_site.limits import with_known_length
 
 # Longer than any page needs, and shorter than the minute that proxies usually wait.
 PATIENCE_SECONDS = 20
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_site.settings")
-application = get_wsgi_application()
+application = with_known_length(get_wsgi_application())
 
 
 @receiver(request_started)

@@ -1,4 +1,4 @@
-from jobs.models.access import AuditEntry, Grant, Role
+from jobs.models.access import AuditEntry, Grant, Role, Token
 from jobs.models.job import Calendar, Job, Pause, Pool, Trigger
 from jobs.models.run import Cause, Run, State
 
@@ -13,5 +13,6 @@ __all__ = [
     "Role",
     "Run",
     "State",
+    "Token",
     "Trigger",
 ]

@@ -1,7 +1,11 @@
 """Who may do what, and who did."""
 
+from hashlib import sha256
+
 from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.db.models import Q
 from django.db.models.functions import Now
 
 from jobs.models.job import Job
@@ -23,6 +27,32 @@ class Grant(models.Model):
 
     def __str__(self) -> str:
         return f"{Role(self.role).label} of {self.group or 'every group'}"
+
+
+class Token(models.Model):
+    """What a program shows in place of a password. It belongs to no user."""
+
+    name = models.TextField()
+    digest = models.TextField(unique=True, help_text="The token itself is not kept.")
+    ending = models.TextField(help_text="Its last characters, to tell it from others.")
+    role = models.PositiveSmallIntegerField(choices=Role)
+    groups = ArrayField(models.TextField(), default=list, blank=True, help_text="Empty: all.")
+    created_at = models.DateTimeField(db_default=Now())
+    created_by = models.TextField()
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True, help_text="To the minute.")
+
+    def __str__(self) -> str:
+        return f"the token {self.name}"
+
+    @staticmethod
+    def digest_of(token: str) -> str:
+        """It is too random to guess, so a slow hash or a salt would add nothing."""
+        return sha256(token.encode()).hexdigest()
+
+
+IS_USABLE = Q(revoked_at=None) & (Q(expires_at=None) | Q(expires_at__gt=Now()))
 
 
 class AuditEntry(models.Model):

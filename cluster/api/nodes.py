@@ -1,0 +1,50 @@
+from datetime import datetime
+from typing import Any
+
+from ninja import Query, Router, Schema
+
+from cluster.draining import set_draining
+from cluster.listing import NodeRow, node_rows
+from cluster.models import Event
+from jobs.api.calls import Call
+from jobs.api.paging import Page, Paging, page_of
+
+router = Router(tags=["Cluster"])
+
+
+class EventRow(Schema):
+    id: int
+    at: datetime
+    kind: str
+    node: str
+    message: str
+
+
+@router.get("nodes", response=Page[NodeRow])
+def list_nodes(request: Call) -> dict[str, Any]:
+    """The latest start of each node, all on one page."""
+    return {"items": node_rows(), "next": None}
+
+
+@router.post("nodes/{name}/drain", response=Page[NodeRow])
+def drain_node(request: Call, name: str) -> dict[str, Any]:
+    """It finishes its runs and takes no more. Every live node of the name is meant."""
+    set_draining(request.auth, name, True)
+    return _named(name)
+
+
+@router.post("nodes/{name}/undrain", response=Page[NodeRow])
+def undrain_node(request: Call, name: str) -> dict[str, Any]:
+    """It takes runs again."""
+    set_draining(request.auth, name, False)
+    return _named(name)
+
+
+def _named(name: str) -> dict[str, Any]:
+    return {"items": [node for node in node_rows() if node["name"] == name], "next": None}
+
+
+@router.get("events", response=Page[EventRow])
+def list_events(request: Call, paging: Query[Paging]) -> dict[str, Any]:
+    """What happened to the nodes and the database, newest first."""
+    return page_of(Event.objects.all(), paging, ["-id"], list)

@@ -1,0 +1,65 @@
+"""django-ninja, with the project's tokens, errors, limits and way of writing times."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import NinjaAPI
+from ninja.errors import ValidationErrorContext
+from ninja.openapi.schema import REF_TEMPLATE, OpenAPISchema
+from ninja.operation import Operation
+from ninja.renderers import JSONRenderer
+
+from jobs.api.calls import BearerToken, BoundedParser
+from jobs.api.errors import JSON, Error, handle_errors
+from jobs.problems import Invalid, Problem
+
+ERRORS = {
+    "4XX": "Refused, and nothing was changed: 400 unreadable, 401 no valid token, 403 the role "
+    "is too low, 404 no such thing, 409 not in that state, 413 too large, 422 invalid.",
+    "503": "The database is away. Try again.",
+}
+
+
+class _Renderer(JSONRenderer):
+    def render(self, request: HttpRequest, data: Any, *, response_status: int) -> str:
+        """Times are written as `--json` writes them. Django's encoder would cut them short."""
+        return json.dumps(data, default=lambda v: v.isoformat() if type(v) is datetime else str(v))
+
+
+class Api(NinjaAPI):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            auth=BearerToken(), parser=BoundedParser(), renderer=_Renderer(), **options
+        )
+        handle_errors(self)
+
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        return operation.view_func.__name__
+
+    def validation_error_from_error_contexts(  # type: ignore[override]
+        self, error_contexts: list[ValidationErrorContext[Any]]
+    ) -> Invalid:
+        """A field's path is the caller's own, without the name of the argument that took it."""
+        problems = []
+        for context in error_contexts:
+            paths = getattr(context.model, "__ninja_flatten_map__", {})
+            names = {path: (name,) for name, path in paths.items()}
+            is_body = context.model.__ninja_param_source__ == "body"
+            problems += [
+                Problem(place[1:] if is_body else names.get(place, place), message)
+                for place, message in Invalid.of(context.pydantic_validation_error).problems
+            ]
+        return Invalid(problems)
+
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:  # type: ignore[override]
+        document = super().get_openapi_schema(**options)
+        error = Error.model_json_schema(ref_template=REF_TEMPLATE)
+        document["components"]["schemas"] |= error.pop("$defs") | {"Error": error}
+        content = {JSON: {"schema": {"$ref": REF_TEMPLATE.format(model="Error")}}}
+        for operations in document["paths"].values():
+            for operation in operations.values():
+                for status, meaning in ERRORS.items():
+                    operation["responses"][status] = {"description": meaning, "content": content}
+        return document

@@ -1,0 +1,60 @@
+"""A cursor names the last row of a page, so rows that come and go never shift the next one."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+from django.core import signing
+from django.db.models import Model, Q, QuerySet
+from ninja import Schema
+from pydantic import BaseModel, Field
+
+from jobs.problems import Invalid, Problem
+
+Item = TypeVar("Item")
+Row = TypeVar("Row", bound=Model)
+
+
+class Paging(Schema):
+    """Take it as `paging: Query[Paging]`, or add filters in a subclass."""
+
+    limit: int = Field(100, ge=1, le=1000, description="The most items on a page.")
+    cursor: str = Field("", max_length=4000, description="The `next` of the page before.")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="The next page's `cursor`, or null after the last page.")
+
+
+def page_of(
+    rows: QuerySet[Row],
+    paging: Paging,
+    order: Sequence[str],
+    shape: Callable[[list[Row]], Sequence[object]],
+) -> dict[str, Any]:
+    """`order` is columns that are never null and together unique. `shape` makes the items."""
+    salt = f"{rows.model._meta.label} by {order}"
+    if paging.cursor:
+        rows = rows.filter(_after(order, _opened(paging.cursor, salt)))
+    found = list(rows.order_by(*order)[: paging.limit + 1])
+    shown, cursor = found[: paging.limit], None
+    if len(found) > len(shown):
+        last = [str(getattr(shown[-1], column.removeprefix("-"))) for column in order]
+        cursor = signing.Signer(salt=salt, sep=".").sign_object(last)
+    return {"items": shape(shown), "next": cursor}
+
+
+def _opened(cursor: str, salt: str) -> list[str]:
+    try:
+        return list(signing.Signer(salt=salt, sep=".").unsign_object(cursor))
+    except signing.BadSignature:
+        raise Invalid([Problem(("cursor",), "is not the `next` of a page of this list")]) from None
+
+
+def _after(order: Sequence[str], last: Sequence[str]) -> Q:
+    column, beyond = order[0].removeprefix("-"), "lt" if order[0].startswith("-") else "gt"
+    past = Q(**{f"{column}__{beyond}": last[0]})
+    if len(order) == 1:
+        return past
+    # The first condition adds nothing but a place for the index to start.
+    return Q(**{f"{column}__{beyond}e": last[0]}) & (past | _after(order[1:], last[1:]))
