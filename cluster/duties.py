@@ -5,20 +5,29 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from cluster import election, planner, reaper
+from cluster import election, planner, reaper, tallies
 from cluster.board import Board, Phase
 from cluster.database.patience import limit_waits
-from cluster.database.statements import RETRY_SECONDS, STATEMENT_SECONDS, Attempts
+from cluster.database.statements import (
+    RETRY_SECONDS,
+    STATEMENT_SECONDS,
+    Attempts,
+    brief_transaction,
+)
 from cluster.heartbeat import GAP
 from cluster.judge import judge
 from cluster.models import Node
 from cluster.outlook import Peer, look_around
+from cluster.takeovers import notice_takeover
+from jobs.engine.tasks import end_unanswered
 
 log = logging.getLogger(__name__)
 
 # The leader's slow work: a step, and the seconds between calls. Each must be brief.
 CHORES: list[tuple[Callable[[], object], float]] = [
     (planner.retry_broken, 60),
+    (tallies.tally, 10),
+    (notice_takeover, 2),
 ]
 
 
@@ -84,6 +93,12 @@ class Duties(threading.Thread):
         if me.sees_unplanned or rewound:
             with self._trying("plan"):
                 more = planner.plan_batch()
+        if me.sees_unplanned_tasks:
+            with self._trying("plan tasks"):
+                more |= planner.plan_tasks()
+        if me.sees_unanswered:
+            with self._trying("end runs that got no result"), brief_transaction():
+                end_unanswered(me.now)
         for chore, seconds in CHORES:
             if not more and time.monotonic() >= self._chores_due[chore]:
                 self._chores_due[chore] = time.monotonic() + seconds

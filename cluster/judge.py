@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from cluster.database.statements import brief_transaction
 from cluster.outlook import Peer
-from jobs.engine import overdue
+from jobs.engine import overdue, tasks
 from jobs.models import Run
 
 
@@ -15,6 +15,7 @@ from jobs.models import Run
 def judge(now: datetime, peers: Sequence[Peer]) -> bool:
     """Whether the planner was handed slots that misfired."""
     late = overdue.due_by(now - overdue.GRACE)
+    tasks.expire(now)
     overdue.replace_running(overdue.due_by(now))
     _explain_stranded(late, [peer for peer in peers if peer.takes_runs])
     overdue.skip_paused(late)

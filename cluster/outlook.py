@@ -7,17 +7,16 @@ from typing import NamedTuple
 from django.db.models import Exists, OuterRef
 from django.db.models.functions import Now
 
-from cluster import planner
+from cluster import planner, reaper
 from cluster.database.statements import compiled, in_one_trip
 from cluster.heartbeat import GAP, LEASE
 from cluster.models import Lease, Node, NodeRole
 from jobs.engine.overdue import due_by
-from jobs.models import Run
-from jobs.models.run import IS_RUNNING
+from jobs.engine.tasks import unanswered
 
 
 class Peer(NamedTuple):
-    """A node that has not stopped or been declared dead. The last four are the same for all."""
+    """A node that has not stopped or been declared dead. From `now` on, the fields are the same for all."""
 
     id: int
     name: str
@@ -33,6 +32,8 @@ class Peer(NamedTuple):
     now: datetime
     sees_unplanned: bool
     sees_overdue: bool
+    sees_unplanned_tasks: bool
+    sees_unanswered: bool
     sees_orphans: bool
 
     @property
@@ -61,9 +62,9 @@ def _statement() -> str:
             now=Now(),
             sees_unplanned=Exists(planner.unplanned()),
             sees_overdue=Exists(due_by(Now() - planner.NOTICED_AFTER)),
-            sees_orphans=Exists(
-                Run.objects.filter(IS_RUNNING).exclude(owner__in=present.values("pk"))
-            ),
+            sees_unplanned_tasks=Exists(planner.unplanned_tasks()),
+            sees_unanswered=Exists(unanswered(Now())),
+            sees_orphans=Exists(reaper.orphans()),
         ).values_list(*Peer._fields)
     )
 

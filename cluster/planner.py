@@ -7,9 +7,9 @@ from django.db.models.functions import Now
 
 from cluster.database.statements import brief_transaction
 from cluster.heartbeat import LEASE
-from jobs.engine import planning
+from jobs.engine import planning, tasks
 from jobs.engine.sql import database_now
-from jobs.models import Trigger
+from jobs.models import Task, Trigger
 
 # Longer than a change of leader plus the timeout that frees a frozen leader's locks.
 HORIZON = LEASE + timedelta(seconds=10)
@@ -29,6 +29,19 @@ def plan_batch() -> bool:
     planning.plan(triggers, now, now + HORIZON, planning.BATCH_SECONDS)
     unfinished = (t.next_at and t.next_at <= now + HORIZON and not t.error for t in triggers)
     return len(triggers) == BATCH or any(unfinished)
+
+
+def unplanned_tasks() -> QuerySet[Task]:
+    return Task.objects.filter(planned=False, at__lte=Now() + HORIZON).order_by("at")
+
+
+@brief_transaction()
+def plan_tasks() -> bool:
+    """Whether there may be more to plan."""
+    locked = unplanned_tasks().select_for_update(skip_locked=True, no_key=True)
+    batch = list(locked.defer("definition", "work")[:BATCH])
+    tasks.plan(batch, database_now())
+    return len(batch) == BATCH
 
 
 @brief_transaction()

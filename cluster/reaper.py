@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from cluster.database.statements import brief_transaction
@@ -24,11 +25,14 @@ def declare_dead(node_ids: Iterable[int]) -> None:
         Event.record(Event.Kind.DIED, node.name, f"is dead: no heartbeat for {silence:g} s")
 
 
+def orphans() -> QuerySet[Run]:
+    present = Node.objects.filter(ended_at=None).values("pk")
+    return Run.objects.filter(IS_RUNNING, owner__isnull=False).exclude(owner__in=present)
+
+
 @brief_transaction()
 def reap_orphans() -> None:
-    present = Node.objects.filter(ended_at=None).values("pk")
-    orphans = Run.objects.filter(IS_RUNNING).exclude(owner__in=present)
-    locked = orphans.select_for_update(skip_locked=True)
+    locked = orphans().select_for_update(skip_locked=True)
     rows = list(locked.values_list("pk", "owner", "node", "stop_request"))
     now = database_now()
     # The run ended when its node did, which after an outage of the whole cluster is long ago.

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 DEFAULT_GROUP = "default"
+CARRIER = "(tasks)"  # The job under which a group's tasks with their own action have their runs.
 LONGEST = 200
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from jobs.actions.base import Action
 from jobs.actions.http import HttpAction
 from jobs.actions.placeholders import mistakes_in, names_in
 from jobs.actions.python import PythonAction
+from jobs.actions.remote_method import RemoteMethodAction
 from jobs.actions.shell import ShellAction
 from jobs.names import DEFAULT_GROUP, Name
 from jobs.problems import Invalid, Problem, suggestion
@@ -21,25 +22,24 @@ from jobs.values import Params, unstorable
 PoolSize = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
-class Work(Strict):
-    """The part of a job that a node needs in order to run it."""
+def _leaves_time_to_run(timeout: timedelta) -> timedelta:
+    if not timeout:
+        raise ValueError("must be longer than 0; leave it out for the default")
+    return timeout
 
-    name: Name
-    group: Name = Field(DEFAULT_GROUP, description="Jobs in a group can be paused together.")
+
+Timeout = Annotated[Duration, AfterValidator(_leaves_time_to_run)]
+Retries = Annotated[int, Field(ge=0, le=1000)]
+RESULT_TIMEOUT = timedelta(hours=1)
+
+
+class Actions(Strict):
+    """A field for each kind of action, of which one is given."""
+
     http: HttpAction | None = None
     shell: ShellAction | None = None
     python: PythonAction | None = None
-    params: Params = Field({}, description="Values for ${{ params.name }} placeholders.")
-    timeout: Duration | None = Field(
-        None, description="The run is stopped after this. Default: 5m for calls, else none."
-    )
-    stop_if_isolated: bool = Field(
-        False, description="Stop the run if its node loses the database, so it never overlaps."
-    )
-
-    @cached_property
-    def key(self) -> str:
-        return f"{self.group}/{self.name}"
+    remote_method: RemoteMethodAction | None = None
 
     @cached_property
     def kind(self) -> str:
@@ -50,17 +50,58 @@ class Work(Strict):
         action: Action = getattr(self, self.kind)
         return action
 
-    @cached_property
-    def time_limit(self) -> timedelta | None:
-        return self.timeout or self.action.default_timeout
+    @property
+    def secrets(self) -> frozenset[str]:
+        return self.action.secrets
+
+    def action_problems(self, awaits_result: bool, otherwise: str = "") -> Iterator[Problem]:
+        given = [kind for kind in ACTION_KINDS if getattr(self, kind)]
+        if not given:
+            yield Problem(
+                (), f"needs an action: one of {', '.join(ACTION_KINDS)} {otherwise}".strip()
+            )
+        elif len(given) > 1:
+            yield Problem((given[1],), f"a job has one action, and this one has {given[0]} too")
+        else:
+            for place, template in self.action.templates():
+                yield from (Problem((self.kind, *place), text) for text in mistakes_in(template))
+            if awaits_result and self.action.runs_code:
+                yield Problem(("await_result",), f"is for calls and messages, not for {self.kind}")
 
 
 ACTION_KINDS: dict[str, type[Action]] = {
-    name: kind
-    for name, field in Work.model_fields.items()
-    for kind in getattr(field.annotation, "__args__", ())
-    if isinstance(kind, type) and issubclass(kind, Action)
+    name: get_args(field.annotation)[0] for name, field in Actions.model_fields.items()
 }
+
+
+class Named(Strict):
+    name: Name
+    group: Name = Field(DEFAULT_GROUP, description="Jobs in a group can be paused together.")
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.group}/{self.name}"
+
+
+class Work(Actions, Named):
+    """The part of a job that a node needs in order to run it."""
+
+    params: Params = Field({}, description="Values for ${{ params.name }} placeholders.")
+    timeout: Timeout | None = Field(
+        None, description="The run is stopped after this. Default: 5m for calls, else none."
+    )
+    await_result: bool = Field(
+        False, description="The reply only starts the work, and a reported result ends the run."
+    )
+    stop_if_isolated: bool = Field(
+        False, description="Stop the run if its node loses the database, so it never overlaps."
+    )
+
+    @cached_property
+    def time_limit(self) -> timedelta | None:
+        return self.timeout or (
+            RESULT_TIMEOUT if self.await_result else self.action.default_timeout
+        )
 
 
 class JobSpec(Work):
@@ -70,7 +111,7 @@ class JobSpec(Work):
         "queue", description="What a slot does when the job is still running."
     )
     recover: bool = Field(False, description="Start the run again if its node dies.")
-    retries: int = Field(0, ge=0, le=1000, description="More attempts after a failure.")
+    retries: Retries = Field(0, description="More attempts after a failure.")
     retry_delay: Duration = Field(
         timedelta(seconds=10), description="The wait before the first retry. It doubles each time."
     )
@@ -92,28 +133,15 @@ class JobSpec(Work):
     def _one_is_a_list(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value
 
-    @field_validator("timeout")
-    @classmethod
-    def _leaves_time_to_run(cls, timeout: timedelta | None) -> timedelta | None:
-        if timeout == timedelta(0):
-            raise ValueError("must be longer than 0; leave it out for the default")
-        return timeout
-
     @model_validator(mode="after")
     def _can_run(self) -> Self:
-        given = [kind for kind in ACTION_KINDS if getattr(self, kind)]
-        if not given:
-            refuse(Problem((), f"needs an action: one of {', '.join(ACTION_KINDS)}"))
-        if len(given) > 1:
-            refuse(Problem((given[1],), f"a job has one action, and this one has {given[0]} too"))
-        if problems := [*self._placeholder_problems(), *unstorable(self.definition)]:
+        problems = [*self.action_problems(self.await_result)]
+        if problems := problems or [*self._missing_params(), *unstorable(self.definition)]:
             refuse(*problems)
         return self
 
-    def _placeholder_problems(self) -> Iterator[Problem]:
+    def _missing_params(self) -> Iterator[Problem]:
         for place, template in self.action.templates():
-            for mistake in mistakes_in(template):
-                yield Problem((self.kind, *place), mistake)
             for name in names_in(template, "params"):
                 # With no trigger, whoever runs the job gives the value.
                 if name not in self.params and any(name not in t.params for t in self.triggers):

@@ -12,6 +12,7 @@ from jobs.strict import refuse
 
 Checked = TypeVar("Checked")
 
+NAME_RULE = "a name has letters, digits and _, and does not start with a digit"
 HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -42,11 +43,14 @@ def _storable(value: Checked) -> Checked:
     return value
 
 
+def is_variable_name(name: str) -> bool:
+    return name.isascii() and name.isidentifier()
+
+
 def _has_variable_names(values: dict[str, Checked]) -> dict[str, Checked]:
     for name in values:
-        if not (name.isascii() and name.isidentifier()):
-            message = "a name has letters, digits and _, and does not start with a digit"
-            refuse(Problem((name,), message))
+        if not is_variable_name(name):
+            refuse(Problem((name,), NAME_RULE))
     return values
 
 

@@ -3,6 +3,7 @@
 import math
 import os
 import secrets
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 
 from django.core.exceptions import ImproperlyConfigured
@@ -11,6 +12,16 @@ from platformdirs import user_data_path
 KEY_FILE = "secret-key"
 # With fewer, one slow commit would have a healthy node declared dead.
 FEWEST_HEARTBEATS_IN_A_LEASE = 3
+# Where a cloud hands its machine's credentials to whoever asks.
+METADATA_NETWORKS = (
+    "169.254.0.0/16",  # Link-local: most clouds.
+    "fe80::/10",
+    "fd00:ec2::/32",  # AWS
+    "fd20:ce::254",  # Google
+    "168.63.129.16",  # Azure
+    "100.100.100.200",  # Alibaba
+    "192.0.0.192",  # Oracle
+)
 
 
 def home() -> Path:
@@ -45,6 +56,15 @@ def generate_secret_key() -> str:
 
 def names(variable: str) -> list[str]:
     return os.environ.get(variable, "").replace(",", " ").split()
+
+
+def denied_networks() -> list[IPv4Network | IPv6Network]:
+    chosen = names("TICKWELL_DENIED_NETWORKS") or ["default"]
+    words = {"default": METADATA_NETWORKS, "none": ()}
+    try:
+        return [ip_network(one) for word in chosen for one in words.get(word, [word])]
+    except ValueError as error:
+        raise ImproperlyConfigured(f"TICKWELL_DENIED_NETWORKS: {error}.") from None
 
 
 def switch(variable: str) -> bool:

@@ -15,6 +15,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.utils.crypto import salted_hmac
 
 from cluster.database.patience import limit_waits
+from jobs.models.secret import cluster_keys
 from jobs.problems import Refusal
 from scheduler_site import environment
 from scheduler_site.models import KeyFingerprint
@@ -90,7 +91,7 @@ def require_key() -> None:
 
 
 def require_cluster_key() -> None:
-    if KeyFingerprint.objects.exclude(digest=key_fingerprint()).exists():
+    if KeyFingerprint.objects.exclude(digest__in=map(key_fingerprint, cluster_keys())).exists():
         raise Refusal(
             f"This secret key is not the one that the database {_address()} was set up with. "
             "Set TICKWELL_SECRET_KEY to the cluster's key. "
@@ -98,8 +99,8 @@ def require_cluster_key() -> None:
         )
 
 
-def key_fingerprint() -> str:
-    return salted_hmac("tickwell.fingerprint", "", algorithm="sha256").hexdigest()
+def key_fingerprint(key: str | None = None) -> str:
+    return salted_hmac("tickwell.fingerprint", "", key, algorithm="sha256").hexdigest()
 
 
 def describe_outage(error: Exception) -> str:

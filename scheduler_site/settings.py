@@ -17,6 +17,8 @@ HEARTBEAT_SECONDS, LEASE_SECONDS = environment.heartbeat_and_lease()
 
 DEBUG = environment.switch("TICKWELL_DEBUG")
 SECRET_KEY = environment.secret_key()
+SECRET_KEY_FALLBACKS = [key for key in [os.environ.get("TICKWELL_OLD_SECRET_KEY")] if key]
+DENIED_NETWORKS = environment.denied_networks()
 ALLOWED_HOSTS = environment.names("TICKWELL_ALLOWED_HOSTS") or ["*"]
 
 if environment.switch("TICKWELL_BEHIND_HTTPS_PROXY"):

@@ -36,7 +36,7 @@ class NodeBroker(Broker):  # type: ignore[misc]
     def report(self, task: dict[str, Any]) -> None:
         """The reason that the function failed, or null."""
         assert self.line
-        print(json.dumps(task["result"] and task["result"][:1000]), file=self.line, flush=True)
+        print(json.dumps(task["result"]), file=self.line, flush=True)
 
     def _introduce(self) -> TextIO:
         """Give the dispatcher the other end of the line, and of this process's output."""

@@ -1,18 +1,20 @@
 """Taking due runs, and finding out when there will be more. Each is one round trip."""
 
+import re
 import time
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 from django.db import IntegrityError
-from django.db.models import BooleanField, Exists, OuterRef, Q, Subquery
+from django.db.models import BooleanField, Exists, Q, Subquery
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
 from cluster.database.statements import Blank, blank, compiled, in_one_trip
 from cluster.models import TAKES_RUNS, Node
 from jobs.engine.overdue import earlier, same_job
-from jobs.models import Run
+from jobs.models import Cause, Run, Secret
 from jobs.models.run import IS_READY, IS_RUNNING
 
 # A bare race would go to the same node every time, so each run prefers one and the others wait
@@ -39,7 +41,10 @@ SET state = 'running', owner = %(id)s, node = %(name)s, reason = '',
     started_at = statement_timestamp()
 WHERE id = ANY(ARRAY(SELECT * FROM chosen))
 RETURNING id, slot::text, attempt, extract(epoch FROM scheduled_for)::float, timezone,
-    params::text, (SELECT work FROM jobs_job WHERE id = run.job_id)
+    params::text, (
+        SELECT CASE WHEN task_id IS NULL THEN work ELSE
+            (job.work::jsonb || (SELECT work FROM jobs_task WHERE id = task_id))::text END
+        FROM jobs_job job WHERE id = run.job_id)
 """
 
 # A statement of its own, so that the claim counts the pool's runs after it has the lock.
@@ -63,6 +68,7 @@ FROM unnest(%(lanes)s::text[]) lanes (lane), LATERAL (
 OWNED = "SELECT id, stop_request FROM jobs_run WHERE state = 'running' AND owner = %(id)s"
 CLOCK = """SELECT extract(epoch FROM clock_timestamp())::float,
     EXISTS (SELECT FROM cluster_node WHERE id = %(id)s AND ended_at IS NULL)"""
+SECRET_NAME = re.compile(r"secrets\.(\w+)", re.ASCII)
 
 
 class Queue(NamedTuple):
@@ -96,16 +102,17 @@ class Agenda(NamedTuple):
 def _claim_statement(pooled: bool) -> str:
     turn = [Blank(name) for name in ("name", "name", "name", "is_behind", "id")]
     this_node = Node.objects.filter(TAKES_RUNS, pk=blank("id"))
-    both_exclusive = Q(exclusive=True) & Q(exclusive=OuterRef("exclusive"))
-    behind_a_run = Exists(same_job(IS_RUNNING, both_exclusive))
+    is_first_in_line = ~Exists(same_job(IS_RUNNING, exclusive=True)) & ~Exists(
+        earlier(exclusive=True)
+    )
     # Slots after one that misfired are of its stretch, and wait with it to be judged.
-    not_first = Exists(earlier().filter(both_exclusive | Q(misfire_at__lte=Now())))
+    follows_no_misfire = ~Q(cause=Cause.CLOCK) | ~Exists(earlier(misfire_at__lte=Now()))
     chosen = (
         Run.objects.filter(IS_READY, Exists(this_node), lane=blank("lane"), due_at__lte=Now())
         .filter(pool=blank("pool"), labels__contained_by=Subquery(this_node.values("labels")))
         .filter(Q(misfire_at=None) | Q(misfire_at__gt=Now()))
         .filter(RawSQL(ITS_TURN, turn, BooleanField()))
-        .filter(~behind_a_run, ~not_first)
+        .filter(Q(is_first_in_line, exclusive=True) | Q(follows_no_misfire, exclusive=False))
         .order_by("-priority", "due_at")
         .select_for_update(skip_locked=True)
     )
@@ -125,6 +132,12 @@ def claim(node: Node, queue: Queue, limit: int, is_behind: bool = False) -> list
         return list(map(Claimed._make, in_one_trip(statements, values | queue._asdict())[-1]))
     except IntegrityError:  # Another node has just started a run of one of these jobs.
         return []
+
+
+def secrets_for(runs: Sequence[Claimed]) -> dict[str, Secret]:
+    """Read as the runs start, so that a changed secret counts at once."""
+    names = {name for run in runs for name in SECRET_NAME.findall(run.work)}
+    return Secret.named(names)
 
 
 def read_agenda(node: Node) -> Agenda:

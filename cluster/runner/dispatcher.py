@@ -18,7 +18,7 @@ from cluster.heartbeat import GAP
 from cluster.models import Node
 from cluster.runner import custody
 from cluster.runner.alarm import POLL_SECONDS, Alarm
-from cluster.runner.claimer import Agenda, Queue, claim, read_agenda
+from cluster.runner.claimer import Agenda, Queue, claim, read_agenda, secrets_for
 from cluster.runner.execution import Execution
 from cluster.runner.line import Line
 from cluster.runner.recorder import Recorder, replay_spool
@@ -108,6 +108,8 @@ class Dispatcher:
         self.is_claiming = True
         try:
             runs = await self.line.call(claim, self.node, queue, room, queue in self.alarm.behind)
+            needs_secrets = any("secrets." in run.work for run in runs)
+            secrets = await self.line.call(secrets_for, runs) if needs_secrets else {}
         finally:
             self.is_claiming = False
         self.alarm.note_claim(queue, sent, was_full=len(runs) == room)
@@ -117,7 +119,7 @@ class Dispatcher:
             self.recorder.has_the_floor.clear()
         # A node that was frozen since the claim may have been reaped. The next look puts them back.
         for claimed in runs if self.board.lease_left > 0 else ():
-            self.running[claimed.id] = execution = Execution(claimed, queue.lane)
+            self.running[claimed.id] = execution = Execution(claimed, queue.lane, secrets)
             self.busy[queue.lane] += 1
             self._tasks.add(asyncio.create_task(self._carry_out(execution)))
 
@@ -173,8 +175,7 @@ class Dispatcher:
             lasting = [self.running[run_id] for run_id in seen & self.running.keys()]
             seen = set(self.running)
             changed = {e: e.output_size for e in lasting if e.output_size != e.shown}
-            now = self.alarm.database_time()
-            snapshots = [e.result(self.node.pk, State.RUNNING, "", now) for e in changed]
+            snapshots = [execution.progress(self.node.pk) for execution in changed]
             if snapshots and await self.recorder.show(snapshots):
                 for execution, size in changed.items():
                     execution.shown = size

@@ -3,21 +3,22 @@
 import asyncio
 import json
 import logging
-from datetime import datetime
+import traceback
+from collections.abc import Mapping
+from datetime import datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cluster.runner.claimer import Claimed
-from jobs.actions.base import Attempt, Failure, WorkerDied, Workers
-from jobs.actions.output import storable
+from jobs.actions.attempt import Attempt, Failure, WorkerDied, Workers
+from jobs.actions.output import Output
 from jobs.engine.finishing import Result
-from jobs.models import State
+from jobs.models import Secret, State
+from jobs.problems import Refusal
 from jobs.schedules import spell_duration
 from jobs.spec import Work
 
 log = logging.getLogger(__name__)
-
-LONGEST_LINE = 1000
 
 read_work = lru_cache(maxsize=8192)(Work.model_validate_json)
 
@@ -28,13 +29,12 @@ def in_zone(instant: float, zone: str) -> str:
 
 
 class Execution:
-    __slots__ = ("_stopped", "_task", "attempt", "claimed", "lane", "shown", "stops_if_isolated")
-
-    def __init__(self, claimed: Claimed, lane: str) -> None:
-        self.claimed, self.lane = claimed, lane
+    def __init__(self, claimed: Claimed, lane: str, secrets: Mapping[str, Secret]) -> None:
+        self.claimed, self.lane, self._secrets = claimed, lane, secrets
         self.attempt: Attempt | None = None
         self.stops_if_isolated = False
         self.shown = -1  # How much of the output has been written to the history.
+        self._time_left = timedelta()
         self._task: asyncio.Task[object] | None = None
         self._stopped: tuple[State, str] | None = None
 
@@ -50,48 +50,68 @@ class Execution:
                 self._task.cancel()
 
     async def perform(self, workers: Workers) -> tuple[State, str]:
+        """`running` means that the call was accepted, and its result is to be reported."""
         if self._stopped:
             return self._stopped
         self._task = asyncio.current_task()
         try:
-            await self._perform(workers)
+            return await self._perform(workers), ""
         except asyncio.CancelledError:
             return self._stopped or (State.LOST, "its node stopped")
-        except Failure as failure:
+        except (Failure, Refusal) as failure:
             return State.FAILED, str(failure)
         except WorkerDied:
             return State.LOST, "its worker died"
         except Exception as error:
-            log.exception("run %s could not be carried out", self.claimed.id)
+            # Without the error's own words, which may quote a secret.
+            trace = "".join(traceback.format_tb(error.__traceback__))
+            log.error("run %s raised %s. Traceback:\n%s", self.claimed.id, type(error), trace)
             return State.FAILED, f"{type(error).__name__}: {error}"
-        return State.SUCCEEDED, ""
 
-    async def _perform(self, workers: Workers) -> None:
+    async def _perform(self, workers: Workers) -> State:
         run_id, slot, number, scheduled_for, zone, own_params, text = self.claimed
         work = read_work(text)
         params = work.params | json.loads(own_params) if own_params else work.params
         self.stops_if_isolated = work.stop_if_isolated
+        secrets = {name: self._reveal(name) for name in work.secrets}
+        when, output = in_zone(scheduled_for, zone), Output(secrets.values())
         self.attempt = Attempt(
-            run_id, slot, number, work.key, in_zone(scheduled_for, zone), params, workers
+            run_id, slot, number, work.key, when, params, secrets, workers, output
         )
-        timer = None
+        loop, timer = asyncio.get_running_loop(), None
         if limit := work.time_limit:
-            timer = asyncio.get_running_loop().call_later(limit.total_seconds(), self._expire, work)
+            timer = loop.call_later(limit.total_seconds(), self._expire, work)
         try:
             await work.action.perform(self.attempt)
         finally:
             if timer:
                 timer.cancel()
+        if not (work.await_result and timer):
+            return State.SUCCEEDED
+        self._time_left = timedelta(seconds=timer.when() - loop.time())
+        return State.RUNNING
+
+    def _reveal(self, name: str) -> str:
+        if name not in self._secrets:
+            raise Failure(f"there is no secret {name!r}")
+        return self._secrets[name].reveal()
 
     def _expire(self, work: Work) -> None:
         assert work.time_limit
         self.stop(State.TIMED_OUT, f"it ran for longer than {spell_duration(work.time_limit)}")
 
     def result(self, owner: int, state: State, reason: str, at: datetime) -> Result:
-        result = Result(
-            self.claimed.id, owner, state, at, reason and storable(reason[:LONGEST_LINE])
-        )
-        if attempt := self.attempt:
-            result.command = storable(attempt.command[:LONGEST_LINE])
-            result.code, result.output = attempt.code, attempt.output.text()
+        result = Result(self.claimed.id, owner, state, at)
+        output = self.attempt.output if self.attempt else Output()
+        result.reason, result.output = reason and output.masked(reason), output.text()
+        if self.attempt:
+            result.command, result.code = output.masked(self.attempt.command), self.attempt.code
+        if state == State.RUNNING:
+            result.finished_at += self._time_left
         return result
+
+    def progress(self, owner: int) -> dict[str, object]:
+        output = self.attempt.output if self.attempt else Output()
+        command = output.masked(self.attempt.command) if self.attempt else ""
+        text = output.text(is_complete=False)
+        return {"id": self.claimed.id, "owner": owner, "command": command, "output": text}

@@ -27,6 +27,15 @@ BATCH_CHARACTERS = 4_000_000
 # Starting runs that are already due comes before recording, for up to this long.
 YIELD_SECONDS = 0.5
 
+# A run that awaits its result needs no node. Its `finished_at` here is when it times out.
+LET_GO = """
+UPDATE jobs_run run
+SET owner = NULL, awaits_until = result.finished_at,
+    command = result.command, code = result.code, output = result.output
+FROM json_populate_recordset(NULL::jobs_run, %s) result
+WHERE run.id = result.id AND run.owner = result.owner AND run.finished_at IS NULL
+RETURNING run.id
+"""
 SHOW_PROGRESS = """
 UPDATE jobs_run run SET command = news.command, output = news.output
 FROM json_populate_recordset(NULL::jobs_run, %s) news
@@ -34,16 +43,22 @@ WHERE run.id = news.id AND run.owner = news.owner AND run.finished_at IS NULL
 """
 
 
+def _settle(results: Sequence[Result]) -> set[int]:
+    opened = execute(LET_GO, [result for result in results if result.state == State.RUNNING])
+    ended = finish([result for result in results if result.state != State.RUNNING])
+    return ended | {run_id for (run_id,) in opened}
+
+
 @brief_transaction()
 def record(results: Sequence[Result]) -> None:
-    ended = finish(results)
+    ended = _settle(results)
     if late := [r for r in results if r.id not in ended and r.state != State.LOST]:
         taken = take_back({result.id: result.owner for result in late}, have_ended=True)
-        finish([result for result in late if result.id in taken])
+        _settle([result for result in late if result.id in taken])
 
 
 @brief_transaction()
-def show_progress(snapshots: Sequence[Result]) -> None:
+def show_progress(snapshots: Sequence[object]) -> None:
     execute(SHOW_PROGRESS, snapshots)
 
 
@@ -73,7 +88,7 @@ class Recorder:
     def is_safe_to_exit(self) -> bool:
         return self.unwritten.keys() <= self._on_disk
 
-    async def show(self, snapshots: Sequence[Result]) -> bool:
+    async def show(self, snapshots: Sequence[object]) -> bool:
         with suppress(*OUTAGES):
             await self._line.call(show_progress, snapshots)
             return True

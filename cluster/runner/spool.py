@@ -12,11 +12,12 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from jobs.engine.finishing import Result
+from jobs.models.secret import cluster_keys
 
 
-def _folder() -> Path:
+def _folder(key: str | None = None) -> Path:
     """One for each cluster, since another's runs and nodes have the same numbers."""
-    cluster = salted_hmac("tickwell.spool", "", algorithm="sha256").hexdigest()[:16]
+    cluster = salted_hmac("tickwell.spool", "", key, algorithm="sha256").hexdigest()[:16]
     return Path(settings.TICKWELL_HOME, "results", cluster)
 
 
@@ -32,6 +33,6 @@ def keep(results: Sequence[Result]) -> Path:
 
 def kept() -> Iterator[tuple[Path, list[Result]]]:
     """Any node of this machine may write them: each names its owner, and counts only once."""
-    for path in _folder().glob("*.json"):
+    for path in [path for key in cluster_keys() for path in _folder(key).glob("*.json")]:
         with suppress(FileNotFoundError):
             yield path, TypeAdapter(list[Result]).validate_json(path.read_bytes())

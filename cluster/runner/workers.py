@@ -6,7 +6,7 @@ import os
 import socket
 from typing import Any, NamedTuple
 
-from jobs.actions.base import Attempt, WorkerDied
+from jobs.actions.attempt import Attempt, WorkerDied
 from jobs.actions.processes import collecting, end_family
 
 

@@ -1,16 +1,14 @@
-"""What every action is given, and what it must do."""
+"""What every action must do."""
 
-import json
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
-from typing import Any, ClassVar, Protocol
+from functools import cached_property
+from typing import ClassVar
 
-from pydantic import JsonValue
-
-from jobs.actions.output import Output
+from jobs.actions.attempt import Attempt
+from jobs.actions.placeholders import names_in
 from jobs.problems import Place
 from jobs.strict import Strict
 
@@ -21,39 +19,6 @@ class Lane(StrEnum):
     CALL = "call"
     PROCESS = "process"
     WORKER = "worker"
-
-
-class Failure(Exception):
-    """The work did not succeed. The message is the run's reason, and groups like failures."""
-
-
-class WorkerDied(Exception):
-    """The process doing the work died, so its outcome is unknown."""
-
-
-class Workers(Protocol):
-    async def call(self, request: dict[str, Any], attempt: "Attempt") -> str | None:
-        """Call a function in a worker of its own; the reason if it failed."""
-
-
-@dataclass(slots=True)
-class Attempt:
-    """A run as its action sees it. The action fills in `command`, `code` and `output`."""
-
-    id: int
-    key: str
-    attempt: int
-    job: str
-    scheduled_for: str
-    params: dict[str, JsonValue]
-    workers: Workers
-    command: str = ""
-    code: int | None = None
-    output: Output = field(default_factory=Output)
-
-
-def as_text(value: JsonValue) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 class Action(Strict):
@@ -71,6 +36,11 @@ class Action(Strict):
     @abstractmethod
     def templates(self) -> Iterator[tuple[Place, str]]:
         """Each text in which placeholders are filled."""
+
+    @cached_property
+    def secrets(self) -> frozenset[str]:
+        """The names of those that it uses."""
+        return frozenset(name for _, text in self.templates() for name in names_in(text, "secrets"))
 
     @abstractmethod
     async def perform(self, attempt: Attempt) -> None:

@@ -1,75 +1,90 @@
 """Call a URL. Only a 2xx reply is a success."""
 
-import asyncio
 import re
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import cache, partial
+from functools import partial
 from http.client import responses
 from typing import Annotated, ClassVar, Literal, Self
 from urllib.parse import quote, urlsplit
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
-from pyreqwest.client import Client, ClientBuilder
-from pyreqwest.exceptions import BuilderError, RequestError
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic_core import to_json
+from pyreqwest.http import Url
 
-from jobs.actions.base import Action, Attempt, Failure, Lane
-from jobs.actions.placeholders import PLACEHOLDER, fill, fill_json
+from jobs.actions.attempt import Attempt, Failure
+from jobs.actions.base import Action, Lane
+from jobs.actions.exchange import Exchange
+from jobs.actions.placeholders import OPENING, PLACEHOLDER, fill, fill_json, names_in
 from jobs.problems import Place, Problem
 from jobs.strict import refuse
 from jobs.values import Json, strings_in
 
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+# The client counts a backslash as a slash, and passes over any number of them before the host.
+ORIGIN = re.compile(r"[^:]*:[/\\]*[^/\\?#]*")
+DOT_SEGMENT = re.compile(r"/\.\.?(?=/|$)")
+MOST_REDIRECTS = 10
+percent_encode = partial(quote, safe="")
+
+
+def _is_one_secret(url: str) -> bool:
+    """Such as a webhook, whose whole address is the credential."""
+    return bool((found := PLACEHOLDER.fullmatch(url)) and found[1] == "secrets")
+
+
+def _is_a_web_address(url: str) -> str:
+    url = url.strip()
+    if _is_one_secret(url):
+        return url
+    parts = urlsplit(PLACEHOLDER.sub("1", url))
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must start with http:// or https:// and a host")
+    if " " in parts.netloc or CONTROL_CHARACTER.search(url) or parts.port == 0:
+        raise ValueError("is not a valid address")
+    return url
+
+
+def _can_be_sent(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not HEADER_NAME.fullmatch(name):
+            refuse(Problem((name,), "is not a valid header name"))
+        if CONTROL_CHARACTER.search(value):
+            refuse(Problem((name,), "a header can't hold a line break"))
+    return headers
+
+
+WebAddress = Annotated[str, AfterValidator(_is_a_web_address)]
+Headers = Annotated[dict[str, str], AfterValidator(_can_be_sent)]
 Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"],
     BeforeValidator(lambda method: method.upper() if isinstance(method, str) else method),
 ]
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-percent_encode = partial(quote, safe="")
-
-
-@cache
-def client() -> Client:
-    """Built on first use, because its threads would not survive a fork."""
-    return ClientBuilder().user_agent("Tickwell").no_proxy().follow_redirects(False).build()
-
-
-def _not_cancelled() -> bool:
-    """The client swallows a cancellation that arrives together with data."""
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError
-    return True
 
 
 class HttpAction(Action):
     default_timeout: ClassVar[timedelta | None] = timedelta(minutes=5)
 
-    url: str = Field(description="The address to call. Only a 2xx reply is a success.")
+    url: WebAddress = Field(description="The address to call. Only a 2xx reply is a success.")
     method: Method = "GET"
-    headers: dict[str, str] = Field({}, description="Sent along with the run's own headers.")
+    headers: Headers = Field({}, description="Sent along with the run's own headers.")
     json_body: Json = Field(None, alias="json", description="A body, sent as JSON.")
     body: str | None = Field(None, description="A body, sent as it is.")
-
-    @field_validator("url")
-    @classmethod
-    def _is_a_web_address(cls, url: str) -> str:
-        url = url.strip()
-        parts = urlsplit(PLACEHOLDER.sub("1", url))
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("must start with http:// or https:// and a host")
-        if " " in parts.netloc or CONTROL_CHARACTER.search(url) or parts.port == 0:
-            raise ValueError("is not a valid address")
-        return url
+    follow_redirects: bool = Field(
+        False, description="Follow up to 10. Another host is sent none of the headers or the body."
+    )
+    ca_file: str | None = Field(None, description="A PEM file on the node with a CA to trust too.")
 
     @model_validator(mode="after")
-    def _can_be_sent(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.json_body is not None and self.body is not None:
             refuse(Problem(("body",), "give json or body, not both"))
-        for name, value in self.headers.items():
-            if not HEADER_NAME.fullmatch(name):
-                refuse(Problem(("headers", name), "is not a valid header name"))
-            if CONTROL_CHARACTER.search(value):
-                refuse(Problem(("headers", name), "a header can't hold a line break"))
+        hosts = {("headers", name): v for name, v in self.headers.items() if name.lower() == "host"}
+        origin = ORIGIN.match(self.url)
+        for place, text in [(("url",), origin[0] if origin else ""), *hosts.items()]:
+            if OPENING in text and names_in(text, "params") and self.secrets:
+                refuse(Problem(place, "a param can't choose the host of a call that has a secret"))
         return self
 
     @property
@@ -84,34 +99,62 @@ class HttpAction(Action):
         return strings_in(texts | {"body": self.body})
 
     async def perform(self, attempt: Attempt) -> None:
-        url = fill(self.url, attempt, percent_encode)
+        url = self._url(attempt) if OPENING in self.url else self.url
         attempt.command = f"{self.method} {url}"
-        request = client().request(self.method, url)
+        headers, body = self._headers(attempt), None
         if self.json_body is not None:
-            request = request.body_json(fill_json(self.json_body, attempt))
+            headers.setdefault("content-type", "application/json")
+            body = to_json(fill_json(self.json_body, attempt))
         elif self.body is not None:
-            request = request.body_text(fill(self.body, attempt))
-        try:
-            async with request.headers(self._headers(attempt)).build_streamed() as reply:
-                attempt.code = status = reply.status
-                body = reply.body_reader
-                while _not_cancelled() and (chunk := await body.read_chunk()) is not None:
-                    attempt.output.write(memoryview(chunk))
-        except (RequestError, BuilderError) as error:
-            causes = error.details["causes"]
-            raise Failure(causes[-1]["message"] if causes else error.message) from error
-        if not 200 <= status < 300:
+            body = fill(self.body, attempt).encode()
+        call = Exchange(
+            self.method, _parse(url), headers, body, self.ca_file, self.follow_redirects
+        )
+        redirects = 0
+        while location := await call.carry_out(attempt):
+            if (redirects := redirects + 1) > MOST_REDIRECTS:
+                raise Failure(f"more than {MOST_REDIRECTS} redirects")
+            _redirect(call, _parse(location, call.url), attempt)
+        if (status := attempt.code or 0) // 100 != 2:
             raise Failure(f"HTTP {status} {responses.get(status, '')}".rstrip())
 
+    def _url(self, attempt: Attempt) -> str:
+        url = fill(self.url, attempt, str if _is_one_secret(self.url) else percent_encode)
+        # No encoding keeps a segment of dots from being read as a step up the path.
+        if DOT_SEGMENT.search(url.partition("?")[0]) and not DOT_SEGMENT.search(self.url):
+            raise Failure("a value in the URL's path can't be . or ..")
+        return url
+
     def _headers(self, attempt: Attempt) -> dict[str, str]:
-        headers = {
-            "tickwell-run-id": str(attempt.id),
-            "tickwell-scheduled-for": attempt.scheduled_for,
-            "tickwell-attempt": str(attempt.attempt),
-            "idempotency-key": attempt.key,
-        }
+        headers = identity_headers(attempt)
         for name, template in self.headers.items():
             headers[name.lower()] = value = fill(template, attempt)
             if CONTROL_CHARACTER.search(value):
                 raise Failure(f"the value for the header {name} has a line break")
         return headers
+
+
+def identity_headers(attempt: Attempt) -> dict[str, str]:
+    return {
+        "tickwell-run-id": str(attempt.id),
+        "tickwell-scheduled-for": attempt.scheduled_for,
+        "tickwell-attempt": str(attempt.attempt),
+        "idempotency-key": attempt.key,
+    }
+
+
+def _parse(url: str, base: Url | None = None) -> Url:
+    try:
+        return base.join(url) if base else Url(url)
+    except ValueError as error:
+        raise Failure(f"the address is not valid: {error}") from None
+
+
+def _redirect(call: Exchange, to: Url, attempt: Attempt) -> None:
+    if attempt.code == 303 or (attempt.code in (301, 302) and call.method == "POST"):
+        call.method, call.body = "HEAD" if call.method == "HEAD" else "GET", None
+    if to.origin_ascii != call.url.origin_ascii:
+        if call.body is not None:
+            raise Failure(f"redirected to {to.origin_ascii}, which may not be sent the body")
+        call.headers = identity_headers(attempt)
+    call.url = to

@@ -1,17 +1,22 @@
 """`${{ params.region }}`: a lookup and nothing more. The caller says how a value is quoted."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 
 from pydantic import JsonValue
 
-from jobs.actions.base import Attempt, Failure, as_text
+from jobs.actions.attempt import Attempt, Failure
 from jobs.problems import suggestion
 
 OPENING = "${{"
 PLACEHOLDER = re.compile(r"\$\{\{\s*(\w+)\.(\w+)\s*\}\}")
 RUN_FACTS = ("id", "key", "attempt", "job", "scheduled_for")
-SOURCES = ("params", "run")
+SOURCES = ("params", "secrets", "run")
+
+
+def as_text(value: JsonValue) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def names_in(template: str, source: str) -> list[str]:
@@ -23,7 +28,7 @@ def mistakes_in(template: str) -> Iterator[str]:
         yield "a placeholder is written ${{ params.name }}, with nothing to evaluate"
     for source, name in PLACEHOLDER.findall(template):
         if source not in SOURCES:
-            yield f"a placeholder takes {' or '.join(SOURCES)}, not {source!r}"
+            yield f"a placeholder takes {', '.join(SOURCES)}, not {source!r}"
         elif source == "run" and name not in RUN_FACTS:
             yield f"a run has no {name!r}{suggestion(name, RUN_FACTS)}"
 
@@ -45,6 +50,8 @@ def fill_json(value: JsonValue, attempt: Attempt) -> JsonValue:
 def _value(source: str, name: str, attempt: Attempt) -> str:
     if source == "run":
         return str(getattr(attempt, name))
+    if source == "secrets":
+        return attempt.secrets[name]
     if name not in attempt.params:
         raise Failure(f"no value was given for params.{name}")
     return as_text(attempt.params[name])

@@ -12,9 +12,9 @@ from tempfile import TemporaryFile
 
 import psutil
 
-from jobs.actions.base import Attempt, Failure, as_text
+from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.output import Output
-from jobs.actions.placeholders import fill
+from jobs.actions.placeholders import as_text, fill
 
 INHERITED = ("PATH", "HOME", "USER", "LANG", "TZ")
 PIPE_BYTES = 1 << 20  # The most that a pipe can hold, so one read empties it.

@@ -10,7 +10,8 @@ from typing import ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from jobs.actions import calling
-from jobs.actions.base import Action, Attempt, Failure, Lane
+from jobs.actions.attempt import Attempt, Failure
+from jobs.actions.base import Action, Lane
 from jobs.actions.placeholders import fill_json
 from jobs.actions.processes import environment, run_child
 from jobs.problems import Place, Problem

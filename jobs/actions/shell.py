@@ -6,7 +6,8 @@ from typing import ClassVar
 
 from pydantic import Field, field_validator
 
-from jobs.actions.base import Action, Attempt, Lane
+from jobs.actions.attempt import Attempt
+from jobs.actions.base import Action, Lane
 from jobs.actions.placeholders import PLACEHOLDER, fill
 from jobs.actions.processes import environment, run_child
 from jobs.problems import Place

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from jobs.engine import overdue
 from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
 from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, update_each
-from jobs.models import Cause, Job, Run, State, Trigger
+from jobs.models import Cause, Job, Run, State, Task, Trigger
 from jobs.models.run import FAILURES
 from jobs.schedules import AfterTrigger, ClockTrigger, DelayTrigger
 
@@ -24,9 +24,10 @@ class Result:
     state: State
     finished_at: datetime
     reason: str = ""
-    command: str = ""
+    # None keeps what was written while it ran.
+    command: str | None = None
     code: int | None = None
-    output: str | None = None  # None keeps what was streamed while it ran.
+    output: str | None = None
 
 
 def finish(results: Sequence[Result]) -> set[int]:
@@ -44,15 +45,19 @@ def _follow_up(runs: list[Run]) -> None:
     # Locked, so that a pause or an edit either sees the runs made here or is seen by them.
     locked = Job.with_deleted.select_for_update(no_key=True).order_by("pk")
     jobs = locked.in_bulk({run.job_id for run in runs})
+    tasks = Task.objects.in_bulk({run.task_id for run in runs if run.task_id})
     again, settled = [], []
     for run in runs:
         run.job = jobs[run.job_id]
+        if task := tasks.get(run.task_id):
+            run.task, task.job = task, run.job
         if attempt := _next_attempt(run, now):
             again.append(attempt)
         else:
             settled.append(run)
     insert(again)
     _count_failures(settled)
+    _settle_tasks(settled)
     followed = _start_followers(settled, now)
     _restart_delays(settled, now)
     queued = _release_queues(runs, now)
@@ -63,7 +68,7 @@ def _follow_up(runs: list[Run]) -> None:
 def _next_attempt(run: Run, now: datetime) -> NewRun | None:
     if run.state not in FAILURES or run.stop_request or run.job.deleted_at:
         return None
-    spec = run.job.spec
+    spec = run.spec
     if run.state == State.LOST and spec.recover and run.recoveries < MOST_RECOVERIES:
         return NewRun.after(run, Cause.RECOVERY, now)
     retried = run.attempt - 1 - run.recoveries
@@ -82,6 +87,11 @@ def _count_failures(settled: list[Run]) -> None:
             run.job.failures = run.job.failures + 1 if run.state in FAILURES else 0
             changed[run.job_id] = run.job
     update_each(list(changed.values()), "failures")
+
+
+def _settle_tasks(settled: list[Run]) -> None:
+    tasks = [Task(pk=r.task_id, outcome=r.state, reason=r.reason) for r in settled if r.task_id]
+    update_each(tasks, "outcome", "reason")
 
 
 def _start_followers(settled: list[Run], now: datetime) -> bool:

@@ -90,7 +90,7 @@ def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
     behind_a_run = Q(exclusive=True) & (
         Exists(same_job(IS_RUNNING)) | Exists(earlier().exclude(cause=Cause.CLOCK))
     )
-    late = due.filter(misfire_at__lte=now).exclude(behind_a_run)
+    late = due.filter(cause=Cause.CLOCK, misfire_at__lte=now).exclude(behind_a_run)
     gone = ~Exists(Trigger.objects.filter(pk=OuterRef("trigger")))
     skip(late.filter(gone), "no node could start it before its trigger changed", State.MISSED)
     oldest = dict(late.order_by("-scheduled_for").values_list("trigger_id", "scheduled_for"))

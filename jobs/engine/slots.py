@@ -30,6 +30,8 @@ class NewRun:
     scheduled_for: datetime
     attempt: int = 1
     trigger_id: int | None = None
+    task_id: int | None = None
+    lane: str = ""  # Counts only for a task with an action of its own.
     origin: str = ""
     recoveries: int = 0
     params: dict[str, Any] | None = None
@@ -68,12 +70,15 @@ class NewRun:
             run.scheduled_for,
             attempt=run.attempt + 1,
             trigger_id=run.trigger_id,
+            task_id=run.task_id,
+            lane=run.lane,
             origin=origin,
             recoveries=run.recoveries + (cause == Cause.RECOVERY),
             params=run.params,
             timezone=run.timezone,
             pinned_to=run.pinned_to,
             due_at=due_at,
+            misfire_at=run.misfire_at if run.task_id and cause != Cause.MANUAL else None,
         )
 
 

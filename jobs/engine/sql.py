@@ -22,18 +22,19 @@ def _listed(words: Iterable[str]) -> str:
 
 INSERT_RUNS = f"""
 INSERT INTO jobs_run (
-    slot, attempt, job_id, trigger_id, cause, origin, recoveries, params, state, reason,
+    slot, attempt, job_id, trigger_id, task_id, cause, origin, recoveries, params, state, reason,
     scheduled_for, timezone, count, last_slot, due_at, misfire_at, ticket, pinned_to,
     finished_at, held, exclusive, lane, pool, priority, nodes, labels,
     stop_request, node, command, output)
 SELECT
-    new.slot, attempt, job_id, trigger_id, cause, origin, recoveries, params, state, reason,
+    new.slot, attempt, job_id, trigger_id, task_id, cause, origin, recoveries, params, state, reason,
     scheduled_for, timezone, count, last_slot, coalesce(due_at, scheduled_for), misfire_at,
     ticket, pinned_to,
     CASE WHEN state <> 'waiting' THEN scheduled_for END,
     job.held AND cause IN ({_listed(HELD_BY_PAUSE)}),
     job.exclusive OR cause IN ({_listed(IN_ORDER)}),
-    job.lane, job.pool, job.priority, job.nodes, job.labels, '', '', '', ''
+    CASE WHEN job.carrier THEN new.lane ELSE job.lane END,
+    job.pool, job.priority, job.nodes, job.labels, '', '', '', ''
 FROM json_populate_recordset(NULL::jobs_run, %s) new
 CROSS JOIN LATERAL (SELECT * FROM jobs_job WHERE id = new.job_id OFFSET 0) job
 ON CONFLICT (slot, attempt) DO NOTHING
@@ -44,7 +45,8 @@ RETURNING id, trigger_id, state
 # says whether anything follows from the result; for most runs nothing does, and this is all.
 END_RUNS = """
 UPDATE jobs_run run
-SET state = result.state, reason = result.reason, command = result.command, code = result.code,
+SET state = result.state, reason = result.reason,
+    command = coalesce(result.command, run.command), code = coalesce(result.code, run.code),
     output = coalesce(result.output, run.output),
     finished_at = greatest(result.finished_at, run.started_at)
 FROM json_populate_recordset(NULL::jobs_run, %s) result

@@ -1,6 +1,8 @@
 from jobs.models.access import AuditEntry, Grant, Role, Token
 from jobs.models.job import Calendar, Job, Pause, Pool, Trigger
 from jobs.models.run import Cause, Run, State
+from jobs.models.secret import Secret
+from jobs.models.task import Task
 
 __all__ = [
     "AuditEntry",
@@ -12,7 +14,9 @@ __all__ = [
     "Pool",
     "Role",
     "Run",
+    "Secret",
     "State",
+    "Task",
     "Token",
     "Trigger",
 ]

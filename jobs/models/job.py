@@ -34,7 +34,7 @@ class Routing(models.Model):
 
 class ExistingJobs(models.Manager["Job"]):
     def get_queryset(self) -> models.QuerySet["Job"]:
-        return super().get_queryset().filter(deleted_at=None)
+        return super().get_queryset().filter(deleted_at=None, carrier=False)
 
     def named(self, key: str) -> "Job":
         group, name = split_job(key)
@@ -56,6 +56,9 @@ class Job(Routing):
     failures = models.PositiveIntegerField(default=0, help_text="Slots that failed in a row.")
     version = models.PositiveIntegerField(default=0)
     updated_at = models.DateTimeField(db_default=Now())
+    carrier = models.BooleanField(
+        default=False, db_default=False, help_text="It only stands for a group's own tasks."
+    )
     # A deleted job stays to name its history, which a new job of the same name continues.
     deleted_at = models.DateTimeField(null=True, blank=True)
 

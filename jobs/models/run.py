@@ -9,6 +9,8 @@ from django.db import models
 from django.db.models import Case, F, Q, When
 
 from jobs.models.job import Job, Routing, Trigger
+from jobs.models.task import Task
+from jobs.spec import JobSpec
 
 
 class State(models.TextChoices):
@@ -37,6 +39,7 @@ class Cause(models.TextChoices):
     FOLLOWER = "follower", "After another job"
     MANUAL = "manual", "On request"
     BACKFILL = "backfill"
+    TASK = "task", "Future task"
     RETRY = "retry"
     RECOVERY = "recovery"
 
@@ -44,7 +47,7 @@ class Cause(models.TextChoices):
 # These go one after another even if the job allows overlap.
 IN_ORDER = (Cause.CATCH_UP, Cause.BACKFILL)
 # A pause removes or skips the clock's slots, lets a person's request through, and holds these.
-HELD_BY_PAUSE = (Cause.FOLLOWER, Cause.BACKFILL, Cause.RETRY, Cause.RECOVERY)
+HELD_BY_PAUSE = (Cause.FOLLOWER, Cause.BACKFILL, Cause.TASK, Cause.RETRY, Cause.RECOVERY)
 
 IS_READY = Q(state=State.WAITING, held=False)
 IS_RUNNING = Q(state=State.RUNNING)
@@ -59,6 +62,9 @@ class Run(Routing):
     )
     trigger = models.ForeignKey(
         Trigger, models.DO_NOTHING, db_constraint=False, db_index=False, null=True, blank=True
+    )
+    task = models.ForeignKey(
+        Task, models.DO_NOTHING, db_constraint=False, db_index=False, null=True, blank=True
     )
     cause = models.TextField(choices=Cause)
     origin = models.TextField(blank=True, help_text="Who asked for it, or the run it follows.")
@@ -81,6 +87,9 @@ class Run(Routing):
 
     owner = models.BigIntegerField(null=True, blank=True, help_text="That start of the node.")
     node = models.TextField(blank=True)
+    awaits_until = models.DateTimeField(
+        null=True, blank=True, help_text="It has no owner, and waits for a reported result."
+    )
     started_at = models.DateTimeField(null=True, blank=True)
     finished_at = models.DateTimeField(null=True, blank=True)
     command = models.TextField(blank=True, help_text="The request, command or function.")
@@ -105,7 +114,12 @@ class Run(Routing):
             ),
             models.CheckConstraint(
                 condition=Q(state=State.WAITING, owner=None, started_at=None, finished_at=None)
-                | Q(IS_RUNNING, owner__isnull=False, started_at__isnull=False, finished_at=None)
+                | Q(
+                    IS_RUNNING,
+                    Q(owner__isnull=False) | Q(awaits_until__isnull=False),
+                    started_at__isnull=False,
+                    finished_at=None,
+                )
                 | Q(state__in=State.values[2:], finished_at__isnull=False),
                 name="run_state_is_possible",
             ),
@@ -135,3 +149,8 @@ class Run(Routing):
 
     def __str__(self) -> str:
         return f"Run {self.pk}"
+
+    @property
+    def spec(self) -> JobSpec:
+        """What it runs by. Once its task has been pruned, a run under a carrier has none."""
+        return self.task.spec if self.task else self.job.spec

@@ -47,7 +47,9 @@ def set_group_paused(actor: Actor, group: str, paused: bool) -> None:
         pause.delete()
     else:
         pause = Pause.objects.create(group=group, by=actor.name)
-    members = Job.objects.all() if group == EVERY_GROUP else Job.objects.filter(group=group)
+    members = Job.with_deleted.filter(deleted_at=None)  # With the carriers of tasks.
+    if group != EVERY_GROUP:
+        members = members.filter(group=group)
     jobs = lock_jobs(members.values_list("pk", flat=True))
     apply_pauses(jobs, lock_triggers(jobs))
     audit([actor.did(_verb(paused), pause)])

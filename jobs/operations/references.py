@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from jobs.models import Calendar, Job, Pool, Trigger
+from jobs.actions.placeholders import names_in
+from jobs.models import Calendar, Job, Pool, Secret, Trigger
+from jobs.names import CARRIER
 from jobs.problems import Invalid, Place, Problem, suggestion
 from jobs.schedules import AfterTrigger, ClockTrigger
 from jobs.spec import JobSpec
@@ -18,12 +20,17 @@ def check_references(specs: Sequence[JobSpec]) -> None:
 def _repeats(specs: Sequence[JobSpec]) -> Iterator[Problem]:
     first: dict[str, int] = {}
     for index, spec in enumerate(specs):
-        if first.setdefault(spec.key, index) != index:
+        if spec.name == CARRIER:
+            yield Problem((index, "name"), "is the name under which the group's tasks run")
+        elif first.setdefault(spec.key, index) != index:
             yield Problem((index, "name"), f"{spec.key} is defined twice")
 
 
 def _named(specs: Sequence[JobSpec]) -> Iterator[tuple[str, str, Place]]:
     for index, spec in enumerate(specs):
+        for place, template in spec.action.templates():
+            for name in names_in(template, "secrets"):
+                yield "secret", name, (index, spec.kind, *place)
         if spec.pool:
             yield "pool", spec.pool, (index, "pool")
         for position, trigger in enumerate(spec.triggers):
@@ -38,6 +45,7 @@ def _unknown_names(specs: Sequence[JobSpec]) -> Iterator[Problem]:
         return
     stored_jobs = map("/".join, Job.objects.values_list("group", "name"))
     known = {
+        "secret": set(Secret.objects.values_list("name", flat=True)),
         "pool": set(Pool.objects.values_list("name", flat=True)),
         "calendar": set(Calendar.objects.values_list("name", flat=True)),
         "job": {*stored_jobs, *(spec.key for spec in specs)},

@@ -15,7 +15,7 @@ from jobs.engine.finishing import Result, finish
 from jobs.engine.planning import INSTANT
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import News, announce, database_now
-from jobs.models import Calendar, Cause, Job, Role, Run, State
+from jobs.models import Calendar, Cause, Job, Role, Run, State, Task
 from jobs.models.run import LIVE
 from jobs.operations.retiming import lock_jobs
 from jobs.problems import Conflict, Invalid, Problem, Refusal
@@ -100,6 +100,9 @@ def rerun(actor: Actor, runs: Sequence[Run]) -> list[Run]:
     latest = {run.slot: run for run in attempts.defer("output")}.values()
     if live := next((run for run in latest if run.state in LIVE), None):
         raise Conflict(f"attempt {live.attempt} (run {live.pk}) is still {live.state}")
+    tasks = {run.task_id for run in latest if run.task_id}
+    if Task.objects.filter(pk__in=tasks).update(outcome="", reason="") < len(tasks):
+        raise Conflict("its task is no longer kept")
     new = insert([NewRun.after(run, Cause.MANUAL, now, actor.name) for run in latest])
     announce(News.RUNS)
     audit(actor.did("retried", f"run {run.pk}", jobs[run.job_id]) for run in latest)

@@ -12,7 +12,8 @@ from django.db.models import OuterRef, Q, Subquery
 from jobs.access import Actor, audit
 from jobs.engine import planning
 from jobs.engine.sql import insert_each, update_each
-from jobs.models import Calendar, Job, Role, Run, State, Trigger
+from jobs.engine.tasks import cancel_unplanned
+from jobs.models import Calendar, Job, Role, Run, State, Task, Trigger
 from jobs.models.run import IN_ORDER
 from jobs.names import split_job
 from jobs.operations.references import check_references
@@ -20,7 +21,7 @@ from jobs.operations.retiming import editing, flip, lock_jobs, lock_triggers, re
 from jobs.operations.running import stop_runs
 from jobs.operations.trigger_edits import TriggerEdits
 from jobs.problems import Conflict, Invalid, Problem
-from jobs.spec import JobSpec, Work
+from jobs.spec import Actions, JobSpec, Work
 
 ROUTING = ("lane", "pool", "priority", "nodes", "labels")
 DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", "paused", *ROUTING)
@@ -52,8 +53,8 @@ def _flags(value: object) -> object:
     return [*map(_flags, value)] if isinstance(value, list) else isinstance(value, bool)
 
 
-def role_to_save(spec: JobSpec) -> Role:
-    return Role.ADMIN if spec.action.runs_code else Role.EDITOR
+def role_to_save(spec: Actions) -> Role:
+    return Role.ADMIN if spec.action.runs_code or spec.secrets else Role.EDITOR
 
 
 @editing()
@@ -85,7 +86,9 @@ def save_job(actor: Actor, spec: JobSpec, replacing: Job | None = None) -> Job:
 @editing()
 def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
     """The history stays. Waiting runs are cancelled, and a running one is left to finish."""
-    doomed = [job for job in lock_jobs(job.pk for job in jobs) if not job.deleted_at]
+    doomed = [
+        job for job in lock_jobs(job.pk for job in jobs) if not (job.deleted_at or job.carrier)
+    ]
     actor.require(Role.EDITOR, (job.group for job in doomed))
     actor.require(Role.ADMIN, (job.group for job in doomed if role_to_save(job.spec) == Role.ADMIN))
     _refuse_if_followed(doomed, "deleted")
@@ -94,6 +97,7 @@ def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
     for job in doomed:
         job.deleted_at, job.version, job.failures = now, job.version + 1, 0
     update_each(doomed, "deleted_at", "version", "failures")
+    cancel_unplanned(Task.objects.filter(job__in=doomed), "its job was deleted")
     stop_runs(Run.objects.filter(job__in=doomed, state=State.WAITING), "its job was deleted")
     audit(actor.did("deleted", job, before=job.definition) for job in doomed)
     return [Change(job, job.definition, None) for job in doomed]

@@ -36,7 +36,10 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.startswith("/hold"):
             self.server.released.wait()
         self.send_response(int(self.path.split("/")[2]) if "/status/" in self.path else 200)
-        self.send_header("location", "/elsewhere")
+        self.send_header(
+            "location",
+            (self.path.partition("?to=")[2] or self.path) if "?to=" in self.path else "/elsewhere",
+        )
         if self.path.startswith("/endless"):
             self.end_headers()
             while not self.server.released.is_set():
@@ -55,8 +58,10 @@ class Handler(BaseHTTPRequestHandler):
 class Target(ThreadingHTTPServer):
     request_queue_size = 2048
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.calls = []
         self.released = threading.Event()

@@ -36,7 +36,9 @@ class Command(migrate.Command):
             if not options["plan"] and not options["check_unapplied"]:
                 if is_empty:
                     MigrationExecutor(connection).migrate([preflight.FIRST_MIGRATION])
-                KeyFingerprint.objects.update_or_create({"digest": preflight.key_fingerprint()})
+                if options["replace_key"]:
+                    KeyFingerprint.objects.all().delete()
+                KeyFingerprint.objects.get_or_create({"digest": preflight.key_fingerprint()})
             super().handle(*args, **options)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import sys
 
 import psutil
@@ -82,8 +83,9 @@ def test_only_a_2xx_reply_is_a_success(node, target):
         "timed_out",
         "it ran for longer than 300ms",
     )
-    target.close()
-    assert "Connection refused" in result(target.url.replace("127.0.0.1", "localhost"))[1]
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert "Connection refused" in result(f"http://127.0.0.1:{deaf.getsockname()[1]}")[1]
 
 
 def test_a_param_that_is_missing_or_breaks_a_header_sends_nothing(node, target):

@@ -1,0 +1,38 @@
+"""What every action is given, and how it says that it failed."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pydantic import JsonValue
+
+from jobs.actions.output import Output
+
+
+class Failure(Exception):
+    """The work did not succeed. The message is the run's reason, and groups like failures."""
+
+
+class WorkerDied(Exception):
+    """The process doing the work died, so its outcome is unknown."""
+
+
+class Workers(Protocol):
+    async def call(self, request: dict[str, Any], attempt: "Attempt") -> str | None:
+        """Call a function in a worker of its own; the reason if it failed."""
+
+
+@dataclass(slots=True)
+class Attempt:
+    """A run as its action sees it. The action fills in `output`, `command` and `code`."""
+
+    id: int
+    key: str
+    attempt: int
+    job: str
+    scheduled_for: str
+    params: dict[str, JsonValue]
+    secrets: dict[str, str]
+    workers: Workers
+    output: Output
+    command: str = ""
+    code: int | None = None

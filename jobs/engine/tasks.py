@@ -1,0 +1,75 @@
+"""Giving tasks their runs, and ending the runs that wait on a time rather than on a node."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.db.models import Q, QuerySet
+from django.db.models.expressions import Combinable
+
+from jobs.engine.finishing import Result, finish
+from jobs.engine.overdue import due_by
+from jobs.engine.planning import SOON
+from jobs.engine.slots import NewRun, insert
+from jobs.engine.sql import News, announce
+from jobs.models import Cause, Run, State, Task
+from jobs.models.run import IS_RUNNING
+
+REPLACED = "a later task with its key replaced it"
+# A task as near as this is planned as it is made, so that it does not depend on a leader.
+NEAR = timedelta(seconds=15)
+BATCH = 1000
+
+
+def plan(tasks: Sequence[Task], now: datetime) -> None:
+    """The tasks are locked or new."""
+    insert([
+        NewRun(
+            task.job_id,
+            str(task.slot),
+            Cause.TASK,
+            task.at,
+            task_id=task.pk,
+            origin=task.created_by,
+            params=task.params,
+            lane=task.lane,
+            misfire_at=task.expires_at,
+        )
+        for task in tasks
+    ])  # fmt: skip
+    Task.objects.filter(pk__in=[task.pk for task in tasks]).update(planned=True)
+    if any(task.at < now + SOON for task in tasks):
+        announce(News.RUNS)
+
+
+def plan_near(tasks: Sequence[Task], now: datetime) -> None:
+    plan([task for task in tasks if not task.planned and task.at <= now + NEAR], now)
+
+
+def cancel_unplanned(tasks: QuerySet[Task], reason: str) -> None:
+    tasks.filter(planned=False).update(planned=True, outcome=State.CANCELLED, reason=reason)
+
+
+def expire(now: datetime) -> None:
+    late = due_by(now).filter(task__isnull=False, misfire_at__lte=now)
+    ids = late.select_for_update(skip_locked=True).values_list("pk", flat=True)[:BATCH]
+    finish([Result(pk, None, State.EXPIRED, now, "it could not start in time") for pk in ids])
+
+
+def unanswered(now: datetime | Combinable) -> QuerySet[Run]:
+    """Runs that wait for a reported result and must now end without one."""
+    must_end = Q(awaits_until__lte=now) | ~Q(stop_request="")
+    return Run.objects.filter(IS_RUNNING, must_end, owner=None)
+
+
+def end_unanswered(now: datetime) -> None:
+    runs = unanswered(now).select_for_update(skip_locked=True)
+    finish([
+        Result(
+            pk,
+            None,
+            State.CANCELLED if stop_request else State.TIMED_OUT,
+            now,
+            stop_request or "no result was reported in time",
+        )
+        for pk, stop_request in runs.values_list("pk", "stop_request")[:BATCH]
+    ])  # fmt: skip

@@ -1,0 +1,57 @@
+"""Credentials, encrypted with the cluster's key. Only a node that is about to use one reads it."""
+
+from base64 import urlsafe_b64encode
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+from django.db import models
+from django.utils.crypto import salted_hmac
+
+from jobs.problems import Refusal
+
+if TYPE_CHECKING:
+    from cryptography.fernet import MultiFernet
+
+
+@lru_cache(maxsize=1)
+def _cipher(*keys: str) -> "MultiFernet":
+    from cryptography.fernet import Fernet, MultiFernet
+
+    derived = (salted_hmac("tickwell.secrets", "", key, algorithm="sha256") for key in keys)
+    return MultiFernet([Fernet(urlsafe_b64encode(key.digest())) for key in derived])
+
+
+def cluster_keys() -> list[str]:
+    """The one to encrypt with, then the one before it while the key is being rotated."""
+    return [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+
+
+class Secret(models.Model):
+    name = models.TextField(unique=True)
+    sealed = models.TextField(editable=False)
+    updated_at = models.DateTimeField(auto_now=True)
+    updated_by = models.TextField()
+
+    class Meta:
+        ordering = ("name",)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> dict[str, "Secret"]:
+        return cls.objects.in_bulk(list(names), field_name="name")
+
+    def seal(self, value: str) -> None:
+        self.sealed = _cipher(*cluster_keys()).encrypt(value.encode()).decode()
+
+    def reveal(self) -> str:
+        from cryptography.fernet import InvalidToken
+
+        try:
+            return _cipher(*cluster_keys()).decrypt(self.sealed).decode()
+        except InvalidToken:
+            message = f"the secret {self.name} was stored under another key: set it again"
+            raise Refusal(message) from None

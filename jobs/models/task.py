@@ -1,0 +1,57 @@
+"""Something to do once, later. It gets a run only when its time is near, so a million are cheap."""
+
+from functools import cached_property
+
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from jobs.models.job import Job
+from jobs.spec import JobSpec
+
+
+class Task(models.Model):
+    slot = models.UUIDField(help_text="Of its runs, and so their Idempotency-Key.")
+    job = models.ForeignKey(
+        Job,
+        models.DO_NOTHING,
+        db_constraint=False,
+        db_index=False,
+        related_name="tasks",
+        help_text="The job to run; for a task with an action of its own, its group's carrier.",
+    )
+    group = models.TextField()
+    key = models.TextField()
+    holds_key = models.BooleanField(default=True, help_text="No later task has its key.")
+    name = models.TextField(blank=True)
+    definition = models.JSONField(help_text="What it lays over its job's definition.")
+    work = models.JSONField(help_text="The part of that which a node reads.")
+    params = models.JSONField(null=True, blank=True)
+    lane = models.TextField(blank=True, help_text="Of its own action.")
+    at = models.DateTimeField()
+    expires_at = models.DateTimeField(null=True, blank=True)
+    planned = models.BooleanField(default=False, help_text="It has a run, or will never have one.")
+    outcome = models.TextField(blank=True, help_text="The state of its last attempt, once known.")
+    reason = models.TextField(blank=True)
+    created_at = models.DateTimeField(db_default=Now())
+    created_by = models.TextField()
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=("key", "group"), condition=Q(holds_key=True), name="task_key"
+            ),
+        )
+        indexes = (
+            # The planner.
+            models.Index(fields=("at",), condition=Q(planned=False), name="task_due"),
+            # The list of tasks, by outcome; pruning.
+            models.Index(fields=("outcome", "at", "id"), name="task_by_outcome"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.group}/{self.key}"
+
+    @cached_property
+    def spec(self) -> JobSpec:
+        return JobSpec.model_validate(self.job.definition | self.definition)

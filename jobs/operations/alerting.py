@@ -1,0 +1,178 @@
+"""Channels, which only admins change, and the rules that send alerts to them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from jobs.access import Actor, audit
+from jobs.alerts import outbox
+from jobs.alerts.delivery import check_address
+from jobs.alerts.spec import LIMITS, ChannelSpec, RuleSpec
+from jobs.alerts.watching import newest_run
+from jobs.alerts.wording import plain
+from jobs.models import AlertRule, Channel, Job, Message, Role, Secret
+from jobs.models.alert import OWN_SECRET, Kind
+from jobs.operations.retiming import editing
+from jobs.problems import Conflict, Invalid, NotFound, Place, Problem, Refusal, suggestion
+
+# What one name stood for before a save, and after it.
+Saved = tuple[str, dict[str, Any] | None, dict[str, Any]]
+
+
+def visible_rules(actor: Actor) -> QuerySet[AlertRule]:
+    """A deleted job's rules lie dormant with its history."""
+    rules = AlertRule.objects.filter(job__deleted_at=None).select_related("job", "channel")
+    if not actor.may(Role.VIEWER):
+        groups = [group for _, group in actor.grants]
+        rules = rules.filter(Q(group__in=groups) | Q(job__group__in=groups))
+    return rules.defer("told")
+
+
+@editing()
+def save_channels(actor: Actor, specs: Sequence[ChannelSpec]) -> list[Saved]:
+    """Create or replace each by its name. Each problem's place starts with its position."""
+    _refuse_twins(specs)
+    return [_save_channel(actor, spec, index) for index, spec in enumerate(specs)]
+
+
+def _save_channel(actor: Actor, spec: ChannelSpec, index: int) -> Saved:
+    channel = Channel.objects.filter(name=spec.name).first() or Channel(name=spec.name)
+    before, after = ChannelSpec.of(channel).written() if channel.pk else None, spec.written()
+    if not (spec.url or spec.secret) and channel.shared_secret:
+        after["secret"] = channel.shared_secret
+    if spec.url or before != after:  # Before any comparison, which would let others guess at it.
+        actor.require(Role.ADMIN)
+    if spec.ping_every and channel.pk and (rule := channel.rules.first()):
+        raise _invalid((index, "ping_every"), f"the alert {rule} sends messages to this channel")
+    if spec.url and _set_url(actor, channel, spec.url.get_secret_value().strip()):
+        after["url"] = "(set, and not shown)"
+    if before == after:
+        return spec.name, before, after
+    if spec.secret:
+        channel.secret = _shared_secret(spec.secret, (index, "secret"))
+    try:
+        if channel.secret:
+            check_address(channel.secret.reveal().strip(), is_monitor=bool(spec.ping_every))
+    except Refusal as refusal:
+        raise _invalid((index, "secret" if spec.secret else "url"), str(refusal)) from None
+    channel.at_most_every, channel.ping_every = spec.at_most_every, spec.ping_every
+    channel.quiet_until = Now()
+    channel.save()
+    if channel.shared_secret:
+        Secret.objects.filter(name=OWN_SECRET + channel.name).delete()
+    outbox.hurry(channel.pk)
+    audit([actor.did("saved", f"the channel {channel}", before=before, after=after)])
+    return spec.name, before, after
+
+
+def _set_url(actor: Actor, channel: Channel, url: str) -> bool:
+    """Whether that is a change."""
+    secret, is_new = Secret.objects.get_or_create(name=OWN_SECRET + channel.name)
+    with suppress(Refusal):  # It was stored under another key, and this mends it.
+        if not is_new and channel.secret == secret and secret.reveal() == url:
+            return False
+    secret.seal(url)
+    secret.updated_by = actor.name
+    secret.save()
+    channel.secret = secret
+    return True
+
+
+def _shared_secret(name: str, place: Place) -> Secret:
+    known = Secret.objects.exclude(name__startswith=OWN_SECRET).in_bulk(field_name="name")
+    if name not in known:
+        raise _invalid(place, f"there is no secret {name!r}{suggestion(name, known)}")
+    return known[name]
+
+
+@editing()
+def delete_channels(actor: Actor, channels: Sequence[Channel]) -> None:
+    actor.require(Role.ADMIN)
+    if rule := visible_rules(actor).filter(channel__in=channels).first():
+        raise Conflict(f"the alert {rule} uses the channel {rule.channel}")
+    audit(
+        actor.did("deleted", f"the channel {channel}", before=ChannelSpec.of(channel).written())
+        for channel in channels
+    )
+    AlertRule.objects.filter(channel__in=channels).delete()
+    Channel.objects.filter(pk__in=[channel.pk for channel in channels]).delete()
+    Secret.objects.filter(name__in=[OWN_SECRET + channel.name for channel in channels]).delete()
+
+
+@transaction.atomic
+def send_test(actor: Actor, channel: Channel) -> Message:
+    """The leader sends it, once: the web server may well reach what the nodes can't."""
+    actor.require(Role.EDITOR)
+    audit([actor.did("tested", f"the channel {channel}")])
+    body = f"The channel {plain(channel.name)} works. {plain(actor.name)} asked for this test."
+    return channel.messages.create(title="Tickwell: a test", body=body, tone="info", is_test=True)
+
+
+@editing()
+def save_rules(actor: Actor, specs: Sequence[RuleSpec]) -> list[Saved]:
+    """Create or replace each by its name. Each problem's place starts with its position."""
+    _refuse_twins(specs)
+    channels = Channel.objects.in_bulk(field_name="name")
+    if problems := list(_rule_problems(specs, channels)):
+        raise Invalid(problems)
+    return [_save_rule(actor, spec, channels[spec.channel]) for spec in specs]
+
+
+def _rule_problems(specs: Sequence[RuleSpec], channels: dict[str, Channel]) -> Iterator[Problem]:
+    for index, spec in enumerate(specs):
+        if spec.channel not in channels:
+            hint = suggestion(spec.channel, channels)
+            yield Problem((index, "channel"), f"there is no channel {spec.channel!r}{hint}")
+        elif channels[spec.channel].ping_every:
+            yield Problem((index, "channel"), f"{spec.channel} is a monitor, and takes only pings")
+        try:
+            if spec.job:
+                Job.objects.named(spec.job)
+        except NotFound as missing:
+            yield Problem((index, "job"), str(missing))
+
+
+def _save_rule(actor: Actor, spec: RuleSpec, channel: Channel) -> Saved:
+    rule = AlertRule.objects.select_for_update(no_key=True).filter(name=spec.name).first()
+    before = RuleSpec.of(rule).written() if rule else None
+    after = spec.written() | ({"when": spec.occasions} if spec.occasions else {})
+    if before == after:
+        return spec.name, before, after
+    actor.require(Role.EDITOR, [rule.scope] if rule else [])
+    rule = rule or AlertRule(name=spec.name)
+    if Kind.MISSED not in rule.when:
+        rule.marks = [newest_run()]
+    rule.job = Job.objects.named(spec.job) if spec.job else None
+    rule.channel, rule.group, rule.when = channel, spec.group or "", spec.occasions
+    for limit in LIMITS:
+        setattr(rule, limit, getattr(spec, limit))
+    actor.require(Role.EDITOR, [rule.scope])
+    rule.save()
+    audit([actor.did("saved", f"the alert {rule}", rule.job, before=before, after=after)])
+    return spec.name, before, after
+
+
+@editing()
+def delete_rules(actor: Actor, rules: Sequence[AlertRule]) -> None:
+    actor.require(Role.EDITOR, (rule.scope for rule in rules))
+    audit(
+        actor.did("deleted", f"the alert {rule}", rule.job, before=RuleSpec.of(rule).written())
+        for rule in rules
+    )
+    AlertRule.objects.filter(pk__in=[rule.pk for rule in rules]).delete()
+
+
+def _refuse_twins(specs: Sequence[ChannelSpec] | Sequence[RuleSpec]) -> None:
+    seen = set()
+    for index, spec in enumerate(specs):
+        if spec.name in seen:
+            raise _invalid((index, "name"), f"{spec.name} is defined twice")
+        seen.add(spec.name)
+
+
+def _invalid(place: Place, message: str) -> Invalid:
+    return Invalid([Problem(place, message)])

@@ -1,0 +1,31 @@
+"""Results that a service reports later, for jobs whose call only starts the work."""
+
+from django.db import transaction
+
+from jobs.access import Actor
+from jobs.actions.output import Output
+from jobs.engine.finishing import Result, finish
+from jobs.engine.sql import database_now
+from jobs.models import Role, Run, Secret, State
+from jobs.problems import Conflict
+
+
+@transaction.atomic
+def report_result(actor: Actor, run: Run, success: bool, message: str = "") -> Run:
+    """End the run, even before the call's own reply. The same result again changes nothing."""
+    actor.require(Role.OPERATOR, [run.job.group])
+    run = Run.objects.select_for_update().get(pk=run.pk)
+    state = State.SUCCEEDED if success else State.FAILED
+    if not (run.awaits_until or run.spec.await_result):
+        raise Conflict(f"run {run.pk} takes no result: its job does not have await_result")
+    if run.state == state:
+        return run
+    if run.state != State.RUNNING:
+        when = "has not started" if run.state == State.WAITING else f"has ended: {run.state}"
+        raise Conflict(f"run {run.pk} {when}")
+    output = Output([secret.reveal() for secret in Secret.named(run.spec.secrets).values()])
+    output.write(f"{run.output}\n{message}".strip("\n").encode(errors="replace"))
+    first_line = output.masked(message).partition("\n")[0]
+    reason = "" if success else first_line or "a failure was reported"
+    finish([Result(run.pk, run.owner, state, database_now(), reason, output=output.text())])
+    return Run.objects.get(pk=run.pk)

@@ -1,0 +1,162 @@
+"""Schedule, replace and cancel future tasks, in any number at once."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from uuid import UUID, uuid4
+
+from django.db import connection, transaction
+
+from jobs.access import Actor, audit
+from jobs.engine import tasks as engine
+from jobs.engine.slots import slot_of
+from jobs.engine.sql import database_now, insert_each
+from jobs.models import Job, Role, Run, State, Task
+from jobs.names import CARRIER, split_job
+from jobs.operations.retiming import editing, flip
+from jobs.operations.running import stop_runs
+from jobs.operations.saving import role_to_save
+from jobs.problems import Conflict, Invalid, NotFound, Problem, Refusal
+from jobs.spec import Work
+from jobs.task_spec import TaskSpec
+
+MOST_AT_ONCE = 10_000
+KEY_LOCKS = 0x7461736B  # "task"
+
+
+@transaction.atomic
+def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
+    """Each replaces a waiting task with its key. A problem's place starts with its position."""
+    if len(specs) > MOST_AT_ONCE:
+        raise Refusal(f"that is more than {MOST_AT_ONCE:,} tasks at once")
+    for role, group in {(role_to_schedule(spec), spec.its_group) for spec in specs}:
+        actor.require(role, [group])
+    jobs = _jobs_of(specs)
+    tasks = [_task(actor, spec, job) for spec, job in zip(specs, jobs, strict=True)]
+    keyed = [task for task, spec in zip(tasks, specs, strict=True) if spec.key]
+    _take_turns(task.group for task in keyed)
+    latest = {(task.group, task.key): task for task in keyed}
+    replaced = _holding(latest)
+    Task.objects.filter(pk__in=[task.pk for task in replaced]).update(holds_key=False)
+    _withdraw(replaced, engine.REPLACED)
+    for task in keyed:
+        if latest[task.group, task.key] is not task:
+            task.holds_key, task.planned = False, True
+            task.outcome, task.reason = State.CANCELLED, engine.REPLACED
+    insert_each(tasks)
+    engine.plan_near(tasks, database_now())
+    _audit(actor, "scheduled", tasks)
+    return tasks
+
+
+def role_to_schedule(spec: TaskSpec) -> Role:
+    return Role.OPERATOR if spec.job else role_to_save(spec)
+
+
+@transaction.atomic
+def cancel_tasks(actor: Actor, keys: Sequence[tuple[str, str]]) -> dict[tuple[str, str], Refusal]:
+    """Cancel by group and key. Gives the refusal for each that is unknown or has started."""
+    actor.require(Role.OPERATOR, (group for group, _ in keys))
+    _take_turns(group for group, _ in keys)
+    tasks = _holding(keys)
+    cancelled = _withdraw(tasks, f"cancelled by {actor.name}")
+    _audit(actor, "cancelled", [task for task in tasks if task.pk in cancelled])
+    found = {(task.group, task.key): task for task in tasks}
+    refusals: dict[tuple[str, str], Refusal] = {}
+    for group, key in keys:
+        if not (task := found.get((group, key))):
+            refusals[group, key] = NotFound(f"the group {group} has no task with the key {key!r}")
+        elif task.pk not in cancelled and task.outcome != State.CANCELLED:
+            past = "expired" if task.outcome == State.EXPIRED else "started"
+            refusals[group, key] = Conflict(f"the task {key!r} has already {past}")
+    return refusals
+
+
+def _take_turns(groups: Iterable[str]) -> None:
+    """A row lock can't guard a key that no task has yet."""
+    with connection.cursor() as cursor:
+        for group in sorted(set(groups)):
+            cursor.execute("SELECT pg_advisory_xact_lock(%s, hashtext(%s))", [KEY_LOCKS, group])
+
+
+def _holding(keys: Iterable[tuple[str, str]]) -> list[Task]:
+    wanted = set(keys)
+    tasks = Task.objects.filter(holds_key=True, key__in={key for _, key in wanted})
+    in_groups = tasks.filter(group__in={group for group, _ in wanted})
+    locked = in_groups.select_for_update(no_key=True).defer("definition", "work", "params")
+    return [task for task in locked if (task.group, task.key) in wanted]
+
+
+def _withdraw(tasks: Sequence[Task], reason: str) -> set[int]:
+    """Cancel those of these locked tasks that have not started; their ids."""
+    unplanned = {task.pk for task in tasks if not task.planned}
+    engine.cancel_unplanned(Task.objects.filter(pk__in=unplanned), reason)
+    slots = [task.slot for task in tasks if task.planned and not task.outcome]
+    waiting = Run.objects.filter(slot__in=slots, attempt=1, state=State.WAITING)
+    return unplanned | {run.task_id or 0 for run in (stop_runs(waiting, reason) if slots else ())}
+
+
+def _jobs_of(specs: Sequence[TaskSpec]) -> list[Job]:
+    keys = [spec.job_key or f"{spec.its_group}/{CARRIER}" for spec in specs]
+    jobs: dict[str, Job | NotFound] = {}
+    for key in set(keys):
+        group, name = split_job(key)
+        try:
+            jobs[key] = _carrier(group) if name == CARRIER else Job.objects.named(key)
+        except NotFound as unknown:
+            jobs[key] = unknown
+    found = [jobs[key] for key in keys]
+    if problems := [
+        Problem((index, "job"), str(job))
+        for index, job in enumerate(found)
+        if isinstance(job, NotFound)
+    ]:
+        raise Invalid(problems)
+    return [job for job in found if isinstance(job, Job)]
+
+
+def _carrier(group: str) -> Job:
+    stored = Job.with_deleted.filter(group=group, name=CARRIER)
+    if job := stored.first():
+        return job
+    identity = {"group": group, "name": CARRIER}
+    with editing():
+        job, _ = stored.get_or_create(
+            **identity,
+            carrier=True,
+            definition=identity | {"overlap": "allow"},
+            work=json.dumps(identity),
+            overlap="allow",
+            exclusive=False,
+        )
+        flip([job], [])
+    return job
+
+
+def _task(actor: Actor, spec: TaskSpec, job: Job) -> Task:
+    slot = UUID(slot_of(uuid4().int, instant=spec.at))
+    return Task(
+        slot=slot,
+        job_id=job.pk,
+        group=job.group,
+        key=spec.key or str(slot),
+        name=spec.name or "",
+        definition=spec.definition,
+        work={key: value for key, value in spec.definition.items() if key in Work.model_fields},
+        params=spec.params or None,
+        lane="" if spec.job else spec.action.lane,
+        at=spec.at,
+        expires_at=spec.expires_at,
+        created_by=actor.name,
+    )
+
+
+def _audit(actor: Actor, verb: str, tasks: Sequence[Task]) -> None:
+    """An entry for each job or group: a task itself says who made it and what it does."""
+    counts = Counter(task.job_id for task in tasks)
+    sample = {task.job_id: task for task in tasks}
+    jobs = Job.with_deleted.in_bulk(counts)
+    audit(
+        actor.did(verb, f"{count:,} tasks" if count > 1 else f"the task {sample[pk]}", jobs[pk])
+        for pk, count in counts.items()
+    )
