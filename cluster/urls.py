@@ -1,3 +1,11 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from cluster.pages import cluster, overview
+
+urlpatterns = [
+    path("", overview.overview, name="overview"),
+    path("cluster/", cluster.cluster, name="cluster"),
+    path("cluster/events/", cluster.event_log, name="events"),
+    path("cluster/drain/", cluster.drain, {"draining": True}, name="drain"),
+    path("cluster/undrain/", cluster.drain, {"draining": False}, name="undrain"),
+]

@@ -1,3 +1,40 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from jobs.pages import calendars, job, job_list, pools, requests, runs, upcoming
+from jobs.pages.editor import views as editor
+
+PAUSE, RESUME = {"paused": True}, {"paused": False}
+
+# No group can be called "-".
+urlpatterns = [
+    path("jobs/", job_list.job_list, name="jobs"),
+    path("jobs/-/new/", editor.create, name="new-job"),
+    path("jobs/-/run/", job_list.run, name="run-jobs"),
+    path("jobs/-/pause/", job_list.pause, PAUSE, name="pause-jobs"),
+    path("jobs/-/resume/", job_list.pause, RESUME, name="resume-jobs"),
+    path("jobs/-/delete/", job_list.delete, name="delete-jobs"),
+    path("jobs/-/suggestions/", editor.suggestions, name="suggestions"),
+    path("jobs/<group>/<name>/", job.job_page, name="job"),
+    path("jobs/<group>/<name>/edit/", editor.edit, name="edit-job"),
+    path("jobs/<group>/<name>/run/", requests.run_with_params, name="run-with-params"),
+    path("jobs/<group>/<name>/backfill/", requests.backfill, name="backfill"),
+    path("groups/pause/", job_list.pause_group, PAUSE, name="pause-group"),
+    path("groups/resume/", job_list.pause_group, RESUME, name="resume-group"),
+    path("triggers/new/", editor.add_trigger, name="add-trigger"),
+    path("triggers/preview/<key>/", editor.preview, name="preview-trigger"),
+    path("triggers/pause/", job.pause_trigger, PAUSE, name="pause-trigger"),
+    path("triggers/resume/", job.pause_trigger, RESUME, name="resume-trigger"),
+    path("runs/", runs.run_list, name="runs"),
+    path("runs/export/", runs.export, name="export-runs"),
+    path("runs/cancel/", runs.cancel, name="cancel-runs"),
+    path("runs/retry/", runs.retry, name="retry-runs"),
+    path("runs/<int:pk>/", runs.run_page, name="run"),
+    path("upcoming/", upcoming.upcoming, name="upcoming"),
+    path("calendars/", calendars.calendar_list, name="calendars"),
+    path("calendars/new/", calendars.edit, name="new-calendar"),
+    path("calendars/year/", calendars.year, name="calendar-year"),
+    path("calendars/delete/", calendars.delete, name="delete-calendar"),
+    path("calendars/<int:pk>/", calendars.edit, name="calendar"),
+    path("pools/", pools.pool_list, name="pools"),
+    path("pools/delete/", pools.delete, name="delete-pool"),
+]

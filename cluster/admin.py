@@ -1,0 +1,68 @@
+"""The cluster's tables in the admin. Nodes write them, so people may only look, and drain."""
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from cluster.draining import set_draining
+from cluster.models import IS_ALIVE, Event, Lease, Node, Tally, TallyMark
+from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
+from jobs.models import Role
+from jobs.schedules.words import counted
+
+
+@admin.register(Node)
+class NodeAdmin(RoleAdmin[Node]):
+    list_display = ("name", "state", "is_leader", "role", "host", "version", "last_heartbeat")
+    list_filter = ("role", "draining", "stopped")
+    search_fields = ("name", "host")
+    actions = ("drain", "undrain")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
+        return Node.objects.with_status().order_by("-pk")
+
+    def state(self, node: Node) -> str:
+        return node.state
+
+    @admin.display(boolean=True, description="Leader")
+    def is_leader(self, node: Node) -> bool:
+        return node.leader
+
+    @admin.action(description="Drain selected nodes", permissions=["operate"])
+    def drain(self, request: HttpRequest, nodes: QuerySet[Node], draining: bool = True) -> None:
+        names = {node.name for node in nodes.filter(IS_ALIVE)}
+        for name in names:
+            set_draining(actor_of(request), name, draining)
+        verb = "Drained" if draining else "Undrained"
+        self.message_user(request, f"{verb} {counted(len(names), 'live node')}.")
+
+    @admin.action(description="Undrain selected nodes", permissions=["operate"])
+    def undrain(self, request: HttpRequest, nodes: QuerySet[Node]) -> None:
+        self.drain(request, nodes, draining=False)
+
+
+@admin.register(Event)
+class EventAdmin(RoleAdmin[Event]):
+    paginator = CappedPaginator
+    list_display = ("at", "node", "kind", "message")
+    list_filter = ("kind", "at")
+    search_fields = ("node", "message")
+
+
+@admin.register(Lease)
+class LeaseAdmin(RoleAdmin[Lease]):
+    list_display = ("__str__", "since")
+
+
+@admin.register(Tally)
+class TallyAdmin(RoleAdmin[Tally]):
+    reader = Role.VIEWER
+    paginator = CappedPaginator
+    list_display = ("start", "span", "node", "state", "band", "runs")
+    sortable_by = ()
+
+
+@admin.register(TallyMark)
+class TallyMarkAdmin(RoleAdmin[TallyMark]):
+    reader = Role.VIEWER
+    fields = ("passed", "newest")

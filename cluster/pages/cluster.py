@@ -1,0 +1,56 @@
+"""The cluster: who leads, who is alive, who fired what, and what happened at the last failover."""
+
+from django.http import HttpResponse
+
+from cluster.draining import set_draining
+from cluster.models import Event, Lease
+from cluster.pages.database import health
+from cluster.pages.failover import last_failover
+from cluster.pages.nodes import cards, recent_nodes
+from cluster.pages.timeline import FLAGS, WINDOWS, Timeline
+from jobs.pages.visits import Visit, action, page
+
+EVENTS_SHOWN, EVENTS_PER_PAGE = 8, 100
+TONES = {kind: tone for kind, (tone, _) in FLAGS.items()} | {Event.Kind.RUNS_LOST: "bad"}
+
+
+def _with_tones(events: list[Event]) -> list[tuple[Event, str]]:
+    return [(event, TONES.get(event.kind, "idle")) for event in events]  # type: ignore[call-overload]
+
+
+@page
+def cluster(visit: Visit) -> HttpResponse:
+    nodes = recent_nodes(visit.now)
+    window = asked if (asked := visit.query.get("window", "")) in WINDOWS else "1m"
+    return visit.show(
+        "cluster/page.html",
+        cards=cards(nodes, visit.now),
+        alive=sum(node.state in ("alive", "draining") for node in nodes),
+        dead=sum(node.state == "dead" for node in nodes),
+        leader=next((node for node in nodes if node.leader), None),
+        lease=Lease.objects.first(),
+        timeline=Timeline(visit, nodes, WINDOWS[window][1]),
+        windows=WINDOWS,
+        window=window,
+        failover=last_failover(visit),
+        events=_with_tones(list(Event.objects.all()[:EVENTS_SHOWN])),
+        database=health(),
+    )
+
+
+@page
+def event_log(visit: Visit) -> HttpResponse:
+    events = Event.objects.order_by("-pk")
+    if (before := visit.query.get("before", "")[:18]).isdecimal():
+        events = events.filter(pk__lt=int(before))
+    shown = list(events[: EVENTS_PER_PAGE + 1])
+    older = shown[-2].pk if len(shown) > EVENTS_PER_PAGE else None
+    return visit.show("cluster/log.html", events=_with_tones(shown[:EVENTS_PER_PAGE]), older=older)
+
+
+@action
+def drain(visit: Visit, draining: bool) -> HttpResponse:
+    name = visit.request.POST.get("node", "")
+    set_draining(visit.actor, name, draining)
+    outcome = "will finish its runs and take no more" if draining else "takes runs again"
+    return visit.done(f"{name} {outcome}.")

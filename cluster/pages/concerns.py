@@ -1,0 +1,92 @@
+"""What needs attention, worst first. A new kind of concern is one function in CHECKS."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.db.models import OuterRef, Subquery
+from django.urls import reverse
+from django.utils.http import urlencode
+
+from cluster.models import Node, NodeRole
+from jobs.engine.overdue import due_by
+from jobs.models import Role, Run, Trigger
+from jobs.models.run import FAILURES
+from jobs.pages.visits import Visit
+from jobs.pages.waiting import explain
+from jobs.schedules.words import counted
+from jobs.templatetags.components import capped, job_url
+from jobs.templatetags.times import duration
+
+OVERDUE = timedelta(seconds=10)
+MOST_NAMED = 4
+MOST_COUNTED = 1000
+
+
+class Concern(NamedTuple):
+    tone: str
+    title: str
+    detail: str
+    link: str
+
+
+def _leadership(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
+    cluster = reverse("cluster")
+    live = [node for node in nodes if node.state in ("alive", "draining")]
+    if not live:
+        yield Concern("bad", "No node is running", "Nothing fires until one is started.", cluster)
+        return
+    if not any(node.leader for node in live):
+        yield Concern("bad", "No node is leading", "Nothing new is being planned.", cluster)
+    if not any(node.state == "alive" and node.role != NodeRole.SCHEDULER for node in live):
+        detail = "Every live node is draining, or only schedules."
+        yield Concern("bad", "No node takes runs", detail, cluster)
+
+
+def _dead_nodes(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
+    for node in [node for node in nodes if node.state == "dead"][:MOST_NAMED]:
+        detail = f"Its last heartbeat was {duration(visit.now - node.last_heartbeat)} ago."
+        yield Concern("bad", f"{node} is dead", detail, reverse("cluster"))
+
+
+def _failing_jobs(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
+    failures = Run.objects.filter(job=OuterRef("pk"), state__in=FAILURES).order_by("-scheduled_for")
+    worst = visit.jobs.filter(failures__gt=0).order_by("-failures", "pk")[:MOST_NAMED]
+    for job in worst.annotate(why=Subquery(failures.values("reason")[:1])) if visit.failing else ():
+        streak = f"{job.failures:,} times in a row" if job.failures > 1 else "its last run"
+        yield Concern("bad", f"{job} failed {streak}", job.why or "", job_url(job))
+    if (others := visit.failing - MOST_NAMED) > 0:
+        link = f"{reverse('jobs')}?state=failing&sort=failures"
+        yield Concern("bad", f"{counted(others, 'more job')} failing", "", link)
+
+
+def _broken_triggers(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
+    broken = visit.actor.visible(Trigger.objects.exclude(error=""), "job__group")
+    for trigger in broken.select_related("job").order_by()[:MOST_NAMED]:
+        yield Concern("bad", f"{trigger.job} can't be planned", trigger.error, job_url(trigger.job))
+
+
+def _overdue_runs(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
+    overdue = visit.actor.visible(due_by(visit.now - OVERDUE), "job__group")
+    if count := overdue[: MOST_COUNTED + 1].count():
+        oldest = overdue.defer("output").order_by("due_at")[:1]
+        for run, why in explain(list(oldest), visit.now):
+            title = f"{capped(count, MOST_COUNTED)} overdue {'run' if count == 1 else 'runs'}"
+            detail = f"{run.job} has waited {duration(visit.now - run.due_at)}: {why}."
+            yield Concern("warn", title, detail, f"{reverse('runs')}?state=waiting")
+
+
+def _pauses(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
+    for group, pause in visit.pauses.items():
+        if not group or visit.actor.may(Role.VIEWER, group):
+            detail = f"By {pause.by}, {duration(visit.now - pause.since)} ago."
+            link = f"{reverse('jobs')}?{urlencode({'group': group})}"
+            title = f"The group {group} is paused" if group else "The cluster is paused"
+            yield Concern("warn", title, detail, link if group else reverse("cluster"))
+
+
+CHECKS = (_leadership, _dead_nodes, _failing_jobs, _broken_triggers, _overdue_runs, _pauses)
+
+
+def concerns(visit: Visit, nodes: Sequence[Node]) -> list[Concern]:
+    return [concern for check in CHECKS for concern in check(visit, nodes)]

@@ -1,0 +1,46 @@
+"""The database's health, as any of its users may ask for it."""
+
+import time
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.db import connection
+
+HEALTH = """
+SELECT split_part(current_setting('server_version'), ' ', 1),
+    now() - pg_postmaster_start_time(),
+    (SELECT sum(relpages) FROM pg_class)::bigint * current_setting('block_size')::int,
+    (SELECT count(*) FROM pg_stat_activity WHERE datname IS NOT NULL),
+    current_setting('max_connections')::int,
+    (SELECT now() - min(xact_start) FROM pg_stat_activity
+        WHERE datname = current_database() AND backend_type = 'client backend'),
+    ARRAY(SELECT coalesce(sync_state, 'unknown') FROM pg_stat_replication)
+"""
+
+
+class Health(NamedTuple):
+    round_trip: float
+    version: str
+    uptime: timedelta
+    size: int
+    connections: int
+    most_connections: int
+    longest_transaction: timedelta | None
+    standbys: list[str]
+
+    @property
+    def worry(self) -> str:
+        if self.connections > 0.9 * self.most_connections:
+            return "It is running out of connections."
+        if self.longest_transaction and self.longest_transaction > timedelta(minutes=5):
+            return "A long transaction is holding up vacuum, which slows claims."
+        return "It is slow to answer." if self.round_trip > 0.25 else ""
+
+
+def health() -> Health:
+    with connection.cursor() as cursor:
+        asked = time.perf_counter()
+        cursor.execute("SELECT")
+        round_trip = time.perf_counter() - asked
+        cursor.execute(HEALTH)
+        return Health(round_trip, *cursor.fetchone())

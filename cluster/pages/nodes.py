@@ -1,0 +1,62 @@
+"""A card for each node."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db.models import Count, Sum
+
+from cluster.models import Node, Tally
+from jobs.models import Run, State
+
+REMEMBERED = timedelta(hours=24)  # A node that has been gone for longer is no longer shown.
+SHARED_OVER = timedelta(minutes=5)
+LANES = {"call": "Calls", "process": "Processes", "worker": "Python"}
+LARGE_OFFSET = 1.0
+
+
+class Card(NamedTuple):
+    node: Node
+    state: str
+    is_live: bool
+    slots: list[tuple[str, int, int]]
+    runs: int
+    share: int
+    offset: str
+    is_clock_off: bool
+
+
+def recent_nodes(now: datetime) -> list[Node]:
+    return list(Node.objects.with_status().current().filter(last_heartbeat__gt=now - REMEMBERED))
+
+
+def cards(nodes: Sequence[Node], now: datetime) -> list[Card]:
+    running = Run.objects.filter(state=State.RUNNING).values_list("owner", "lane")
+    in_use = {(owner, lane): runs for owner, lane, runs in running.annotate(Count("pk"))}
+    tallies = Tally.objects.filter(span=10, start__gte=now - SHARED_OVER).exclude(node="")
+    fired = Counter(dict(tallies.values_list("node").annotate(Sum("runs"))))
+    return [
+        Card(
+            node,
+            "silent" if _is_silent(node, now) else node.state,
+            node.state in ("alive", "draining"),
+            [
+                (LANES.get(lane, lane), in_use.get((node.pk, lane), 0), size)
+                for lane, size in sorted(node.slots.items())
+                if size
+            ],
+            fired[node.name],
+            round(100 * fired[node.name] / (fired.total() or 1)),
+            f"{round(node.clock_offset * 1000):+,} ms",
+            abs(node.clock_offset) > LARGE_OFFSET,
+        )
+        for node in nodes
+    ]
+
+
+def _is_silent(node: Node, now: datetime) -> bool:
+    """It has missed a heartbeat, and is not dead yet."""
+    silence = (now - node.last_heartbeat).total_seconds()
+    return node.state in ("alive", "draining") and silence > 2 * settings.HEARTBEAT_SECONDS

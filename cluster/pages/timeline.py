@@ -1,0 +1,207 @@
+"""A lane for each node, with its life, its turns as leader and its runs on one axis of time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+from django.db.models import Sum
+from django.urls import reverse
+from django.utils.timezone import localtime
+
+from cluster.models import Event, Node, Tally
+from jobs.models import Role, State
+from jobs.pages.charts import percent
+from jobs.pages.visits import Visit
+
+WINDOWS = {"1m": ("1 min", 60), "5m": ("5 min", 300), "15m": ("15 min", 900)}
+MOST_RUNS = 400  # Older ones are drawn as columns, from the tallies.
+MOST_NOTABLE = 40
+LANE_HEIGHT, RUNS_TOP, ROW_HEIGHT, ROWS = 92, 34, 10, 5
+FLAGS = {
+    Event.Kind.JOINED: ("good", "joined"),
+    Event.Kind.REJOINED: ("good", "rejoined"),
+    Event.Kind.DIED: ("bad", "declared dead"),
+    Event.Kind.STOPPED: ("idle", "stopped"),
+    Event.Kind.TOOK_LEAD: ("lead", "took the lead"),
+    Event.Kind.DRAINED: ("warn", "drained"),
+    Event.Kind.UNDRAINED: ("good", "undrained"),
+    Event.Kind.RESTARTED: ("warn", "workers restarted"),
+}
+
+
+class Fired(NamedTuple):
+    id: int
+    node: str
+    state: str
+    started_at: datetime
+    finished_at: datetime | None
+    slot: object
+    attempt: int
+    job_id: int
+
+
+class Shape(NamedTuple):
+    css: str
+    x: str
+    width: str
+    y: str = ""
+    title: str = ""
+    id: str = ""
+
+
+@dataclass
+class Lane:
+    name: str
+    state: str
+    top: int
+    bands: list[Shape] = field(default_factory=list)
+    columns: list[tuple[str, str, str, str, int]] = field(default_factory=list)
+    marks: list[Shape] = field(default_factory=list)
+    flags: list[tuple[str, str, str, str, bool]] = field(default_factory=list)
+
+
+class Timeline:
+    def __init__(self, visit: Visit, nodes: Sequence[Node], seconds: int) -> None:
+        self.visit, self.end, self.seconds = visit, visit.now, seconds
+        self.start = self.end - timedelta(seconds=seconds)
+        names = {
+            n.name: "leader" if n.leader else n.state
+            for n in nodes
+            if n.state == "dead" or n.expires_at > self.start
+        }
+        self.lanes = {
+            name: Lane(name, names[name], index * LANE_HEIGHT) for index, name in enumerate(names)
+        }
+        self.height = len(self.lanes) * LANE_HEIGHT
+        self.runs_url = reverse("runs")
+        self.handovers: list[tuple[str, int, str, int]] = []
+        self.is_condensed = False
+        if self.lanes:
+            starts = Node.objects.with_status().filter(name__in=names, expires_at__gt=self.start)
+            events = list(
+                Event.objects.filter(at__gt=self.start, kind__in=[*FLAGS, "lost_lead"])[:200]
+            )
+            lives = sorted(
+                {*starts[:200], *(n for n in nodes if n.name in names)}, key=lambda n: n.pk
+            )
+            self._draw_lives(lives)
+            self._draw_leaders(events[::-1], lives)
+            self._draw_flags(events)
+            self._draw_runs()
+
+    def _at(self, instant: datetime) -> float:
+        return min(max((instant - self.start).total_seconds() / self.seconds, 0), 1)
+
+    def _band(self, name: str, css: str, start: datetime, end: datetime) -> None:
+        left, right = self._at(start), self._at(end)
+        if right > left and name in self.lanes:
+            self.lanes[name].bands.append(Shape(css, percent(left), percent(right - left)))
+
+    def ticks(self) -> Iterator[tuple[str, str]]:
+        step = self.seconds // 4 if self.seconds == 60 else self.seconds // 5
+        for second in range(
+            int(self.start.timestamp()) // step * step, int(self.end.timestamp()), step
+        ):
+            at = datetime.fromtimestamp(second, UTC)
+            if 0.03 < self._at(at) < 0.93:
+                yield (
+                    percent(self._at(at)),
+                    f"{localtime(at):{'%H:%M' if step >= 60 else '%H:%M:%S'}}",
+                )
+
+    def _draw_lives(self, lives: Sequence[Node]) -> None:
+        for node in lives:
+            is_live = node.state in ("alive", "draining")
+            self._band(
+                node.name, "life", node.started_at, self.end if is_live else node.last_heartbeat
+            )
+            if node.state == "dead":
+                again = (n.started_at for n in lives if n.name == node.name and n.pk > node.pk)
+                self._band(node.name, "death", node.last_heartbeat, next(again, self.end))
+
+    def _draw_leaders(self, events: Sequence[Event], lives: Sequence[Node]) -> None:
+        kinds = (Event.Kind.TOOK_LEAD, Event.Kind.LOST_LEAD)
+        before = Event.objects.filter(at__lte=self.start, kind=Event.Kind.TOOK_LEAD)[:1]
+        changes = [*before, *(event for event in events if event.kind in kinds)]
+        turns = [event for event in changes if event.kind == Event.Kind.TOOK_LEAD]
+        for turn, successor in pairwise([*turns, Event(at=self.end)]):
+            holders = [n for n in lives if n.name == turn.node and n.started_at <= turn.at]
+            if holder := holders[-1] if holders else None:
+                gave_up = [e.at for e in changes if e.node == turn.node and e.at > turn.at]
+                ended = [] if holder.state in ("alive", "draining") else [holder.last_heartbeat]
+                self._band(turn.node, "reign", turn.at, min([successor.at, *gave_up, *ended]))
+
+    def _draw_flags(self, newest_first: Sequence[Event]) -> None:
+        labelled: dict[str, float] = {}
+        for event in newest_first:
+            if event.kind in FLAGS and (lane := self.lanes.get(event.node)):
+                tone, label = FLAGS[Event.Kind(event.kind)]
+                at = self._at(event.at)
+                if labelled.get(lane.name, 2) - at < 0.12:  # No room: the newer label stays.
+                    label = ""
+                else:
+                    labelled[lane.name] = at
+                lane.flags.append((tone, percent(at), label, str(event), at > 0.12))
+
+    def _fired(self) -> list[Fired]:
+        def fetch(limit: int, **conditions: object) -> list[Fired]:
+            runs = self.visit.runs.filter(started_at__isnull=False, **conditions)
+            rows = runs.order_by("-scheduled_for").values_list(*Fired._fields)[:limit]
+            return [Fired(*row) for row in rows]
+
+        day = (self.end - timedelta(days=1), self.end)
+        latest = fetch(MOST_RUNS, scheduled_for__range=day)
+        if len(latest) == MOST_RUNS and latest[-1].started_at > self.start:
+            self._draw_columns(until=latest[-1].started_at)
+        # These may have been due long before the others, and they are the story of a failover.
+        lost = fetch(MOST_NOTABLE, state=State.LOST, scheduled_for__range=day)
+        notable = fetch(MOST_NOTABLE, slot__in=[run.slot for run in lost], attempt__gt=1)
+        running = fetch(MOST_NOTABLE, state=State.RUNNING)
+        runs = {run.id: run for run in (*latest, *lost, *notable, *running)}.values()
+        shown = (
+            r for r in runs if r.node in self.lanes and (r.finished_at or self.end) > self.start
+        )
+        return sorted(shown, key=lambda run: (run.started_at, run.id))
+
+    def _draw_runs(self) -> None:
+        runs = self._fired()
+        jobs = self.visit.jobs.filter(pk__in={run.job_id for run in runs}).order_by()
+        names = {
+            pk: f"{group}/{name}" for pk, group, name in jobs.values_list("pk", "group", "name")
+        }
+        free = {name: [0.0] * ROWS for name in self.lanes}
+        lost: dict[tuple[object, int], tuple[str, int]] = {}
+        for run in runs:
+            lane, rows = self.lanes[run.node], free[run.node]
+            left, right = self._at(run.started_at), self._at(run.finished_at or self.end)
+            width = max(right - left, 0.005)
+            # A job keeps to one row while it can, so that marks don't jump as the window moves.
+            order = [(run.job_id + step) % ROWS for step in range(ROWS)]
+            row = next(
+                (row for row in order if rows[row] <= left), min(order, key=rows.__getitem__)
+            )
+            rows[row], y = max(rows[row], left + width), RUNS_TOP + row * ROW_HEIGHT
+            title = f"{names.get(run.job_id, 'A deleted job')}: {run.state.replace('_', ' ')}"
+            x = percent(min(left, 1 - width))
+            lane.marks.append(Shape(run.state, x, percent(width), str(y), title, str(run.id)))
+            if run.state == State.LOST:
+                lost[run.slot, run.attempt] = (percent(right), lane.top + y + 3)
+            if origin := lost.get((run.slot, run.attempt - 1)):
+                self.handovers.append((*origin, x, lane.top + y + 3))
+
+    def _draw_columns(self, until: datetime) -> None:
+        self.is_condensed = True
+        if not self.visit.actor.may(Role.VIEWER):
+            return
+        tallies = Tally.objects.filter(
+            span=10, start__range=(self.start, until), node__in=self.lanes
+        )
+        counts = list(tallies.values_list("node", "start").annotate(Sum("runs")))
+        most, room = max((runs for *_, runs in counts), default=1), ROWS * ROW_HEIGHT
+        for node, start, runs in counts:
+            left, right = self._at(start), self._at(min(start + timedelta(seconds=9), until))
+            height = max(2, room * runs // most)
+            place = (percent(left), percent(right - left), str(RUNS_TOP + room - height))
+            self.lanes[node].columns.append((*place, str(height), runs))

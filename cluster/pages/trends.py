@@ -1,0 +1,105 @@
+"""Runs over time and their lateness, from the tallies."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from django.db.models import Sum
+from django.utils.timezone import localtime
+
+from cluster.models import Tally
+from cluster.tallies import seconds_late
+from jobs.models import State
+from jobs.models.run import FAILURES
+from jobs.pages.charts import Chart, Column, column_chart, round_seconds
+from jobs.templatetags.times import duration
+
+PERCENTILES = (50, 95, 99)
+OUTCOMES = {"succeeded": "succeeded", "skipped": "not run", "failed": "failed"}
+
+
+class Period(NamedTuple):
+    label: str
+    span: int  # Which tallies it reads.
+    step: int  # The seconds in a column.
+    columns: int
+    clock: str
+
+
+PERIODS = {
+    "10m": Period("10 min", 10, 10, 60, "%H:%M:%S"),
+    "1h": Period("1 hour", 60, 60, 60, "%H:%M"),
+    "24h": Period("24 hours", 3600, 3600, 24, "%H:%M"),
+    "7d": Period("7 days", 3600, 4 * 3600, 42, "%a %H:%M"),
+}
+
+
+def usual_period(now: datetime) -> str:
+    """A new cluster would fill only a sliver of a long one."""
+    older = Tally.objects.filter(span=60, start__lt=now - timedelta(minutes=10))
+    return "1h" if older.exists() else "10m"
+
+
+def percentiles(bands: Counter[int]) -> list[float]:
+    ordered = sorted(bands)
+    totals = list(zip(ordered, accumulate(bands[band] for band in ordered), strict=True))
+    return [
+        seconds_late(next(band for band, runs in totals if runs * 100 >= bands.total() * rank))
+        for rank in (PERCENTILES if bands else ())
+    ]
+
+
+class Trends:
+    def __init__(self, period: Period, now: datetime) -> None:
+        self.period = period
+        first = int(now.timestamp()) // period.step - period.columns + 1
+        self.starts = [
+            datetime.fromtimestamp((first + index) * period.step, UTC)
+            for index in range(period.columns)
+        ]
+        self.outcomes = [Counter[str]() for _ in self.starts]
+        self.bands = [Counter[int]() for _ in self.starts]
+        tallies = Tally.objects.filter(span=period.span, start__range=(self.starts[0], now))
+        for start, state, runs in tallies.values_list("start", "state").annotate(Sum("runs")):
+            outcome = (
+                "failed" if state in FAILURES else state if state == State.SUCCEEDED else "skipped"
+            )
+            self.outcomes[int(start.timestamp()) // period.step - first][outcome] += runs
+        started = tallies.filter(band__gte=0)
+        for start, band, runs in started.values_list("start", "band").annotate(Sum("runs")):
+            self.bands[int(start.timestamp()) // period.step - first][band] += runs
+        self.totals = sum(self.outcomes, Counter[str]())
+        self.lateness = percentiles(sum(self.bands, Counter[int]()))
+
+    @property
+    def success(self) -> str:
+        ran = self.totals["succeeded"] + self.totals["failed"]
+        # Rounded down, so that 100% means that nothing failed.
+        return f"{self.totals['succeeded'] * 1000 // ran / 10:g}%" if ran else "\N{EN DASH}"
+
+    @property
+    def ended(self) -> int:
+        return self.totals.total()
+
+    def _label(self, start: datetime) -> str:
+        return f"{localtime(start):{self.period.clock}}"
+
+    def runs_chart(self) -> Chart:
+        columns = []
+        for start, counts in zip(self.starts, self.outcomes, strict=True):
+            parts = [(outcome, counts[outcome]) for outcome in OUTCOMES if counts[outcome]]
+            words = ", ".join(f"{runs:,} {OUTCOMES[outcome]}" for outcome, runs in parts)
+            columns.append(Column(self._label(start), f"{self._label(start)}: {words}", parts))
+        return column_chart("Runs over time, by outcome", columns)
+
+    def lateness_chart(self) -> Chart:
+        columns = []
+        for start, bands in zip(self.starts, self.bands, strict=True):
+            steps = list(zip(PERCENTILES, pairwise([0, *percentiles(bands)]), strict=False))
+            parts = [(f"p{rank}", upper - lower) for rank, (lower, upper) in steps if upper > lower]
+            words = ", ".join(f"p{rank} {duration(upper)}" for rank, (_, upper) in steps)
+            columns.append(Column(self._label(start), f"{self._label(start)}: {words}", parts))
+        return column_chart(
+            "How late runs started, by percentile", columns, duration, round_seconds
+        )

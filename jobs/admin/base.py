@@ -1,0 +1,112 @@
+"""Roles in place of Django's permissions, refusals as messages, and counts that stay quick."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Paginator
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponseRedirect
+from django.utils.text import capfirst
+
+from jobs.access import Actor
+from jobs.models import Role
+from jobs.problems import Forbidden, Refusal
+
+Row = TypeVar("Row", bound=Model)
+MOST_COUNTED = 10_000
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    """The admin asks about permissions dozens of times for each page."""
+    if "actor" not in vars(request):
+        vars(request)["actor"] = Actor.of(request.user, "admin")
+    actor: Actor = vars(request)["actor"]
+    return actor
+
+
+class CappedPaginator(Paginator[Any]):
+    @cached_property
+    def count(self) -> int:  # type: ignore[override]
+        rows: Any = self.object_list
+        return int(rows.order_by().values("pk")[:MOST_COUNTED].count())
+
+
+class RoleAdmin(admin.ModelAdmin[Row]):
+    """Read-only unless `writer` names a role. `group` is the path from a row to its job group."""
+
+    group: ClassVar[str | None] = None
+    reader: ClassVar[Role | None] = None  # Needed for every group, if any role is not enough.
+    writer: ClassVar[Role | None] = None
+    list_per_page = 50
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Row]:
+        rows = super().get_queryset(request)
+        return actor_of(request).visible(rows, self.group) if self.group else rows
+
+    def holds(self, request: HttpRequest, role: Role | None) -> bool:
+        """In some group, if rows have groups: the operation then checks each row's own."""
+        actor = actor_of(request)
+        scopes = [scope for _, scope in actor.grants] if self.group else [""]
+        return role is not None and any(actor.may(role, scope) for scope in scopes)
+
+    def has_view_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
+        actor = actor_of(request)
+        return actor.may(self.reader) if self.reader else bool(actor.grants)
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request)
+
+    def has_operate_permission(self, request: HttpRequest) -> bool:
+        return self.holds(request, Role.OPERATOR)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.holds(request, self.writer)
+
+    def has_change_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
+        return self.holds(request, self.writer)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
+        return self.holds(request, self.writer)
+
+    def remove(self, actor: Actor, rows: Sequence[Row]) -> object:
+        raise Forbidden("these can't be deleted")
+
+    def delete_model(self, request: HttpRequest, obj: Row) -> None:
+        self.remove(actor_of(request), [obj])
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Row]) -> None:
+        self.remove(actor_of(request), list(queryset))
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Only the rows themselves go: the operation refuses if something depends on them."""
+        return [str(row) for row in objs], {self.opts.verbose_name_plural: len(objs)}, set(), []
+
+    def changelist_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return _showing_refusals(super().changelist_view, request, *args, **kwargs)
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return _showing_refusals(super().changeform_view, request, *args, **kwargs)
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return _showing_refusals(super().delete_view, request, *args, **kwargs)
+
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
+        """Django would log it before the operation has agreed, and the audit trail has it."""
+        return []
+
+
+def _showing_refusals(
+    view: Callable[..., Any], request: HttpRequest, *args: Any, **kwargs: Any
+) -> Any:
+    try:
+        return view(request, *args, **kwargs)
+    except Forbidden as refusal:
+        raise PermissionDenied(str(refusal)) from None
+    except Refusal as refusal:
+        messages.error(request, f"{capfirst(str(refusal))}.")
+        return HttpResponseRedirect(request.get_full_path())

@@ -1,0 +1,49 @@
+"""The dashboard's editors inside the admin's change form, so that both set everything alike."""
+
+from typing import Any, ClassVar, Protocol
+
+from django import forms
+from django.http import HttpRequest, QueryDict
+
+from jobs.access import Actor
+from jobs.admin.base import RoleAdmin, Row, actor_of
+
+
+class Editor(Protocol):
+    def save(self) -> Any:
+        """The saved row, or None if it was refused."""
+
+
+class EditorAdmin(RoleAdmin[Row]):
+    change_form_template = "admin/editor.html"
+    editor_template: ClassVar[str]
+
+    def editor(self, actor: Actor, posted: QueryDict | None, row: Row | None) -> Editor:
+        raise NotImplementedError
+
+    def get_fields(self, request: HttpRequest, obj: Row | None = None) -> Any:
+        return [] if self.has_change_permission(request, obj) else ["definition"]
+
+    def get_form(
+        self, request: HttpRequest, obj: Row | None = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        posted = request.POST if request.method == "POST" else None
+        built = self.editor(actor_of(request), posted, obj)
+
+        class Form(forms.ModelForm):  # type: ignore[type-arg]
+            editor, editor_template = built, self.editor_template
+
+            class Meta:
+                model, fields = self.model, ()
+
+            def _post_clean(self) -> None:
+                """Only the operation knows every rule, so validating is saving."""
+                if saved := built.save():
+                    self.instance = saved
+                else:
+                    self.add_error(None, "Nothing was saved.")
+
+        return Form
+
+    def save_model(self, request: HttpRequest, obj: Row, form: Any, change: bool) -> None:
+        """The form has saved it."""

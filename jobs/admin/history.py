@@ -1,0 +1,80 @@
+"""Runs and the audit trail: read-only, and large."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+
+from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
+from jobs.models import AuditEntry, Job, Role, Run
+from jobs.names import split_job
+from jobs.operations import running
+from jobs.problems import Refusal
+from jobs.schedules.words import counted
+
+MOST_AT_ONCE = 1000
+
+
+def _chosen(runs: QuerySet[Run]) -> list[Run]:
+    """ "Select all" could mean millions."""
+    if len(chosen := list(runs[: MOST_AT_ONCE + 1])) > MOST_AT_ONCE:
+        raise Refusal(f"choose at most {MOST_AT_ONCE:,} runs at once")
+    return chosen
+
+
+@admin.register(Run)
+class RunAdmin(RoleAdmin[Run]):
+    group = "job__group"
+    paginator = CappedPaginator
+    list_display = ("id", "job_name", "state", "scheduled_for", "attempt", "node", "reason")
+    list_filter = ("state", "scheduled_for")
+    ordering = ("-scheduled_for", "-id")
+    sortable_by = ("id", "scheduled_for")
+    exclude = ("trigger",)  # It may be gone.
+    search_fields = ("id",)
+    search_help_text = "A run's number, or a job as name or group/name."
+    actions = ("cancel", "retry")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
+        return super().get_queryset(request).defer("output").prefetch_related("job")
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Run], search_term: str
+    ) -> tuple[QuerySet[Run], bool]:
+        """Only what an index can find."""
+        if not (term := search_term.strip()):
+            return queryset, False
+        group, name = split_job(term)
+        jobs = Job.with_deleted.filter(Q(group=group) if "/" in term else Q(), name=name)
+        found = Q(job__in=list(jobs.values_list("pk", flat=True)))
+        return queryset.filter(found | Q(pk=int(term[:18])) if term.isdecimal() else found), False
+
+    def get_view_on_site_url(self, obj: Run | None = None) -> str | None:
+        return reverse("run", args=[obj.pk]) if obj else None
+
+    @admin.display(description="Job")
+    def job_name(self, run: Run) -> str:
+        """Listing the relation itself would join every run to its job before sorting."""
+        return str(run.job)
+
+    @admin.action(description="Cancel selected runs", permissions=["operate"])
+    def cancel(self, request: HttpRequest, runs: Any) -> None:
+        cancelled = running.cancel(actor_of(request), _chosen(runs))
+        self.message_user(request, f"Cancelled {counted(cancelled, 'run')}.")
+
+    @admin.action(description="Retry selected runs", permissions=["operate"])
+    def retry(self, request: HttpRequest, runs: Any) -> None:
+        again = running.rerun(actor_of(request), _chosen(runs))
+        self.message_user(request, f"Retrying {counted(len(again), 'run')}.")
+
+
+@admin.register(AuditEntry)
+class AuditEntryAdmin(RoleAdmin[AuditEntry]):
+    reader = Role.VIEWER
+    paginator = CappedPaginator
+    list_display = ("at", "actor", "interface", "verb", "subject")
+    list_filter = ("at",)
+    search_fields = ("actor", "subject")
+    sortable_by = ()

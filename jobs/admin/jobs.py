@@ -1,0 +1,101 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, QueryDict
+
+from jobs.access import Actor
+from jobs.admin.base import RoleAdmin, actor_of
+from jobs.admin.editors import EditorAdmin
+from jobs.models import Job, Role, Trigger
+from jobs.operations import pausing, running, saving
+from jobs.pages.editor.job_form import JobForm, new_trigger
+from jobs.schedules.words import counted
+from jobs.templatetags.components import job_state, job_url
+
+
+class TriggerInline(admin.TabularInline[Trigger, Job]):
+    """Where each trigger has got to. The editor above it sets them."""
+
+    model, fk_name = Trigger, "job"
+    fields = readonly_fields = ("next_at", "planned", "paused", "active", "error")
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return obj is not None
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_change_permission = has_delete_permission = has_add_permission
+
+
+@admin.register(Job)
+class JobAdmin(EditorAdmin[Job]):
+    group, writer = "group", Role.EDITOR
+    editor_template = "jobs/editor/job.html"
+    list_display = ("__str__", "schedule", "state", "failures", "updated_at")
+    list_filter = ("paused", "held", "lane", "overlap", "group")
+    search_fields = ("group", "name")
+    inlines = (TriggerInline,)
+    actions = ("run", "pause", "resume")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
+        return super().get_queryset(request).prefetch_related("triggers")
+
+    def get_view_on_site_url(self, obj: Job | None = None) -> str | None:
+        return job_url(obj) if obj else None
+
+    def has_change_permission(self, request: HttpRequest, obj: Job | None = None) -> bool:
+        if obj is None:
+            return self.holds(request, Role.EDITOR)
+        return actor_of(request).may(saving.role_to_save(obj.spec), obj.group)
+
+    has_delete_permission = has_change_permission
+
+    def editor(self, actor: Actor, posted: QueryDict | None, row: Job | None) -> JobForm:
+        return JobForm(actor, row.definition if row else {"triggers": [new_trigger()]}, posted, row)
+
+    def remove(self, actor: Actor, rows: Sequence[Job]) -> object:
+        return saving.delete_jobs(actor, rows)
+
+    def schedule(self, job: Job) -> str:
+        return "; ".join(map(str, job.triggers.all()))
+
+    def state(self, job: Job) -> str:
+        return job_state(job).capitalize()
+
+    @admin.action(description="Run selected jobs now", permissions=["operate"])
+    def run(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
+        runs = running.run_now(actor_of(request), list(jobs))
+        self.message_user(request, f"Started {counted(len(runs), 'job')}.")
+
+    @admin.action(description="Pause selected jobs", permissions=["operate"])
+    def pause(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
+        pausing.set_jobs_paused(actor_of(request), list(jobs), True)
+        self.message_user(request, f"Paused {counted(len(jobs), 'job')}.")
+
+    @admin.action(description="Resume selected jobs", permissions=["operate"])
+    def resume(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
+        pausing.set_jobs_paused(actor_of(request), list(jobs), False)
+        self.message_user(request, f"Resumed {counted(len(jobs), 'job')}.")
+
+
+@admin.register(Trigger)
+class TriggerAdmin(RoleAdmin[Trigger]):
+    group = "job__group"
+    list_display = ("__str__", "job", "next_at", "paused", "active", "error")
+    list_filter = ("paused", "active", "calendar")
+    list_select_related = ("job",)
+    search_fields = ("job__group", "job__name")
+    actions = ("pause", "resume")
+
+    @admin.action(description="Pause selected triggers", permissions=["operate"])
+    def pause(self, request: HttpRequest, triggers: QuerySet[Trigger]) -> None:
+        pausing.set_triggers_paused(actor_of(request), list(triggers), True)
+        self.message_user(request, f"Paused {counted(len(triggers), 'trigger')}.")
+
+    @admin.action(description="Resume selected triggers", permissions=["operate"])
+    def resume(self, request: HttpRequest, triggers: QuerySet[Trigger]) -> None:
+        pausing.set_triggers_paused(actor_of(request), list(triggers), False)
+        self.message_user(request, f"Resumed {counted(len(triggers), 'trigger')}.")

@@ -1,0 +1,91 @@
+"""Calendars, pools, pauses and grants."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import TextField
+from django.http import HttpRequest, QueryDict
+
+from jobs.access import Actor, audit
+from jobs.admin.base import RoleAdmin, actor_of
+from jobs.admin.editors import EditorAdmin
+from jobs.models import Calendar, Grant, Pause, Pool, Role
+from jobs.operations import pausing, sharing
+from jobs.pages.editor.calendar_form import CalendarForm
+
+ONE_LINE: Any = {TextField: {"widget": forms.TextInput}}
+
+
+@admin.register(Calendar)
+class CalendarAdmin(EditorAdmin[Calendar]):
+    writer = Role.EDITOR
+    editor_template = "calendars/editor.html"
+    search_fields = ("name",)
+
+    def editor(self, actor: Actor, posted: QueryDict | None, row: Calendar | None) -> CalendarForm:
+        return CalendarForm(actor, posted, row)
+
+    def remove(self, actor: Actor, rows: Sequence[Calendar]) -> None:
+        sharing.delete_calendars(actor, rows)
+
+
+@admin.register(Pool)
+class PoolAdmin(RoleAdmin[Pool]):
+    writer = Role.EDITOR
+    fields = list_display = ("name", "size")
+    search_fields = ("name",)
+    formfield_overrides = ONE_LINE
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Pool | None = None) -> tuple[str, ...]:
+        return ("name",) if obj else ()  # Jobs name it.
+
+    def save_model(self, request: HttpRequest, obj: Pool, form: Any, change: bool) -> None:
+        sharing.save_pools(actor_of(request), {obj.name: obj.size})
+        obj.pk = Pool.objects.get(name=obj.name).pk
+
+    def remove(self, actor: Actor, rows: Sequence[Pool]) -> None:
+        sharing.delete_pools(actor, rows)
+
+
+@admin.register(Pause)
+class PauseAdmin(RoleAdmin[Pause]):
+    """Adding one pauses a group, and deleting it resumes the group."""
+
+    group, writer = "group", Role.OPERATOR
+    list_display = ("__str__", "since", "by")
+    fieldsets = ((None, {"fields": ("group",), "description": "Empty for the whole cluster."}),)
+    formfield_overrides = ONE_LINE
+
+    def has_change_permission(self, request: HttpRequest, obj: Pause | None = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Pause, form: Any, change: bool) -> None:
+        pausing.set_group_paused(actor_of(request), obj.group, True)
+        obj.pk = Pause.objects.get(group=obj.group).pk
+
+    def remove(self, actor: Actor, rows: Sequence[Pause]) -> None:
+        actor.require(Role.OPERATOR, (pause.group for pause in rows))
+        for pause in rows:
+            pausing.set_group_paused(actor, pause.group, False)
+
+
+@admin.register(Grant)
+class GrantAdmin(RoleAdmin[Grant]):
+    reader = writer = Role.ADMIN
+    list_display = ("user", "role", "group")
+    list_filter = ("role",)
+    search_fields = ("user__username", "group")
+    formfield_overrides = ONE_LINE
+
+    def has_change_permission(self, request: HttpRequest, obj: Grant | None = None) -> bool:
+        return False  # Adding and deleting leave a plainer trail.
+
+    def save_model(self, request: HttpRequest, obj: Grant, form: Any, change: bool) -> None:
+        obj.save()
+        audit([actor_of(request).did("granted", f"{obj} to {obj.user}")])
+
+    def remove(self, actor: Actor, rows: Sequence[Grant]) -> None:
+        audit(actor.did("revoked", f"{grant} from {grant.user}") for grant in rows)
+        Grant.objects.filter(pk__in=[grant.pk for grant in rows]).delete()

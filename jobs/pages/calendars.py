@@ -1,0 +1,92 @@
+"""Calendars: their list, and an editor that shows a year of what they exclude."""
+
+from calendar import monthrange
+from datetime import date, datetime, time
+from typing import Any, NamedTuple
+
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.utils.timezone import get_current_timezone_name, localtime
+
+from jobs import schedules
+from jobs.models import Calendar, Role, Trigger
+from jobs.operations import sharing
+from jobs.pages.editor.calendar_form import CalendarForm
+from jobs.pages.editor.inputs import Inputs
+from jobs.pages.visits import Visit, action, form_page, page
+from jobs.schedules.calendar_spec import Exclusions
+from jobs.schedules.instants import FIRST_YEAR, LAST_YEAR, zone_named
+from jobs.schedules.words import MONTHS
+
+
+class Day(NamedTuple):
+    number: int
+    css: str
+    why: str
+
+
+@page
+def calendar_list(visit: Visit) -> HttpResponse:
+    triggers = visit.actor.visible(Trigger.objects.exclude(calendar=None), "job__group")
+    users = dict(triggers.order_by().values_list("calendar").annotate(Count("job", distinct=True)))
+    calendars = [(each, _rules(each), users.get(each.pk, 0)) for each in Calendar.objects.all()]
+    return visit.show("calendars/list.html", calendars=calendars)
+
+
+def _rules(calendar: Calendar) -> list[str]:
+    inputs = Inputs([Exclusions], "", calendar.definition.get("exclude", {}), None)
+    base = [f"All of {name}"] if (name := calendar.definition.get("base")) else []
+    return base + [f"{each.label}: {each.text}" for each in inputs.values() if each.text]
+
+
+@form_page
+def edit(visit: Visit, pk: int | None = None) -> HttpResponse:
+    calendar = get_object_or_404(Calendar, pk=pk) if pk is not None else None
+    if visit.posted is not None or not calendar:
+        visit.actor.require(Role.EDITOR)
+    form = CalendarForm(visit.actor, visit.posted, calendar)
+    if visit.posted is not None and (saved := form.save()):
+        return visit.done(f"Saved the calendar {saved}.", reverse("calendar", args=[saved.pk]))
+    jobs = visit.jobs.filter(triggers__calendar=calendar).distinct()[:20] if calendar else []
+    return visit.show("calendars/edit.html", form=form, jobs=jobs)
+
+
+@action
+def year(visit: Visit) -> HttpResponse:
+    """The year as the form has it now, saved or not."""
+    form = CalendarForm(visit.actor, visit.posted, None)
+    asked = [localtime(visit.now).year, *visit.ids("year")][-1] + sum(visit.ids("move"))
+    shown = min(max(asked, FIRST_YEAR + 1), LAST_YEAR - 1)
+    context: dict[str, Any] = {"year": shown, "form": form}
+    if spec := form.spec(name="this"):
+        base = Calendar.load_all().get(spec.base) if spec.base else None
+        calendar = schedules.Calendar((spec, *(base.specs if base else ())))
+        zone = spec.timezone or get_current_timezone_name()
+        months = [_month(calendar, zone, shown, month) for month in range(1, 13)]
+        closed = sum(day.css == "closed" for _, _, days in months for day in days)
+        context |= {"months": months, "closed": closed}
+    return visit.show("calendars/year.html", **context)
+
+
+def _month(
+    calendar: schedules.Calendar, zone: str, year: int, month: int
+) -> tuple[str, range, list[Day]]:
+    def judged(day: date) -> Day:
+        if why := calendar.why_day_excluded(day):
+            return Day(day.day, "closed", why.rpartition(" excludes ")[2])
+        midnight = int(datetime.combine(day, time(), zone_named(zone)).timestamp())
+        is_partial = calendar.mask(midnight, 86400, zone)
+        return Day(day.day, "partly", "Part of the day") if is_partial else Day(day.day, "", "")
+
+    blanks, days = monthrange(year, month)
+    dates = (date(year, month, day) for day in range(1, days + 1))
+    return MONTHS[month - 1], range(blanks), [*map(judged, dates)]
+
+
+@action
+def delete(visit: Visit) -> HttpResponse:
+    calendars = list(Calendar.objects.filter(pk__in=visit.ids("calendar")))
+    sharing.delete_calendars(visit.actor, calendars)
+    return visit.done("Deleted the calendar.", reverse("calendars"))

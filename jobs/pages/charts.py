@@ -1,0 +1,86 @@
+"""Geometry for the SVG charts. It is all in percent, so a chart fits any width undistorted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import count, pairwise
+from typing import NamedTuple
+
+ROUND_SECONDS = (30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400, 28800, 43200, 86400)
+
+
+class Column(NamedTuple):
+    label: str
+    title: str
+    parts: Sequence[tuple[str, float]]  # A CSS class and a value, from the bottom up.
+    link: str = ""
+
+
+class Box(NamedTuple):
+    css: str
+    y: str
+    height: str
+
+
+class Bar(NamedTuple):
+    x: str
+    title: str
+    link: str
+    boxes: list[Box]
+
+
+@dataclass
+class Chart:
+    summary: str
+    width: str
+    bars: list[Bar]
+    levels: list[tuple[str, str]]
+    labels: list[tuple[str, str]]
+    is_empty: bool
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction * 100:.2f}%"
+
+
+def round_number(value: float) -> float:
+    """The least round number, with a round half, that is not under the value."""
+    steps = (factor * 10.0**power for power in count(-3) for factor in (2, 4, 6, 10))
+    return next(step for step in steps if step >= value)
+
+
+def round_seconds(value: float) -> float:
+    fitting = (step for step in ROUND_SECONDS if value > 20 and step >= value)
+    return next(fitting, round_number(value))
+
+
+def column_chart(
+    summary: str,
+    columns: Sequence[Column],
+    spell: Callable[[float], str] = "{:,.0f}".format,
+    ceiling: Callable[[float], float] = lambda most: round_number(max(most, 2)),
+) -> Chart:
+    most = max((sum(value for _, value in column.parts) for column in columns), default=0)
+    top, step = ceiling(most), 1 / max(len(columns), 1)
+    bars = [
+        Bar(percent((index + 0.14) * step), column.title, column.link, _stack(column, top))
+        for index, column in enumerate(columns)
+        if column.parts
+    ]
+    stride = max(1, -(-len(columns) // 5))
+    labels = [
+        (percent((index + 0.5) * step), columns[index].label)
+        for index in range(stride // 2, len(columns), stride)
+    ]
+    levels = [(percent(1 - share), spell(top * share) if share else "0") for share in (1, 0.5, 0)]
+    return Chart(summary, percent(step * 0.72), bars, levels, labels, not bars)
+
+
+def _stack(column: Column, top: float) -> list[Box]:
+    # One failure among thousands of runs must still be seen.
+    edges = [0.0]
+    for _, value in column.parts:
+        edges.append(edges[-1] + max(value / top, 0.012))
+    return [
+        Box(css, percent(1 - upper), percent(upper - lower))
+        for (css, _), (lower, upper) in zip(column.parts, pairwise(edges), strict=True)
+    ]

@@ -1,0 +1,62 @@
+"""A calendar as a form, for the browser and the admin alike."""
+
+from django.http import QueryDict
+from pydantic import ValidationError
+
+from jobs.access import Actor
+from jobs.models import Calendar
+from jobs.operations.sharing import save_calendars
+from jobs.pages.editor.inputs import Inputs
+from jobs.problems import Invalid, Problem
+from jobs.schedules import CalendarSpec
+from jobs.schedules.calendar_spec import Exclusions
+
+
+class CalendarForm:
+    def __init__(self, actor: Actor, posted: QueryDict | None, calendar: Calendar | None) -> None:
+        self.actor, self.calendar = actor, calendar
+        self.errors: list[str] = []
+        stored = calendar.definition if calendar else {}
+        self.inputs = Inputs([CalendarSpec], "", stored, posted)
+        self.exclusions = Inputs([Exclusions], "exclude-", stored.get("exclude", {}), posted)
+        if calendar:  # Triggers name it, so it can't be renamed.
+            self.inputs["name"].is_hidden, self.inputs["name"].text = True, calendar.name
+        self.identity, self.rules = self.inputs.others(), self.exclusions.others()
+
+    @property
+    def problems(self) -> list[str]:
+        return [*self.errors, *self.inputs.problems(), *self.exclusions.problems()]
+
+    @property
+    def error_count(self) -> int:
+        return len(self.problems)
+
+    def spec(self, **defaults: str) -> CalendarSpec | None:
+        written = self.inputs.read(CalendarSpec) | {"exclude": self.exclusions.read(Exclusions)}
+        try:
+            spec = CalendarSpec.model_validate(defaults | written)
+        except ValidationError as error:
+            self._place(Invalid.of(error).problems)
+        return None if self.problems else spec
+
+    def save(self) -> Calendar | None:
+        """None if it was refused, and then the form shows why."""
+        if not (spec := self.spec()):
+            return None
+        stored = Calendar.objects.filter(name=spec.name)
+        if not self.calendar and stored.exists():
+            self.inputs.place(("name",), "another calendar already has this name")
+            return None
+        try:
+            save_calendars(self.actor, [spec])
+        except Invalid as invalid:
+            self._place([Problem(place[1:], message) for place, message in invalid.problems])
+            return None
+        return stored.get()
+
+    def _place(self, problems: list[Problem]) -> None:
+        for place, message in problems:
+            is_rule = place[:1] == ("exclude",)
+            inputs, inside = (self.exclusions, place[1:]) if is_rule else (self.inputs, place)
+            if not inputs.place(inside, message):
+                self.errors.append(str(Problem(place, message)))

@@ -1,0 +1,187 @@
+"""A form's inputs for a pydantic model, derived from its JSON Schema."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from django.http import QueryDict
+from django.utils.html import format_html
+from django.utils.text import capfirst
+from pydantic import BaseModel
+
+from jobs.pages.editor import layout, notations
+from jobs.problems import Place
+
+Schema = dict[str, Any]
+Written = dict[str, Any]
+
+
+@cache
+def schemas_of(model: type[BaseModel]) -> dict[str, Schema]:
+    """The schema of each field that holds a value. A model inside it needs inputs of its own."""
+    whole = model.model_json_schema()
+
+    def resolved(schema: Schema) -> Schema:
+        options = [option for option in schema.get("anyOf", [schema]) if option != {"type": "null"}]
+        named = whole.get("$defs", {}).get(options[0].get("$ref", "").rpartition("/")[2], {})
+        return {**named, **options[0], **schema}
+
+    schemas = {key: resolved(schema) for key, schema in whole["properties"].items()}
+    return {
+        key: schema | {"required": key in whole.get("required", ())}
+        for key, schema in schemas.items()
+        if "properties" not in schema and "anyOf" not in schema.get("items", {})
+    }
+
+
+def _notation(key: str, schema: Schema, zone: str) -> notations.Line:
+    match schema:
+        case {"enum": _}:
+            return notations.Choice()
+        case {"type": "boolean"}:
+            return notations.Switch()
+        case {"format": "date-time"}:
+            return notations.Moment(zone)
+        case {"type": "string" | "integer" | "number"}:
+            return notations.Text() if key in layout.LONG_TEXT else notations.Line()
+        case {"type": "array", "items": {"enum": _}}:
+            return notations.Choices()
+        case {"type": "array", "items": {"type": "string" | "integer"}}:
+            return notations.Items()
+        case {"type": "object"}:
+            values = schema.get("additionalProperties")
+            return notations.Pairs(of_text=values == {"type": "string"})
+    return notations.Json()
+
+
+@dataclass
+class Input:
+    key: str
+    name: str
+    schema: Schema
+    notation: notations.Line
+    stored: Any
+    text: str = ""
+    is_hidden: bool = False
+    kinds: str = ""  # The kinds of action or trigger that have it, if not all do.
+    errors: list[str] = field(default_factory=list)
+
+    @property
+    def shown(self) -> str:
+        """The stored value as a browser sends it back."""
+        text = "" if self.stored is None else self.notation.show(self.stored)
+        return re.sub(r"\r\n?", "\n", text)
+
+    def value(self) -> Any:
+        """None if it was left empty. What was not touched stays exactly as it is stored."""
+        # A time's text means another instant once the zone beside it is changed.
+        if self.text == self.shown and not isinstance(self.notation, notations.Moment):
+            return self.stored
+        try:
+            if "\0" in self.text:
+                raise ValueError("holds a NUL character")
+            return self.notation.read(self.text) if self.text.strip() else None
+        except ValueError as error:
+            self.errors.append(str(error))
+            return None
+
+    @property
+    def widget(self) -> str:
+        if self.is_hidden:
+            return "hidden"
+        if self.notation.widget == "moment":
+            # The browser's picker can hold neither an offset nor a fraction of a second.
+            fits = re.fullmatch(r"([\d-]+T[\d:]+)?", self.text) and not self.errors
+            return "moment" if fits else "line"
+        return "text" if "\n" in self.text else self.notation.widget
+
+    @property
+    def attributes(self) -> str:
+        markup = 'id="{0}" name="{0}" aria-describedby="{0}-notes" aria-invalid="{1}"'
+        return format_html(markup, self.name, "true" if self.errors else "false")
+
+    @property
+    def label(self) -> str:
+        return layout.LABELS.get(self.key) or capfirst(self.key.replace("_", " "))
+
+    @property
+    def help(self) -> str:
+        return f"{self.schema.get('description', '')} {self.notation.hint}".strip()
+
+    @property
+    def placeholder(self) -> str:
+        default = self.schema.get("default")
+        return layout.EXAMPLES.get(self.key) or (self.notation.show(default) if default else "")
+
+    @property
+    def suggestions(self) -> str:
+        return layout.SUGGESTIONS.get(self.key, "")
+
+    @property
+    def options(self) -> list[tuple[str, str, bool]]:
+        default, chosen = self.schema.get("default"), re.split(r", ?", self.text)
+        if "items" in self.schema:
+            return [(v, v.capitalize(), v in chosen) for v in self.schema["items"]["enum"]]
+        values = ([] if default else [""]) + self.schema["enum"]
+        words = [layout.CHOICES.get((self.key, v)) or capfirst(v) or "Automatic" for v in values]
+        return [(v, w, v == (self.text or default)) for v, w in zip(values, words, strict=True)]
+
+    @property
+    def wants_attention(self) -> bool:
+        """A fold opens if it holds one of these."""
+        is_set = self.text not in ("", str(self.schema.get("default")))
+        return bool(self.errors) or (is_set and not self.is_hidden)
+
+
+class Inputs(dict[str, Input]):
+    """The inputs for one mapping of a definition, by key."""
+
+    def __init__(
+        self,
+        models: Iterable[type[BaseModel]],
+        prefix: str,
+        stored: Mapping[str, Any],
+        posted: QueryDict | None,
+    ) -> None:
+        zone = stored.get("timezone") or "UTC"
+        for model in models:
+            for key, schema in schemas_of(model).items():
+                notation = _notation(key, schema, zone)
+                self[key] = new = Input(key, prefix + key, schema, notation, stored.get(key))
+                typed = new.shown if posted is None else ", ".join(posted.getlist(new.name))
+                new.text = typed.replace("\r\n", "\n")
+
+    def read(self, model: type[BaseModel]) -> Written:
+        values = {key: self[key].value() for key in schemas_of(model)}
+        return {key: value for key, value in values.items() if value is not None}
+
+    def place(self, place: Place, message: str) -> bool:
+        """Put an error beside its input, if it has one here."""
+        if not place or not (target := self.get(str(place[0]))) or target.is_hidden:
+            return False
+        inside = [part for part in place[1:] if isinstance(part, str) and part != "[key]"]
+        if not (target.errors and message == "is required"):
+            target.errors.append(f"{inside[0]}: {message}" if inside else message)
+        return True
+
+    def only(self, keys: Iterable[str]) -> list[Input]:
+        return [self[key] for key in keys if key in self]
+
+    def others(self, *placed: Iterable[str]) -> "Fold":
+        named = {key for keys in placed for key in keys}
+        return Fold(each for key, each in self.items() if key not in named)
+
+    def problems(self) -> Iterator[str]:
+        return (f"{each.label}: {error}" for each in self.values() for error in each.errors)
+
+
+class Fold(list[Input]):
+    @property
+    def summary(self) -> str:
+        return ", ".join(each.label for each in self)
+
+    @property
+    def is_open(self) -> bool:
+        return any(each.wants_attention for each in self)

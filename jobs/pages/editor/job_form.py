@@ -1,0 +1,128 @@
+"""A whole job as a form, for the browser and the admin alike."""
+
+import re
+from copy import copy
+from typing import NamedTuple
+
+from django.http import QueryDict
+from django.utils.timezone import get_current_timezone_name
+
+from jobs.access import Actor
+from jobs.models import AuditEntry, Job, Role
+from jobs.operations.saving import save_job
+from jobs.pages.editor import layout
+from jobs.pages.editor.inputs import Fold, Input, Inputs, Written
+from jobs.pages.editor.trigger_form import TriggerForm
+from jobs.problems import Conflict, Forbidden, Invalid, Problem
+from jobs.spec import ACTION_KINDS, JobSpec
+
+TRIGGER_KEY = re.compile(r"\w{1,12}", re.ASCII)
+MOST_TRIGGERS = 101  # One more than a job may have, so that the model is the one to refuse.
+
+
+class ActionForm(NamedTuple):
+    kind: str
+    label: str
+    inputs: Inputs
+    main: list[Input]
+    fold: Fold
+
+
+def new_trigger() -> Written:
+    return {"timezone": get_current_timezone_name()}
+
+
+class JobForm:
+    """`start` is the definition that it opens with: `job`'s own, a copy's, or a few defaults."""
+
+    def __init__(
+        self, actor: Actor, start: Written, posted: QueryDict | None, job: Job | None = None
+    ) -> None:
+        self.actor, self.job, self.posted = actor, job, posted
+        self.errors: list[str] = []
+        self.overtaken_by: AuditEntry | None = None
+        self.version = posted.get("version", "") if posted else job.version if job else ""
+        self.inputs = Inputs([JobSpec], "", start, posted)
+        self.inputs["paused"].is_hidden = job is not None
+        self.identity = self.inputs.only(layout.IDENTITY)
+        self.policies = self.inputs.only(layout.POLICIES)
+        self.fold = self.inputs.others(layout.IDENTITY, layout.POLICIES)
+        self.actions = {
+            kind: self._action(kind, start.get(kind, {}))
+            for kind, model in ACTION_KINDS.items()
+            if not model.runs_code or any(role >= Role.ADMIN for role, _ in actor.grants)
+        }
+        chosen = [posted.get("kind")] if posted else start
+        self.kind = next((kind for kind in self.actions if kind in chosen), "http")
+        self.triggers = self._triggers(start.get("triggers", []))
+
+    def _action(self, kind: str, stored: Written) -> ActionForm:
+        inputs = Inputs([ACTION_KINDS[kind]], f"{kind}-", stored, self.posted)
+        main = [k for k, i in inputs.items() if i.schema["required"] or k in layout.ACTION_FIELDS]
+        label = layout.KINDS.get(kind, kind.replace("_", " ").capitalize())
+        return ActionForm(kind, label, inputs, inputs.only(main), inputs.others(main))
+
+    def _triggers(self, definitions: list[Written]) -> list[TriggerForm]:
+        stored = {str(position): written for position, written in enumerate(definitions)}
+        saved = {str(t.position): t for t in self.job.triggers.all()} if self.job else {}
+        keys = stored if self.posted is None else dict.fromkeys(self.posted.getlist("trigger"))
+        return [
+            TriggerForm(key, stored.get(key, {}), self.posted, saved.get(key))
+            for key in [*filter(TRIGGER_KEY.fullmatch, keys)][:MOST_TRIGGERS]
+        ]
+
+    @property
+    def error_count(self) -> int:
+        parts = [self.inputs, self.actions[self.kind].inputs, *(t.inputs for t in self.triggers)]
+        return len(self.errors) + sum(len(each.errors) for part in parts for each in part.values())
+
+    def save(self) -> Job | None:
+        """None if it was refused, and then the form shows why."""
+        triggers = [trigger.read() for trigger in self.triggers]
+        action = self.actions[self.kind].inputs.read(ACTION_KINDS[self.kind])
+        written = self.inputs.read(JobSpec) | {self.kind: action, "triggers": triggers}
+        try:
+            spec = JobSpec.parse(written)
+            if not self.error_count:
+                return save_job(self.actor, spec, self._as_opened())
+        except Invalid as invalid:
+            for problem in invalid.problems:
+                self._place(problem, triggers)
+        except Forbidden as refusal:
+            self.inputs.place(("group",), str(refusal))
+        except Conflict as refusal:
+            if self.job and str(self.job.version) != self._version_to_replace():
+                self.overtaken_by = self.job.audit.filter(verb__in=("changed", "created")).first()
+            else:
+                self.errors.append(str(refusal))
+        return None
+
+    def _version_to_replace(self) -> str:
+        return str((self.posted and self.posted.get("overwrite")) or self.version)
+
+    def _as_opened(self) -> Job | None:
+        if opened := copy(self.job):
+            version = self._version_to_replace()
+            opened.version = int(version) if re.fullmatch(r"[0-9]{1,10}", version) else -1
+        return opened
+
+    def _place(self, problem: Problem, triggers: list[Written]) -> None:
+        match problem.place:
+            case ("triggers", int(position), *inside):
+                trigger = self.triggers[position]
+                is_placed = trigger.require_its_kind(triggers[position]) or trigger.inputs.place(
+                    tuple(inside), problem.message
+                )
+            case (self.kind, *inside):
+                is_placed = self.actions[self.kind].inputs.place(tuple(inside), problem.message)
+            case _:
+                is_placed = self.inputs.place(*problem)
+        if not is_placed:
+            self.errors.append(str(problem))
+
+    @property
+    def their_changes(self) -> list[str]:
+        """The keys that the save which came first has changed."""
+        entry = self.overtaken_by
+        before, after = (entry.before or {}, entry.after or {}) if entry else ({}, {})
+        return sorted(key for key in before | after if before.get(key) != after.get(key))

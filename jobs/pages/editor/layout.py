@@ -1,0 +1,75 @@
+"""Where fields go and what they are called. One that is not named here goes in its part's fold."""
+
+IDENTITY = ("name", "group", "description")
+POLICIES = ("retries", "timeout", "overlap", "recover")
+# Shown unfolded, besides those that are required.
+ACTION_FIELDS = ("method", "kwargs")
+TRIGGER_FIELDS = ("outcome", "timezone")
+
+LONG_TEXT = frozenset({"description", "command", "body", "stdin"})
+
+KINDS = {
+    "http": "HTTP call",
+    "shell": "Shell command",
+    "python": "Python function",
+    "every": "Interval",
+    "at": "Once",
+    "delay": "Fixed delay",
+    "after": "After a job",
+}
+LABELS = {
+    "url": "URL",
+    "json": "JSON body",
+    "body": "Text body",
+    "env": "Environment",
+    "cwd": "Folder",
+    "stdin": "Standard input",
+    "program": "Shell",
+    "args": "Arguments, as a JSON list",
+    "kwargs": "Keyword arguments",
+    "cron": "Cron expression",
+    "timezone": "Time zone",
+    "dst_gap": "Clocks go forward",
+    "dst_repeat": "Clocks go back",
+    "paused": "Start paused",
+    "base": "Builds on",
+    "yearly": "Every year",
+    "holidays": "Public holidays",
+}
+EXAMPLES = {
+    "url": "https://billing.example.com/reports",
+    "command": "pg_dump shop | gzip > /backups/shop.gz",
+    "function": "reports.digest",
+    "cron": "0 9 * * mon-fri",
+    "every": "5m",
+    "delay": "30s",
+}
+CHOICES = {
+    ("overlap", "queue"): "Wait for the current run",
+    ("overlap", "skip"): "Skip the slot",
+    ("overlap", "replace"): "Stop the current run",
+    ("overlap", "allow"): "Run alongside it",
+    ("misfire", "run_once"): "Run once",
+    ("misfire", "skip"): "Skip them",
+    ("misfire", "run_all"): "Run them all, in order",
+    ("if_excluded", "previous"): "Move to the previous allowed day",
+    ("if_excluded", "next"): "Move to the next allowed day",
+}
+# The list that each field offers as one types.
+SUGGESTIONS = {
+    "timezone": "zones",
+    "group": "groups",
+    "pool": "pools",
+    "calendar": "calendars",
+    "base": "calendars",
+    "after": "jobs",
+}
+PRESETS = {
+    "Every minute": "* * * * *",
+    "Every 15 min": "*/15 * * * *",
+    "Hourly": "0 * * * *",
+    "Nightly": "0 3 * * *",
+    "Weekdays at 9": "0 9 * * mon-fri",
+    "Weekly": "0 9 * * mon",
+    "Monthly": "0 9 1 * *",
+}

@@ -1,0 +1,123 @@
+"""How each type of value is written in a form. `read` raises ValueError with the cause."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar
+
+from pydantic_core import from_json
+
+from jobs.schedules.instants import zone_named
+
+
+def _json(text: str) -> Any:
+    return from_json(text, allow_inf_nan=False)
+
+
+class Line:
+    """Text as it is. The models turn it into numbers, durations and the rest."""
+
+    widget: ClassVar[str] = "line"
+    hint: ClassVar[str] = ""
+
+    def show(self, value: Any) -> str:
+        return str(value)
+
+    def read(self, text: str) -> Any:
+        return text.strip()
+
+
+class Text(Line):
+    widget = "text"
+
+    def read(self, text: str) -> Any:
+        return text
+
+
+class Choice(Line):
+    widget = "choice"
+
+
+class Switch(Line):
+    widget = "switch"
+
+    def show(self, value: Any) -> str:
+        return "on" if value else ""
+
+    def read(self, text: str) -> Any:
+        return bool(text)
+
+
+class Items(Line):
+    hint = "Separate them with commas."
+
+    def show(self, value: Any) -> str:
+        return ", ".join(map(str, value))
+
+    def read(self, text: str) -> Any:
+        return [item.strip() for item in re.split(r"[,\n]", text) if item.strip()]
+
+
+class Choices(Items):
+    widget, hint = "choices", ""
+
+
+class Json(Text):
+    def show(self, value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False, indent=2)
+
+    def read(self, text: str) -> Any:
+        try:
+            return _json(text) if text.strip() else None
+        except ValueError as error:
+            raise ValueError(f"is not JSON: {error}") from None
+
+
+@dataclass
+class Pairs(Text):
+    """A mapping, a line to a name. A value is JSON where it can be, and quotes keep it text."""
+
+    of_text: bool
+    hint = "One to a line, as name: value."
+
+    def show(self, value: Any) -> str:
+        return "\n".join(f"{name}: {self._spelt(item)}" for name, item in value.items())
+
+    def read(self, text: str) -> Any:
+        pairs = {}
+        for number, line in enumerate(text.split("\n"), 1):
+            if not line.strip():
+                continue
+            if not (pair := re.fullmatch(r"([^:=]+)[:=](.*)", line.strip())):
+                raise ValueError(f"line {number} is not name: value")
+            if (name := pair[1].strip()) in pairs:
+                raise ValueError(f"line {number} gives {name} again")
+            pairs[name] = self._value(pair[2].strip())
+        return pairs
+
+    def _value(self, text: str) -> Any:
+        try:
+            value = _json(text)
+        except ValueError:
+            return text
+        return text if self.of_text and not isinstance(value, str) else value
+
+    def _spelt(self, value: Any) -> str:
+        is_plain = isinstance(value, str) and value.isprintable()
+        if is_plain and self._value(value.strip()) == value:
+            return str(value)
+        return json.dumps(value, ensure_ascii=False)
+
+
+@dataclass
+class Moment(Line):
+    """Wall time in a zone, with an offset only where the clocks show that time twice."""
+
+    zone: str
+    widget = "moment"
+
+    def show(self, value: Any) -> str:
+        wall = datetime.fromisoformat(value).astimezone(zone_named(self.zone))
+        is_repeated = wall.utcoffset() != wall.replace(fold=1 - wall.fold).utcoffset()
+        return (wall if is_repeated else wall.replace(tzinfo=None)).isoformat()

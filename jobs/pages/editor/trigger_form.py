@@ -1,0 +1,90 @@
+"""One trigger of the job's editor, and its preview."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from django.http import QueryDict
+from pydantic import ValidationError
+
+from jobs.models import Calendar, Trigger
+from jobs.pages.editor import layout
+from jobs.pages.editor.inputs import Inputs, Written, schemas_of
+from jobs.problems import Invalid
+from jobs.schedules import TRIGGER_KINDS, ClockTrigger, Timetable, parse_trigger
+from jobs.schedules.instants import zone_named
+
+PREVIEWED = 5
+
+
+class Outlook(NamedTuple):
+    sentence: str = ""
+    times: tuple[tuple[datetime, str, str | None], ...] = ()  # Instant, its wall time, a note.
+    remark: str = ""
+    problems: tuple[str, ...] = ()
+
+
+def _without_an_obvious_dialect(stored: Written) -> Written:
+    """A stored dialect would otherwise stand in the way of a new expression in another one."""
+    bare = {key: value for key, value in stored.items() if key != "dialect"}
+    with suppress(ValidationError):
+        if parse_trigger(bare).written() == stored:
+            return bare
+    return stored
+
+
+class TriggerForm:
+    """It has the inputs of every kind, so that trying another kind loses nothing typed."""
+
+    kinds = tuple((kind, layout.KINDS.get(kind, kind.capitalize())) for kind in TRIGGER_KINDS)
+    presets = layout.PRESETS
+
+    def __init__(
+        self, key: str, stored: Written, posted: QueryDict | None, saved: Trigger | None = None
+    ) -> None:
+        self.key, self.prefix, self.saved = key, f"trigger-{key}-", saved
+        self.inputs = Inputs(
+            TRIGGER_KINDS.values(), self.prefix, _without_an_obvious_dialect(stored), posted
+        )
+        chosen = [posted.get(f"{self.prefix}kind")] if posted else stored
+        self.kind = next((kind for kind in TRIGGER_KINDS if kind in chosen), "cron")
+        for name, each in self.inputs.items():
+            having = (kind for kind, model in TRIGGER_KINDS.items() if name in schemas_of(model))
+            each.kinds = " ".join(having)
+        self.inputs["paused"].is_hidden = saved is not None
+        self.main = self.inputs.only([*TRIGGER_KINDS, *layout.TRIGGER_FIELDS])
+        self.fold = self.inputs.others(TRIGGER_KINDS, layout.TRIGGER_FIELDS)
+
+    def read(self) -> Written:
+        return self.inputs.read(TRIGGER_KINDS[self.kind])
+
+    def require_its_kind(self, written: Written) -> bool:
+        """Without that key the models could not tell which kind was meant."""
+        return self.kind not in written and self.inputs.place((self.kind,), "is required")
+
+    def outlook(self, now: datetime) -> Outlook:
+        written = self.read()
+        if self.kind not in written:
+            return Outlook(remark="The next times appear here as you type.")
+        try:
+            spec = parse_trigger(written)
+        except ValidationError as error:
+            for place, message in Invalid.of(error).problems:
+                self.inputs.place(place, message)
+        if problems := tuple(self.inputs.problems()):
+            return Outlook(problems=problems)
+        if not isinstance(spec, ClockTrigger):
+            return Outlook(spec.sentence())
+        calendar = Calendar.load_all().get(spec.calendar) if spec.calendar else None
+        if spec.calendar and not calendar:
+            return Outlook(problems=(f"Calendar: there is no calendar {spec.calendar!r}",))
+        if self.saved and self.saved.spec == spec:
+            timetable = Timetable(spec, self.saved.anchor, calendar, self.saved.pk)
+        else:
+            timetable = Timetable(spec, now.replace(microsecond=0), calendar)
+        zone = zone_named(spec.timezone)
+        times = tuple(
+            (at, f"{at.astimezone(zone):%a %d %b %Y, %H:%M:%S %Z}", note)
+            for at, note in timetable.upcoming(now, min(PREVIEWED, spec.max_runs or PREVIEWED))
+        )
+        return Outlook(spec.sentence(), times, "" if times else "It has no time in the future.")

@@ -1,0 +1,107 @@
+"""One job: when it runs next, how it has been doing, and every slot of its history."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from statistics import median
+from typing import NamedTuple
+
+import yaml
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.utils.timezone import localtime
+
+from jobs.engine.planning import calendars_for
+from jobs.models import Job, Run, State, Trigger
+from jobs.models.job import Calendars
+from jobs.models.run import FAILURES
+from jobs.operations import pausing
+from jobs.pages.charts import Chart, Column, column_chart, round_seconds
+from jobs.pages.visits import Visit, action, page
+from jobs.pages.waiting import explain
+from jobs.problems import NotFound
+from jobs.schedules import Preview
+from jobs.templatetags.times import duration
+from jobs.upcoming import next_runs
+
+SAMPLE = 100  # The latest runs, on which the figures are based.
+CHARTED = 50
+LISTED = 20
+
+
+class Schedule(NamedTuple):
+    trigger: Trigger
+    times: list[Preview]
+
+
+@page
+def job_page(visit: Visit, group: str, name: str) -> HttpResponse:
+    job = get_object_or_404(visit.actor.visible(Job.with_deleted.all()), group=group, name=name)
+    history = visit.runs.filter(job=job, scheduled_for__lte=visit.now)
+    runs = list(history.order_by("-scheduled_for", "-pk")[:SAMPLE])
+    for run in runs:
+        run.job = job
+    ran = [run for run in runs if run.state in (State.SUCCEEDED, *FAILURES)]
+    durations = [_seconds(run) for run in ran]
+    triggers = list(job.triggers.all())
+    calendars = calendars_for(triggers)
+    return visit.show(
+        "jobs/job.html",
+        job=job,
+        next_run=next_runs([job]).get(job.pk),
+        schedules=[Schedule(t, _next_times(t, calendars, visit.now)) for t in triggers],
+        follows=visit.jobs.filter(followers__job=job).distinct(),
+        followers=visit.jobs.filter(triggers__follows=job).distinct()[:50],
+        group_pause=visit.pauses.get(group),
+        runs=explain(runs[:LISTED], visit.now),
+        has_more=len(runs) > LISTED,
+        ran=len(ran),
+        success=ran and 100 * sum(run.state == State.SUCCEEDED for run in ran) // len(ran),
+        typical=median(durations) if ran else None,
+        longest=max(durations, default=None),
+        last_failure=next((run for run in ran if run.state in FAILURES), None),
+        chart=_duration_chart(ran[:CHARTED][::-1]),
+        definition=yaml.safe_dump(job.spec.definition, sort_keys=False, allow_unicode=True),
+    )
+
+
+def _next_times(trigger: Trigger, calendars: Calendars, now: datetime) -> list[Preview]:
+    if not trigger.active or trigger.error:
+        return []
+    if not (timetable := trigger.timetable(calendars)):
+        return [Preview(trigger.next_at, None)] if trigger.next_at else []
+    times = timetable.upcoming(now, 3)
+    if trigger.runs_left is None:
+        return times
+    # Slots that are planned have been counted already.
+    planned = trigger.job.runs.filter(trigger=trigger, state=State.WAITING, scheduled_for__gt=now)
+    return times[: trigger.runs_left + planned.count()]
+
+
+def _seconds(run: Run) -> float:
+    span = run.finished_at - run.started_at if run.finished_at and run.started_at else timedelta()
+    return span.total_seconds()
+
+
+def _duration_chart(runs: Sequence[Run]) -> Chart:
+    is_brief = runs and runs[-1].scheduled_for - runs[0].scheduled_for < timedelta(days=1)
+    columns = [
+        Column(
+            f"{localtime(run.scheduled_for):{'%H:%M:%S' if is_brief else '%d %b'}}",
+            f"{run.get_state_display()} in {duration(_seconds(run))}",
+            [(run.state, _seconds(run))],
+            reverse("run", args=[run.pk]),
+        )
+        for run in runs
+    ]
+    padding = [Column("", "", [])] * (CHARTED - len(columns))
+    return column_chart("How long the latest runs took", padding + columns, duration, round_seconds)
+
+
+@action
+def pause_trigger(visit: Visit, paused: bool) -> HttpResponse:
+    triggers = visit.actor.visible(Trigger.objects.all(), "job__group")
+    if not (chosen := list(triggers.filter(pk__in=visit.ids("trigger")))):
+        raise NotFound("that trigger has been changed or removed")
+    pausing.set_triggers_paused(visit.actor, chosen, paused)
+    return visit.done(f"{'Paused' if paused else 'Resumed'} the trigger.")

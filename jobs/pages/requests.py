@@ -1,0 +1,73 @@
+"""The two requests that need a form: a run with params, and a backfill."""
+
+from datetime import timedelta
+
+from django import forms
+from django.http import HttpResponse
+from django.urls import reverse
+
+from jobs.models import Role
+from jobs.operations import running
+from jobs.pages.editor.notations import Pairs
+from jobs.pages.history import moment_field
+from jobs.pages.visits import Visit, form_page
+from jobs.problems import Refusal
+from jobs.schedules.words import counted
+from jobs.templatetags.components import job_url
+
+PARAMS = Pairs(of_text=False)
+
+
+class ParamsForm(forms.Form):
+    params = forms.CharField(
+        required=False,
+        widget=forms.Textarea({"rows": 6, "class": "code", "placeholder": "name: value"}),
+        help_text="One to a line, as name: value. They go on top of the job's, for this run only.",
+    )
+
+
+class BackfillForm(forms.Form):
+    start = moment_field(label="From")
+    end = moment_field(label="To")
+    again = forms.BooleanField(required=False, label="Also repeat the slots that succeeded")
+
+
+@form_page
+def run_with_params(visit: Visit, group: str, name: str) -> HttpResponse:
+    job = visit.job(group, name)
+    visit.actor.require(Role.OPERATOR, [group])
+    form = ParamsForm(visit.posted, initial={"params": PARAMS.show(job.spec.params)})
+    if form.is_valid():
+        try:
+            [run] = running.run_now(visit.actor, [job], PARAMS.read(form.cleaned_data["params"]))
+            return visit.done(f"Started {job}.", reverse("run", args=[run.pk]))
+        except (ValueError, Refusal) as refusal:
+            form.add_error("params", str(refusal))
+    return visit.show(
+        "jobs/request.html",
+        job=job,
+        form=form,
+        verb="Run now",
+        about="It starts at once, even if the job is paused.",
+    )
+
+
+@form_page
+def backfill(visit: Visit, group: str, name: str) -> HttpResponse:
+    job = visit.job(group, name)
+    visit.actor.require(Role.OPERATOR, [group])
+    form = BackfillForm(visit.posted, initial={"start": visit.now - timedelta(1), "end": visit.now})
+    if form.is_valid():
+        try:
+            added = running.backfill(visit.actor, job, **form.cleaned_data)
+            return visit.done(f"Added {counted(added, 'run')}.", job_url(job))
+        except Refusal as refusal:
+            form.add_error("start", str(refusal).removeprefix("start: "))
+    return visit.show(
+        "jobs/request.html",
+        job=job,
+        form=form,
+        verb="Backfill",
+        about="Runs every slot of the job's schedule in this range, oldest first, one at a time.",
+        question="Run every slot in this range?",
+    )

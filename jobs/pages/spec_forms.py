@@ -1,0 +1,126 @@
+"""Channels, rules and the retention as forms, for the browser and the admin alike."""
+
+from typing import Any, ClassVar
+
+from django import forms
+from django.db.models import Model
+from django.http import QueryDict
+from pydantic import ValidationError
+
+from jobs.access import Actor
+from jobs.alerts.spec import OF_JOBS, OF_THE_CLUSTER, ChannelSpec, RuleSpec
+from jobs.models import AlertRule, Channel, Retention
+from jobs.models.retention import RetentionSpec
+from jobs.operations.alerting import save_channels, save_rules
+from jobs.operations.retention import set_retention
+from jobs.problems import Invalid, Problem
+from jobs.strict import Strict
+
+
+def _line(example: str = "", **options: Any) -> forms.CharField:
+    widget = forms.TextInput({"placeholder": example, "autocomplete": "off"})
+    return forms.CharField(**{"required": False, "widget": widget} | options)
+
+
+class SpecForm(forms.Form):
+    """It only collects text. The spec judges it, and describes each field."""
+
+    spec: ClassVar[type[Strict]]
+    model: ClassVar[Any]
+
+    def __init__(self, actor: Actor, posted: QueryDict | None, stored: Strict | None) -> None:
+        super().__init__(posted, initial=stored.model_dump(mode="json") if stored else None)
+        self.actor, self.is_new = actor, stored is None
+        for key, field in self.fields.items():
+            field.help_text = field.help_text or self.spec.model_fields[key].description or ""
+        if "name" in self.fields:  # Files and other rows go by the name.
+            self.fields["name"].disabled = not self.is_new
+
+    def store(self, spec: Any) -> Model | None:
+        raise NotImplementedError
+
+    def save(self) -> Model | None:
+        """None if it was not posted, or was refused, and then the form shows why."""
+        if not self.is_valid():
+            return None
+        given = {key: value for key, value in self.cleaned_data.items() if value}
+        try:
+            if self.is_new and self.model.objects.filter(name=given["name"]).exists():
+                raise Invalid([Problem(("name",), "this name is taken")])
+            return self.store(self.spec.model_validate(given))
+        except ValidationError as error:
+            problems = Invalid.of(error).problems
+        except Invalid as invalid:
+            problems = invalid.problems
+        for place, message in problems:
+            self.add_error(next((str(key) for key in place if key in self.fields), None), message)
+        return None
+
+
+class ChannelForm(SpecForm):
+    spec, model = ChannelSpec, Channel
+
+    name = _line("ops", required=True)
+    url = forms.CharField(
+        label="Address",
+        required=False,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        help_text="An Apprise URL, such as slack://TOKEN/#room, mailtos://user:password@example.com"
+        " or jsons://example.com/hook. It is never shown again; left empty, it is unchanged.",
+    )
+    secret = _line()
+    at_most_every = _line("1m")
+    ping_every = _line()
+
+    def __init__(self, actor: Actor, posted: QueryDict | None, channel: Channel | None) -> None:
+        super().__init__(actor, posted, ChannelSpec.of(channel) if channel else None)
+
+    def store(self, spec: ChannelSpec) -> Channel:
+        if self.is_new and not (spec.url or spec.secret):
+            raise Invalid([Problem(("url",), "is required")])
+        save_channels(self.actor, [spec])
+        return Channel.objects.get(name=spec.name)
+
+
+class RuleForm(SpecForm):
+    spec, model = RuleSpec, AlertRule
+
+    name = _line("billing-failures", required=True)
+    channel = forms.ChoiceField()
+    job = _line()
+    group = _line()
+    when = forms.MultipleChoiceField(
+        required=False,
+        choices=[(kind.value, kind.label) for kind in OF_JOBS + OF_THE_CLUSTER],
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Failed means after the last retry. With none of these and no limit below: all.",
+    )
+    failures_in_a_row = _line()
+    running_for = _line()
+    no_success_for = _line()
+
+    def __init__(self, actor: Actor, posted: QueryDict | None, rule: AlertRule | None) -> None:
+        super().__init__(actor, posted, RuleSpec.of(rule) if rule else None)
+        names = Channel.objects.filter(ping_every=None).values_list("name", "name")
+        self.fields["channel"].choices = list(names)  # type: ignore[attr-defined]
+
+    def store(self, spec: RuleSpec) -> AlertRule:
+        save_rules(self.actor, [spec])
+        return AlertRule.objects.get(name=spec.name)
+
+
+class RetentionForm(SpecForm):
+    spec = RetentionSpec
+
+    max_age = _line(label="Keep runs for", required=True)
+    max_runs = _line(label="Runs of a job", required=True)
+    failures_max_age = _line(label="Keep failures for", required=True)
+    max_failures = _line(label="Failures of a job", required=True)
+    keep_latest = _line(label="Always keep", required=True)
+
+    def __init__(self, actor: Actor, posted: QueryDict | None) -> None:
+        super().__init__(actor, posted, Retention.current())
+
+    def store(self, spec: RetentionSpec) -> Retention:
+        set_retention(self.actor, spec)
+        return Retention.objects.first() or Retention(pk=1)

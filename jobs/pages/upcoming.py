@@ -1,0 +1,80 @@
+"""What is due next, and where the coming day and week are crowded."""
+
+from datetime import date, datetime
+from heapq import nlargest
+
+from django.http import HttpResponse
+from django.utils.timezone import localtime
+
+from jobs.models import Job, State, Trigger
+from jobs.pages.charts import Chart, Column, column_chart
+from jobs.pages.forecast import MINUTE, Forecast, forecast
+from jobs.pages.visits import Visit, page
+from jobs.schedules.words import counted
+
+DAY, WEEK = 24 * 60, 7 * 24 * 60
+SHADES = 5
+
+
+def next_up(visit: Visit, count: int) -> list[tuple[datetime, Job]]:
+    """The jobs that are due soonest, each once."""
+    planned = visit.runs.filter(state=State.WAITING, scheduled_for__gt=visit.now)
+    triggers = visit.actor.visible(Trigger.objects.all(), "job__group")
+    unplanned = triggers.filter(active=True, next_at__gt=visit.now).order_by("next_at")
+    soonest: dict[int, datetime] = {}
+    for at, job_id in sorted([
+        *planned.order_by("scheduled_for").values_list("scheduled_for", "job")[: count * 16],
+        *unplanned.values_list("next_at", "job")[: count * 4],
+    ]):  # fmt: skip
+        soonest.setdefault(job_id, at)
+    jobs = visit.jobs.only("group", "name").in_bulk(list(soonest)[:count])
+    return [(at, jobs[job_id]) for job_id, at in soonest.items() if job_id in jobs]
+
+
+@page
+def upcoming(visit: Visit) -> HttpResponse:
+    ahead = forecast(visit.actor, visit.now)
+    first = (visit.now - ahead.start) // MINUTE + 1
+    day, week = range(first, first + DAY), range(first, first + WEEK)
+    crowded = [m for m in nlargest(8, week, key=ahead.minutes.__getitem__) if ahead.minutes[m] > 1]
+    sources = [ahead.largest_at(minute) for minute in crowded]
+    jobs = visit.jobs.in_bulk([source.job_id for source in sources])
+    return visit.show(
+        "jobs/upcoming.html",
+        next_up=next_up(visit, 10),
+        in_day=sum(ahead.minutes[day.start : day.stop]),
+        in_week=sum(ahead.minutes[week.start : week.stop]),
+        chart=_day_chart(ahead, day),
+        days=_week_map(ahead, week),
+        hours=range(24),
+        crowded=[
+            (ahead.start + m * MINUTE, ahead.minutes[m], jobs.get(s.job_id), s.triggers - 1)
+            for m, s in zip(crowded, sources, strict=True)
+        ],
+    )
+
+
+def _day_chart(ahead: Forecast, day: range) -> Chart:
+    columns = []
+    for start in range(day.start - day.start % 15, day.stop - 15, 15):
+        busiest = max(range(max(start, day.start), start + 15), key=ahead.minutes.__getitem__)
+        runs, at = ahead.minutes[busiest], localtime(ahead.start + busiest * MINUTE)
+        title = f"{counted(runs, 'run')} at {at:%a %H:%M}"
+        label = f"{localtime(ahead.start + start * MINUTE):%H:%M}"
+        columns.append(Column(label, title, [("planned", runs)] if runs else []))
+    return column_chart("The busiest minute of each quarter of an hour", columns)
+
+
+def _week_map(ahead: Forecast, week: range) -> list[tuple[date, list[tuple[str, str]], int]]:
+    """Each day in the viewer's zone, its hours' titles and shades, and its total."""
+    days: dict[date, list[int]] = {}
+    for start in range(week.start - week.start % 15, week.stop, 15):  # Zones differ by quarters.
+        wall = localtime(ahead.start + start * MINUTE)
+        runs = sum(ahead.minutes[max(start, week.start) : min(start + 15, week.stop)])
+        days.setdefault(wall.date(), [0] * 24)[wall.hour] += runs
+    most = max(map(max, days.values())) or 1
+
+    def cell(hour: int, runs: int) -> tuple[str, str]:
+        return f"{counted(runs, 'run')} from {hour:02}:00", f"shade-{-(-runs * SHADES // most)}"
+
+    return [(day, [*map(cell, range(24), hours)], sum(hours)) for day, hours in days.items()]

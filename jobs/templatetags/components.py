@@ -1,0 +1,129 @@
+"""The small parts that pages are made of. Larger ones are in templates/parts."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+
+from django import template
+from django.templatetags.static import static
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+
+from jobs.access import EVERY_GROUP, Actor
+from jobs.models import Job, Role, State
+from jobs.operations.saving import role_to_save
+
+register = template.Library()
+
+# Each state has a tone and an icon, so that colour is never the only sign of it.
+LOOKS = {
+    "waiting": ("idle", "clock"),
+    "running": ("busy", "spinner"),
+    "succeeded": ("good", "check"),
+    "failed": ("bad", "cross"),
+    "timed_out": ("bad", "clock"),
+    "cancelled": ("idle", "stop"),
+    "lost": ("bad", "alert"),
+    "skipped": ("idle", "skip"),
+    "missed": ("warn", "skip"),
+    "expired": ("warn", "clock"),
+    "active": ("good", "check"),
+    "failing": ("bad", "cross"),
+    "paused": ("warn", "pause"),
+    "deleted": ("idle", "trash"),
+    "alive": ("good", "check"),
+    "silent": ("warn", "alert"),
+    "draining": ("warn", "pause"),
+    "stopped": ("idle", "stop"),
+    "dead": ("bad", "cross"),
+    "leader": ("lead", "star"),
+}
+
+
+@register.simple_tag
+@cache
+def icon(name: str) -> str:
+    markup = '<svg class="icon {}" aria-hidden="true"><use href="{}#{}"/></svg>'
+    return format_html(markup, f"icon-{name}", static("tickwell/icons.svg"), name)
+
+
+@register.filter
+@cache
+def badge(state: str) -> str:
+    tone, picture = LOOKS[state]
+    words = state.replace("_", " ").capitalize()
+    return format_html('<span class="badge {}">{}{}</span>', tone, icon(picture), words)
+
+
+@register.filter
+def job_state(job: Job) -> str:
+    if job.deleted_at:
+        return "deleted"
+    return "paused" if job.held else "failing" if job.failures else "active"
+
+
+@register.filter
+def job_url(job: Job) -> str:
+    return reverse("job", args=(job.group, job.name))
+
+
+@register.filter
+def job_link(job: Job) -> str:
+    markup = '<a class="job" href="{}"><span>{}/</span>{}</a>'
+    return format_html(markup, job_url(job), job.group, job.name)
+
+
+@register.filter
+def strip(states: Sequence[str]) -> str:
+    """Recent runs, given newest first. A failure is taller, and a slot that did not run is flat."""
+    if not states:
+        return format_html('<span class="muted">{}</span>', "No runs yet")
+    summary = ", ".join(f"{n} {State(state).label.lower()}" for state, n in Counter(states).items())
+    marks = format_html_join("", '<i class="{}"></i>', zip(reversed(states)))
+    markup = '<span class="strip" role="img" aria-label="{0}" title="{0}">{1}</span>'
+    return format_html(markup, summary, marks)
+
+
+@register.simple_tag(takes_context=True)
+def nav(context: template.Context, route: str, label: str, picture: str) -> str:
+    url, path = reverse(route), context["request"].path
+    is_here = path == url or (url != "/" and path.startswith(url))
+    markup = '<a href="{}" aria-current="{}">{}<span>{}</span></a>'
+    return format_html(markup, url, "page" if is_here else "false", icon(picture), label)
+
+
+@register.filter
+def capped(count: int, most: int) -> str:
+    return f"{most:,}+" if count > most else f"{count:,}"
+
+
+@register.filter
+def number(count: float) -> str:
+    return f"{count:,.0f}"
+
+
+@register.filter
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+@register.filter
+def may_view(actor: Actor, group: str = EVERY_GROUP) -> bool:
+    return actor.may(Role.VIEWER, group)
+
+
+@register.filter
+def may_operate(actor: Actor, group: str = EVERY_GROUP) -> bool:
+    return actor.may(Role.OPERATOR, group)
+
+
+@register.filter
+def may_edit(actor: Actor, job: Job | None = None) -> bool:
+    """That job; with none, what all jobs share."""
+    return actor.may(role_to_save(job.spec), job.group) if job else actor.may(Role.EDITOR)
+
+
+@register.filter
+def has_somewhere(actor: Actor, role: str) -> bool:
+    return any(held >= Role[role.upper()] for held, _ in actor.grants)

@@ -1,0 +1,87 @@
+// Behaviour that markup asks for with a data- attribute.
+"use strict";
+
+const on = (type, selector, handle) =>
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) handle(element, event);
+  });
+
+// data-confirm and data-consequence on a submit button.
+on("click", "[data-confirm]", (button, event) => {
+  event.preventDefault();
+  const dialog = document.getElementById("confirm");
+  const asked = button.cloneNode(); // A refresh may change the button while the question is open.
+  const { form } = button;
+  dialog.querySelector("#question").textContent = button.dataset.confirm;
+  dialog.querySelector("#consequence").textContent = button.dataset.consequence ?? "";
+  dialog.querySelector("[value=yes]").textContent = button.textContent;
+  dialog.returnValue = "";
+  dialog.onclose = () => {
+    if (dialog.returnValue !== "yes") return;
+    form.append(asked);
+    form.requestSubmit(asked);
+    asked.remove();
+  };
+  dialog.showModal();
+});
+
+on("click", "[data-remove]", (button) => button.closest(button.dataset.remove).remove());
+
+on("click", "[data-fills]", (button) => {
+  const input = document.getElementById(button.dataset.fills);
+  input.value = button.value;
+  input.dispatchEvent(new Event("input", { bubbles: true }));
+});
+
+// Not when the keyboard is stepping through the options.
+let isPointing = false;
+addEventListener("pointerdown", () => (isPointing = true));
+addEventListener("keydown", () => (isPointing = false));
+on("change", "[data-submits] select", (select) => isPointing && select.form.requestSubmit());
+
+on("change", ".card table [type=checkbox]", (box) => {
+  const card = box.closest(".card");
+  const boxes = [...card.querySelectorAll("tbody [type=checkbox]")];
+  if ("selects" in box.dataset) boxes.forEach((each) => (each.checked = box.checked));
+  const count = card.querySelector(".selection output");
+  count.textContent = boxes.filter((each) => each.checked).length;
+});
+
+// Inside data-switch, what has data-kinds is shown only for those values of its radio buttons.
+function showChosenKind(part) {
+  const kind = part.querySelector("[type=radio]:checked").value;
+  for (const each of part.querySelectorAll("[data-kinds]")) {
+    each.hidden = !each.dataset.kinds.split(" ").includes(kind);
+  }
+}
+const showChosenKinds = () => document.querySelectorAll("[data-switch]").forEach(showChosenKind);
+on("change", "[data-switch]", showChosenKind);
+document.addEventListener("htmx:afterSwap", showChosenKinds);
+showChosenKinds();
+document.querySelector(".editor [aria-invalid=true]")?.focus();
+
+on("click", "#theme", () => {
+  const root = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const theme = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  localStorage.setItem("tickwell-theme", (root.dataset.theme = theme === system ? "" : theme));
+});
+
+document.addEventListener("click", (event) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    menu.open = menu.contains(event.target);
+  }
+});
+
+document.addEventListener("keydown", (event) => {
+  const menu = document.querySelector(".menu[open]");
+  const search = document.querySelector("[aria-keyshortcuts='/']");
+  if (event.key === "Escape" && menu) {
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  } else if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
+    event.preventDefault();
+    search.focus();
+  }
+});

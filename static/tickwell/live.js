@@ -1,0 +1,106 @@
+// Refreshes #live in place, and says so when it can't.
+"use strict";
+
+const IDLE_AFTER_MS = 10 * 60_000;
+const IDLE_MS = 10_000;
+const HIDDEN_MS = 30_000; // The tab's title still shows failures.
+
+// A part of the page holds still while someone is using it.
+function isInUse(element) {
+  if (element.matches("[data-keep], details[open]")) return true;
+  if (!element.matches(".card, .head, .notice")) return false;
+  const selection = getSelection();
+  const isHeld =
+    (!selection.isCollapsed && selection.containsNode(element, true)) ||
+    !!element.querySelector("tbody :checked, tbody :focus-visible, .rows :focus-visible");
+  element.toggleAttribute("data-held", isHeld);
+  return isHeld;
+}
+
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = fresh.nodeValue;
+  } else if (!isInUse(old)) {
+    for (const name of old.getAttributeNames()) {
+      if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    }
+    for (const { name, value } of fresh.attributes) {
+      if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    }
+    patchChildren(old, fresh);
+  }
+}
+
+// Nothing is moved, because moving an element takes its focus and its scroll position away.
+function patchChildren(parent, freshParent) {
+  let next = parent.firstChild;
+  const dropUntil = (end) => {
+    while (next !== end) {
+      const gone = next;
+      next = next.nextSibling;
+      gone.remove();
+    }
+  };
+  const wanted = new Set([...freshParent.children].map((child) => child.id));
+  for (const fresh of [...freshParent.childNodes]) {
+    while (next?.id && !wanted.has(next.id)) dropUntil(next.nextSibling);
+    let match = next;
+    while (fresh.id && match && match.id !== fresh.id) match = match.nextSibling;
+    if (match?.nodeName === fresh.nodeName && match.id === fresh.id) {
+      dropUntil(match);
+      patch(match, fresh);
+      next = match.nextSibling;
+    } else {
+      parent.insertBefore(fresh, next);
+    }
+  }
+  dropUntil(null);
+}
+
+htmx.defineExtension("patch", {
+  isInlineSwap: () => false,
+  handleSwap(style, target, fragment) {
+    if (style !== "patch") return false;
+    fragment.querySelector(":scope > title")?.remove();
+    patchChildren(target, fragment);
+    return true;
+  },
+});
+
+function showTrouble(kind) {
+  document.body.classList.toggle("stale", !!kind);
+  for (const notice of document.querySelectorAll("[data-trouble]")) {
+    notice.hidden = notice.dataset.trouble !== kind;
+  }
+}
+
+// Going to the sign-in page unasked would lose what has been typed.
+document.addEventListener("htmx:beforeOnLoad", (event) => {
+  const { xhr } = event.detail;
+  const hasExpired = !!xhr.getResponseHeader("HX-Redirect");
+  if (hasExpired) event.preventDefault();
+  const fault = xhr.status === 503 ? "database" : xhr.status > 500 ? "server" : "error";
+  showTrouble(hasExpired ? "sign-in" : xhr.status >= 400 ? fault : null);
+});
+for (const failure of ["htmx:sendError", "htmx:timeout"]) {
+  document.addEventListener(failure, () => showTrouble("server"));
+}
+
+const live = document.getElementById("live");
+if (live) {
+  let usedAt = Date.now();
+  let timer;
+  const refresh = () => {
+    htmx.trigger(live, "refresh");
+    wait();
+  };
+  const wait = () => {
+    const usual = Date.now() - usedAt > IDLE_AFTER_MS ? IDLE_MS : live.dataset.seconds * 1000;
+    clearTimeout(timer);
+    timer = setTimeout(refresh, document.hidden ? HIDDEN_MS : usual);
+  };
+  for (const use of ["pointermove", "keydown"]) addEventListener(use, () => (usedAt = Date.now()));
+  document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  wait();
+}

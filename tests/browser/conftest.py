@@ -1,0 +1,114 @@
+"""A real web server and the machine's Chromium. A console error fails the test."""
+
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from tests.rig.nodes import TICKWELL
+from tests.rig.waiting import wait_for
+
+PASSWORD = "a password for tests"
+ZONE = "Europe/Berlin"
+OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+
+expect.set_options(timeout=20_000)
+
+
+class Server:
+    def __init__(self, env):
+        self.env = env
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.start()
+
+    def start(self):
+        command = [TICKWELL, "web", "--port", str(self.port), "--workers", "1"]
+        self.process = subprocess.Popen(command, env=self.env)
+        wait_for(self._listens, "the web server listens")
+
+    def _listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+        wait_for(lambda: not self._listens(), "the web server is gone")
+
+
+@pytest.fixture(scope="package")
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("Chromium is not on PATH")
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        # Playwright keeps an event loop on this thread, which Django takes for async code.
+        patch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        browser = playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def server(tickwell_env, django_user_model):
+    django_user_model.objects.create_superuser("admin", password=PASSWORD)
+    server = Server(tickwell_env)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def console():
+    return []
+
+
+@pytest.fixture
+def page(chromium, server, console):
+    """Signed in as an admin."""
+    context = chromium.new_context(base_url=server.url, timezone_id=ZONE)
+    page = context.new_page()
+    page.on("console", lambda line: line.type == "error" and console.append(line.text))
+    page.on("pageerror", lambda error: console.append(str(error)))
+    page.goto("/")
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+    yield page
+    context.close()
+    assert console == []
+
+
+def serious_findings(page):
+    # Without `preload`, axe would fetch the stylesheets again by addresses of its own making.
+    options = {"resultTypes": ["violations"], "preload": False}
+    return [
+        (
+            page.url,
+            finding["id"],
+            [(node["html"][:120], node["failureSummary"]) for node in finding["nodes"][:3]],
+        )
+        for finding in Axe().run(page, options=options).response["violations"]
+        if finding["impact"] in ("serious", "critical")
+    ]
+
+
+def confirm(page, button):
+    page.get_by_role("button", name=button).click()
+    page.get_by_role("dialog").get_by_role("button", name=button).click()
+
+
+def refreshed(page):
+    """Waits until a refresh that began after this call has been applied."""
+    for _ in range(2):
+        page.evaluate("""() => new Promise((done) => {
+            live.addEventListener("htmx:afterRequest", done, {once: true});
+            htmx.trigger(live, "refresh");
+        }).then(() => null)""")

@@ -1,0 +1,110 @@
+import re
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from cluster.models import Event, Lease, Node, Tally
+from cluster.pages import timeline
+from jobs.models import Job, Trigger
+from tests.jobs.pages.conftest import add_job, add_run, signed_in
+
+
+@pytest.fixture
+def browser(db):
+    return signed_in()
+
+
+def ago(seconds):
+    return timezone.now() - timedelta(seconds=seconds)
+
+
+def add_node(name, leads=False, silent_for=0, **more):
+    beat = ago(silent_for)
+    expiry = beat + timedelta(seconds=5 if silent_for > 5 else 600)
+    node = Node.objects.create(
+        name=name, pid=1, started_at=ago(900), last_heartbeat=beat, expires_at=expiry, **more
+    )
+    if leads:
+        Lease.objects.update_or_create(pk=1, defaults={"holder": node})
+    return node
+
+
+def test_all_is_well_only_when_it_is(browser):
+    assert "No node is running" in browser.get("/").text
+    add_node("a")
+    assert "No node is leading" in browser.get("/").text
+    add_node("b", leads=True)
+    assert "All is well" in browser.get("/").text
+    add_node("c", silent_for=60)
+    job = add_job(triggers=[{"every": "1h"}])
+    add_run(job, "failed", reason="HTTP 503")
+    add_run(job, "waiting", reason="no node has the label gpu")
+    Job.objects.update(failures=3)
+    Trigger.objects.update(error="a broken zone")
+    text = browser.get("/").text
+    for concern in (
+        "c is dead",
+        "3 times in a row",
+        "HTTP 503",
+        "1 overdue run",
+        "label gpu",
+        "a broken zone",
+    ):
+        assert concern in text
+    assert "All is well" not in text
+
+
+def test_a_node_is_drained_and_undrained(browser):
+    add_node("a", leads=True)
+    assert "No node takes runs" in browser.post("/cluster/drain/", {"node": "a"}, follow=True).text
+    browser.post("/cluster/undrain/", {"node": "a"})
+    assert not Node.objects.get().draining
+    assert (
+        "No live node is called" in browser.post("/cluster/drain/", {"node": "z"}, follow=True).text
+    )
+
+
+def test_a_card_has_its_slots_its_share_and_a_missed_heartbeat(browser):
+    node = add_node("a", slots={"call": 1000}, silent_for=3)
+    add_run(add_job(), "running", owner=node.pk)
+    for name, runs in (("a", 30), ("b", 10)):
+        Tally.objects.create(
+            span=10, start=ago(20), node=name, state="succeeded", band=0, runs=runs
+        )
+    text = browser.get("/cluster/").text
+    for shown in ("1 / 1,000", "<b>75%</b>", "Silent"):
+        assert shown in text
+
+
+def test_a_failover_is_told_in_order_and_drawn_on_one_axis(browser):
+    dead, job = add_node("a", silent_for=30), add_job()
+    add_node("b", leads=True)
+    Event.objects.create(kind="took_lead", node="a", at=ago(800))
+    Event.objects.create(kind="took_lead", node="b", at=ago(24))
+    lost = add_run(job, "lost", 600, owner=dead.pk, finished_at=ago(24))
+    add_run(job, "running", 600, slot=lost.slot, attempt=2, node="b", started_at=ago(23))
+    response = browser.get("/cluster/")
+    assert [step.title for step in response.context["failover"]] == [
+        "a went silent", "a was declared dead", "b took the lead", "1 run lost, 1 recovered",
+    ]  # fmt: skip
+    bands = {
+        (lane.name, band.css): (float(band.x[:-1]), float(band.width[:-1]))
+        for lane in response.context["timeline"].lanes.values()
+        for band in lane.bands
+    }
+    assert bands["a", "reign"] == pytest.approx((0, 50), abs=5)
+    assert bands["a", "death"] == pytest.approx((50, 50), abs=5)
+    assert bands["b", "reign"] == pytest.approx((60, 40), abs=5)
+    assert response.text.count('class="handover"') == 1
+
+
+def test_a_busy_timeline_draws_the_latest_runs_and_counts_the_rest(browser, monkeypatch):
+    monkeypatch.setattr(timeline, "MOST_RUNS", 3)
+    add_node("a")
+    job = add_job()
+    runs = [add_run(job, ago=seconds) for seconds in range(5, 10)]
+    Tally.objects.create(span=10, start=ago(40), node="a", state="succeeded", band=0, runs=9000)
+    text = browser.get("/cluster/").text
+    assert {*map(int, re.findall(r'id="fired-(\d+)"', text))} == {run.pk for run in runs[:3]}
+    assert "9,000 runs" in text
