@@ -17,7 +17,7 @@ class NodeRole(models.TextChoices):
 
 
 IS_ALIVE = Q(ended_at=None, expires_at__gt=Now())
-TAKES_RUNS = IS_ALIVE & Q(draining=False, stopping=False) & ~Q(role=NodeRole.SCHEDULER)
+TAKES_RUNS = IS_ALIVE & Q(draining=False, stopping=False, trouble="") & ~Q(role=NodeRole.SCHEDULER)
 
 
 class NodeQuerySet(models.QuerySet["Node"]):
@@ -57,6 +57,7 @@ class Node(models.Model):
     steady_since = models.DateTimeField(db_default=Now(), help_text="No gap in its beats since.")
     draining = models.BooleanField(default=False, help_text="Someone told it to take no runs.")
     stopping = models.BooleanField(default=False, help_text="It was signalled to stop.")
+    trouble = models.TextField(blank=True, db_default="", help_text="Why it beats but can't work.")
     ended_at = models.DateTimeField(null=True, blank=True, help_text="Stopped or declared dead.")
     stopped = models.BooleanField(default=False)
 
@@ -93,6 +94,20 @@ class Lease(models.Model):
         return f"Held by {self.holder or 'no one'}"
 
 
+class DatabaseServer(models.Model):
+    """One row, which says what server the cluster last found itself on."""
+
+    timeline = models.PositiveBigIntegerField()
+    address = models.TextField()
+    started_at = models.DateTimeField()
+
+    class Meta:
+        constraints = (models.CheckConstraint(condition=Q(id=1), name="database_is_one_row"),)
+
+    def __str__(self) -> str:
+        return self.address
+
+
 class Event(models.Model):
     class Kind(models.TextChoices):
         JOINED = "joined"
@@ -105,6 +120,7 @@ class Event(models.Model):
         UNDRAINED = "undrained"
         RUNS_LOST = "runs_lost", "Runs lost"
         RESTARTED = "restarted", "Workers restarted"
+        TAKEOVER = "takeover", "Database taken over"
 
     at = models.DateTimeField(db_default=Now(), db_index=True)
     kind = models.TextField(choices=Kind)
@@ -120,3 +136,41 @@ class Event(models.Model):
     @classmethod
     def record(cls, kind: "Event.Kind", node: str, message: str) -> None:
         log.info("%s", cls.objects.create(kind=kind, node=node, message=message))
+
+
+class Tally(models.Model):
+    """How many runs ended in a stretch of time. Charts read these, so they outlive the runs."""
+
+    span = models.PositiveIntegerField(help_text="The stretch's length in seconds.")
+    start = models.DateTimeField()
+    node = models.TextField(blank=True)
+    state = models.TextField()
+    band = models.SmallIntegerField(help_text="They started up to 2^(band/4) ms late; -1: never.")
+    runs = models.PositiveBigIntegerField()
+
+    class Meta:
+        verbose_name_plural = "tallies"
+        constraints = (
+            models.UniqueConstraint(
+                fields=("span", "start", "node", "state", "band"), name="tally_once"
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.runs} {self.state} from {self.start}"
+
+
+class TallyMark(models.Model):
+    """One row, which says how far through the runs the tallies have got."""
+
+    passed = models.BigIntegerField(default=0, help_text="The last run that was looked at.")
+    newest = models.BigIntegerField(default=0, help_text="The last run that existed then.")
+    unfinished = ArrayField(
+        models.BigIntegerField(), default=list, help_text="Passed, and not counted yet."
+    )
+
+    class Meta:
+        constraints = (models.CheckConstraint(condition=Q(id=1), name="tally_mark_is_one_row"),)
+
+    def __str__(self) -> str:
+        return f"At run {self.passed}"
