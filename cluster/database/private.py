@@ -5,36 +5,34 @@ import os
 import pwd
 import secrets
 import shutil
-import signal
 import stat
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Self
 from urllib.parse import quote, urlencode
 
-import psutil
 import psycopg
 
-from cluster.database.programs import OLDEST_VERSION, installed_versions
-from cluster.lineage import die_with_parent
+from cluster.database.launching import (
+    INITDB_OPTIONS,
+    NAME,
+    SERVER_SETTINGS,
+    failure,
+    launch,
+    make_server_folder,
+    programs_for,
+    server_user,
+    shut_down,
+    taken_over,
+    try_lock,
+)
 from jobs.problems import Refusal
 
-NAME = "tickwell"  # Of the role and of the database.
 PORT = 5432  # Only part of the socket's name: the server opens no TCP port.
-FAST_SHUTDOWN = signal.SIGINT
-SHUTDOWN_SECONDS = 30
-SERVER_SETTINGS = {
-    "listen_addresses": "",
-    "port": PORT,
-    "max_connections": 300,  # Each node takes several.
-    "fsync": "on",
-    "timezone": "UTC",
-    "log_timezone": "UTC",
-    "jit": "off",  # Compiling a plan takes longer than any of the engine's statements.
-}
 
 
 class PrivateDatabase:
@@ -43,6 +41,7 @@ class PrivateDatabase:
     def __init__(self, home: Path) -> None:
         self.home = home
         self.data = home / "database"
+        self.adopted = home / "database.adopted"
         self.log = home / "database.log"
         self.process: subprocess.Popen[bytes] | None = None
         self._socket_note = home / "database.socket"
@@ -61,18 +60,27 @@ class PrivateDatabase:
         place = {"host": self._socket_folder, "port": PORT}
         if place["host"] != self.home:
             # Anyone can recreate a folder in /tmp after a reboot, so ask who is listening.
-            place["requirepeer"] = _server_user().pw_name
+            place["requirepeer"] = server_user().pw_name
         return f"postgresql://{NAME}@/{NAME}?{urlencode(place, quote_via=quote)}"
 
     def start(self) -> subprocess.Popen[bytes]:
         """Returns once the server takes connections. Also revives one that has died."""
         self._lock_home()
         try:
+            if self.adopted.exists():
+                raise Refusal(
+                    f"The private database in {self.home} was adopted by `tickwell db serve`. "
+                    "Set DATABASE_URL to what `tickwell db status` prints."
+                )
             if not self.data.exists():
                 self._create_data()
             self._prepare_socket_folder()
             self._admit_only_this_user()
-            options = SERVER_SETTINGS | {"unix_socket_directories": self._socket_folder}
+            options = SERVER_SETTINGS | {
+                "listen_addresses": "",
+                "port": PORT,
+                "unix_socket_directories": self._socket_folder,
+            }
             arguments = [f"--{name}={value}" for name, value in options.items()]
             self.process = self._launch("postgres", self.data, arguments)
             self._await_connections(self.process)
@@ -83,12 +91,7 @@ class PrivateDatabase:
 
     def stop(self) -> None:
         if self.process:
-            self.process.send_signal(FAST_SHUTDOWN)
-            try:
-                self.process.wait(SHUTDOWN_SECONDS)
-            except subprocess.TimeoutExpired:
-                self.process.kill()
-                self.process.wait()
+            shut_down(self.process)
             with suppress(OSError):
                 self._remove_socket()
                 self._socket_folder.rmdir()
@@ -97,6 +100,19 @@ class PrivateDatabase:
             fcntl.flock(self._home_lock, fcntl.LOCK_UN)  # A fork may share it.
             self._home_lock.close()
             self._home_lock = None
+
+    def hand_over(self) -> Path:
+        """Where the data rests from now on. Were it started again, every job would fire twice."""
+        if not self.adopted.exists():
+            if not self.data.exists():
+                raise Refusal(f"There is no private database in {self.home} to adopt.")
+            self._lock_home()
+            try:
+                with taken_over(self.data, self.data):
+                    self.data.rename(self.adopted)
+            finally:
+                self.stop()
+        return self.adopted
 
     @property
     def _socket_folder(self) -> Path:
@@ -110,7 +126,7 @@ class PrivateDatabase:
             return
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (self.home / "database.lock").open("w")
-        if not _try_lock(lock.fileno()):
+        if not try_lock(lock.fileno()):
             lock.close()
             raise Refusal(
                 f"Another `tickwell up` is using {self.home}. "
@@ -122,11 +138,9 @@ class PrivateDatabase:
         """Built aside and then renamed, so that an interruption leaves no half of a database."""
         draft = self.home / "database.new"
         shutil.rmtree(draft, ignore_errors=True)
-        _make_server_folder(draft)
-        letters = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"
-        options = [f"--username={NAME}", "--auth=reject", "--encoding=UTF8", "--locale=C"]
-        if self._launch("initdb", draft, [*options, f"--lc-ctype={letters}"]).wait():
-            raise self._failure("could not be created")
+        make_server_folder(draft)
+        if self._launch("initdb", draft, INITDB_OPTIONS).wait():
+            raise failure("The private database could not be created", self.log)
         draft.rename(self.data)
 
     def _prepare_socket_folder(self) -> None:
@@ -136,7 +150,7 @@ class PrivateDatabase:
             return
         if folder == self.home or os.path.lexists(folder):
             folder = Path("/tmp", f"tickwell-{secrets.token_hex(6)}")
-        _make_server_folder(folder)
+        make_server_folder(folder)
         draft = self._socket_note.with_suffix(".draft")
         draft.write_text(str(folder))
         draft.replace(self._socket_note)
@@ -146,70 +160,21 @@ class PrivateDatabase:
         (self.data / "pg_hba.conf").write_text(f"local all {NAME} peer map=owner\n")
         (self.data / "pg_ident.conf").write_text(f'owner "{user}" {NAME}\n')
 
-    def _launch(self, program: str, data: Path, arguments: list[str]) -> subprocess.Popen[bytes]:
-        path, user, parent = self._programs() / program, _server_user(), os.getpid()
-        as_root = os.geteuid() == 0
-        folder = os.open(data, os.O_RDONLY)
-        try:
-            self._take_over(folder, data)
+    def _launch(
+        self, program: str, data: Path, arguments: Sequence[str]
+    ) -> subprocess.Popen[bytes]:
+        path = programs_for(self.data) / program
+        with taken_over(data, data) as folder:
+            if data == self.data:
+                self._remove_socket()
             # Root's folders are closed to the server's user, but an open one needs no path.
-            place = f"/proc/self/fd/{folder}" if as_root and sys.platform == "linux" else data
-            with self.log.open("a") as log:
-                return subprocess.Popen(
-                    [path, "-D", place, *arguments],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    cwd="/",
-                    env={"PATH": os.defpath, "LC_ALL": "C"},
-                    pass_fds=[folder],
-                    user=user.pw_uid if as_root else None,
-                    group=user.pw_gid if as_root else None,
-                    extra_groups=[] if as_root else None,
-                    start_new_session=True,  # Ctrl-C must not reach it before the nodes are done.
-                    preexec_fn=lambda: die_with_parent(FAST_SHUTDOWN, parent),  # noqa: PLW1509
-                )
-        finally:
-            os.close(folder)
-
-    def _take_over(self, folder: int, data: Path) -> None:
-        """Clear what a killed server or owner left.
-
-        Each process of a server inherits the lock on its folder, so the lock is free exactly when
-        the last has gone. PostgreSQL's own test, by process id, is fooled by reuse and by zombies.
-        """
-        pid_file = data / "postmaster.pid"
-        deadline = time.monotonic() + SHUTDOWN_SECONDS
-        while not _try_lock(folder):
-            if time.monotonic() > deadline:
-                raise Refusal(f"Processes of an earlier PostgreSQL are still using {data}.")
-            with suppress(FileNotFoundError, ValueError, psutil.Error):
-                earlier = psutil.Process(int(pid_file.read_text().partition("\n")[0]))
-                if earlier.name() == "postgres":
-                    earlier.send_signal(FAST_SHUTDOWN)
-            time.sleep(0.05)
-        pid_file.unlink(missing_ok=True)
-        if data == self.data:
-            self._remove_socket()
+            is_closed = os.geteuid() == 0 and sys.platform == "linux"
+            place = f"/proc/self/fd/{folder}" if is_closed else data
+            return launch([path, "-D", place, *arguments], self.log, folder)
 
     def _remove_socket(self) -> None:
         for name in (f".s.PGSQL.{PORT}", f".s.PGSQL.{PORT}.lock"):
             (self._socket_folder / name).unlink(missing_ok=True)
-
-    def _programs(self) -> Path:
-        versions = installed_versions()
-        if self.data.exists():
-            needed = int((self.data / "PG_VERSION").read_text())
-            if needed not in versions:
-                raise Refusal(f"{self.data} needs PostgreSQL {needed}, which is not installed.")
-            return versions[needed]
-        if not versions:
-            raise Refusal(
-                f"The server programs of PostgreSQL {OLDEST_VERSION} or later are not installed. "
-                "Install them (apt install postgresql, brew install postgresql@17) "
-                "or set DATABASE_URL."
-            )
-        return versions[max(versions)]
 
     def _await_connections(self, server: subprocess.Popen[bytes]) -> None:
         """With no deadline, because recovery after a crash takes as long as it takes."""
@@ -223,28 +188,7 @@ class PrivateDatabase:
                     connection.execute(f"CREATE DATABASE {NAME}")
                 return
             time.sleep(0.02)
-        raise self._failure("did not start")
-
-    def _failure(self, what: str) -> Refusal:
-        last_lines = self.log.read_text(errors="replace").splitlines()[-5:]
-        return Refusal("\n".join([f"The private database {what}. {self.log} ends:", *last_lines]))
-
-
-def _server_user() -> pwd.struct_passwd:
-    """PostgreSQL refuses to run as root."""
-    if os.geteuid() != 0:
-        return pwd.getpwuid(os.geteuid())
-    try:
-        return pwd.getpwnam("postgres")
-    except KeyError:
-        return pwd.getpwnam("nobody")
-
-
-def _make_server_folder(folder: Path) -> None:
-    folder.mkdir(mode=0o700)
-    if os.geteuid() == 0:
-        user = _server_user()
-        os.chown(folder, user.pw_uid, user.pw_gid)
+        raise failure("The private database did not start", self.log)
 
 
 def _is_closed_to_others(folder: Path) -> bool:
@@ -252,12 +196,4 @@ def _is_closed_to_others(folder: Path) -> bool:
         status = folder.lstat()
     except FileNotFoundError:
         return False
-    return status.st_uid == _server_user().pw_uid and status.st_mode == stat.S_IFDIR | 0o700
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+    return status.st_uid == server_user().pw_uid and status.st_mode == stat.S_IFDIR | 0o700
