@@ -1,0 +1,30 @@
+"""Puts a change of database server in the cluster's history, whoever made it."""
+
+from django.db import connection
+
+from cluster.database.statements import brief_transaction
+from cluster.models import DatabaseServer, Event
+
+# A promotion starts a new timeline, with which the name of a WAL file begins. Any user may ask.
+IDENTITY = """
+SELECT ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint,
+       coalesce(host(inet_server_addr()) || ', port ' || inet_server_port(), 'a local socket'),
+       pg_postmaster_start_time()
+"""
+
+
+@brief_transaction()
+def notice_takeover() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(IDENTITY)
+        timeline, address, started_at = cursor.fetchone()
+    facts = {"timeline": timeline, "address": address, "started_at": started_at}
+    known, _ = DatabaseServer.objects.get_or_create(pk=1, defaults=facts)
+    # One server has several addresses, and which is seen depends on who leads.
+    if (known.timeline, known.started_at) == (timeline, started_at):
+        return
+    # Of two leaders that both notice, one updates the row.
+    unchanged = DatabaseServer.objects.filter(timeline=known.timeline, started_at=known.started_at)
+    if unchanged.update(**facts) and (known.timeline, known.address) != (timeline, address):
+        message = f"was taken over by the server at {address}, from {known.address}"
+        Event.record(Event.Kind.TAKEOVER, "The database", message)
