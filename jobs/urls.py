@@ -1,6 +1,6 @@
 from django.urls import path
 
-from jobs.pages import calendars, job, job_list, pools, requests, runs, upcoming
+from jobs.pages import alerts, calendars, job, job_list, pools, requests, retention, runs, upcoming
 from jobs.pages.editor import views as editor
 
 PAUSE, RESUME = {"paused": True}, {"paused": False}
@@ -35,6 +35,15 @@ urlpatterns = [
     path("calendars/year/", calendars.year, name="calendar-year"),
     path("calendars/delete/", calendars.delete, name="delete-calendar"),
     path("calendars/<int:pk>/", calendars.edit, name="calendar"),
+    path("alerts/", alerts.alert_list, name="alerts"),
+    path("alerts/new/", alerts.edit_rule, name="new-alert"),
+    path("alerts/delete/", alerts.delete_rule, name="delete-alert"),
+    path("alerts/<int:pk>/", alerts.edit_rule, name="alert"),
+    path("alerts/channels/new/", alerts.edit_channel, name="new-channel"),
+    path("alerts/channels/test/", alerts.try_channel, name="try-channel"),
+    path("alerts/channels/delete/", alerts.delete_channel, name="delete-channel"),
+    path("alerts/channels/<int:pk>/", alerts.edit_channel, name="channel"),
+    path("retention/", retention.retention, name="retention"),
     path("pools/", pools.pool_list, name="pools"),
     path("pools/delete/", pools.delete, name="delete-pool"),
 ]

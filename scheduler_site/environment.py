@@ -67,6 +67,14 @@ def denied_networks() -> list[IPv4Network | IPv6Network]:
         raise ImproperlyConfigured(f"TICKWELL_DENIED_NETWORKS: {error}.") from None
 
 
+def choice(variable: str, default: str, *others: str) -> str:
+    value = os.environ.get(variable, "").lower() or default
+    if value not in (default, *others):
+        allowed = ", ".join((default, *others))
+        raise ImproperlyConfigured(f"{variable} must be one of {allowed}, not {value!r}.")
+    return value
+
+
 def switch(variable: str) -> bool:
     value = os.environ.get(variable, "").lower()
     if value not in {"", "0", "false", "1", "true"}:

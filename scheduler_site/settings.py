@@ -19,6 +19,7 @@ DEBUG = environment.switch("TICKWELL_DEBUG")
 SECRET_KEY = environment.secret_key()
 SECRET_KEY_FALLBACKS = [key for key in [os.environ.get("TICKWELL_OLD_SECRET_KEY")] if key]
 DENIED_NETWORKS = environment.denied_networks()
+PUBLIC_URL = os.environ.get("TICKWELL_PUBLIC_URL", "").rstrip("/")  # For links in alerts.
 ALLOWED_HOSTS = environment.names("TICKWELL_ALLOWED_HOSTS") or ["*"]
 
 if environment.switch("TICKWELL_BEHIND_HTTPS_PROXY"):
@@ -119,22 +120,27 @@ USE_TZ = True
 TIME_ZONE = "UTC"
 INHERITED_TZ = os.environ.get("TZ")  # For child processes: Django is about to overwrite it.
 
+_log_level = environment.choice("TICKWELL_LOG_LEVEL", "info", "debug", "warning", "error").upper()
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {
-        "line": {
-            "format": "%(asctime)s.%(msecs)03dZ %(levelname)-7s %(name)s[%(process)d] %(message)s",
-            "datefmt": "%Y-%m-%dT%H:%M:%S",
-        }
+    "formatters": {"text": {"()": "cluster.logs.Line"}, "json": {"()": "cluster.logs.Json"}},
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": environment.choice("TICKWELL_LOG_FORMAT", "text", "json"),
+        },
+        "nowhere": {"class": "logging.NullHandler"},
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"level": "WARNING"},
         "django.request": {"level": "ERROR"},  # Not a line for every 404.
-        "scheduler_site": {"level": "INFO"},
-        "cluster": {"level": "INFO"},
-        "jobs": {"level": "INFO"},
+        "scheduler_site": {"level": _log_level},
+        "cluster": {"level": _log_level},
+        "jobs": {"level": _log_level},
+        # These quote a channel's address. The notifier logs what they say, without it.
+        "apprise": {"handlers": ["nowhere"], "propagate": False},
+        "urllib3": {"level": "ERROR"},
     },
 }

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from cluster.runner.claimer import Claimed
 from jobs.actions.attempt import Attempt, Failure, WorkerDied, Workers
 from jobs.actions.output import Output
+from jobs.alerts.wording import plain
 from jobs.engine.finishing import Result
 from jobs.models import Secret, State
 from jobs.problems import Refusal
@@ -19,6 +20,7 @@ from jobs.schedules import spell_duration
 from jobs.spec import Work
 
 log = logging.getLogger(__name__)
+LOGS_SUCCESSES = log.isEnabledFor(logging.DEBUG)
 
 read_work = lru_cache(maxsize=8192)(Work.model_validate_json)
 
@@ -108,7 +110,18 @@ class Execution:
             result.command, result.code = output.masked(self.attempt.command), self.attempt.code
         if state == State.RUNNING:
             result.finished_at += self._time_left
+        elif LOGS_SUCCESSES or state is not State.SUCCEEDED:
+            self._log(result)
         return result
+
+    def _log(self, result: Result) -> None:
+        job = self.attempt.job if self.attempt else "a job"
+        facts = {"run": result.id, "state": result.state.value}
+        if self.attempt:
+            facts |= {"job": job, "attempt": self.attempt.attempt}
+        level = logging.DEBUG if result.state is State.SUCCEEDED else logging.WARNING
+        reason = f": {plain(result.reason)}" if result.reason else ""
+        log.log(level, "run %s of %s %s%s", result.id, job, result.state, reason, extra=facts)
 
     def progress(self, owner: int) -> dict[str, object]:
         output = self.attempt.output if self.attempt else Output()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from jobs.alerts.raising import alert_about
 from jobs.engine import overdue
 from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
 from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, update_each
@@ -56,6 +57,7 @@ def _follow_up(runs: list[Run]) -> None:
         else:
             settled.append(run)
     insert(again)
+    alert_about(runs, settled)
     _count_failures(settled)
     _settle_tasks(settled)
     followed = _start_followers(settled, now)

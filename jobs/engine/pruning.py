@@ -39,7 +39,7 @@ class Edges:
 
 # Only so many old rows are searched for failures. A later sweep finds what that leaves out.
 SURVEY = f"""
-SELECT job.id, old.oldest, edge.cut, nullif(counted.too_many, '-infinity'), old.failures, old.success
+SELECT job.id, oldest, cut, nullif(too_many, '-infinity'), old.failures, old.success
 FROM (
     SELECT id, deleted_at FROM jobs_job WHERE id > %(after)s ORDER BY id LIMIT %(jobs)s) job
 CROSS JOIN LATERAL (SELECT {_nth_latest("%(max_runs)s")} AS too_many OFFSET 0) counted

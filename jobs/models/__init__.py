@@ -1,17 +1,24 @@
 from jobs.models.access import AuditEntry, Grant, Role, Token
+from jobs.models.alert import Alert, AlertRule, Channel, Message
 from jobs.models.job import Calendar, Job, Pause, Pool, Trigger
+from jobs.models.retention import Retention
 from jobs.models.run import Cause, Run, State
 from jobs.models.secret import Secret
 from jobs.models.task import Task
 
 __all__ = [
+    "Alert",
+    "AlertRule",
     "AuditEntry",
     "Calendar",
     "Cause",
+    "Channel",
     "Grant",
     "Job",
+    "Message",
     "Pause",
     "Pool",
+    "Retention",
     "Role",
     "Run",
     "Secret",

@@ -12,6 +12,8 @@ from django.db.models.functions import Now
 
 from jobs.models.job import Job
 from jobs.models.secret import Secret
+from jobs.schedules import spell_duration
+from jobs.schedules.words import counted
 
 # No placeholder can spell a name that starts so, which keeps these secrets from every job.
 OWN_SECRET = "channel:"
@@ -48,6 +50,10 @@ class Channel(models.Model):
         return self.name
 
     @property
+    def trouble(self) -> str:
+        return self.error if self.secret_id else "it has no address"
+
+    @property
     def shared_secret(self) -> str | None:
         """The name of the secret that holds its address, unless that is the channel's own."""
         name = self.secret.name if self.secret else OWN_SECRET
@@ -73,6 +79,16 @@ class AlertRule(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def sentence(self) -> str:
+        words = [Kind(kind).label.lower() for kind in self.when]
+        if self.failures_in_a_row:
+            words.append(f"{counted(self.failures_in_a_row, 'failure')} in a row")
+        if self.running_for:
+            words.append(f"running for {spell_duration(self.running_for)}")
+        if self.no_success_for:
+            words.append(f"no success for {spell_duration(self.no_success_for)}")
+        return ", ".join(words)
 
     @property
     def scope(self) -> str:

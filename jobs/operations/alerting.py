@@ -138,8 +138,7 @@ def _rule_problems(specs: Sequence[RuleSpec], channels: dict[str, Channel]) -> I
 
 def _save_rule(actor: Actor, spec: RuleSpec, channel: Channel) -> Saved:
     rule = AlertRule.objects.select_for_update(no_key=True).filter(name=spec.name).first()
-    before = RuleSpec.of(rule).written() if rule else None
-    after = spec.written() | ({"when": spec.occasions} if spec.occasions else {})
+    before, after = RuleSpec.of(rule).definition if rule else None, spec.definition
     if before == after:
         return spec.name, before, after
     actor.require(Role.EDITOR, [rule.scope] if rule else [])

@@ -1,0 +1,90 @@
+"""Handing a message to Apprise, or pinging a monitor. No error from here quotes an address."""
+
+import re
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from jobs.alerts.wording import plain
+from jobs.models import Channel, Message
+from jobs.problems import Refusal
+
+if TYPE_CHECKING:
+    from apprise import NotifyBase
+
+# Apprise would wait 4 s for a reply, and a receiver that is merely slow would get a second copy.
+REPLY_SECONDS = 20
+SEND_SECONDS = 45
+MAY_REPEAT = "This may be a repeat: a node failed while it was sending this message."
+
+
+def check_address(url: str, is_monitor: bool) -> None:
+    if not is_monitor:
+        _service(url)
+    elif not re.fullmatch(r"https?://[^\s/]\S*", url):
+        raise Refusal("a monitor's address is an http:// or https:// URL")
+
+
+def deliver(channel: Channel, message: Message | None) -> str:
+    """Why it failed, or nothing. A monitor is pinged, whatever the message."""
+    url = ""
+    try:
+        if not channel.secret:
+            return channel.trouble
+        url = channel.secret.reveal().strip()
+        error = _send(url, message) if message and not channel.ping_every else _ping(url)
+    except Refusal as refusal:
+        return str(refusal)
+    except Exception as fault:  # A hundred plugins have a hundred ways to fail.
+        error = f"{type(fault).__name__}: {fault}"
+    return plain(_without(url, error))
+
+
+def _service(url: str) -> "NotifyBase":
+    from apprise import Apprise, AppriseAsset
+
+    asset = AppriseAsset(app_id="Tickwell", app_desc="Tickwell", async_mode=False)
+    if (service := Apprise.instantiate(url, asset=asset)) is None:
+        raise Refusal(
+            "Apprise does not take this address. It looks like slack://TOKEN/#room, "
+            "mailtos://user:password@example.com or, for a webhook, jsons://example.com/path"
+        )
+    return service
+
+
+def _send(url: str, message: Message) -> str:
+    from apprise import Apprise, NotifyFormat, OverflowMode
+
+    service = _service(url)
+    service.socket_read_timeout = max(service.socket_read_timeout, REPLY_SECONDS)
+    if service.overflow_mode == OverflowMode.UPSTREAM:  # Which would refuse it at every try.
+        service.overflow_mode = OverflowMode.TRUNCATE
+    if isinstance(headers := getattr(service, "headers", None), dict):
+        headers["Idempotency-Key"] = str(message.key)
+    body = f"{MAY_REPEAT}\n{message.body}" if message.in_doubt else message.body
+    with Apprise(service).notify(
+        body, message.title, message.tone, NotifyFormat.TEXT, timeout=SEND_SECONDS
+    ) as result:
+        if result:
+            return ""
+        return " ".join(entry.message for entry in result.logs()) or result.status.name.lower()
+
+
+def _ping(url: str) -> str:
+    import requests
+
+    check_address(url, is_monitor=True)
+    try:
+        with requests.get(url, timeout=REPLY_SECONDS, stream=True) as reply:
+            return "" if reply.ok else f"the monitor answered {reply.status_code}"
+    except requests.RequestException as error:
+        return f"the monitor can't be reached ({type(error).__name__})"
+
+
+def _without(url: str, text: str) -> str:
+    """Any part of an address may be its credential: some services put a token where a host goes."""
+    rest = url.partition("://")[2]
+    parts = {form for part in re.split(r"[/:@?&=#,]", rest) for form in (part, unquote(part))}
+    # Three digits are no credential, and may be the status that explains the failure.
+    for part in sorted((p for p in parts if not re.fullmatch(r"\d{,3}", p)), key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(part)}(?![^\W_])", "***", text, flags=re.IGNORECASE)
+    return text

@@ -1,0 +1,86 @@
+"""Writing alerts, in the transaction of what they tell of: a crash loses both or neither."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Q
+
+from jobs.engine.sql import execute
+from jobs.models import AlertRule, Run, State
+from jobs.models.alert import Kind
+from jobs.models.run import FAILURES
+from jobs.schedules.words import counted
+
+# Sorted, so that two transactions take their rows' locks in the same order.
+RAISE = """
+INSERT INTO jobs_alert AS old (channel_id, kind, subject, text, run_id, times, at)
+SELECT DISTINCT ON (channel_id, kind, subject) channel_id, kind, subject, text, run_id,
+    count(*) OVER (PARTITION BY channel_id, kind, subject), at
+FROM json_populate_recordset(NULL::jobs_alert, %s)
+ORDER BY channel_id, kind, subject, at DESC
+ON CONFLICT (channel_id, kind, subject) DO UPDATE
+SET text = excluded.text, run_id = excluded.run_id, at = excluded.at,
+    times = old.times + excluded.times
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class NewAlert:
+    channel_id: int
+    kind: Kind
+    subject: str
+    text: str
+    at: datetime
+    run_id: int | None = None
+
+
+def raise_alerts(alerts: Iterable[NewAlert]) -> None:
+    """Two rules that tell one channel the same thing tell it once."""
+    execute(RAISE, list(set(alerts)))
+
+
+def alert_about(runs: Sequence[Run], settled: Collection[Run]) -> None:
+    """For runs in the order of their ends, before their jobs' failures are counted.
+
+    The `settled` ones get no further attempt.
+    """
+    if not any(run.state in (*FAILURES, State.EXPIRED) or run.job.failures for run in runs):
+        return
+    jobs = {run.job_id for run in runs}
+    rules = defaultdict[int | str, list[AlertRule]](list)
+    for rule in AlertRule.objects.filter(Q(job=None) | Q(job__in=jobs)).defer("told").order_by():
+        rules[rule.job_id or rule.group].append(rule)
+    if not rules:
+        return
+    final, streaks, alerts = set(settled), {run.job_id: run.job.failures for run in runs}, []
+    for run in runs:
+        assert run.finished_at
+        streak = streaks[run.job_id]
+        alerts += [
+            NewAlert(rule.channel_id, kind, str(run.job), text, run.finished_at, run.pk)
+            for rule in (*rules[run.job_id], *rules[run.job.group], *rules[""])
+            for kind, text in _news(rule, run, run in final, streak)
+        ]
+        if run in final and run.state in (*FAILURES, State.SUCCEEDED):
+            streaks[run.job_id] = streak + 1 if run.state in FAILURES else 0
+    raise_alerts(alerts)
+
+
+def _news(rule: AlertRule, run: Run, is_final: bool, streak: int) -> Iterator[tuple[Kind, str]]:
+    """`streak` is how many slots had failed in a row before this run."""
+    if run.state == State.LOST and Kind.LOST in rule.when:
+        fate = "will not start again" if is_final else "will start again"
+        yield Kind.LOST, f"lost a run on {run.node}, which {fate}: {run.reason}"
+    elif run.state in FAILURES and is_final and Kind.FAILED in rule.when:
+        attempts = f" after {run.attempt} attempts" if run.attempt > 1 else ""
+        yield Kind.FAILED, f"failed{attempts}: {run.reason}"
+    elif run.state == State.EXPIRED and Kind.MISSED in rule.when:
+        yield Kind.MISSED, f"had a task expire: {run.reason}"
+    if run.state in FAILURES and is_final and streak + 1 == rule.failures_in_a_row:
+        yield Kind.FAILURES_IN_A_ROW, f"failed {counted(streak + 1, 'time')} in a row: {run.reason}"
+    # A rule that kept quiet about the failures keeps quiet about their end.
+    fewest = 1 if Kind.FAILED in rule.when else rule.failures_in_a_row or 1
+    if run.state == State.SUCCEEDED and Kind.RECOVERED in rule.when and streak >= fewest:
+        yield Kind.RECOVERED, f"recovered after {counted(streak, 'failure')}"

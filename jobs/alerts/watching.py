@@ -1,0 +1,104 @@
+"""The alerts that no run's end announces, which the leader has to look for.
+
+A rule remembers what it found at its last look, and tells only of what it did not find then.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
+
+from django.db.models import Exists, F, Max, OuterRef, Q, Subquery, Value
+from django.db.models.functions import Coalesce
+
+from jobs.alerts.raising import NewAlert, raise_alerts
+from jobs.engine.sql import database_now
+from jobs.models import AlertRule, AuditEntry, Job, Pause, Run, State, Trigger
+from jobs.models.alert import Kind
+from jobs.models.run import IS_RUNNING
+from jobs.schedules import spell_duration
+from jobs.schedules.words import counted
+
+# Each has a key, which stays the same for as long as it is the same occurrence.
+Findings = Iterator[tuple[str, NewAlert]]
+Finder = Callable[[AlertRule, datetime], Findings]
+
+# Ids are handed out before their transactions commit, so each run is looked for at several looks.
+LOOKS = 3
+MOST_MISSED = 20_000  # Of a rule at one look. A message would only count the others.
+
+
+def watch(more_finders: Sequence[Finder] = ()) -> None:
+    """Needs a transaction."""
+    watchful = AlertRule.objects.filter(
+        Q(when__overlap=[Kind.MISSED, Kind.NODE_DEAD, Kind.TAKEOVER])
+        | Q(running_for__isnull=False)
+        | Q(no_success_for__isnull=False)
+    )
+    if not (rules := list(watchful.select_for_update(skip_locked=True, no_key=True))):
+        return
+    now, newest, alerts = database_now(), newest_run(), []
+    finders = (_missed, _running_too_long, _without_success, *more_finders)
+    for rule in rules:
+        found = {key: alert for finder in finders for key, alert in finder(rule, now)}
+        alerts += [found[key] for key in found.keys() - set(rule.told)]
+        marks = [*rule.marks, newest][-LOOKS:]
+        if (set(rule.told), rule.marks) != (found.keys(), marks):
+            AlertRule.objects.filter(pk=rule.pk).update(told=list(found), marks=marks)
+    raise_alerts(alerts)
+
+
+def newest_run() -> int:
+    return Run.objects.aggregate(newest=Max("pk"))["newest"] or 0
+
+
+def _covered(rule: AlertRule, path: str = "job__") -> Q:
+    if rule.job_id:
+        return Q(**{f"{path}pk": rule.job_id})
+    return Q(**{f"{path}group": rule.group}) if rule.group else Q()
+
+
+def _missed(rule: AlertRule, now: datetime) -> Findings:
+    if Kind.MISSED not in rule.when:
+        return
+    missed = Run.objects.filter(_covered(rule), state=State.MISSED)
+    # Most are written as missed, and dated at their slot. A few wait first, and end later.
+    written = missed.filter(pk__gt=rule.marks[0])
+    ended = missed.filter(
+        scheduled_for__gt=now - timedelta(days=1),
+        finished_at__gt=max(now - timedelta(hours=1), rule.since),
+    ).exclude(finished_at=F("scheduled_for"))
+    columns = ("pk", "slot", "job__group", "job__name", "count", "reason")
+    rows = written.values_list(*columns).union(ended.values_list(*columns), all=True)
+    for pk, slot, group, name, count, reason in rows[:MOST_MISSED]:
+        text = f"missed {counted(count, 'slot')}: {reason}"
+        yield str(slot), NewAlert(rule.channel_id, Kind.MISSED, f"{group}/{name}", text, now, pk)
+
+
+def _running_too_long(rule: AlertRule, now: datetime) -> Findings:
+    if not rule.running_for:
+        return
+    runs = Run.objects.filter(_covered(rule), IS_RUNNING, started_at__lte=now - rule.running_for)
+    for pk, group, name, node in runs.values_list("pk", "job__group", "job__name", "node"):
+        text = f"has been running on {node} for over {spell_duration(rule.running_for)}"
+        alert = NewAlert(rule.channel_id, Kind.RUNNING_FOR, f"{group}/{name}", text, now, pk)
+        yield f"run {pk}", alert
+
+
+def _without_success(rule: AlertRule, now: datetime) -> Findings:
+    """Time counts from the last success, which is never pruned, or from a creation or a resume."""
+    if not rule.no_success_for or (cutoff := now - rule.no_success_for) < rule.since:
+        return
+    jobs = Job.objects.filter(_covered(rule, ""), held=False).order_by()
+    if not rule.job_id:  # Among many jobs, only those with a repeating trigger are expected to run.
+        triggers = Trigger.objects.filter(job=OuterRef("pk"), active=True)
+        jobs = jobs.filter(Exists(triggers.exclude(definition__has_key="at")))
+    successes = Run.objects.filter(job=OuterRef("pk"), state=State.SUCCEEDED)
+    last = Subquery(successes.order_by("-scheduled_for").values("finished_at")[:1])
+    starts = AuditEntry.objects.filter(verb__in=("created", "resumed"), at__gt=cutoff)
+    resumed = set(starts.filter(job=None).values_list("subject", flat=True))
+    silent = jobs.alias(last=Coalesce(last, Value(rule.since))).filter(last__lte=cutoff)
+    rows = silent.exclude(Exists(starts.filter(job=OuterRef("pk"))))
+    text = f"has not succeeded for over {spell_duration(rule.no_success_for)}"
+    for pk, group, name in rows.values_list("pk", "group", "name"):
+        if not resumed or resumed.isdisjoint({str(Pause(group=group)), str(Pause())}):
+            alert = NewAlert(rule.channel_id, Kind.NO_SUCCESS_FOR, f"{group}/{name}", text, now)
+            yield f"job {pk}", alert
