@@ -11,8 +11,9 @@ from django.contrib.auth.models import AnonymousUser
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from jobs.credentials import Shown, hidden
 from jobs.engine.sql import insert_each
-from jobs.models import AuditEntry, Grant, Job, Role, Token
+from jobs.models import AuditEntry, Grant, Job, Role, Run, Token
 from jobs.models.access import IS_USABLE
 from jobs.problems import Forbidden
 
@@ -63,6 +64,23 @@ class Actor:
             if not self.may(role, group):
                 scope = f"the group {group}" if group else "every group"
                 raise Forbidden(f"this needs the {role.name.lower()} role for {scope}")
+
+    def require_somewhere(self, role: Role) -> None:
+        """Before work whose groups are not known yet."""
+        if not any(held >= role for held, _ in self.grants):
+            raise Forbidden(f"this needs the {role.name.lower()} role")
+
+    def shown(self, value: Shown, group: str, *sources: object) -> Shown:
+        """Only those who may edit a group's jobs see the credentials that were typed into them."""
+        return value if self.may(Role.EDITOR, group) else hidden(value, *sources)
+
+    def shown_run(self, run: Run) -> Run:
+        """Changed in memory only."""
+        group, sources = run.job.group, (run.job.definition, run.command, run.params)
+        run.output = self.shown(run.output, group, *sources)
+        run.command = self.shown(self.shown(run.command, group, *sources), group)
+        run.params = self.shown(run.params, group)
+        return run
 
     def did(self, verb: str, subject: object, job: Job | None = None, **change: Any) -> AuditEntry:
         """An unsaved entry; `change` is `before` and `after`."""

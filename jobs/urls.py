@@ -1,6 +1,20 @@
 from django.urls import path
 
-from jobs.pages import alerts, calendars, job, job_list, pools, requests, retention, runs, upcoming
+from jobs.pages import (
+    alerts,
+    audit,
+    calendars,
+    files,
+    job,
+    job_list,
+    pools,
+    requests,
+    retention,
+    runs,
+    secrets,
+    tokens,
+    upcoming,
+)
 from jobs.pages.editor import views as editor
 
 PAUSE, RESUME = {"paused": True}, {"paused": False}
@@ -13,6 +27,8 @@ urlpatterns = [
     path("jobs/-/pause/", job_list.pause, PAUSE, name="pause-jobs"),
     path("jobs/-/resume/", job_list.pause, RESUME, name="resume-jobs"),
     path("jobs/-/delete/", job_list.delete, name="delete-jobs"),
+    path("jobs/-/import/", files.upload, name="import-jobs"),
+    path("jobs/-/export/", files.download, name="export-jobs"),
     path("jobs/-/suggestions/", editor.suggestions, name="suggestions"),
     path("jobs/<group>/<name>/", job.job_page, name="job"),
     path("jobs/<group>/<name>/edit/", editor.edit, name="edit-job"),
@@ -44,6 +60,11 @@ urlpatterns = [
     path("alerts/channels/delete/", alerts.delete_channel, name="delete-channel"),
     path("alerts/channels/<int:pk>/", alerts.edit_channel, name="channel"),
     path("retention/", retention.retention, name="retention"),
+    path("audit/", audit.audit_trail, name="audit"),
+    path("secrets/", secrets.secret_list, name="secrets"),
+    path("secrets/delete/", secrets.delete, name="delete-secret"),
+    path("tokens/", tokens.token_list, name="tokens"),
+    path("tokens/revoke/", tokens.revoke, name="revoke-token"),
     path("pools/", pools.pool_list, name="pools"),
     path("pools/delete/", pools.delete, name="delete-pool"),
 ]

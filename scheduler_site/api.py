@@ -4,14 +4,33 @@ An operation takes `request: Call`, hands `request.auth` to `jobs.operations`, a
 `Refusal` rise. A list is `Page[Item]`, made by `page_of`.
 """
 
-from django.contrib.auth.decorators import login_not_required
-from django.urls import URLPattern, path
-from django.views.decorators.cache import never_cache
+from functools import cache
+from typing import Any
 
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.urls import URLPattern, path, reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from jobs.access import Actor
+from jobs.api import reference
 from jobs.api.base import Api
+from jobs.api.calls import BearerToken
+from jobs.api.errors import unauthenticated
+from jobs.pages.visits import Visit, page
 
 ROUTERS = [
+    "jobs.api.alerts.router",
+    "jobs.api.retention.router",
+    "jobs.api.jobs.router",
+    "jobs.api.runs.router",
+    "jobs.api.pausing.router",
+    "jobs.api.files.router",
+    "jobs.api.shared.router",
     "cluster.api.nodes.router",
+    "jobs.api.guarding.router",
+    "scheduler_site.accounts.api.router",
 ]
 
 api = Api(title="Tickwell", version="1", urls_namespace="api", openapi_url=None)
@@ -26,3 +45,25 @@ urlpatterns = [
     for route in _operations
     if isinstance(route, URLPattern)
 ]
+
+
+@cache
+def _document() -> dict[str, Any]:
+    return dict(api.get_openapi_schema(path_prefix=reverse("api:api-root")))
+
+
+@login_not_required
+@require_safe
+def openapi(request: HttpRequest) -> HttpResponse:
+    """For a token, or for someone who follows the link on the reference page."""
+    is_known = BearerToken()(request) or Actor.of(request.user, "browser").grants
+    return JsonResponse(_document()) if is_known else unauthenticated(request)
+
+
+@page
+def docs(visit: Visit) -> HttpResponse:
+    sections, models = reference.sections(_document()), reference.models(_document())
+    return visit.show("api/reference.html", sections=sections, models=models)
+
+
+urlpatterns += [path("openapi.json", openapi, name="openapi"), path("docs", docs, name="docs")]

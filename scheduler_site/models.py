@@ -1,4 +1,6 @@
+from django.conf import settings
 from django.db import models
+from django.db.models.functions import Now
 
 
 class KeyFingerprint(models.Model):
@@ -12,3 +14,28 @@ class KeyFingerprint(models.Model):
 
     def __str__(self) -> str:
         return self.digest[:12]
+
+
+class SignInTry(models.Model):
+    """A password that was wrong, or is being checked. Every web server counts the same rows."""
+
+    username = models.TextField()
+    source = models.TextField(help_text="An address, or a browser that has signed in before.")
+    at = models.DateTimeField(db_default=Now(), db_index=True)
+
+    def __str__(self) -> str:
+        return f"{self.username} from {self.source}"
+
+
+class Identity(models.Model):
+    """Who a user is at the OpenID provider. A name or an email address never decides that."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identity")
+    issuer = models.TextField()
+    subject = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=("issuer", "subject"), name="identity_once")]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"

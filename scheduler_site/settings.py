@@ -9,6 +9,7 @@ import django_stubs_ext
 from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
 from scheduler_site import environment
+from scheduler_site.accounts.provider import configured_provider
 
 django_stubs_ext.monkeypatch()  # Lets ModelAdmin[Job] and the like be written at run time.
 
@@ -24,7 +25,10 @@ ALLOWED_HOSTS = environment.names("TICKWELL_ALLOWED_HOSTS") or ["*"]
 
 if environment.switch("TICKWELL_BEHIND_HTTPS_PROXY"):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$"]  # Probes go round the proxy.
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = environment.switch("TICKWELL_HSTS_ALL")
 
 DATABASES = {
     "default": database_settings(environment.database_url() or PrivateDatabase(TICKWELL_HOME).url)
@@ -76,12 +80,15 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "scheduler_site.accounts.middleware.SignInRequiredMiddleware",
+    "scheduler_site.accounts.throttle.ThrottleMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = None  # scheduler_site.limits decides, by the address.
 
+AUTHENTICATION_BACKENDS = ["scheduler_site.accounts.throttle.ThrottledBackend"]
+OIDC_PROVIDER = configured_provider()
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "/"
 # Cookies ignore ports, so the usual name would clash with other Django sites on this host.

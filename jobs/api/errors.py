@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError
 from pydantic import BaseModel, Field
@@ -14,7 +14,7 @@ Handler = Callable[[HttpRequest], HttpResponse]
 
 JSON = "application/json"
 MOST_PROBLEMS = 100
-STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, Invalid: 422}
+STATUSES = {Forbidden: 403, NotFound: 404, Http404: 404, Conflict: 409, TooLarge: 413, Invalid: 422}
 
 
 class FieldError(BaseModel):
@@ -60,6 +60,7 @@ def unauthenticated(request: HttpRequest, error: object = None) -> HttpResponse:
 
 def handle_errors(api: NinjaAPI) -> None:
     api.add_exception_handler(Refusal, _refused)
+    api.add_exception_handler(Http404, _refused)
     api.add_exception_handler(HttpError, _failed)
     api.add_exception_handler(AuthenticationError, unauthenticated)
 

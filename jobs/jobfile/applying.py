@@ -1,16 +1,15 @@
 """Make the stored pools, calendars and jobs match a file: all of it, or nothing."""
 
 from dataclasses import dataclass
-from difflib import unified_diff
 from functools import cached_property
 from typing import Any
 
 from django.db import transaction
 
 from jobs.access import Actor
-from jobs.jobfile import pauses
+from jobs.jobfile import alerts, pauses
 from jobs.jobfile.reading import JobFile
-from jobs.jobfile.writing import in_order, to_yaml
+from jobs.jobfile.writing import difference
 from jobs.models import Calendar, Job, Pool
 from jobs.operations.retiming import editing
 from jobs.operations.saving import delete_jobs, save_jobs, verb_for
@@ -31,13 +30,7 @@ class Outcome:
         return verb_for(self.before, self.after)
 
     def difference(self) -> list[str]:
-        """Lines of YAML, each after a +, a - or a space."""
-        old, new = (
-            to_yaml(in_order(side)).splitlines() if side else []
-            for side in (self.before, self.after)
-        )
-        lines = list(unified_diff(old, new, lineterm=""))[3:]  # After the files' and hunk's heads.
-        return [" ..." if line.startswith("@@") else line for line in lines]
+        return difference(self.before, self.after)
 
 
 @editing()
@@ -49,6 +42,7 @@ def apply_file(
     pauses.adopt(file.jobs)
     with file.source.section("jobs"):
         changes = save_jobs(actor, file.jobs)
+    outcomes += [Outcome(*change) for change in alerts.apply(actor, file, prune)]
     if prune:  # After the save, which may have ended a kept job's link to one of these.
         kept = {change.job.pk for change in changes}
         members = Job.objects.filter(group__in=file.groups).only("pk")

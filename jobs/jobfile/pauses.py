@@ -12,10 +12,12 @@ from jobs.spec import JobSpec
 BY_HAND = Q(paused=True) ^ Q(definition__has_key="paused")
 
 
-def as_they_stand() -> list[Job]:
+def as_they_stand(among: Q | None = None) -> list[Job]:
     """The jobs that differ from their definitions, each with an unsaved one that does not."""
-    triggers = list(Trigger.objects.filter(BY_HAND).values_list("job_id", "position", "paused"))
-    jobs = Job.objects.filter(BY_HAND | Q(pk__in={job_id for job_id, _, _ in triggers})).in_bulk()
+    chosen = Job.objects.filter(among or Q())
+    by_hand = Trigger.objects.filter(BY_HAND, job__in=chosen)
+    triggers = list(by_hand.values_list("job_id", "position", "paused"))
+    jobs = chosen.filter(BY_HAND | Q(pk__in={job_id for job_id, _, _ in triggers})).in_bulk()
     for job in jobs.values():
         _write(job.definition, job.paused)
     for job_id, position, paused in triggers:
@@ -32,7 +34,8 @@ def _write(definition: dict[str, Any], paused: bool) -> None:
 def adopt(specs: Sequence[JobSpec]) -> None:
     """A file that says only what is so already changes nothing, but it is now the last word."""
     wanted = {spec.key: spec.definition for spec in specs}
-    agreed = {job.pk: job for job in as_they_stand() if wanted.get(str(job)) == job.definition}
+    standing = as_they_stand(Q(group__in={spec.group for spec in specs}))
+    agreed = {job.pk: job for job in standing if wanted.get(str(job)) == job.definition}
     triggers = list(Trigger.objects.filter(BY_HAND, job__in=agreed))
     for trigger in triggers:
         _write(trigger.definition, trigger.paused)

@@ -1,6 +1,7 @@
 """Definitions as YAML that reads back as the same values, with the keys in a person's order."""
 
 import json
+from difflib import unified_diff
 from typing import Any
 
 import yaml
@@ -33,12 +34,26 @@ def to_yaml(value: Any) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=UNWRAPPED)
 
 
+def difference(before: Any, after: Any) -> list[str]:
+    """Lines of YAML, each after a +, a - or a space."""
+    lines = list(unified_diff(_lines(before), _lines(after), lineterm=""))
+    return [" ..." if line.startswith("@@") else line for line in lines[3:]]  # After the heads.
+
+
+def _lines(value: Any) -> list[str]:
+    if isinstance(value, dict) and value:
+        return to_yaml(in_order(value)).splitlines()
+    return [json.dumps(value, ensure_ascii=False)] if value else []
+
+
 def in_order(definition: dict[str, Any]) -> dict[str, Any]:
     """Of a job or a calendar. The database keeps no order, so this one depends on none."""
     rank = {key: position for position, key in enumerate(JOB_ORDER)}
     keys = sorted(definition, key=lambda key: (rank.get(key, len(rank)), key))
     ordered = {key: _sorted(definition[key]) for key in keys}
-    if triggers := ordered.get("triggers"):
+    triggers = ordered.get("triggers")
+    # The audit trail orders a run's params too, and one of those may have this name.
+    if isinstance(triggers, list) and all(isinstance(trigger, dict) for trigger in triggers):
         ordered["triggers"] = [
             {kind: trigger[kind] for kind in TRIGGER_KINDS if kind in trigger} | trigger
             for trigger in triggers

@@ -46,6 +46,10 @@ class Token(models.Model):
     def __str__(self) -> str:
         return f"the token {self.name}"
 
+    @property
+    def role_name(self) -> str:
+        return Role(self.role).name.lower()
+
     @staticmethod
     def digest_of(token: str) -> str:
         """It is too random to guess, so a slow hash or a salt would add nothing."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
+from jobs.access import Actor
 from jobs.actions.placeholders import names_in
 from jobs.models import Calendar, Job, Pool, Secret, Trigger
 from jobs.names import CARRIER
@@ -11,9 +12,9 @@ from jobs.schedules import AfterTrigger, ClockTrigger
 from jobs.spec import JobSpec
 
 
-def check_references(specs: Sequence[JobSpec]) -> None:
+def check_references(actor: Actor, specs: Sequence[JobSpec]) -> None:
     """Each problem's place starts with the job's position in `specs`."""
-    if problems := [*_repeats(specs), *_unknown_names(specs)] or [*_cycle(specs)]:
+    if problems := [*_repeats(specs), *_unknown_names(actor, specs)] or [*_cycle(specs)]:
         raise Invalid(problems)
 
 
@@ -40,15 +41,21 @@ def _named(specs: Sequence[JobSpec]) -> Iterator[tuple[str, str, Place]]:
                 yield "job", trigger.after, (index, "triggers", position, "after")
 
 
-def _unknown_names(specs: Sequence[JobSpec]) -> Iterator[Problem]:
+def _followable(actor: Actor, specs: Sequence[JobSpec]) -> Iterator[str]:
+    """A job that the actor can't view is unknown to it, unless these groups follow it already."""
+    followed = Job.objects.filter(followers__job__group__in={spec.group for spec in specs})
+    for jobs in (actor.visible(Job.objects.all()), followed):
+        yield from map("/".join, jobs.values_list("group", "name"))
+
+
+def _unknown_names(actor: Actor, specs: Sequence[JobSpec]) -> Iterator[Problem]:
     if not (named := list(_named(specs))):
         return
-    stored_jobs = map("/".join, Job.objects.values_list("group", "name"))
     known = {
         "secret": set(Secret.objects.values_list("name", flat=True)),
         "pool": set(Pool.objects.values_list("name", flat=True)),
         "calendar": set(Calendar.objects.values_list("name", flat=True)),
-        "job": {*stored_jobs, *(spec.key for spec in specs)},
+        "job": {*_followable(actor, specs), *(spec.key for spec in specs)},
     }
     unknown = [(kind, name, place) for kind, name, place in named if name not in known[kind]]
     for count, (kind, name, place) in enumerate(unknown):

@@ -119,7 +119,7 @@ def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
         actor.require(role_to_save(spec), [spec.group])
         if job.pk and not job.deleted_at and not actor.may(Role.ADMIN, job.group):
             actor.require(role_to_save(job.spec), [job.group])
-    check_references([spec for _, spec in pairs])
+    check_references(actor, [spec for _, spec in pairs])
     changes = [
         Change(job, job.definition if job.pk and not job.deleted_at else None, spec.definition)
         for job, spec in pairs

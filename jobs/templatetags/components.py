@@ -34,6 +34,7 @@ LOOKS = {
     "deleted": ("idle", "trash"),
     "alive": ("good", "check"),
     "silent": ("warn", "alert"),
+    "unable": ("bad", "alert"),
     "draining": ("warn", "pause"),
     "stopped": ("idle", "stop"),
     "dead": ("bad", "cross"),
@@ -122,6 +123,17 @@ def may_operate(actor: Actor, group: str = EVERY_GROUP) -> bool:
 def may_edit(actor: Actor, job: Job | None = None) -> bool:
     """That job; with none, what all jobs share."""
     return actor.may(role_to_save(job.spec), job.group) if job else actor.may(Role.EDITOR)
+
+
+@register.filter
+def may_administer(actor: Actor) -> bool:
+    return actor.may(Role.ADMIN)
+
+
+@register.simple_tag(takes_context=True)
+def shown(context: template.Context, value: object, group: str) -> object:
+    """Anything from a job's definition, as this visitor may see it."""
+    return context["actor"].shown(value, group)
 
 
 @register.filter

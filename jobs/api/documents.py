@@ -1,0 +1,45 @@
+"""Bodies that are a part of a job file. They are parsed by its rules, and stored as written."""
+
+from typing import Annotated, Any
+
+from ninja.openapi.schema import REF_TEMPLATE
+from pydantic import BaseModel, Field, PlainValidator
+
+from jobs.api.errors import JSON
+from jobs.schedules import CalendarSpec
+from jobs.spec import JobSpec
+
+Written = dict[str, Any]
+FROM_THE_ADDRESS: Any = Field(default_factory=str, description="Default: the one in the address.")
+
+
+class Job(JobSpec):
+    """A job as in a job file. It needs one action."""
+
+    name: str = FROM_THE_ADDRESS
+    group: str = FROM_THE_ADDRESS
+
+
+class Calendar(CalendarSpec):
+    """A calendar as in a job file."""
+
+    name: str = FROM_THE_ADDRESS
+
+
+def _an_object(body: object) -> Written:
+    if not isinstance(body, dict):
+        raise ValueError("the body must be a JSON object")
+    return body
+
+
+JobBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Job)]
+CalendarBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Calendar)]
+
+
+def replies_with(model: type[BaseModel], *statuses: int) -> dict[str, Any]:
+    """An operation's options. As a response model it would add every default to the reply."""
+    content = {JSON: {"schema": {"$ref": REF_TEMPLATE.format(model=model.__name__)}}}
+    return {
+        "response": dict.fromkeys(statuses, Written),
+        "openapi_extra": {"responses": {status: {"content": content} for status in statuses}},
+    }

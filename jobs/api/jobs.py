@@ -1,0 +1,135 @@
+"""Reading, saving and deleting jobs."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from django.db.models import Q
+from django.http import HttpResponse
+from ninja import Body, Header, Query, Router, Schema, Status
+from pydantic import Field
+
+from jobs.access import Actor
+from jobs.api import documents
+from jobs.api.calls import Call
+from jobs.api.documents import JobBody, Written, replies_with
+from jobs.api.finding import job_named, named_by_address
+from jobs.api.paging import Page, Paging, page_of
+from jobs.credentials import MASK
+from jobs.jobfile import pauses
+from jobs.jobfile.writing import in_order
+from jobs.listing import JobRow, job_rows
+from jobs.models import Job, Role
+from jobs.names import DEFAULT_GROUP, Name
+from jobs.operations import saving
+from jobs.operations.retiming import editing
+from jobs.pages.job_list import STATES, matching
+from jobs.problems import Conflict, Invalid, Problem
+from jobs.spec import JobSpec
+from jobs.strict import Strict
+from jobs.values import strings_in
+
+router = Router(tags=["Jobs"])
+
+JOB = "jobs/{group}/{name}"
+IF_MATCH: Any = Header("", alias="If-Match", description="An ETag: a later change makes it a 409.")
+
+
+class JobFilters(Paging):
+    group: str = ""
+    state: Literal["all", "active", "paused", "failing", "running"] = "all"
+    q: str = Field("", max_length=200, description="Words in the name or the description.")
+
+
+class TriggerRow(Schema):
+    position: int = Field(description="In the job's list of triggers, from 0.")
+    sentence: str
+    paused: bool
+    error: str = Field(description="Why its next slot can't be computed.")
+
+
+class JobStatus(JobRow):
+    updated_at: datetime
+    triggers: list[TriggerRow]
+
+
+class NewName(Strict):
+    name: Name
+    group: Name | None = Field(None, description="Default: the one it is in.")
+
+
+@router.get("jobs", response=Page[JobRow])
+def list_jobs(request: Call, filters: Query[JobFilters]) -> dict[str, Any]:
+    """By group and name."""
+    jobs = matching(request.auth.visible(Job.objects.defer("work")), filters.q)
+    jobs = jobs.filter(STATES.get(filters.state, Q()))
+    jobs = jobs.filter(group=filters.group) if filters.group else jobs
+    return page_of(jobs, filters, ["group", "name"], job_rows)
+
+
+@router.get(JOB, **replies_with(documents.Job, 200))
+def get_job(request: Call, group: str, name: str, response: HttpResponse) -> Written:
+    """As in a job file, so an editor can send it back. It has an ETag."""
+    return _written(request.auth, job_named(request.auth, group, name), response)
+
+
+@router.put(JOB, **replies_with(documents.Job, 200, 201))
+def save_job(
+    request: Call,
+    group: str,
+    name: str,
+    body: Body[JobBody],
+    response: HttpResponse,
+    etag: str = IF_MATCH,
+) -> Status[Written]:
+    """Creates or replaces it. As with a file, `paused` acts only when it changes."""
+    request.auth.require(Role.EDITOR, [group])
+    if masked := [place for place, text in strings_in(body) if MASK in text]:
+        raise Invalid([Problem(masked[0], "was hidden when it was read: give the real value")])
+    spec = JobSpec.parse(named_by_address(body, group=group, name=name))
+    with editing():
+        stored = Job.objects.filter(group=group, name=name).first()
+        if etag and (not stored or etag.removeprefix("W/") not in ("*", _etag(stored))):
+            raise Conflict(f"{spec.key} has been changed or deleted since it was read")
+        pauses.adopt([spec])
+        job = saving.save_job(request.auth, spec, stored)
+    return Status(200 if stored else 201, _written(request.auth, job, response))
+
+
+@router.delete(JOB, response={204: None})
+def delete_job(request: Call, group: str, name: str) -> None:
+    """Its history stays. Waiting runs are cancelled, and a running one is left to finish."""
+    saving.delete_jobs(request.auth, [job_named(request.auth, group, name)])
+
+
+@router.post(f"{JOB}/rename", **replies_with(documents.Job, 200))
+def rename_job(
+    request: Call, group: str, name: str, body: NewName, response: HttpResponse
+) -> Written:
+    """It keeps its history and its triggers' places."""
+    job = job_named(request.auth, group, name)
+    spec = JobSpec.parse(job.definition | {"name": body.name, "group": body.group or group})
+    return _written(request.auth, saving.save_job(request.auth, spec, job), response)
+
+
+@router.get(f"{JOB}/status", response=JobStatus)
+def get_job_status(request: Call, group: str, name: str) -> JobStatus:
+    """How it is doing. `paused` is also true while its group or the cluster is."""
+    return status_of(job_named(request.auth, group, name))
+
+
+def status_of(job: Job) -> JobStatus:
+    triggers = [
+        TriggerRow(position=each.position, sentence=str(each), paused=each.paused, error=each.error)
+        for each in job.triggers.all()
+    ]
+    return JobStatus(**job_rows([job])[0], updated_at=job.updated_at, triggers=triggers)
+
+
+def _etag(job: Job) -> str:
+    return f'"{job.pk}.{job.version}"'
+
+
+def _written(actor: Actor, job: Job, response: HttpResponse) -> Written:
+    response["ETag"] = _etag(job)
+    standing = next(iter(pauses.as_they_stand(Q(pk=job.pk))), job).definition
+    return actor.shown(in_order({"group": DEFAULT_GROUP, "paused": False} | standing), job.group)

@@ -1,0 +1,39 @@
+"""What plain forms share: they collect values, and show an operation's problems on their fields."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.utils.text import capfirst
+from pydantic import ValidationError
+
+from jobs.models import Role
+from jobs.problems import Conflict, Invalid
+
+ROLE_CHOICES = [(role.name.lower(), role.label) for role in Role]
+WHAT_ROLES_DO = (
+    "A viewer reads. An operator also runs and pauses. An editor also saves jobs, except those "
+    "that run code or use a secret. An admin does everything."
+)
+
+
+class Lines(forms.CharField):
+    def __init__(self, placeholder: str, **options: Any) -> None:
+        widget = forms.Textarea({"rows": 2, "class": "code", "placeholder": placeholder})
+        super().__init__(required=False, widget=widget, **options)
+
+    def clean(self, value: Any) -> list[str]:
+        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
+
+
+@contextmanager
+def problems_on(form: forms.Form) -> Iterator[None]:
+    try:
+        yield
+    except (Invalid, ValidationError) as error:
+        for place, message in (error if isinstance(error, Invalid) else Invalid.of(error)).problems:
+            field = str(place[0]) if place and place[0] in form.fields else None
+            form.add_error(field, f"{capfirst(message).removesuffix('.')}.")
+    except Conflict as conflict:
+        form.add_error(None, f"{capfirst(str(conflict))}.")

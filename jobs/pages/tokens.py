@@ -1,0 +1,47 @@
+"""API tokens: the list, and the one time that a new one is shown."""
+
+from datetime import timedelta
+
+from django import forms
+from django.db.models import ExpressionWrapper, fields
+from django.http import HttpResponse
+
+from jobs.models import Role, Token
+from jobs.models.access import IS_USABLE
+from jobs.operations.tokens import TokenSpec, create_token, revoke_tokens
+from jobs.pages.forms import ROLE_CHOICES, WHAT_ROLES_DO, Lines, problems_on
+from jobs.pages.visits import Visit, action, form_page
+
+MOST_LISTED = 500
+LIFETIMES = [(7, "In a week"), (30, "In 30 days"), (90, "In 90 days"), (365, "In a year")]
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(help_text="What the audit trail calls it.")
+    role = forms.ChoiceField(choices=ROLE_CHOICES, help_text=WHAT_ROLES_DO)
+    groups = Lines("Every group", help_text="To limit it to some job groups, one to a line.")
+    days = forms.TypedChoiceField(
+        label="Expires", choices=[*LIFETIMES, (0, "Never")], coerce=int, initial=90
+    )
+
+
+@form_page
+def token_list(visit: Visit) -> HttpResponse:
+    visit.actor.require(Role.ADMIN)
+    form, made = TokenForm(visit.posted), None
+    if form.is_valid():
+        with problems_on(form):
+            given = dict(form.cleaned_data)
+            ends = visit.now + timedelta(days) if (days := given.pop("days")) else None
+            # Shown in this reply: a redirect would have to keep it in a cookie or the session.
+            _, made = create_token(visit.actor, TokenSpec(**given, expires_at=ends))
+            form = TokenForm()
+    tokens = Token.objects.annotate(is_usable=ExpressionWrapper(IS_USABLE, fields.BooleanField()))
+    listed = tokens.order_by("-is_usable", "-pk")[:MOST_LISTED]
+    return visit.show("accounts/tokens.html", tokens=listed, form=form, made=made)
+
+
+@action
+def revoke(visit: Visit) -> HttpResponse:
+    revoke_tokens(visit.actor, list(Token.objects.filter(pk__in=visit.ids("token"))))
+    return visit.done("Revoked the token.")

@@ -1,0 +1,112 @@
+"""The pages for users, and for one's own password."""
+
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.forms import PasswordChangeForm
+from django.contrib.auth.models import User
+from django.contrib.auth.views import LoginView
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+
+from jobs.access import audit
+from jobs.models import Role
+from jobs.pages.forms import ROLE_CHOICES, WHAT_ROLES_DO, Lines, problems_on
+from jobs.pages.visits import Visit, action, form_page, page
+from jobs.problems import Forbidden
+from scheduler_site.accounts import users
+from scheduler_site.accounts.users import UserSpec
+
+
+class SignIn(LoginView):
+    def get_context_data(self, **given: Any) -> dict[str, Any]:
+        return super().get_context_data(has_provider=bool(settings.OIDC_PROVIDER), **given)
+
+
+class UserForm(forms.Form):
+    name = forms.CharField(widget=forms.TextInput({"autocomplete": "off"}))
+    password = forms.CharField(
+        required=False, strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"})
+    )
+    role = forms.ChoiceField(
+        label="Role in every group",
+        choices=[("", "None"), *ROLE_CHOICES],
+        required=False,
+        help_text=WHAT_ROLES_DO,
+    )
+    grants = Lines(
+        "editor billing", label="Roles in single groups", help_text="A role and a group to a line."
+    )
+    active = forms.BooleanField(required=False, label="May sign in")
+
+    @classmethod
+    def of(cls, user: User | None, posted: Any) -> "UserForm":
+        if not user:
+            return cls(posted, initial={"role": "viewer", "active": True})
+        grants = users.described(user)["grants"]
+        everywhere = ["", *(grant["role"] for grant in grants if not grant["group"])][-1]
+        lines = "\n".join(f"{grant['role']} {grant['group']}" for grant in grants if grant["group"])
+        form = cls(posted, initial={"role": everywhere, "grants": lines, "active": user.is_active})
+        del form.fields["name"]
+        form.fields["password"].help_text = "Leave it empty to keep the present one."
+        if users.uses_single_sign_on(user):
+            del form.fields["password"]
+        return form
+
+    def spec(self) -> UserSpec:
+        given = self.cleaned_data
+        pairs = (line.partition(" ") for line in given["grants"])
+        grants = [{"role": role.lower(), "group": group} for role, _, group in pairs]
+        grants += [{"role": given["role"]}] if given["role"] else []
+        return UserSpec.model_validate(
+            {"grants": grants, "active": given["active"], "password": given.get("password")}
+        )
+
+
+@page
+def user_list(visit: Visit) -> HttpResponse:
+    visit.actor.require(Role.ADMIN)
+    found = User.objects.select_related("identity").prefetch_related("grants").order_by("username")
+    return visit.show("accounts/users.html", people=[(u, users.described(u)) for u in found])
+
+
+@form_page
+def edit_user(visit: Visit, pk: int | None = None) -> HttpResponse:
+    visit.actor.require(Role.ADMIN)
+    person = get_object_or_404(User, pk=pk) if pk is not None else None
+    form = UserForm.of(person, visit.posted)
+    if form.is_valid():
+        with problems_on(form):
+            name = person.username if person else form.cleaned_data["name"]
+            saved = users.save_user(visit.actor, name, form.spec(), only_new=not person)
+            if saved == visit.request.user:
+                update_session_auth_hash(visit.request, saved)
+            return visit.done(f"Saved the user {saved}.", reverse("users"))
+    return visit.show("accounts/user.html", form=form, person=person)
+
+
+@action
+def delete_user(visit: Visit) -> HttpResponse:
+    visit.actor.require(Role.ADMIN)
+    person = get_object_or_404(User, pk__in=visit.ids("user")[:1])
+    users.delete_user(visit.actor, person)
+    return visit.done(f"Deleted the user {person}.", reverse("users"))
+
+
+@form_page
+def change_password(visit: Visit) -> HttpResponse:
+    user = visit.request.user
+    assert isinstance(user, User)
+    if users.uses_single_sign_on(user):
+        raise Forbidden("you sign in through the provider: change your password there")
+    form = PasswordChangeForm(user, visit.posted)
+    form.fields["new_password1"].help_text = "At least 8 characters, and not a common one."
+    form.fields["new_password2"].help_text = ""
+    if form.is_valid():
+        update_session_auth_hash(visit.request, form.save())
+        audit([visit.actor.did("set", f"the password of {user}")])
+        return visit.done("Changed your password, and signed your other browsers out.", "/")
+    return visit.show("accounts/password.html", form=form)

@@ -1,0 +1,136 @@
+"""Signing in through OpenID Connect. Authlib checks the state, the nonce and the ID token."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
+from itertools import count
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth import login
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET
+
+from jobs.access import Actor, audit
+from jobs.models import Role
+from jobs.operations.retiming import editing
+from scheduler_site.accounts.provider import Provider
+from scheduler_site.accounts.users import described, set_grants
+from scheduler_site.models import Identity
+
+logger = logging.getLogger(__name__)
+
+Claims = Mapping[str, Any]
+
+SESSION = timedelta(hours=12)  # A change at the provider is seen only at the next sign-in.
+PATIENCE_SECONDS = 10
+
+
+def _provider() -> Provider:
+    if not isinstance(settings.OIDC_PROVIDER, Provider):
+        raise Http404
+    return settings.OIDC_PROVIDER
+
+
+@cache
+def _client(provider: Provider) -> Any:
+    from authlib.integrations.django_client import OAuth
+
+    return OAuth().register(
+        "provider",
+        client_id=provider.client_id,
+        client_secret=provider.client_secret,
+        server_metadata_url=f"{provider.issuer.rstrip('/')}/.well-known/openid-configuration",
+        client_kwargs={
+            "scope": provider.scopes,
+            "code_challenge_method": "S256",
+            "default_timeout": PATIENCE_SECONDS,
+        },
+    )
+
+
+@contextmanager
+def _asking_the_provider() -> Iterator[None]:
+    from authlib.common.errors import AuthlibBaseError
+
+    try:
+        yield
+    except (AuthlibBaseError, OSError, ValueError) as error:
+        logger.warning("Single sign-on failed: %r", error)
+        cause = "the provider could not be reached" if isinstance(error, OSError) else None
+        raise PermissionDenied(
+            f"{cause or 'the sign-in was refused or has expired'}: the server's log has the cause"
+        ) from None
+
+
+@login_not_required
+@never_cache
+@require_GET
+def start(request: HttpRequest) -> HttpResponse:
+    client, wanted = _client(_provider()), request.GET.get("next")
+    request.session["next"] = wanted if url_has_allowed_host_and_scheme(wanted, None) else "/"
+    back = request.build_absolute_uri(reverse("single-sign-on-callback"))
+    with _asking_the_provider():
+        response: HttpResponse = client.authorize_redirect(request, back)
+    return response
+
+
+@login_not_required
+@never_cache
+@require_GET
+def finish(request: HttpRequest) -> HttpResponse:
+    provider = _provider()
+    with _asking_the_provider():
+        client = _client(provider)
+        token = client.authorize_access_token(request)
+        if "id_token" not in token:
+            raise ValueError("the provider sent no ID token")
+        claims = token["userinfo"]
+        if provider.groups_claim not in claims and "userinfo_endpoint" in client.server_metadata:
+            claims = {**client.userinfo(token=token), **claims}
+    if not (user := _user_for(provider, claims)):
+        raise PermissionDenied("none of your groups at the provider has a role here")
+    if not user.is_active:
+        raise PermissionDenied("your user has been deactivated")
+    wanted = request.session.pop("next", "/")
+    login(request, user)
+    request.session.set_expiry(SESSION)
+    return HttpResponseRedirect(wanted)
+
+
+@editing()
+def _user_for(provider: Provider, claims: Claims) -> User | None:
+    """With the roles of its groups as they are now. Nobody, if that is none."""
+    groups = claims.get(provider.groups_claim)
+    groups = groups if isinstance(groups, list) else [groups]
+    grants = [(Role[role.upper()], ours) for name, role, ours in provider.roles if name in groups]
+    subject = str(claims["sub"])
+    user = User.objects.filter(identity__issuer=provider.issuer, identity__subject=subject).first()
+    before = described(user) if user else None
+    if not user:
+        if not grants:
+            return None
+        user = User.objects.create_user(_free_name(claims))
+        Identity.objects.create(user=user, issuer=provider.issuer, subject=subject)
+    set_grants(user, grants)
+    if (after := described(user)) != before:
+        actor, verb = Actor(user.username, "single sign-on", ()), "changed" if before else "created"
+        audit([actor.did(verb, f"the user {user}", before=before, after=after)])
+    return user if grants else None
+
+
+def _free_name(claims: Claims) -> str:
+    """People often choose their own name at the provider, so a namesake here is someone else."""
+    wanted = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
+    stem = re.sub(r"[^\w.@+-]", "_", User.normalize_username(wanted))[:140]
+    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    return next(name for name in names if not User.objects.filter(username__iexact=name).exists())

@@ -1,0 +1,112 @@
+"""Create, change and delete users. Only an admin of every group may, and one always remains."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db.models import Q
+from pydantic import Field
+
+from jobs.access import EVERY_GROUP, Actor, audit
+from jobs.models import Grant, Role
+from jobs.names import Name
+from jobs.operations.retiming import editing
+from jobs.operations.tokens import RoleName
+from jobs.problems import Conflict, Invalid, Problem
+from jobs.strict import Strict
+
+Grants = Iterable[tuple[int, str]]
+
+RUNS_EVERYTHING = Q(is_superuser=True) | Q(grants__role=Role.ADMIN, grants__group=EVERY_GROUP)
+
+
+class GrantSpec(Strict):
+    role: RoleName
+    group: Name | None = Field(None, description="A job group. Default: every group.")
+
+
+class UserSpec(Strict):
+    grants: list[GrantSpec] = Field(max_length=1000, description="These replace its roles.")
+    active: bool = Field(True, description="An inactive user is signed out, and can't sign in.")
+    password: str | None = Field(None, max_length=1000, description="A new user needs one.")
+
+
+def uses_single_sign_on(user: User) -> bool:
+    return hasattr(user, "identity")
+
+
+def described(user: User) -> dict[str, Any]:
+    """As `UserSpec` has it."""
+    held = {(grant.role, grant.group) for grant in user.grants.all()}
+    held |= {(Role.ADMIN, EVERY_GROUP)} if user.is_superuser else set()
+    grants = [
+        {"role": Role(role).name.lower(), "group": group or None} for role, group in sorted(held)
+    ]
+    return {"grants": grants, "active": user.is_active}
+
+
+def set_grants(user: User, grants: Grants) -> None:
+    """Saves the user too. From then on its grants alone decide, and Django's flags follow them."""
+    wanted = set(grants)
+    user.is_staff, user.is_superuser = bool(wanted), False
+    user.save()
+    user.grants.all().delete()
+    Grant.objects.bulk_create(Grant(user=user, role=role, group=group) for role, group in wanted)
+
+
+@contextmanager
+def _keeping_an_admin() -> Iterator[None]:
+    with editing():
+        admins = User.objects.filter(RUNS_EVERYTHING, is_active=True)
+        had_one = admins.exists()
+        yield
+        if had_one and not admins.exists():
+            raise Conflict("that would leave no user who is an admin of every group")
+
+
+@_keeping_an_admin()
+def save_user(actor: Actor, name: str, spec: UserSpec, only_new: bool = False) -> User:
+    actor.require(Role.ADMIN)
+    user = User.objects.filter(username=User.normalize_username(name)).first()
+    if user and only_new:
+        raise Invalid([Problem(("name",), "another user already has this name")])
+    before, user = described(user) if user else None, user or User(username=name)
+    if problems := list(_problems(user, spec)):
+        raise Invalid(problems)
+    if spec.password:
+        user.set_password(spec.password)
+    user.is_active = spec.active
+    set_grants(user, ((Role[g.role.upper()], g.group or EVERY_GROUP) for g in spec.grants))
+    if (after := described(user)) != before:
+        verb = "changed" if before else "created"
+        audit([actor.did(verb, f"the user {user}", before=before, after=after)])
+    if before and spec.password:
+        audit([actor.did("set", f"the password of {user}")])
+    return user
+
+
+def _problems(user: User, spec: UserSpec) -> Iterator[Problem]:
+    if not user.pk:
+        try:
+            user.full_clean(exclude=["password"])
+        except ValidationError as error:
+            yield Problem(("name",), " ".join(error.messages))
+    if spec.password and uses_single_sign_on(user):
+        yield Problem(("password",), "this user signs in through the provider, and has none here")
+    elif spec.password:
+        try:
+            validate_password(spec.password, user)
+        except ValidationError as error:
+            yield Problem(("password",), " ".join(error.messages))
+    elif not user.pk:
+        yield Problem(("password",), "is required for a new user")
+
+
+@_keeping_an_admin()
+def delete_user(actor: Actor, user: User) -> None:
+    actor.require(Role.ADMIN)
+    audit([actor.did("deleted", f"the user {user}", before=described(user))])
+    user.delete()
