@@ -2,20 +2,18 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import psycopg
 from django.db.backends.postgresql import base
 from psycopg.abc import ConnDict, PQGen
-from psycopg.conninfo import conninfo_attempts, timeout_from_conninfo
 from psycopg.pq import TransactionStatus
 
-from cluster.database.hosts import first_to_accept
+from cluster.database.hosts import choice, first_to_accept
 
 Result = TypeVar("Result")
 
 PSYCOPG_OPTIONS = {"context", "cursor_factory", "prepare_threshold"}  # The rest are libpq's.
-HEAD_START_SECONDS = 0.2  # So that of two hosts that both work, the first is used.
 # A reply this late raises the question whether another host has taken over. It has if it accepts
 # a connection before this one does, though asked as much later.
 DOUBT_SECONDS = 0.4
@@ -26,7 +24,6 @@ class WaryConnection(psycopg.Connection[Any]):
 
     patience: float | None = None
     hosts: Sequence[ConnDict] = ()  # If there are several: this one's, then the others.
-    last_silent: ClassVar[ConnDict | None] = None
 
     @property
     def is_read_only(self) -> bool:
@@ -71,7 +68,7 @@ class WaryConnection(psycopg.Connection[Any]):
             return False
 
     def _silence(self, message: str) -> TimeoutError:
-        WaryConnection.last_silent = self.hosts[0] if self.hosts else None
+        choice.silent = self.hosts[0] if self.hosts else None
         return TimeoutError(message)
 
 
@@ -85,7 +82,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> WaryConnection:
         self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-        hosts = _writable_first(conn_params) if "," in conn_params.get("host", "") else []
+        libpq = {name: value for name, value in conn_params.items() if name not in PSYCOPG_OPTIONS}
+        hosts = choice.writable_first(libpq) if "," in libpq.get("host", "") else []
         connection = WaryConnection.connect(**conn_params | (hosts[0] if hosts else {}))
         connection.patience, connection.hosts = self.patience, hosts
         return connection
@@ -99,13 +97,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def _is_spoiled(self) -> bool:
         must_write = self.settings_dict["OPTIONS"].get("target_session_attrs") == "read-write"
-        return bool(self.connection.closed or (must_write and self.connection.is_read_only))
-
-
-def _writable_first(conn_params: dict[str, Any]) -> list[ConnDict]:
-    libpq = {name: value for name, value in conn_params.items() if name not in PSYCOPG_OPTIONS}
-    # A main that was cut off from its standby still accepts connections, and commits nothing.
-    hosts = sorted(conninfo_attempts(libpq), key=lambda host: host == WaryConnection.last_silent)
-    seconds = timeout_from_conninfo(libpq) + HEAD_START_SECONDS * (len(hosts) - 1)
-    writable = first_to_accept(hosts, seconds, HEAD_START_SECONDS)
-    return sorted(hosts, key=lambda host: host != writable)
+        current: WaryConnection = self.connection
+        left_behind = choice.in_use in current.hosts[1:]
+        return current.closed or left_behind or (must_write and current.is_read_only)

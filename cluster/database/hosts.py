@@ -1,4 +1,4 @@
-"""Asks several hosts for a connection at once. In turn, as libpq asks, a silent one costs 2 s."""
+"""Finds the writable one of several hosts. Asked in turn, as by libpq, a silent one costs 2 s."""
 
 import math
 import selectors
@@ -9,14 +9,41 @@ from dataclasses import dataclass
 
 import psycopg
 from psycopg.abc import ConnDict
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_attempts, make_conninfo, timeout_from_conninfo
 from psycopg.pq import PGconn, PollingStatus, abc
 
 ASK_AGAIN_SECONDS = 0.25  # A standby may be promoted while a silent host is being waited for.
+HEAD_START_SECONDS = 0.2  # So that of two hosts that both work, the first is used.
+LOYALTY_SECONDS = 1  # The head start of the host in use: a former main may still look writable.
 EVENTS = {
     PollingStatus.READING: selectors.EVENT_READ,
     PollingStatus.WRITING: selectors.EVENT_WRITE,
 }
+
+
+@dataclass
+class Choice:
+    """What the connections of one process have found out, so that they move together.
+
+    A former main can't commit, but it still answers reads and writes that match no row. A result
+    sent there, for a run claimed on the new main, would seem recorded, and the run start again.
+    """
+
+    in_use: ConnDict | None = None
+    silent: ConnDict | None = None  # It may accept connections and yet commit nothing.
+
+    def writable_first(self, params: ConnDict) -> list[ConnDict]:
+        hosts = conninfo_attempts(params)
+        hosts.sort(key=lambda host: (host == self.silent, host != self.in_use))
+        head_start = LOYALTY_SECONDS if hosts[0] == self.in_use else HEAD_START_SECONDS
+        seconds = timeout_from_conninfo(params) + head_start * (len(hosts) - 1)
+        self.in_use = writable = first_to_accept(hosts, seconds, head_start)
+        if writable == self.silent:
+            self.silent = None
+        return sorted(hosts, key=lambda host: host != writable)
+
+
+choice = Choice()
 
 
 @dataclass
@@ -49,7 +76,7 @@ class Candidate:
 
     def __str__(self) -> str:
         place = f"{self.host.get('host')}, port {self.host.get('port') or 5432}"
-        return f"{place}, did not answer" if self.handshake or not self.refusal else self.refusal
+        return self.refusal or f"{place}, did not answer"
 
     def _note_refusal(self, handshake: abc.PGconn) -> None:
         self.refusal = handshake.get_error_message()
