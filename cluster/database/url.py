@@ -9,6 +9,8 @@ from django.core.exceptions import ImproperlyConfigured
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 
+PASSWORD_VARIABLE = "TICKWELL_DATABASE_PASSWORD"  # For a URL that has none.
+
 # The URL's own values go on top. None is a startup option, which PgBouncer would refuse.
 DEFAULTS = {
     "application_name": "tickwell",
@@ -30,7 +32,7 @@ def database_settings(url: str) -> dict[str, Any]:
         "ENGINE": "cluster.database",
         "NAME": name,
         "USER": user,
-        "PASSWORD": options.pop("password", ""),
+        "PASSWORD": options.pop("password", os.environ.get(PASSWORD_VARIABLE, "")),
         "HOST": options.pop("host", ""),
         "PORT": options.pop("port", ""),
         "OPTIONS": options,

@@ -1,0 +1,140 @@
+"""Which server is the main and which a backup, and what a takeover would do now.
+
+Works with anyone's replication. Only Tickwell's own has a witness, which knows more.
+"""
+
+import time
+from datetime import timedelta
+from typing import NamedTuple
+
+import psycopg
+from django.db import connection
+
+from cluster.database.failover.address import Address
+from cluster.database.failover.witness import DATABASE, Member, Witness, why_no_takeover
+from cluster.database.hosts import first_to_accept
+from jobs.problems import Refusal
+
+WITNESS_SECONDS = 1
+LEAVE_ALONE_SECONDS = 10  # So that a silent witness holds up one page, and not each.
+
+SETTINGS = """
+SELECT current_setting('tickwell.witness', true),
+       current_setting('synchronous_commit') NOT IN ('off', 'local')
+       AND current_setting('synchronous_standby_names') <> ''
+"""
+# Without pg_monitor, all but a standby's name is null. A logical subscriber is no standby.
+STANDBYS = """
+SELECT application_name, host(client_addr), state, sync_state,
+       (pg_current_wal_flush_lsn() - flush_lsn)::bigint, flush_lag
+FROM pg_stat_replication
+WHERE state IS DISTINCT FROM 'backup' AND pid NOT IN (
+    SELECT active_pid FROM pg_replication_slots WHERE slot_type = 'logical' AND active)
+ORDER BY 1, 2
+"""
+CONDITIONS = {"streaming": "in step", None: "connected"}
+
+_ask_again_at: dict[str, float] = {}
+
+
+class Server(NamedTuple):
+    name: str
+    address: str
+    role: str  # main or backup
+    condition: str
+    is_well: bool = True
+    synchronous: bool | None = None  # Of a backup, if this user may know.
+    lag_bytes: int | None = None
+    lag: timedelta | None = None
+
+
+class Replication(NamedTuple):
+    servers: list[Server]  # The main first.
+    can_take_over: bool | None  # None if that is for someone else's software to say.
+    obstacle: str = ""
+    has_witness: bool = False
+
+    @property
+    def backups(self) -> list[Server]:
+        return [server for server in self.servers if server.role == "backup"]
+
+    @property
+    def could_forget(self) -> bool:
+        """Whether a standby could be promoted without the latest claims."""
+        risky = any(backup.synchronous is False for backup in self.backups)
+        return risky and self.can_take_over is None  # Our witness promotes none that is behind.
+
+    @property
+    def worry(self) -> str:
+        if self.could_forget:
+            return (
+                "A standby is asynchronous. If it takes over it may forget a claim, "
+                "and that run would start again."
+            )
+        if self.has_witness and not self.can_take_over:
+            return f"No takeover is possible: {self.obstacle}."
+        return ""
+
+
+def replication() -> Replication:
+    with connection.cursor() as cursor:
+        cursor.execute(SETTINGS)
+        witness, commits_wait = cursor.fetchone()
+        cursor.execute(STANDBYS)
+        standbys = [_standby(commits_wait, *row) for row in cursor.fetchall()]
+    info = connection.connection.info
+    here = "this machine" if info.host.startswith("/") else str(Address(info.host, info.port))
+    seen = [Server("", here, "main", "taking writes"), *standbys]
+    if not witness:
+        return (
+            Replication(seen, None) if standbys else Replication(seen, False, "there is no backup")
+        )
+    if not (members := _ask(witness, info.password)):
+        return Replication(
+            seen, False, f"the witness at {witness} cannot be reached from here", True
+        )
+    servers = [_member(member, standbys) for member in members]
+    obstacle = why_no_takeover(members)
+    servers.sort(key=lambda server: server.role != "main")
+    return Replication(servers, not obstacle, obstacle or "", True)
+
+
+def _standby(
+    commits_wait: bool,
+    name: str,
+    host: str | None,
+    state: str | None,
+    sync_state: str | None,
+    lag_bytes: int | None,
+    lag: timedelta | None,
+) -> Server:
+    synchronous = commits_wait and (sync_state in {"sync", "quorum"} if sync_state else None)
+    condition = CONDITIONS.get(state, "catching up")
+    return Server(
+        name, host or "", "backup", condition, state in CONDITIONS, synchronous, lag_bytes, lag
+    )
+
+
+def _member(member: Member, standbys: list[Server]) -> Server:
+    is_well = member.is_in_step or (member.is_up and member.is_main)
+    server = Server(member.name, str(member.address), member.role, member.condition, is_well)
+    if member.role == "main":
+        return server
+    for standby in standbys:  # The main's own figures are fresher than the witness's.
+        if standby.name == f"pgautofailover_standby_{member.number}":
+            return server._replace(
+                synchronous=standby.synchronous, lag_bytes=standby.lag_bytes, lag=standby.lag
+            )
+    return server._replace(synchronous=False, lag_bytes=member.lag_bytes)
+
+
+def _ask(address: str, password: str) -> list[Member]:
+    if time.monotonic() < _ask_again_at.get(address, 0):
+        return []
+    witness = Witness(Address.parse(address), password)
+    try:
+        first_to_accept([witness.address.login(DATABASE, password)], WITNESS_SECONDS)
+        return witness.members()
+    except (psycopg.OperationalError, Refusal):
+        _ask_again_at[address] = time.monotonic() + LEAVE_ALONE_SECONDS
+        return []

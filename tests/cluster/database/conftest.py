@@ -1,0 +1,62 @@
+import subprocess
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+
+import psycopg
+import pytest
+from psycopg.conninfo import conninfo_to_dict
+
+from cluster.database.launching import server_user
+from cluster.database.private import PrivateDatabase
+from tests.rig.proxy import Proxy
+from tests.rig.waiting import wait_for
+
+
+class Host:
+    """A private database, reached over loopback through a proxy."""
+
+    def __init__(self, database, cleanup):
+        self.database = cleanup.enter_context(database)
+        self.socket = conninfo_to_dict(database.url)["host"]
+        self.proxy = cleanup.enter_context(closing(Proxy(f"{self.socket}/.s.PGSQL.5432")))
+        self.address = f"127.0.0.1:{self.proxy.port}"
+
+    def ask(self, sql):
+        with psycopg.connect(self.database.url, autocommit=True) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchone()[0] if cursor.description else None
+
+    def set(self, name, value):
+        self.ask(f"ALTER SYSTEM SET {name} = '{value}'")
+        self.ask("SELECT pg_reload_conf()")
+        wait_for(lambda: self.ask(f"SHOW {name}") == value, f"{name} is {value}")
+
+    def admit(self, rule, user, role):
+        for name, line in (("pg_hba.conf", rule), ("pg_ident.conf", f'owner "{user}" {role}')):
+            with (self.database.data / name).open("a") as file:
+                print(line, file=file)
+        self.ask("SELECT pg_reload_conf()")
+
+    def admit_standbys(self):
+        self.admit("local replication tickwell peer map=owner", server_user().pw_name, "tickwell")
+
+    def promote(self):
+        assert self.ask("SELECT pg_promote()")
+
+
+@pytest.fixture
+def pair(transactional_db, tmp_path):
+    """Someone else's replication: a main and an asynchronous standby, with no witness."""
+    first, second = (PrivateDatabase(tmp_path / name) for name in ("main", "standby"))
+    with first:
+        second.home.mkdir()
+    subprocess.run(["cp", "-Rp", first.data, second.data], check=True)
+    (second.data / "standby.signal").touch()
+    with ExitStack() as cleanup:
+        main, standby = Host(first, cleanup), Host(second, cleanup)
+        main.admit_standbys()
+        standby.set("primary_conninfo", f"host={main.socket} user=tickwell application_name=copy")
+        streams = "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'"
+        wait_for(lambda: main.ask(streams), "the standby follows")
+        url = f"postgresql://tickwell@{main.address},{standby.address}/tickwell"
+        yield SimpleNamespace(main=main, standby=standby, url=url)
