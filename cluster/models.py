@@ -7,6 +7,8 @@ from django.db import models
 from django.db.models import Case, Exists, OuterRef, Q, Value, When
 from django.db.models.functions import Now
 
+import cluster.consumer.models  # noqa: F401
+
 log = logging.getLogger(__name__)
 
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, ValidationError, field_validator, mo
 
 from jobs.actions.base import Action
 from jobs.actions.http import HttpAction
+from jobs.actions.message import MessageAction
 from jobs.actions.placeholders import mistakes_in, names_in
 from jobs.actions.python import PythonAction
 from jobs.actions.remote_method import RemoteMethodAction
@@ -40,6 +41,7 @@ class Actions(Strict):
     shell: ShellAction | None = None
     python: PythonAction | None = None
     remote_method: RemoteMethodAction | None = None
+    message: MessageAction | None = None
 
     @cached_property
     def kind(self) -> str:

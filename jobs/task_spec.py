@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Self
+from uuid import UUID
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -11,7 +12,7 @@ from jobs.names import CARRIER, DEFAULT_GROUP, Name, split_job
 from jobs.problems import Invalid, Problem
 from jobs.schedules.triggers.base import Instant
 from jobs.spec import ACTION_KINDS, Actions, Retries, Timeout
-from jobs.strict import refuse
+from jobs.strict import Strict, refuse
 from jobs.values import Params, unstorable
 
 Line = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
@@ -82,3 +83,22 @@ class TaskSpec(Actions):
         """What it lays over a job's definition."""
         settings = {*ACTION_KINDS, "retries", "recover", "timeout", "await_result"}
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=settings)
+
+
+class TaskKey(Strict):
+    key: Line
+    group: Name | None = Field(None, description="Default: default.")
+
+    @property
+    def its_group(self) -> str:
+        return self.group or DEFAULT_GROUP
+
+
+class Report(Strict):
+    success: bool
+    message: str | None = Field(None, description="Kept as output. Its first line is the reason.")
+    attempt: int | None = Field(None, ge=1, description="Refuse it if another attempt is open.")
+
+
+class KeyedReport(Report):
+    run: UUID = Field(description="The run's key, which the call had as Idempotency-Key.")

@@ -8,7 +8,7 @@ import django_stubs_ext
 
 from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
-from scheduler_site import environment
+from scheduler_site import environment, messaging
 from scheduler_site.accounts.provider import configured_provider
 
 django_stubs_ext.monkeypatch()  # Lets ModelAdmin[Job] and the like be written at run time.
@@ -21,6 +21,7 @@ SECRET_KEY = environment.secret_key()
 SECRET_KEY_FALLBACKS = [key for key in [os.environ.get("TICKWELL_OLD_SECRET_KEY")] if key]
 DENIED_NETWORKS = environment.denied_networks()
 PUBLIC_URL = os.environ.get("TICKWELL_PUBLIC_URL", "").rstrip("/")  # For links in alerts.
+AMQP = messaging.read()
 ALLOWED_HOSTS = environment.names("TICKWELL_ALLOWED_HOSTS") or ["*"]
 
 if environment.switch("TICKWELL_BEHIND_HTTPS_PROXY"):

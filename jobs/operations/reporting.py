@@ -1,5 +1,7 @@
 """Results that a service reports later, for jobs whose call only starts the work."""
 
+from uuid import UUID
+
 from django.db import transaction
 
 from jobs.access import Actor
@@ -7,17 +9,29 @@ from jobs.actions.output import Output
 from jobs.engine.finishing import Result, finish
 from jobs.engine.sql import database_now
 from jobs.models import Role, Run, Secret, State
-from jobs.problems import Conflict
+from jobs.problems import Conflict, NotFound
+
+
+def run_with_key(actor: Actor, key: UUID) -> Run:
+    """The latest attempt that has started, as one that still waits has called nobody."""
+    attempts = actor.visible(Run.objects.filter(slot=key), "job__group").defer("output")
+    if not (runs := list(attempts.order_by("-attempt"))):
+        raise NotFound(f"there is no run with the key {key}")
+    return next((run for run in runs if run.started_at), runs[0])
 
 
 @transaction.atomic
-def report_result(actor: Actor, run: Run, success: bool, message: str = "") -> Run:
+def report_result(
+    actor: Actor, run: Run, success: bool, message: str = "", attempt: int | None = None
+) -> Run:
     """End the run, even before the call's own reply. The same result again changes nothing."""
     actor.require(Role.OPERATOR, [run.job.group])
     run = Run.objects.select_for_update().get(pk=run.pk)
     state = State.SUCCEEDED if success else State.FAILED
     if not (run.awaits_until or run.spec.await_result):
         raise Conflict(f"run {run.pk} takes no result: its job does not have await_result")
+    if attempt not in (None, run.attempt):
+        raise Conflict(f"the result is for attempt {attempt}, and this is attempt {run.attempt}")
     if run.state == state:
         return run
     if run.state != State.RUNNING:

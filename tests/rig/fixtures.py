@@ -1,6 +1,7 @@
 import pytest
 from django.db import connection
 
+from tests.rig.broker import SERVER, Broker, RabbitMQ
 from tests.rig.nodes import Nodes
 from tests.rig.proxy import Proxy
 from tests.rig.target import Target
@@ -29,6 +30,23 @@ def proxy(tickwell_env):
     server.env = {"DATABASE_URL": loopback_url(server.port)}
     yield server
     server.close()
+
+
+@pytest.fixture(scope="session")
+def rabbitmq():
+    if not SERVER:
+        pytest.skip("RabbitMQ is not installed (Debian: rabbitmq-server)")
+    with RabbitMQ() as server:
+        yield server
+
+
+@pytest.fixture
+def broker(rabbitmq, tickwell_env):
+    """Queues and exchanges of the test's own, which the nodes that it starts use."""
+    client = Broker(rabbitmq)
+    tickwell_env.update(client.env)
+    yield client
+    client.close()
 
 
 def loopback_url(port):

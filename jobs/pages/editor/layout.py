@@ -3,7 +3,7 @@
 IDENTITY = ("name", "group", "description")
 POLICIES = ("retries", "timeout", "overlap", "recover")
 # Shown unfolded, besides those that are required.
-ACTION_FIELDS = ("method", "kwargs")
+ACTION_FIELDS = ("method", "exchange", "kwargs")
 TRIGGER_FIELDS = ("outcome", "timezone")
 
 LONG_TEXT = frozenset({"description", "command", "body", "stdin"})
@@ -12,6 +12,7 @@ KINDS = {
     "http": "HTTP call",
     "shell": "Shell command",
     "python": "Python function",
+    "message": "RabbitMQ message",
     "every": "Interval",
     "at": "Once",
     "delay": "Fixed delay",
@@ -22,10 +23,11 @@ LABELS = {
     "json": "JSON body",
     "body": "Text body",
     "env": "Environment",
+    "ca_file": "CA file",
     "cwd": "Folder",
     "stdin": "Standard input",
     "program": "Shell",
-    "args": "Arguments, as a JSON list",
+    "args": "Arguments (JSON list)",
     "kwargs": "Keyword arguments",
     "cron": "Cron expression",
     "timezone": "Time zone",
@@ -40,6 +42,7 @@ EXAMPLES = {
     "url": "https://billing.example.com/reports",
     "command": "pg_dump shop | gzip > /backups/shop.gz",
     "function": "reports.digest",
+    "exchange": "triggeredJobEvent",
     "cron": "0 9 * * mon-fri",
     "every": "5m",
     "delay": "30s",

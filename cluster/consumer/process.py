@@ -1,0 +1,70 @@
+"""The consumer's process. Whatever goes wrong, it lets go of the queues and starts over."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from django.conf import settings
+from pika import BlockingConnection
+from pika.adapters.utils.connection_workflow import AMQPConnectorException
+from pika.exceptions import AMQPError
+
+from cluster.consumer.ledger import Overtaken
+from cluster.consumer.link import Link
+from cluster.consumer.models import BrokerLink
+from cluster.database.patience import limit_waits
+from cluster.database.statements import STATEMENT_SECONDS, Attempts, brief_transaction
+from cluster.models import Node
+from jobs import amqp
+from jobs.engine.sql import database_now
+from jobs.problems import Refusal
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1
+BLOCKED_SECONDS = 10
+BROKER_TROUBLE = (AMQPError, AMQPConnectorException, OSError, Overtaken, Refusal)
+
+
+class Consumer:
+    def __init__(self, node: Node, goes_on: Callable[[], bool]) -> None:
+        self.node, self.goes_on = node, goes_on
+        self.reported: str | None = None
+
+    def run(self) -> None:
+        limit_waits(STATEMENT_SECONDS + 1)
+        attempts = Attempts("take messages")
+        while self.goes_on():
+            with attempts:
+                database_now()  # Without a database, it leaves the queues to the other nodes.
+                try:
+                    self._consume()
+                except BROKER_TROUBLE as error:
+                    self._report(amqp.cause_of(error))
+            time.sleep(RETRY_SECONDS)
+
+    def _consume(self) -> None:
+        parameters = amqp.parameters(f"consumer on {self.node.name}")
+        parameters.blocked_connection_timeout = BLOCKED_SECONDS
+        connection = BlockingConnection(parameters)
+        try:
+            Link(connection, self.node.name).serve(self.goes_on, lambda: self._report(""))
+        finally:
+            with suppress(AMQPError):
+                connection.close()
+
+    def _report(self, error: str) -> None:
+        if error == self.reported:
+            return
+        address = settings.AMQP.address
+        state: dict[str, object] = {"address": address, "error": error}
+        if bool(error) != bool(self.reported) or self.reported is None:
+            state["since"] = database_now()
+        with brief_transaction():
+            BrokerLink.objects.update_or_create(node_id=self.node.pk, defaults=state)
+        if error:
+            log.warning("can't use the broker at %s: %s", address, error)
+        else:
+            log.info("connected to the broker at %s", address)
+        self.reported = error
