@@ -1,7 +1,5 @@
 """django-ninja, with the project's tokens, errors, limits and way of writing times."""
 
-import json
-from datetime import datetime
 from typing import Any
 
 from django.http import HttpRequest
@@ -10,6 +8,7 @@ from ninja.errors import ValidationErrorContext
 from ninja.openapi.schema import REF_TEMPLATE, OpenAPISchema
 from ninja.operation import Operation
 from ninja.renderers import JSONRenderer
+from pydantic_core import to_json
 
 from jobs.api.calls import BearerToken, BoundedParser
 from jobs.api.errors import JSON, Error, handle_errors
@@ -23,9 +22,9 @@ ERRORS = {
 
 
 class _Renderer(JSONRenderer):
-    def render(self, request: HttpRequest, data: Any, *, response_status: int) -> str:
+    def render(self, request: HttpRequest, data: Any, *, response_status: int) -> bytes:
         """Times are written as `--json` writes them. Django's encoder would cut them short."""
-        return json.dumps(data, default=lambda v: v.isoformat() if type(v) is datetime else str(v))
+        return to_json(data)
 
 
 class Api(NinjaAPI):

@@ -22,8 +22,8 @@ from jobs.models import Job, Role
 from jobs.names import DEFAULT_GROUP, Name
 from jobs.operations import saving
 from jobs.operations.retiming import editing
-from jobs.pages.job_list import STATES, matching
 from jobs.problems import Conflict, Invalid, Problem
+from jobs.searching import STATES, matching
 from jobs.spec import JobSpec
 from jobs.strict import Strict
 from jobs.values import strings_in

@@ -1,6 +1,6 @@
 """Starting runs, reading the history, cancelling and retrying."""
 
-from typing import Any, Literal
+from typing import Any
 
 from django.http import HttpResponse, QueryDict
 from ninja import Header, Query, Router, Schema
@@ -12,9 +12,9 @@ from jobs.api.finding import job_named, run_numbered
 from jobs.api.jobs import JOB
 from jobs.api.paging import Page, Paging
 from jobs.listing import RunRow, run_rows
-from jobs.models import Run, State
+from jobs.models import Run
 from jobs.operations import running
-from jobs.pages.history import NEWEST_FIRST, History
+from jobs.pages.history import NEWEST_FIRST, STATES, History
 from jobs.pages.visits import Visit
 from jobs.problems import Conflict, Invalid, Problem
 from jobs.schedules.triggers.base import Instant
@@ -31,7 +31,7 @@ IDEMPOTENCY_KEY: Any = Header(
 
 class RunFilters(Paging):
     job: str = Field("", max_length=500, description="group/name. It may have been deleted.")
-    state: State | Literal["failures"] | None = None
+    state: str = Field("", json_schema_extra={"enum": [*STATES]})
     node: str = Field("", max_length=200)
     since: Instant | None = Field(None, description="Scheduled for this time or later.")
     until: Instant | None = Field(None, description="Scheduled for this time or earlier.")

@@ -1,0 +1,19 @@
+"""Finding jobs by their words and their state, alike in the browser and the API."""
+
+from django.db.models import Q, QuerySet
+
+from jobs.models import Job, Run, State
+
+STATES = {
+    "failing": Q(failures__gt=0),
+    "running": Q(pk__in=Run.objects.filter(state=State.RUNNING).values("job")),
+    "active": Q(held=False),
+    "paused": Q(held=True),
+}
+
+
+def matching(jobs: QuerySet[Job], words: str) -> QuerySet[Job]:
+    for word in words.replace("/", " ").split()[:8]:
+        named = Q(name__icontains=word) | Q(group__icontains=word)
+        jobs = jobs.filter(named | Q(definition__description__icontains=word))
+    return jobs
