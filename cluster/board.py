@@ -18,6 +18,10 @@ class _Shared(ctypes.Structure):
     _fields_ = (
         ("phase", ctypes.c_int),
         ("lease_ends", ctypes.c_double),
+        ("is_unfit", ctypes.c_bool),
+        # When each last got through a round of its work.
+        ("claimed_at", ctypes.c_double),
+        ("did_duties_at", ctypes.c_double),
         ("sentinel_pulse", ctypes.c_uint64),
         ("dispatcher_pulse", ctypes.c_uint64),
     )
@@ -41,6 +45,10 @@ class Board:
     def lease_left(self) -> float:
         """Seconds for which no one can have declared this node dead."""
         return float(self.shared.lease_ends - time.monotonic())
+
+    @property
+    def may_claim(self) -> bool:
+        return self.phase == Phase.WORKING and self.lease_left > 0 and not self.shared.is_unfit
 
     def ring(self) -> None:
         """Have the dispatcher look for work now."""

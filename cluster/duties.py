@@ -46,6 +46,7 @@ class Duties(threading.Thread):
             next_pass = time.monotonic() + RETRY_SECONDS
             with self._trying("look at the cluster"):
                 next_pass = self.step()
+                self.board.shared.did_duties_at = time.monotonic()
             self.woken.wait(next_pass - time.monotonic())
 
     def step(self) -> float:
@@ -71,10 +72,10 @@ class Duties(threading.Thread):
         if self.leading and not me.leads:
             log.info("%s no longer leads", me.name)
         self.leading = False
-        if self.board.phase == Phase.WORKING:
+        if self.board.phase == Phase.WORKING and not me.trouble:
             self.leading = election.settle(me, peers)
         elif me.leads:
-            election.resign(me.id, me.name, "gave up the lead, as it is stopping")
+            election.resign(me.id, me.name, f"gave up the lead: {me.trouble or 'it is stopping'}")
 
     def _reap(self, me: Peer, peers: Sequence[Peer]) -> None:
         # Only a node whose own beats got through may judge, so that an outage kills no one.

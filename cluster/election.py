@@ -1,7 +1,7 @@
 """Who leads.
 
 The lease says whose duty it is to plan, and nothing is unsafe if two nodes briefly think it theirs.
-It is free when its holder's heartbeat has expired, and goes to whoever locks it first. A backup
+It is free when its holder's heartbeat has expired or reports trouble, and goes to whoever locks it first. A backup
 takes it only when no main scheduler is alive, and gives it up when one has stayed up for a while.
 Runs are planned far enough ahead that no change of leader makes one late.
 """
@@ -27,7 +27,7 @@ def settle(me: Peer, peers: Sequence[Peer]) -> bool:
             resign(me.id, me.name, f"handed the lead back, as {main.name} has stayed up")
             return False
         return True
-    if not me.may_lead or any(peer.leads and peer.is_alive for peer in peers):
+    if not me.may_lead or any(peer.leads and peer.is_working for peer in peers):
         return False
     # Just after an outage every heartbeat has expired, and the mains may be about to beat again.
     absent_mains = any(not peer.backup and peer.role != NodeRole.WORKER for peer in peers)
@@ -40,9 +40,10 @@ def settle(me: Peer, peers: Sequence[Peer]) -> bool:
 def _take(me: Peer) -> bool:
     lease, _ = Lease.objects.select_for_update().get_or_create(pk=1)
     if lease.holder:
-        if Node.objects.filter(IS_ALIVE, pk=lease.holder.pk).exists():
+        if Node.objects.filter(IS_ALIVE, trouble="", pk=lease.holder.pk).exists():
             return False
-        Event.record(Event.Kind.LOST_LEAD, lease.holder.name, "lost the lead: it fell silent")
+        why = lease.holder.trouble or "it fell silent"
+        Event.record(Event.Kind.LOST_LEAD, lease.holder.name, f"lost the lead: {why}")
     Lease.objects.update(holder=me.id, since=Now())
     Event.record(Event.Kind.TOOK_LEAD, me.name, "took the lead")
     return True

@@ -1,6 +1,7 @@
 """A node's parent process. It alone acts on signals, and it runs no job.
 
 parent: heartbeat, duties, listener
+├── consumer: takes messages from RabbitMQ, if there is a broker
 └── sentinel (django-q2), in a session of its own
     ├── dispatcher: claims, runs calls and child processes, records
     └── workers: one Python function each
@@ -17,14 +18,17 @@ from multiprocessing.process import BaseProcess
 from django.db import connection
 from django.db.models.functions import Now
 
-from cluster import election, lineage
+from cluster import election, lineage, logs
 from cluster.board import Board, Phase
+from cluster.consumer.keeper import Keeper
 from cluster.database.patience import limit_waits
 from cluster.database.statements import RETRY_SECONDS, Attempts, brief_transaction
 from cluster.duties import Duties
 from cluster.heartbeat import GAP, LEASE, Heartbeat
 from cluster.listener import Listener
 from cluster.models import Event, Node, NodeRole
+from cluster.notifier import Notifier
+from cluster.pruner import Pruner
 from cluster.runner.sentinel import STOP_SIGNALS, guard
 from jobs.engine.sql import News, database_now
 
@@ -40,24 +44,35 @@ class NodeProcess:
         self.node, self.grace = node, grace
         self.board = Board()
         self.duties = Duties(node, self.board)
+        self.consumer = Keeper(node, self.board)
         self.told_to_stop_at = 0.0
 
     def run(self) -> None:
         for number in STOP_SIGNALS:
             signal.signal(number, self._on_signal)
+        logs.Line.node = self.node.name
         lineage.adopt_orphans()
         limit_waits(GAP.total_seconds())
         if not self._join():
             return
         runner = self._start_runner() if self.node.role != NodeRole.SCHEDULER else None
+        self.consumer.tend()
         heartbeat = Heartbeat(self.node, self.board)
         listener = Listener({News.RUNS: self.board.ring, News.TRIGGERS: self.duties.woken.set})
-        for thread in (heartbeat, self.duties, listener):
+        for thread in (
+            heartbeat,
+            self.duties,
+            listener,
+            Notifier(self.duties),
+            Pruner(self.duties),
+        ):
             thread.start()
         while runner:
             runner = self._outlast(runner)
         while self.board.phase == Phase.WORKING:
             time.sleep(TICK_SECONDS)
+            self.consumer.tend()
+        self.consumer.end()
         self.duties.ended = True
         heartbeat.ended.set()
         heartbeat.join()
@@ -81,7 +96,7 @@ class NodeProcess:
         return False
 
     def _leave(self) -> None:
-        election.resign(self.node.pk, self.node.name, "gave up the lead, as it is stopping")
+        election.resign(self.node.pk, self.node.name, "gave up the lead: it is stopping")
         with brief_transaction():
             Node.objects.filter(pk=self.node.pk).update(ended_at=Now(), stopped=True)
             Event.record(Event.Kind.STOPPED, self.node.name, "stopped")
@@ -118,6 +133,7 @@ class NodeProcess:
         last, unchanged = (0, 0), (0, 0)
         while runner.is_alive():
             runner.join(TICK_SECONDS)
+            self.consumer.tend()
             pulses = (shared.sentinel_pulse, shared.dispatcher_pulse)
             unchanged = (
                 (unchanged[0] + 1) * (pulses[0] == last[0]),

@@ -25,6 +25,7 @@ class Peer(NamedTuple):
     labels: list[str]
     draining: bool
     stopping: bool
+    trouble: str
     last_heartbeat: datetime
     expires_at: datetime
     steady_since: datetime
@@ -41,13 +42,17 @@ class Peer(NamedTuple):
         return self.expires_at > self.now
 
     @property
+    def is_working(self) -> bool:
+        return self.is_alive and not self.trouble
+
+    @property
     def may_lead(self) -> bool:
-        return self.is_alive and self.role != NodeRole.WORKER and not self.stopping
+        return self.is_working and self.role != NodeRole.WORKER and not self.stopping
 
     @property
     def takes_runs(self) -> bool:
         is_worker = self.role != NodeRole.SCHEDULER
-        return self.is_alive and is_worker and not (self.draining or self.stopping)
+        return self.is_working and is_worker and not (self.draining or self.stopping)
 
     def has_been_steady(self, span: timedelta = LEASE) -> bool:
         return self.now - self.last_heartbeat < GAP and self.now - self.steady_since >= span

@@ -2,6 +2,8 @@ from django.contrib import admin
 from django.urls import include, path
 from django_q.models import Failure, Schedule, Success
 
+from cluster import probes
+
 admin.autodiscover()
 # django-q2's pages would offer schedules that never fire, from tables that don't exist.
 admin.site.unregister([Failure, Schedule, Success])
@@ -10,6 +12,8 @@ admin.site.site_header = admin.site.site_title = "Tickwell admin"
 handler500 = "jobs.pages.errors.server_error"
 
 urlpatterns = [
+    path("healthz", probes.healthz, name="healthz"),
+    path("readyz", probes.readyz, name="readyz"),
     path("accounts/", include("scheduler_site.accounts.urls")),
     path("api/v1/", include("scheduler_site.api")),
     path("admin/", admin.site.urls),

@@ -5,6 +5,7 @@ import secrets
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -41,6 +42,7 @@ pytest_plugins = ["tests.rig.fixtures"]
 
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="for CI, which has every program")
+    parser.addoption("--through-pgbouncer", action="store_true", help="for nodes and commands")
 
 
 def pytest_sessionfinish(session):
@@ -65,9 +67,19 @@ def django_db_modify_db_settings(private_database):
 
 
 @pytest.fixture
-def tickwell_env(transactional_db, private_database, tmp_path):
+def pooler_port(request, transactional_db):
+    from tests.rig.pgbouncer import pgbouncer
+
+    with pgbouncer() if request.config.getoption("--through-pgbouncer") else nullcontext() as port:
+        yield port
+
+
+@pytest.fixture
+def tickwell_env(transactional_db, private_database, pooler_port, tmp_path):
     """The environment in which a child `tickwell` process uses the test database."""
     query = urlsplit(private_database.url).query
+    if pooler_port:
+        query = f"host=127.0.0.1&port={pooler_port}"
     return {
         **os.environ,
         "DATABASE_URL": "postgresql://{USER}@/{NAME}?".format(**connection.settings_dict) + query,

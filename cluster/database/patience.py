@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import cast
 
 from django.db import connection
@@ -12,3 +14,13 @@ def limit_waits(seconds: float | None) -> None:
     this way may still have happened.
     """
     cast(DatabaseWrapper, connection).limit_waits(seconds)
+
+
+@contextmanager
+def waits_limited_to(seconds: float) -> Iterator[None]:
+    usual = cast(DatabaseWrapper, connection).patience
+    limit_waits(seconds)
+    try:
+        yield
+    finally:
+        limit_waits(usual)

@@ -6,68 +6,138 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('cluster', '0005_vacuum_settings'),
+        ("cluster", "0005_vacuum_settings"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='DeadLetter',
+            name="DeadLetter",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('at', models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), db_index=True)),
-                ('queue', models.TextField()),
-                ('exchange', models.TextField(blank=True)),
-                ('message_id', models.TextField(blank=True)),
-                ('cause', models.TextField()),
-                ('body', models.TextField(blank=True, help_text='Its start.')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(), db_index=True
+                    ),
+                ),
+                ("queue", models.TextField()),
+                ("exchange", models.TextField(blank=True)),
+                ("message_id", models.TextField(blank=True)),
+                ("cause", models.TextField()),
+                ("body", models.TextField(blank=True, help_text="Its start.")),
             ],
             options={
-                'ordering': ('-id',),
+                "ordering": ("-id",),
             },
         ),
         migrations.CreateModel(
-            name='Inbox',
+            name="Inbox",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('queue', models.TextField(unique=True)),
-                ('batch', models.BigIntegerField(default=0, help_text='The last that was committed.')),
-                ('acknowledged', models.BigIntegerField(default=0, help_text='The last known to have been.')),
-                ('reader', models.TextField(blank=True, help_text="The node's name.")),
-                ('seen_at', models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), help_text="Its reader's last sign of life.")),
-                ('waiting', models.BigIntegerField(default=0)),
-                ('dead', models.BigIntegerField(default=0, help_text='Messages in its dead-letter queue.')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("queue", models.TextField(unique=True)),
+                (
+                    "batch",
+                    models.BigIntegerField(default=0, help_text="The last that was committed."),
+                ),
+                (
+                    "acknowledged",
+                    models.BigIntegerField(default=0, help_text="The last known to have been."),
+                ),
+                ("reader", models.TextField(blank=True, help_text="The node's name.")),
+                (
+                    "seen_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(),
+                        help_text="Its reader's last sign of life.",
+                    ),
+                ),
+                ("waiting", models.BigIntegerField(default=0)),
+                (
+                    "dead",
+                    models.BigIntegerField(
+                        default=0, help_text="Messages in its dead-letter queue."
+                    ),
+                ),
             ],
             options={
-                'verbose_name_plural': 'inboxes',
-                'ordering': ('queue',),
+                "verbose_name_plural": "inboxes",
+                "ordering": ("queue",),
             },
         ),
         migrations.CreateModel(
-            name='BrokerLink',
+            name="BrokerLink",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('address', models.TextField(help_text='Without the credentials.')),
-                ('error', models.TextField(blank=True)),
-                ('since', models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
-                ('node', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='broker_link', to='cluster.node')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("address", models.TextField(help_text="Without the credentials.")),
+                ("error", models.TextField(blank=True)),
+                (
+                    "since",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                (
+                    "node",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="broker_link",
+                        to="cluster.node",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Receipt',
+            name="Receipt",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('batch', models.BigIntegerField()),
-                ('digest', models.UUIDField(db_index=True)),
-                ('has_id', models.BooleanField()),
-                ('refused', models.BooleanField(default=False)),
-                ('in_doubt', models.BooleanField(default=False, help_text='The broker may deliver it again.')),
-                ('at', models.DateTimeField(db_index=True)),
-                ('inbox', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, to='cluster.inbox')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("batch", models.BigIntegerField()),
+                ("digest", models.UUIDField(db_index=True)),
+                ("has_id", models.BooleanField()),
+                ("refused", models.BooleanField(default=False)),
+                (
+                    "in_doubt",
+                    models.BooleanField(
+                        default=False, help_text="The broker may deliver it again."
+                    ),
+                ),
+                ("at", models.DateTimeField(db_index=True)),
+                (
+                    "inbox",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        to="cluster.inbox",
+                    ),
+                ),
             ],
             options={
-                'indexes': [models.Index(condition=models.Q(('in_doubt', True)), fields=['inbox'], name='receipt_in_doubt')],
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("in_doubt", True)),
+                        fields=["inbox"],
+                        name="receipt_in_doubt",
+                    )
+                ],
             },
         ),
     ]

@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from django.db.models import BooleanField, Exists, Q, Subquery
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
-from cluster.database.statements import Blank, blank, compiled, in_one_trip
+from cluster.database.statements import Blank, blank, brief_transaction, compiled, in_one_trip
 from cluster.models import TAKES_RUNS, Node
 from jobs.engine.overdue import earlier, same_job
 from jobs.models import Cause, Run, Secret
@@ -134,10 +133,16 @@ def claim(node: Node, queue: Queue, limit: int, is_behind: bool = False) -> list
         return []
 
 
-def secrets_for(runs: Sequence[Claimed]) -> dict[str, Secret]:
-    """Read as the runs start, so that a changed secret counts at once."""
-    names = {name for run in runs for name in SECRET_NAME.findall(run.work)}
-    return Secret.named(names)
+def claim_with_secrets(
+    node: Node, queue: Queue, limit: int, is_behind: bool
+) -> tuple[list[Claimed], dict[str, Secret]]:
+    """They are read as the runs start, so that a changed secret counts at once."""
+    runs = claim(node, queue, limit, is_behind)
+    names = SECRET_NAME.findall("".join([run.work for run in runs]))
+    if not names:
+        return runs, {}
+    with brief_transaction():
+        return runs, Secret.named(set(names))
 
 
 def read_agenda(node: Node) -> Agenda:

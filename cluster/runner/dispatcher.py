@@ -6,7 +6,7 @@ import logging
 import os
 import socket
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 
 import uvloop
@@ -18,7 +18,7 @@ from cluster.heartbeat import GAP
 from cluster.models import Node
 from cluster.runner import custody
 from cluster.runner.alarm import POLL_SECONDS, Alarm
-from cluster.runner.claimer import Agenda, Queue, claim, read_agenda, secrets_for
+from cluster.runner.claimer import Agenda, Claimed, Queue, claim_with_secrets, read_agenda
 from cluster.runner.execution import Execution
 from cluster.runner.line import Line
 from cluster.runner.recorder import Recorder, replay_spool
@@ -48,6 +48,8 @@ class Dispatcher:
         self.woken = asyncio.Event()
         self.next_look = 0.0
         self.has_settled_in = self.is_claiming = False
+        self._claims = defaultdict[Queue, Attempts](lambda: Attempts("claim runs"))
+        self._claim_failed_at = 0.0
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
@@ -73,7 +75,7 @@ class Dispatcher:
         self.woken.set()
 
     async def _claim_for_ever(self) -> None:
-        attempts = Attempts("claim runs")
+        attempts = Attempts("look for runs")
         while True:
             self.woken.clear()
             with attempts:
@@ -89,7 +91,7 @@ class Dispatcher:
                         await self.woken.wait()
 
     def _room(self, queue: Queue) -> int:
-        if self.board.phase != Phase.WORKING or self.board.lease_left <= 0:
+        if not self.board.may_claim:
             return 0
         return int(min(BATCH, self.node.slots[queue.lane] - self.busy[queue.lane]))
 
@@ -102,16 +104,21 @@ class Dispatcher:
                 await self._claim(queue, room)
         if self.next_look <= time.monotonic():
             await self._look()
+        if time.monotonic() > self._claim_failed_at + 2 * POLL_SECONDS:
+            self.board.shared.claimed_at = time.monotonic()
 
     async def _claim(self, queue: Queue, room: int) -> None:
-        sent = time.monotonic()
-        self.is_claiming = True
-        try:
-            runs = await self.line.call(claim, self.node, queue, room, queue in self.alarm.behind)
-            needs_secrets = any("secrets." in run.work for run in runs)
-            secrets = await self.line.call(secrets_for, runs) if needs_secrets else {}
-        finally:
-            self.is_claiming = False
+        sent, self.is_claiming = time.monotonic(), True
+        runs: list[Claimed] = []
+        # A failure here holds up no other queue, and the look that follows finds what it left.
+        with self._claims[queue]:
+            is_behind = queue in self.alarm.behind
+            runs, secrets = await self.line.call(
+                claim_with_secrets, self.node, queue, room, is_behind
+            )
+        if self._claims[queue].failing:
+            self._claim_failed_at = time.monotonic()
+        self.is_claiming = False
         self.alarm.note_claim(queue, sent, was_full=len(runs) == room)
         if len(runs) < room:
             self.next_look = 0

@@ -39,4 +39,7 @@ def call(request: dict[str, Any]) -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(call(json.load(sys.stdin)) is not None)
+    asked = json.load(sys.stdin)
+    if not asked["has_cwd"]:  # The node's folder may be Tickwell's, whose `jobs` would hide theirs.
+        sys.path[:] = filter(None, sys.path)
+    sys.exit(call(asked) is not None)

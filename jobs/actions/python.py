@@ -42,13 +42,14 @@ class PythonAction(Action):
 
     @model_validator(mode="after")
     def _is_not_shadowed(self) -> Self:
-        package = re.split(r"[.:]", self.function)[0]
-        if package in OWN_PACKAGES and not (self.interpreter or self.cwd):
-            message = (
-                f"Tickwell's own package {package!r} would be imported in place of yours: "
-                "set interpreter to your virtualenv's python, or cwd to your project's folder"
-            )
-            refuse(Problem(("function",), message))
+        for key, module in (("function", self.function), ("django_settings", self.django_settings)):
+            package = re.split(r"[.:]", module or "")[0]
+            if package in OWN_PACKAGES and not (self.interpreter or self.cwd):
+                message = (
+                    f"Tickwell's own package {package!r} would be imported in place of yours: "
+                    "set interpreter to your virtualenv's python, or cwd to your project's folder"
+                )
+                refuse(Problem((key,), message))
         return self
 
     @property
@@ -73,6 +74,7 @@ class PythonAction(Action):
             "args": fill_json(self.args, attempt),
             "kwargs": fill_json(self.kwargs, attempt),
             "env": env,
+            "has_cwd": bool(self.cwd),
         }
         if self.lane is Lane.PROCESS:
             argv = [self.interpreter or sys.executable, "-u", "-c", inspect.getsource(calling)]

@@ -1,9 +1,8 @@
 import pytest
-from django.db import connection
 
+from tests.cluster.database.loopback import proxy_to_test_database
 from tests.rig.broker import SERVER, Broker, RabbitMQ
 from tests.rig.nodes import Nodes
-from tests.rig.proxy import Proxy
 from tests.rig.target import Target
 
 
@@ -23,13 +22,11 @@ def target():
 
 
 @pytest.fixture
-def proxy(tickwell_env):
+def proxy(tickwell_env, pooler_port):
     """A node started with its `env` reaches the test database through it."""
-    database = connection.settings_dict
-    server = Proxy(f"{database['HOST']}/.s.PGSQL.{database['PORT']}")
-    server.env = {"DATABASE_URL": loopback_url(server.port)}
-    yield server
-    server.close()
+    with proxy_to_test_database(pooler_port) as server:
+        server.env = {"DATABASE_URL": server.url}
+        yield server
 
 
 @pytest.fixture(scope="session")
@@ -47,9 +44,3 @@ def broker(rabbitmq, tickwell_env):
     tickwell_env.update(client.env)
     yield client
     client.close()
-
-
-def loopback_url(port):
-    return "postgresql://{USER}@127.0.0.1:{port}/{NAME}".format(
-        **connection.settings_dict, port=port
-    )

@@ -7,9 +7,9 @@ from tests.rig.proxy import Proxy
 
 
 @contextmanager
-def proxy_to_test_database():
+def proxy_to_test_database(through_port=None):
     database = connection.settings_dict
-    with closing(Proxy("{HOST}/.s.PGSQL.{PORT}".format(**database))) as proxy:
+    with closing(Proxy(through_port or "{HOST}/.s.PGSQL.{PORT}".format(**database))) as proxy:
         proxy.url = f"postgresql://{database['USER']}@127.0.0.1:{proxy.port}/{database['NAME']}"
         yield proxy
 

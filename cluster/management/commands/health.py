@@ -1,0 +1,29 @@
+import socket
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from cluster.models import Node
+from jobs.problems import NotFound, Refusal
+
+
+class Command(BaseCommand):
+    help = "Exit with 0 only if a node is alive and making progress."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "node",
+            metavar="NODE",
+            nargs="?",
+            default=socket.gethostname(),
+            help="Default: the host's name",
+        )
+
+    def handle(self, *, node: str, **_: Any) -> None:
+        if not (found := Node.objects.current().with_status().filter(name=node).last()):
+            raise NotFound(f"no node is called {node!r}")
+        if found.state in ("dead", "stopped"):
+            raise Refusal(f"{node} is {found.state}")
+        if found.trouble:
+            raise Refusal(f"{node} is not working: {found.trouble}")
+        print(f"{node} is {found.state} and working")
