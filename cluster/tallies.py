@@ -51,7 +51,8 @@ moved AS (
 stored AS (
     UPDATE cluster_tallymark old
     SET passed = moved.passed, newest = moved.newest, unfinished = moved.unfinished FROM moved
-    WHERE (old.passed, old.newest, old.unfinished) <> (moved.passed, moved.newest, moved.unfinished))
+    WHERE (old.passed, old.newest, old.unfinished)
+        <> (moved.passed, moved.newest, moved.unfinished))
 SELECT FROM mark
 """
 

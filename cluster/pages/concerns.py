@@ -7,8 +7,11 @@ from typing import NamedTuple
 from django.db.models import OuterRef, Subquery
 from django.urls import reverse
 from django.utils.http import urlencode
+from django.utils.text import capfirst
 
 from cluster.models import Node, NodeRole
+from cluster.pages.broker import broker
+from cluster.pages.nodes import is_live
 from jobs.engine.overdue import due_by
 from jobs.models import Role, Run, Trigger
 from jobs.models.run import FAILURES
@@ -32,7 +35,7 @@ class Concern(NamedTuple):
 
 def _leadership(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
     cluster = reverse("cluster")
-    live = [node for node in nodes if node.state in ("alive", "draining")]
+    live = [node for node in nodes if is_live(node)]
     if not live:
         yield Concern("bad", "No node is running", "Nothing fires until one is started.", cluster)
         return
@@ -47,6 +50,11 @@ def _dead_nodes(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
     for node in [node for node in nodes if node.state == "dead"][:MOST_NAMED]:
         detail = f"Its last heartbeat was {duration(visit.now - node.last_heartbeat)} ago."
         yield Concern("bad", f"{node} is dead", detail, reverse("cluster"))
+
+
+def _unable_nodes(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
+    for node in [node for node in nodes if is_live(node) and node.trouble][:MOST_NAMED]:
+        yield Concern("bad", f"{node} can't work", node.trouble, reverse("cluster"))
 
 
 def _failing_jobs(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
@@ -72,8 +80,18 @@ def _overdue_runs(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
         oldest = overdue.defer("output").order_by("due_at")[:1]
         for run, why in explain(list(oldest), visit.now):
             title = f"{capped(count, MOST_COUNTED)} overdue {'run' if count == 1 else 'runs'}"
-            detail = f"{run.job} has waited {duration(visit.now - run.due_at)}: {why}."
+            detail = f"{capfirst(run.subject) if run.job.carrier else run.job} has waited {duration(visit.now - run.due_at)}: {why}."
             yield Concern("warn", title, detail, f"{reverse('runs')}?state=waiting")
+
+
+def _messages(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
+    state = broker(visit)
+    if state and state.troubled:
+        title = f"{counted(len(state.troubled), 'node')} can't use RabbitMQ"
+        yield Concern("bad", title, state.troubled[0].error, reverse("cluster"))
+    if state and state.dead and state.latest_refusal:
+        title = f"{counted(state.dead, 'message')} in dead-letter queues"
+        yield Concern("warn", title, state.latest_refusal.cause, reverse("dead-letters"))
 
 
 def _pauses(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
@@ -85,7 +103,16 @@ def _pauses(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
             yield Concern("warn", title, detail, link if group else reverse("cluster"))
 
 
-CHECKS = (_leadership, _dead_nodes, _failing_jobs, _broken_triggers, _overdue_runs, _pauses)
+CHECKS = (
+    _leadership,
+    _dead_nodes,
+    _unable_nodes,
+    _failing_jobs,
+    _broken_triggers,
+    _overdue_runs,
+    _messages,
+    _pauses,
+)
 
 
 def concerns(visit: Visit, nodes: Sequence[Node]) -> list[Concern]:

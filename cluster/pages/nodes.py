@@ -40,8 +40,8 @@ def cards(nodes: Sequence[Node], now: datetime) -> list[Card]:
     return [
         Card(
             node,
-            "silent" if _is_silent(node, now) else node.state,
-            node.state in ("alive", "draining"),
+            _condition(node, now),
+            is_live(node),
             [
                 (LANES.get(lane, lane), in_use.get((node.pk, lane), 0), size)
                 for lane, size in sorted(node.slots.items())
@@ -49,14 +49,20 @@ def cards(nodes: Sequence[Node], now: datetime) -> list[Card]:
             ],
             fired[node.name],
             round(100 * fired[node.name] / (fired.total() or 1)),
-            f"{round(node.clock_offset * 1000):+,} ms",
+            f"{round(node.clock_offset * 1000):+,} ms".replace("+0 ms", "In step"),
             abs(node.clock_offset) > LARGE_OFFSET,
         )
         for node in nodes
     ]
 
 
-def _is_silent(node: Node, now: datetime) -> bool:
-    """It has missed a heartbeat, and is not dead yet."""
+def is_live(node: Node) -> bool:
+    return node.state in ("alive", "draining")
+
+
+def _condition(node: Node, now: datetime) -> str:
+    """Its state, unless it is alive and has missed a heartbeat or can't work."""
     silence = (now - node.last_heartbeat).total_seconds()
-    return node.state in ("alive", "draining") and silence > 2 * settings.HEARTBEAT_SECONDS
+    if is_live(node) and silence > 2 * settings.HEARTBEAT_SECONDS:
+        return "silent"
+    return "unable" if is_live(node) and node.trouble else node.state

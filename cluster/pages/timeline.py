@@ -11,7 +11,8 @@ from django.urls import reverse
 from django.utils.timezone import localtime
 
 from cluster.models import Event, Node, Tally
-from jobs.models import Role, State
+from cluster.pages.nodes import is_live
+from jobs.models import Job, Role, State
 from jobs.pages.charts import percent
 from jobs.pages.visits import Visit
 
@@ -113,9 +114,11 @@ class Timeline:
 
     def _draw_lives(self, lives: Sequence[Node]) -> None:
         for node in lives:
-            is_live = node.state in ("alive", "draining")
             self._band(
-                node.name, "life", node.started_at, self.end if is_live else node.last_heartbeat
+                node.name,
+                "life",
+                node.started_at,
+                self.end if is_live(node) else node.last_heartbeat,
             )
             if node.state == "dead":
                 again = (n.started_at for n in lives if n.name == node.name and n.pk > node.pk)
@@ -130,7 +133,7 @@ class Timeline:
             holders = [n for n in lives if n.name == turn.node and n.started_at <= turn.at]
             if holder := holders[-1] if holders else None:
                 gave_up = [e.at for e in changes if e.node == turn.node and e.at > turn.at]
-                ended = [] if holder.state in ("alive", "draining") else [holder.last_heartbeat]
+                ended = [] if is_live(holder) else [holder.last_heartbeat]
                 self._band(turn.node, "reign", turn.at, min([successor.at, *gave_up, *ended]))
 
     def _draw_flags(self, newest_first: Sequence[Event]) -> None:
@@ -167,7 +170,8 @@ class Timeline:
 
     def _draw_runs(self) -> None:
         runs = self._fired()
-        jobs = self.visit.jobs.filter(pk__in={run.job_id for run in runs}).order_by()
+        jobs = Job.with_deleted.filter(pk__in={run.job_id for run in runs}, deleted_at=None)
+        jobs = self.visit.actor.visible(jobs).order_by()
         names = {
             pk: f"{group}/{name}" for pk, group, name in jobs.values_list("pk", "group", "name")
         }

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from django.db.models import Sum
+from django.db.models import DateTimeField, Func, Sum, Value
 from django.utils.timezone import localtime
 
 from cluster.models import Tally
@@ -61,13 +61,18 @@ class Trends:
         self.outcomes = [Counter[str]() for _ in self.starts]
         self.bands = [Counter[int]() for _ in self.starts]
         tallies = Tally.objects.filter(span=period.span, start__range=(self.starts[0], now))
-        for start, state, runs in tallies.values_list("start", "state").annotate(Sum("runs")):
+        step = Value(timedelta(seconds=period.step))
+        column = Func(
+            step, "start", Value(self.starts[0]), function="date_bin", output_field=DateTimeField()
+        )
+        tallies = tallies.annotate(column=column)
+        for start, state, runs in tallies.values_list("column", "state").annotate(Sum("runs")):
             outcome = (
                 "failed" if state in FAILURES else state if state == State.SUCCEEDED else "skipped"
             )
             self.outcomes[int(start.timestamp()) // period.step - first][outcome] += runs
         started = tallies.filter(band__gte=0)
-        for start, band, runs in started.values_list("start", "band").annotate(Sum("runs")):
+        for start, band, runs in started.values_list("column", "band").annotate(Sum("runs")):
             self.bands[int(start.timestamp()) // period.step - first][band] += runs
         self.totals = sum(self.outcomes, Counter[str]())
         self.lateness = percentiles(sum(self.bands, Counter[int]()))

@@ -32,13 +32,17 @@ class RunAdmin(RoleAdmin[Run]):
     list_filter = ("state", "scheduled_for")
     ordering = ("-scheduled_for", "-id")
     sortable_by = ("id", "scheduled_for")
-    exclude = ("trigger",)  # It may be gone.
+    exclude = ("trigger", "task")  # They may be gone.
     search_fields = ("id",)
     search_help_text = "A run's number, or a job as name or group/name."
     actions = ("cancel", "retry")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
-        return super().get_queryset(request).defer("output").prefetch_related("job")
+        return super().get_queryset(request).defer("output").prefetch_related("job", "task")
+
+    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Run | None:
+        run = super().get_object(request, *args, **kwargs)
+        return actor_of(request).shown_run(run) if run else None
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Run], search_term: str
@@ -57,7 +61,7 @@ class RunAdmin(RoleAdmin[Run]):
     @admin.display(description="Job")
     def job_name(self, run: Run) -> str:
         """Listing the relation itself would join every run to its job before sorting."""
-        return str(run.job)
+        return run.subject
 
     @admin.action(description="Cancel selected runs", permissions=["operate"])
     def cancel(self, request: HttpRequest, runs: Any) -> None:
@@ -72,7 +76,7 @@ class RunAdmin(RoleAdmin[Run]):
 
 @admin.register(AuditEntry)
 class AuditEntryAdmin(RoleAdmin[AuditEntry]):
-    reader = Role.VIEWER
+    reader = Role.EDITOR  # Its entries hold definitions, with any credential typed into them.
     paginator = CappedPaginator
     list_display = ("at", "actor", "interface", "verb", "subject")
     list_filter = ("at",)

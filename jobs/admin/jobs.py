@@ -43,6 +43,12 @@ class JobAdmin(EditorAdmin[Job]):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
         return super().get_queryset(request).prefetch_related("triggers")
 
+    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Job | None:
+        if job := super().get_object(request, *args, **kwargs):
+            job.spec = job.spec  # Parsed before any credential in it is hidden.
+            job.definition = actor_of(request).shown(job.definition, job.group)
+        return job
+
     def get_view_on_site_url(self, obj: Job | None = None) -> str | None:
         return job_url(obj) if obj else None
 
@@ -87,6 +93,7 @@ class TriggerAdmin(RoleAdmin[Trigger]):
     list_display = ("__str__", "job", "next_at", "paused", "active", "error")
     list_filter = ("paused", "active", "calendar")
     list_select_related = ("job",)
+    exclude = ("definition",)  # Its params may hold a credential, which the job's page hides.
     search_fields = ("job__group", "job__name")
     actions = ("pause", "resume")
 

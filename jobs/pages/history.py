@@ -1,15 +1,17 @@
 """Searching the history in bounded time, however many runs it holds."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from django import forms
 from django.db.models import Q, QuerySet
 
 from jobs.models import Job, Role, Run, State
-from jobs.models.run import FAILURES
+from jobs.models.run import FAILURES, LIVE
 from jobs.names import split_job
 from jobs.pages.visits import Visit
 
@@ -18,7 +20,9 @@ MOST_COUNTED = 1000
 MOST_SEARCHED = 20_000
 NEWEST_FIRST = ("-scheduled_for", "-pk")
 EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-STATES = {"failures": FAILURES} | {state.value: (state,) for state in State}
+STATES: dict[str, Sequence[State]] = {"failures": FAILURES}
+STATES |= {state.value: (state,) for state in State}
+ALWAYS_OFFERED = (State.RUNNING, State.SUCCEEDED, State.FAILED)
 
 
 class Cursor(NamedTuple):
@@ -91,65 +95,85 @@ class History:
         return Q(**{name: value for name in ("node", "reason") if (value := self.wanted.get(name))})
 
     @cached_property
-    def _in_state(self) -> Q:
-        return Q(state__in=STATES[state]) if (state := self.wanted.get("state")) else Q()
+    def _states(self) -> Sequence[State]:
+        return STATES.get(self.wanted.get("state", ""), ())
 
-    def _floor(self, start: Q) -> Cursor | None:
+    @cached_property
+    def _in_state(self) -> Q:
+        if self._states and self._states[0] in LIVE:
+            live = _by_its_index(Run.objects.filter(self._indexed), self._states[0])
+            return Q(pk__in=live.values("pk")[:MOST_SEARCHED])
+        return Q(state__in=self._states) if self._states else Q()
+
+    @property
+    def _lacks_an_index(self) -> bool:
+        return bool(self._unindexed) or not (self.job or self.visit.actor.may(Role.VIEWER))
+
+    def _floor(self, rows: int, *conditions: Q) -> Cursor | None:
         """Where a search that no index serves must stop."""
-        if not self._unindexed and (self.job or self.visit.actor.may(Role.VIEWER)):
-            return None
-        # Nearly every run has succeeded, and leaving the state out lets the index alone answer.
-        in_state = Q() if self.wanted.get("state") == State.SUCCEEDED else self._in_state
-        searched = Run.objects.filter(self._indexed, start, in_state).order_by(*NEWEST_FIRST)
-        last = searched.values_list("scheduled_for", "pk")[MOST_SEARCHED : MOST_SEARCHED + 1]
+        searched = Run.objects.filter(self._indexed, *conditions).order_by(*NEWEST_FIRST)
+        last = searched.values_list("scheduled_for", "pk")[rows : rows + 1]
         return next((Cursor(*row) for row in last), None)
 
-    def _found(self, *conditions: Q) -> QuerySet[Run]:
+    def _found(self, floor: Cursor | None) -> QuerySet[Run]:
         runs = self.visit.runs.none() if self.filters.errors else self.visit.runs
-        return runs.filter(self._indexed, self._unindexed, *conditions).order_by(*NEWEST_FIRST)
+        return runs.filter(self._indexed, self._unindexed, floor.not_older if floor else Q())
 
     def page(self, before: Cursor | None, size: int) -> tuple[list[Run], Cursor | None]:
         """Some runs, and where to go on from if there may be more."""
         start = before.older if before else Q()
-        floor = self._floor(start)
-        found = self._found(start, self._in_state, floor.not_older if floor else Q())
-        runs = list(found.prefetch_related("job")[: size + 1])
+        # Nearly every run has succeeded, and leaving that out lets the index alone answer.
+        is_common = State.SUCCEEDED in self._states
+        searched = start if is_common else start & self._in_state
+        floor = self._floor(MOST_SEARCHED, searched) if self._lacks_an_index else None
+        found = self._found(floor).filter(start, self._in_state).order_by(*NEWEST_FIRST)
+        runs = list(found.prefetch_related("job", "task")[: size + 1])
         if len(runs) > size:
             return runs[:size], Cursor(runs[size - 1].scheduled_for, runs[size - 1].pk)
         return runs, floor
 
     @cached_property
-    def _counted(self) -> tuple[QuerySet[Run], Cursor | None]:
-        if not self._unindexed and (self.job or self.visit.actor.may(Role.VIEWER)):
-            return self._found(), None
-        recent = Run.objects.filter(self._indexed).order_by(*NEWEST_FIRST)
-        last = recent.values_list("scheduled_for", "pk")[MOST_COUNTED * 5 :][:1]
-        floor = next((Cursor(*row) for row in last), None)
-        return self._found(floor.not_older if floor else Q()), floor
+    def _counting_floor(self) -> Cursor | None:
+        """No index has both the job and the state."""
+        return self._floor(MOST_SEARCHED // 4) if self._lacks_an_index or self.job else None
+
+    def _latest(self, states: Iterable[State], *columns: str) -> list[Any]:
+        """One more than MOST_COUNTED of each state."""
+        runs = self._found(self._counting_floor)
+        each = [_by_its_index(runs, s).values_list(*columns)[: MOST_COUNTED + 1] for s in states]
+        return list(each[0].union(*each[1:], all=True) if each[1:] else chain(*each))
 
     def counts(self) -> list[tuple[State, str]]:
         """Each state's count as text, with a + where counting stopped early."""
-        runs, floor = self._counted
-        first, *others = (
-            runs.filter(state=s).values_list("state")[: MOST_COUNTED + 1] for s in State
-        )
-        counts = Counter(state for (state,) in first.union(*others, all=True))
+        counts = Counter(state for (state,) in self._latest(State, "state"))
+        is_partial = self._counting_floor is not None
         return [
-            (state, f"{min(n, MOST_COUNTED):,}{'+' if n > MOST_COUNTED or floor else ''}")
+            (state, f"{min(n, MOST_COUNTED):,}{'+' if n > MOST_COUNTED or is_partial else ''}")
             for state in State
-            if (n := counts[state])
-            or state in (State.RUNNING, State.SUCCEEDED, State.FAILED)
-            or state == self.wanted.get("state")
+            if (n := counts[state]) or state in ALWAYS_OFFERED or self._states == (state,)
         ]
 
     def causes(self) -> list[tuple[str, int, int, datetime]]:
         """The commonest reasons among the latest failures: runs, jobs and the latest time."""
-        runs, _ = self._counted
-        failures = runs.filter(self._in_state, state__in=FAILURES).exclude(reason="")
+        states = [state for state in self._states or FAILURES if state in FAILURES]
+        failures = sorted(self._latest(states, "scheduled_for", "reason", "job"), reverse=True)
         by_reason: dict[str, list[tuple[int, datetime]]] = {}
-        for reason, job, at in failures.values_list("reason", "job", "scheduled_for")[
-            :MOST_COUNTED
-        ]:
+        for at, reason, job in failures[:MOST_COUNTED]:
             by_reason.setdefault(reason, []).append((job, at))
+        by_reason.pop("", None)
         commonest = sorted(by_reason.items(), key=lambda cause: -len(cause[1]))[:5]
         return [(reason, len(seen), len(dict(seen)), seen[0][1]) for reason, seen in commonest]
+
+
+def _by_its_index(runs: QuerySet[Run], state: State) -> QuerySet[Run]:
+    """In an order that only that state's partial index has.
+
+    Given a limit and the order of time, PostgreSQL reads the whole history in search of a few.
+    """
+    if state == State.SUCCEEDED:
+        return runs.filter(state=state).order_by("-scheduled_for")
+    if state in LIVE:
+        return runs.filter(state=state).order_by("job_id")
+    # A range, because an equality would let it drop the state from the order.
+    rare = runs.filter(state__in=State.values[3:], state__range=(state, state))
+    return rare.order_by("-state", "-scheduled_for")

@@ -6,9 +6,10 @@ from statistics import median
 from typing import NamedTuple
 
 import yaml
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
+from django.utils.http import urlencode
 from django.utils.timezone import localtime
 
 from jobs.engine.planning import calendars_for
@@ -25,7 +26,7 @@ from jobs.templatetags.times import duration
 from jobs.upcoming import next_runs
 
 SAMPLE = 100  # The latest runs, on which the figures are based.
-CHARTED = 50
+CHARTED, FEWEST_COLUMNS = 50, 16
 LISTED = 20
 
 
@@ -37,6 +38,8 @@ class Schedule(NamedTuple):
 @page
 def job_page(visit: Visit, group: str, name: str) -> HttpResponse:
     job = get_object_or_404(visit.actor.visible(Job.with_deleted.all()), group=group, name=name)
+    if job.carrier:  # It has no definition of its own, only its tasks' runs.
+        return HttpResponseRedirect(f"{reverse('runs')}?{urlencode({'job': job})}")
     history = visit.runs.filter(job=job, scheduled_for__lte=visit.now)
     runs = list(history.order_by("-scheduled_for", "-pk")[:SAMPLE])
     for run in runs:
@@ -61,7 +64,9 @@ def job_page(visit: Visit, group: str, name: str) -> HttpResponse:
         longest=max(durations, default=None),
         last_failure=next((run for run in ran if run.state in FAILURES), None),
         chart=_duration_chart(ran[:CHARTED][::-1]),
-        definition=yaml.safe_dump(job.spec.definition, sort_keys=False, allow_unicode=True),
+        definition=yaml.safe_dump(
+            visit.actor.shown(job.spec.definition, group), sort_keys=False, allow_unicode=True
+        ),
     )
 
 
@@ -94,7 +99,7 @@ def _duration_chart(runs: Sequence[Run]) -> Chart:
         )
         for run in runs
     ]
-    padding = [Column("", "", [])] * (CHARTED - len(columns))
+    padding = [Column("", "", [])] * (FEWEST_COLUMNS - len(columns))
     return column_chart("How long the latest runs took", padding + columns, duration, round_seconds)
 
 

@@ -1,11 +1,12 @@
 """The list of jobs, and what can be done to a selection of them."""
 
+from datetime import datetime
 from typing import Any
 
 from django.contrib.postgres.expressions import ArraySubquery
 from django.core.paginator import Paginator
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, Value
-from django.db.models.functions import Coalesce, Concat
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 from django.http import HttpResponse
 from django.urls import reverse
 
@@ -31,7 +32,11 @@ ORDERS: dict[str, tuple[str, list[Any]]] = {
     "name": ("Name", []),
     "next": (
         "Next run",
-        [Coalesce(Subquery(_planned.values("due_at")[:1]), Subquery(_unplanned.values("next_at")[:1]))],
+        [
+            Coalesce(
+                Subquery(_planned.values("due_at")[:1]), Subquery(_unplanned.values("next_at")[:1])
+            )
+        ],
     ),
     "failures": ("Failures in a row", [F("failures").desc()]),
     "changed": ("Last changed", [F("updated_at").desc()]),
@@ -39,16 +44,9 @@ ORDERS: dict[str, tuple[str, list[Any]]] = {
 
 
 def matching(jobs: QuerySet[Job], words: str) -> QuerySet[Job]:
-    text = Concat(
-        "group",
-        Value("/"),
-        "name",
-        Value(" "),
-        "definition__description",
-        output_field=TextField(),
-    )
-    for word in words.split()[:8]:
-        jobs = jobs.alias(text=text).filter(text__icontains=word)
+    for word in words.replace("/", " ").split()[:8]:
+        named = Q(name__icontains=word) | Q(group__icontains=word)
+        jobs = jobs.filter(named | Q(definition__description__icontains=word))
     return jobs
 
 
@@ -83,7 +81,7 @@ def job_list(visit: Visit) -> HttpResponse:
     )
 
 
-def _rows(visit: Visit, ids: list[int]) -> list[tuple[Job, Any]]:
+def _rows(visit: Visit, ids: list[int]) -> list[tuple[Job, str, datetime | None]]:
     history = Run.objects.filter(job=OuterRef("pk"), scheduled_for__lte=visit.now)
     jobs = (
         visit.jobs.defer("work")
@@ -95,7 +93,12 @@ def _rows(visit: Visit, ids: list[int]) -> list[tuple[Job, Any]]:
         .in_bulk(ids)
     )
     upcoming = next_runs(list(jobs.values()))
-    return [(jobs[pk], upcoming.get(pk)) for pk in ids if pk in jobs]
+    return [(jobs[pk], _about(visit, jobs[pk]), upcoming[pk]) for pk in ids if pk in jobs]
+
+
+def _about(visit: Visit, job: Job) -> str:
+    description: str = job.definition.get("description", "")
+    return (description or visit.actor.shown(job.spec.action.summary(), job.group))[:300]
 
 
 def _chosen(visit: Visit) -> tuple[list[Job], str]:

@@ -36,7 +36,10 @@ class BackfillForm(forms.Form):
 def run_with_params(visit: Visit, group: str, name: str) -> HttpResponse:
     job = visit.job(group, name)
     visit.actor.require(Role.OPERATOR, [group])
-    form = ParamsForm(visit.posted, initial={"params": PARAMS.show(job.spec.params)})
+    # One that is hidden from this person is left out, and so keeps the job's own value.
+    shown = visit.actor.shown(job.spec.params, group)
+    params = {key: value for key, value in job.spec.params.items() if shown[key] == value}
+    form = ParamsForm(visit.posted, initial={"params": PARAMS.show(params)})
     if form.is_valid():
         try:
             [run] = running.run_now(visit.actor, [job], PARAMS.read(form.cleaned_data["params"]))

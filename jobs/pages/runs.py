@@ -22,7 +22,7 @@ from jobs.problems import NotFound
 PAGE_SIZE = 50
 CSV_COLUMNS = (
     *("id", "job", "state", "reason", "attempt", "cause", "node", "code", "count"),
-    *("scheduled_for", "started_at", "finished_at"),
+    *("scheduled_for", "started_at", "finished_at", "task"),
 )
 
 
@@ -85,7 +85,7 @@ def run_page(visit: Visit, pk: int) -> HttpResponse:
     parent = run.origin.removeprefix("run ") if run.cause == "follower" else ""
     return visit.show(
         "runs/run.html",
-        run=run,
+        run=visit.actor.shown_run(run),
         why=explained[0][1],
         attempts=explained[1:],
         is_live=run.state in LIVE,

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 from heapq import nlargest
+from statistics import median
 
 from django.http import HttpResponse
 from django.utils.timezone import localtime
@@ -14,6 +15,7 @@ from jobs.schedules.words import counted
 
 DAY, WEEK = 24 * 60, 7 * 24 * 60
 SHADES = 5
+CROWDED = 1.2  # Times the runs of a typical minute.
 
 
 def next_up(visit: Visit, count: int) -> list[tuple[datetime, Job]]:
@@ -36,7 +38,9 @@ def upcoming(visit: Visit) -> HttpResponse:
     ahead = forecast(visit.actor, visit.now)
     first = (visit.now - ahead.start) // MINUTE + 1
     day, week = range(first, first + DAY), range(first, first + WEEK)
-    crowded = [m for m in nlargest(8, week, key=ahead.minutes.__getitem__) if ahead.minutes[m] > 1]
+    threshold = max(1, CROWDED * median(ahead.minutes[week.start : week.stop]))
+    busiest = nlargest(8, week, key=ahead.minutes.__getitem__)
+    crowded = [minute for minute in busiest if ahead.minutes[minute] > threshold]
     sources = [ahead.largest_at(minute) for minute in crowded]
     jobs = visit.jobs.in_bulk([source.job_id for source in sources])
     return visit.show(
@@ -72,9 +76,13 @@ def _week_map(ahead: Forecast, week: range) -> list[tuple[date, list[tuple[str, 
         wall = localtime(ahead.start + start * MINUTE)
         runs = sum(ahead.minutes[max(start, week.start) : min(start + 15, week.stop)])
         days.setdefault(wall.date(), [0] * 24)[wall.hour] += runs
-    most = max(map(max, days.values())) or 1
+    # The shades run from a typical hour up, so that a steady load does not hide the peaks.
+    counts = sorted(runs for hours in days.values() for runs in hours if runs) or [0]
+    usual, most = counts[len(counts) // 4], counts[-1]
+    spread = max(most - usual, usual // 4, 1)
 
     def cell(hour: int, runs: int) -> tuple[str, str]:
-        return f"{counted(runs, 'run')} from {hour:02}:00", f"shade-{-(-runs * SHADES // most)}"
+        shade = runs and 1 + round((SHADES - 1) * max(0, runs - usual) / spread)
+        return f"{counted(runs, 'run')} from {hour:02}:00", f"shade-{shade}"
 
     return [(day, [*map(cell, range(24), hours)], sum(hours)) for day, hours in days.items()]

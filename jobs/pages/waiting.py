@@ -25,6 +25,8 @@ def explain(runs: Sequence[Run], now: datetime) -> list[tuple[Run, str]]:
     def why(run: Run) -> str:
         if run.state == State.RUNNING and run.stop_request:
             return f"stopping: {run.stop_request}"
+        if run.state == State.RUNNING and run.awaits_until:
+            return f"awaiting its result for another {duration(run.awaits_until - now)}"
         if run.state != State.WAITING:
             return run.reason
         if run.held:

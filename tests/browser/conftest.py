@@ -31,7 +31,8 @@ class Server:
     def start(self):
         command = [TICKWELL, "web", "--port", str(self.port), "--workers", "1"]
         self.process = subprocess.Popen(command, env=self.env)
-        wait_for(self._listens, "the web server listens")
+        wait_for(lambda: self._listens() or self.process.poll(), "the web server listens")
+        assert self.process.poll() is None
 
     def _listens(self):
         with socket.socket() as probe:
@@ -57,9 +58,8 @@ def chromium():
 
 
 @pytest.fixture
-def server(tickwell_env, django_user_model):
-    django_user_model.objects.create_superuser("admin", password=PASSWORD)
-    server = Server(tickwell_env)
+def server(tickwell_env):
+    server = Server(tickwell_env | {"TICKWELL_ADMIN_PASSWORD": PASSWORD})
     yield server
     server.stop()
 

@@ -180,7 +180,7 @@ class Inputs(dict[str, Input]):
 class Fold(list[Input]):
     @property
     def summary(self) -> str:
-        return ", ".join(each.label for each in self)
+        return "More: " + " · ".join(each.label for each in self)
 
     @property
     def is_open(self) -> bool:

@@ -28,6 +28,13 @@ class ActionForm(NamedTuple):
     fold: Fold
 
 
+def action_form(kind: str, stored: Written, posted: QueryDict | None) -> ActionForm:
+    inputs = Inputs([ACTION_KINDS[kind]], f"{kind}-", stored, posted)
+    main = [k for k, i in inputs.items() if i.schema["required"] or k in layout.ACTION_FIELDS]
+    label = layout.KINDS.get(kind, kind.replace("_", " ").capitalize())
+    return ActionForm(kind, label, inputs, inputs.only(main), inputs.others(main))
+
+
 def new_trigger() -> Written:
     return {"timezone": get_current_timezone_name()}
 
@@ -48,19 +55,13 @@ class JobForm:
         self.policies = self.inputs.only(layout.POLICIES)
         self.fold = self.inputs.others(layout.IDENTITY, layout.POLICIES)
         self.actions = {
-            kind: self._action(kind, start.get(kind, {}))
+            kind: action_form(kind, start.get(kind, {}), posted)
             for kind, model in ACTION_KINDS.items()
             if not model.runs_code or any(role >= Role.ADMIN for role, _ in actor.grants)
         }
         chosen = [posted.get("kind")] if posted else start
         self.kind = next((kind for kind in self.actions if kind in chosen), "http")
         self.triggers = self._triggers(start.get("triggers", []))
-
-    def _action(self, kind: str, stored: Written) -> ActionForm:
-        inputs = Inputs([ACTION_KINDS[kind]], f"{kind}-", stored, self.posted)
-        main = [k for k, i in inputs.items() if i.schema["required"] or k in layout.ACTION_FIELDS]
-        label = layout.KINDS.get(kind, kind.replace("_", " ").capitalize())
-        return ActionForm(kind, label, inputs, inputs.only(main), inputs.others(main))
 
     def _triggers(self, definitions: list[Written]) -> list[TriggerForm]:
         stored = {str(position): written for position, written in enumerate(definitions)}

@@ -66,6 +66,7 @@ SUGGESTIONS = {
     "calendar": "calendars",
     "base": "calendars",
     "after": "jobs",
+    "job": "jobs",
 }
 PRESETS = {
     "Every minute": "* * * * *",

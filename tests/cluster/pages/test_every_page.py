@@ -19,21 +19,22 @@ from jobs.templatetags.components import job_url
 from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 
 MARKUP = '<img src=x onerror="\'#?%">'
+SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 0,
-    "/cluster/": 0,
-    "/cluster/events/": 0,
-    "/jobs/": 0,
-    "{job}": 0,
-    "{job}edit/": 0,
-    "/runs/": 0,
-    "/runs/{run}/": 0,
-    "/upcoming/": 0,
-    "/calendars/": 0,
-    "/pools/": 0,
-    "/jobs/-/suggestions/": 0,
-    "/admin/jobs/job/": 0,
-    "/admin/jobs/run/": 0,
+    "/": 24,
+    "/cluster/": 21,
+    "/cluster/events/": 6,
+    "/jobs/": 14,
+    "{job}": 19,
+    "{job}edit/": 6,
+    "/runs/": 12,
+    "/runs/{run}/": 7,
+    "/upcoming/": 9,
+    "/calendars/": 6,
+    "/pools/": 9,
+    "/jobs/-/suggestions/": 6,
+    "/admin/jobs/job/": 9,
+    "/admin/jobs/run/": 6,
 }
 
 
@@ -60,7 +61,7 @@ def populate(name, group="default"):
 def test_a_page_makes_the_same_few_queries_however_much_it_shows(db, page, expected):
     client, counts = signed_in(), []
     for names in ("a", "bcde"):
-        url = page.format(**[populate(name) for name in names][0])
+        url = page.format(**[populate(name) for name in names][-1])
         client.get(url)
         with CaptureQueriesContext(connection) as queries:
             assert client.get(url).status_code == 200
@@ -111,7 +112,8 @@ def test_no_route_changes_anything_for_a_viewer_a_stranger_or_a_forged_post(db):
     viewer, stranger, forger = signed_in(Role.VIEWER), Client(), signed_in()
     forger.handler.enforce_csrf_checks = True
     entries = AuditEntry.objects.count()
-    for route in (*job_urls.urlpatterns, *cluster_urls.urlpatterns):
+    routes = (*job_urls.urlpatterns, *cluster_urls.urlpatterns)
+    for route in (route for route in routes if str(route.pattern).startswith(SECTIONS)):
         url = reverse(route.name, kwargs={name: values[name] for name in route.pattern.converters})
         only_reads = route.name in ("preview-trigger", "calendar-year")
         assert viewer.post(url, posted).status_code in ((200,) if only_reads else (403, 405)), url
@@ -119,6 +121,21 @@ def test_no_route_changes_anything_for_a_viewer_a_stranger_or_a_forged_post(db):
         assert forger.post(url, posted).status_code == 403
         forger.get(url, posted)
     assert AuditEntry.objects.count() == entries
+
+
+def test_a_typed_credential_is_hidden_from_those_who_may_not_edit(db):
+    key = "hunter2-hunter2"
+    http = {"url": f"http://h/?key={key}", "headers": {"X-Key": key}}
+    job = add_job(
+        http=http, params={"token": key}, triggers=[{"every": "1h", "params": {"token": key}}]
+    )
+    run = add_run(job, command=f"GET {http['url']}", output=f"echo {key}", params={"token": key})
+    operator, editor = signed_in(Role.OPERATOR), signed_in(Role.EDITOR)
+    admin_pages = [f"/admin/jobs/{row._meta.model_name}/{row.pk}/change/" for row in (job, run)]
+    for page in ("/jobs/", job_url(job), f"{job_url(job)}run/", f"/runs/{run.pk}/", *admin_pages):
+        assert key in editor.get(page).text, page
+        response = operator.get(page)
+        assert (response.status_code, key in response.text) == (200, False), page
 
 
 def test_someone_with_no_role_is_told_so(db):

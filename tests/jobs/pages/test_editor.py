@@ -121,7 +121,7 @@ def test_a_new_job_takes_the_browsers_zone_and_only_the_chosen_kinds(browser):
         ("retries", "many", "integer"),
         ("pool", "absent", "there is no pool"),
         ("trigger-0-cron", "", "is required"),
-        ("trigger-0-cron", "0 0 30 2 *", "never"),
+        ("trigger-0-cron", "0 0 30 2 *", "no such date"),
         ("trigger-0-timezone", "Berlin", "Europe/Berlin"),
         ("trigger-0-starts_at", "soon", "is not a date"),
     ],

@@ -1,0 +1,117 @@
+"""How long each page and fragment takes with 10,000 jobs and 1,000,000 runs.
+
+    python benchmarks/pages.py [--jobs N] [--runs N]
+
+It seeds a private PostgreSQL in a temporary folder, and times Django's whole handling of each
+request. It fails if a median is over the limit.
+"""
+
+import argparse
+import os
+import secrets
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import django
+
+LIMIT_MS = 100
+REPEATS = 7
+JOB = "/jobs/team-0/job-0/"  # A tenth of all runs are its own.
+LIVE_PAGES = [
+    *("/", "/?period=10m", "/?period=24h", "/?period=7d"),
+    *("/cluster/", "/cluster/?window=15m", "/cluster/events/"),
+    *(
+        "/jobs/",
+        "/jobs/?q=number+77",
+        "/jobs/?sort=next",
+        "/jobs/?state=failing",
+        "/jobs/?page=150",
+    ),
+    *(
+        JOB,
+        "/runs/",
+        "/runs/?state=failures",
+        "/runs/?state=succeeded",
+        "/runs/?state=waiting",
+        "/runs/?state=running",
+        "/runs/?node=absent",
+    ),
+    *("/runs/?job=team-0/job-0", "/runs/?job=team-0/job-0&state=lost", "/runs/?reason=HTTP+503"),
+    *("/runs/1000/", "/upcoming/", "/pools/"),
+]
+STILL_PAGES = [
+    *(f"{JOB}edit/", "/jobs/-/new/", "/jobs/-/suggestions/", "/triggers/new/"),
+    *("/calendars/", "/calendars/1/"),
+    *("/admin/jobs/job/", "/admin/jobs/run/", "/admin/jobs/run/?state__exact=lost"),
+]
+POSTS = {
+    "/triggers/preview/0/": {"trigger-0-cron": "0 9 * * *", "trigger-0-calendar": "workdays"},
+    "/calendars/year/": {"base": "workdays", "exclude-between": "02:00-03:00"},
+}
+
+
+def measure() -> bool:
+    from django.contrib.auth.models import User
+    from django.test import Client
+
+    from jobs.models import Grant, Role
+
+    admin, viewer = Client(), Client()
+    admin.force_login(User.objects.create_superuser("benchmark"))
+    viewer.force_login(user := User.objects.create(username="viewer"))
+    Grant.objects.create(user=user, role=Role.VIEWER, group="team-7")
+    refresh = {"headers": {"HX-Request": "true"}}
+    requests = [
+        *((url, admin.get, url, {}) for url in (*LIVE_PAGES, *STILL_PAGES)),
+        *(
+            (f"{url} (refresh)", admin.get, url, refresh)
+            for url in ("/", "/cluster/", "/jobs/", JOB, "/runs/")
+        ),
+        *((url, admin.post, url, {"data": data}) for url, data in POSTS.items()),
+        *(
+            (f"{url} (one group's viewer)", viewer.get, url, {})
+            for url in ("/", "/cluster/", "/jobs/", "/runs/")
+        ),
+    ]
+    medians = []
+    print(f"{'ms':<44}{'first':>8}{'median':>8}{'slowest':>8}")
+    for label, send, url, options in requests:
+        times = []
+        for _ in range(REPEATS + 1):
+            started = time.perf_counter()
+            status = send(url, **options).status_code
+            times.append((time.perf_counter() - started) * 1000)
+            assert status == 200, f"{label} answered {status}"
+        medians.append(statistics.median(times[1:]))
+        print(f"{label:<44}{times[0]:8.0f}{medians[-1]:8.0f}{max(times[1:]):8.0f}", flush=True)
+    return max(medians) <= LIMIT_MS
+
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--jobs", type=int, default=10_000)
+    parser.add_argument("--runs", type=int, default=1_000_000)
+    options = parser.parse_args()
+    from cluster.database.private import PrivateDatabase
+
+    with tempfile.TemporaryDirectory() as home, PrivateDatabase(Path(home)) as database:
+        os.environ.update(
+            DJANGO_SETTINGS_MODULE="scheduler_site.settings",
+            DATABASE_URL=database.url,
+            TICKWELL_HOME=home,
+            TICKWELL_SECRET_KEY=secrets.token_urlsafe(),
+        )
+        django.setup()
+        from django.core.management import call_command
+        from pages_seed import seed
+
+        call_command("migrate", verbosity=0)
+        seed(options.jobs, options.runs)
+        return measure()
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

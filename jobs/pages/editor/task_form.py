@@ -1,0 +1,98 @@
+"""A future task as a form."""
+
+from django.db import transaction
+from django.http import QueryDict
+from django.utils.timezone import get_current_timezone_name
+
+from jobs.access import Actor
+from jobs.models import Role, Task
+from jobs.operations.tasks import cancel_each, schedule_tasks
+from jobs.pages.editor.inputs import Inputs, Written
+from jobs.pages.editor.job_form import action_form
+from jobs.problems import Invalid, Place, Refusal
+from jobs.schedules.instants import parse_instant
+from jobs.spec import ACTION_KINDS
+from jobs.task_listing import as_written
+from jobs.task_spec import TaskSpec
+
+TIMES = ("at", "expires_at")
+IDENTITY = ("name", "key", "group")
+JOB = "job"
+
+
+class TaskForm:
+    def __init__(
+        self, actor: Actor, posted: QueryDict | None, replacing: Task | None, job: str | None
+    ) -> None:
+        self.actor, self.replacing, self.zone = actor, replacing, get_current_timezone_name()
+        self.errors: list[str] = []
+        start = as_written(replacing) if replacing else {JOB: job} if job else {}
+        params = start.get("params", {})
+        shown = actor.shown(params, start.get("group", ""))
+        # What this person may not see stays as it is.
+        self.unseen = {name: value for name, value in params.items() if shown[name] != value}
+        start["params"] = {name: params[name] for name in params if name not in self.unseen}
+        self.inputs = Inputs([TaskSpec], "", start | {"timezone": self.zone}, posted)
+        self.inputs["at"].schema = self.inputs["at"].schema | {"description": f"In {self.zone}."}
+        self.when, self.identity = self.inputs.only(TIMES), self.inputs.only(IDENTITY)
+        self.job, self.params = self.inputs.only([JOB]), self.inputs.only(["params"])
+        self.fold = self.inputs.others(TIMES, IDENTITY, [JOB, "params"])
+        role = max(role for role, _ in actor.grants)
+        self.actions = {
+            kind: action_form(kind, start.get(kind, {}), posted)
+            for kind, model in ACTION_KINDS.items()
+            if role >= (Role.ADMIN if model.runs_code else Role.EDITOR)
+        }
+        chosen = [posted.get("kind")] if posted else start
+        self.kind = next((kind for kind in self.actions if kind in chosen), JOB)
+
+    @property
+    def error_count(self) -> int:
+        parts = [self.inputs, *(action.inputs for action in self.actions.values())]
+        return len(self.errors) + sum(len(each.errors) for part in parts for each in part.values())
+
+    def save(self) -> Task | None:
+        """None if it was refused, and then the form shows why."""
+        problems = []
+        try:
+            spec = TaskSpec.parse(self._written())
+        except Invalid as invalid:
+            problems = invalid.problems
+        try:
+            if not (problems or self.error_count):
+                return self._schedule(spec)
+        except Invalid as invalid:
+            problems = [one._replace(place=one.place[1:]) for one in invalid.problems]
+        except Refusal as refusal:
+            self.errors.append(str(refusal))
+        self.errors += [str(one) for one in problems if not self._place(*one)]
+        return None
+
+    @transaction.atomic
+    def _schedule(self, spec: TaskSpec) -> Task:
+        if self.replacing:  # Refused if it has started meanwhile, so that the work is done once.
+            cancel_each(self.actor, [self.replacing])
+        return schedule_tasks(self.actor, [spec])[0]
+
+    def _written(self) -> Written:
+        written = self.inputs.read(TaskSpec)
+        for key in written.keys() & TIMES:
+            try:
+                written[key] = parse_instant(written[key], self.zone)
+            except ValueError as error:
+                self.inputs.place((key,), str(error))
+                del written[key]
+        written["params"] = self.unseen | written.get("params", {})
+        if self.kind != JOB:
+            written.pop(JOB, None)
+            written[self.kind] = self.actions[self.kind].inputs.read(ACTION_KINDS[self.kind])
+        elif JOB not in written:
+            self.inputs.place((JOB,), "is required")
+        elif self.unseen and written[JOB] != str(self.replacing and self.replacing.job):
+            self.inputs.place((JOB,), "only an editor can move hidden params to another job")
+        return written
+
+    def _place(self, place: Place, message: str) -> bool:
+        if self.kind != JOB and place[:1] == (self.kind,):
+            return self.actions[self.kind].inputs.place(place[1:], message)
+        return self.inputs.place(place, message) or bool(not place and self.inputs[JOB].errors)
