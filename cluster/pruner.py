@@ -13,6 +13,7 @@ from django.db.models.functions import Now
 from pydantic_core import to_json
 
 from cluster import totals
+from cluster.consumer.models import RECEIPTS_KEPT, DeadLetter, Receipt
 from cluster.database.patience import limit_waits
 from cluster.database.statements import STATEMENT_SECONDS, Attempts, brief_transaction, in_one_trip
 from cluster.duties import Duties
@@ -94,6 +95,8 @@ def tidy() -> Iterator[int]:
             outcome__in=(State.SUCCEEDED, State.CANCELLED), at__lt=Now() - retention.max_age
         ),
         tasks.filter(outcome__in=(*FAILURES, State.EXPIRED), at__lt=Now() - age),
+        Receipt.objects.filter(at__lt=Now() - RECEIPTS_KEPT),
+        DeadLetter.objects.filter(at__lt=Now() - age),
         Session.objects.filter(expire_date__lt=Now()),
     ]
     for rows in expired:

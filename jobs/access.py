@@ -76,7 +76,8 @@ class Actor:
 
     def shown_run(self, run: Run) -> Run:
         """Changed in memory only."""
-        group, sources = run.job.group, (run.job.definition, run.command, run.params)
+        group, own = run.job.group, run.task.definition if run.task else {}
+        sources = (run.job.definition, own, run.command, run.params)
         run.output = self.shown(run.output, group, *sources)
         run.command = self.shown(self.shown(run.command, group, *sources), group)
         run.params = self.shown(run.params, group)

@@ -7,7 +7,7 @@ from typing import cast
 from django.db.models import QuerySet
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
 
-from jobs.models import Job, Run
+from jobs.models import Job, Run, Task
 from jobs.upcoming import next_runs
 
 
@@ -24,6 +24,8 @@ class RunRow(TypedDict):
     count: int
     cause: str
     code: int | None
+    task: str | None
+    awaits_until: datetime | None
 
 
 class JobRow(TypedDict):
@@ -39,7 +41,11 @@ def run_rows(runs: QuerySet[Run]) -> list[RunRow]:
     rows = list(runs.values(*RunRow.__annotations__))
     jobs = Job.with_deleted.filter(pk__in={row["job"] for row in rows}).order_by()
     names = {pk: f"{group}/{name}" for pk, group, name in jobs.values_list("pk", "group", "name")}
+    tasks = Task.objects.filter(pk__in={row["task"] for row in rows})
+    keys = dict(tasks.values_list("pk", "key"))
     for row in rows:
+        row["task"] = keys.get(row["task"])
+        row["awaits_until"] = None if row["finished_at"] else row["awaits_until"]
         row["job"], row["node"] = names[row["job"]], row["node"] or None
     return cast(list[RunRow], rows)
 

@@ -2,11 +2,13 @@
 
 from django.http import HttpResponse
 
+from cluster.database.health import replication
 from cluster.draining import set_draining
 from cluster.models import Event, Lease
+from cluster.pages.broker import broker
 from cluster.pages.database import health
 from cluster.pages.failover import last_failover
-from cluster.pages.nodes import cards, recent_nodes
+from cluster.pages.nodes import cards, is_live, recent_nodes
 from cluster.pages.timeline import FLAGS, WINDOWS, Timeline
 from jobs.pages.visits import Visit, action, page
 
@@ -25,7 +27,7 @@ def cluster(visit: Visit) -> HttpResponse:
     return visit.show(
         "cluster/page.html",
         cards=cards(nodes, visit.now),
-        alive=sum(node.state in ("alive", "draining") for node in nodes),
+        alive=sum(map(is_live, nodes)),
         dead=sum(node.state == "dead" for node in nodes),
         leader=next((node for node in nodes if node.leader), None),
         lease=Lease.objects.first(),
@@ -35,6 +37,8 @@ def cluster(visit: Visit) -> HttpResponse:
         failover=last_failover(visit),
         events=_with_tones(list(Event.objects.all()[:EVENTS_SHOWN])),
         database=health(),
+        broker=broker(visit),
+        replication=replication(),
     )
 
 

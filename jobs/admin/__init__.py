@@ -1,5 +1,5 @@
 """The admin. It changes things only through the operations, as the dashboard does."""
 
-from jobs.admin import alerts, history, jobs, shared
+from jobs.admin import alerts, history, jobs, shared, tasks
 
-__all__ = ["alerts", "history", "jobs", "shared"]
+__all__ = ["alerts", "history", "jobs", "shared", "tasks"]

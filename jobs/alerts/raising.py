@@ -58,8 +58,9 @@ def alert_about(runs: Sequence[Run], settled: Collection[Run]) -> None:
     for run in runs:
         assert run.finished_at
         streak = streaks[run.job_id]
+        task = f" (the task {run.task.title})" if run.task else ""
         alerts += [
-            NewAlert(rule.channel_id, kind, str(run.job), text, run.finished_at, run.pk)
+            NewAlert(rule.channel_id, kind, str(run.job), text + task, run.finished_at, run.pk)
             for rule in (*rules[run.job_id], *rules[run.job.group], *rules[""])
             for kind, text in _news(rule, run, run in final, streak)
         ]

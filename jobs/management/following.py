@@ -41,7 +41,7 @@ class Stream:
 
 
 def announce_and_follow(run: Run, wait: bool) -> None:
-    remark(f"Run {run.pk} of {run.job} is queued.")
+    remark(f"Run {run.pk} of {run.subject} is queued.")
     if wait:
         follow(run)
     else:
@@ -59,7 +59,7 @@ def follow(run: Run) -> None:
         remark(f"Run {run.pk} goes on. To stop it: tickwell cancel {run.pk}")
         raise
     if run.state != State.SUCCEEDED:
-        exited = run.state == State.FAILED and run.job.spec.action.runs_code
+        exited = run.state == State.FAILED and run.spec.action.runs_code
         code = run.code if exited and run.code and 0 < run.code < 256 else 1
         raise CommandError(printable(_outcome(run)), returncode=code)
     remark(_outcome(run))

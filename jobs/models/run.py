@@ -151,6 +151,11 @@ class Run(Routing):
         return f"Run {self.pk}"
 
     @property
+    def subject(self) -> str:
+        """What it is a run of, for people."""
+        return f"the task {self.task.title}" if self.task and self.job.carrier else str(self.job)
+
+    @property
     def spec(self) -> JobSpec:
         """What it runs by. Once its task has been pruned, a run under a carrier has none."""
         return self.task.spec if self.task else self.job.spec

@@ -47,10 +47,16 @@ class Task(models.Model):
             models.Index(fields=("at",), condition=Q(planned=False), name="task_due"),
             # The list of tasks, by outcome; pruning.
             models.Index(fields=("outcome", "at", "id"), name="task_by_outcome"),
+            # The same list for one group, which may have few among a million.
+            models.Index(fields=("group", "outcome", "at", "id"), name="task_by_group"),
         )
 
     def __str__(self) -> str:
         return f"{self.group}/{self.key}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.group}/{self.name or self.key}"
 
     @cached_property
     def spec(self) -> JobSpec:

@@ -72,6 +72,21 @@ def cancel_tasks(actor: Actor, keys: Sequence[tuple[str, str]]) -> dict[tuple[st
     return refusals
 
 
+def role_to_replace(task: Task) -> Role:
+    return role_to_save(task.spec) if task.job.carrier else Role.OPERATOR
+
+
+@transaction.atomic
+def cancel_each(actor: Actor, tasks: Sequence[Task]) -> None:
+    """These very tasks and not later ones with their keys: all of them, or none."""
+    actor.require(Role.OPERATOR, (task.group for task in tasks))
+    _take_turns(task.group for task in tasks)
+    if replaced := Task.objects.filter(pk__in=[task.pk for task in tasks], holds_key=False).first():
+        raise Conflict(f"a later task has taken the key {replaced.key!r}")
+    for refusal in cancel_tasks(actor, [(task.group, task.key) for task in tasks]).values():
+        raise refusal
+
+
 def _take_turns(groups: Iterable[str]) -> None:
     """A row lock can't guard a key that no task has yet."""
     with connection.cursor() as cursor:

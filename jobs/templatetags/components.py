@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
 from jobs.access import EVERY_GROUP, Actor
-from jobs.models import Job, Role, State
+from jobs.models import Job, Role, Run, State, Task
 from jobs.operations.saving import role_to_save
 
 register = template.Library()
@@ -73,6 +73,18 @@ def job_url(job: Job) -> str:
 def job_link(job: Job) -> str:
     markup = '<a class="job" href="{}"><span>{}/</span>{}</a>'
     return format_html(markup, job_url(job), job.group, job.name)
+
+
+@register.filter
+def task_link(task: Task) -> str:
+    markup = '<a class="job" href="{}"><span>{}/</span>{}</a>'
+    return format_html(markup, reverse("task", args=[task.pk]), task.group, task.name or task.key)
+
+
+@register.filter
+def subject_link(run: Run) -> str:
+    """Its job, or its task if that has an action of its own."""
+    return task_link(run.task) if run.job.carrier and run.task else job_link(run.job)
 
 
 @register.filter

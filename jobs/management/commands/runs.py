@@ -7,7 +7,7 @@ from jobs.listing import RunRow, run_rows
 from jobs.management.arguments import JOB_HELP, add_json, positive
 from jobs.management.terminal import print_json, print_table
 from jobs.models import Job, Run, State
-from jobs.names import split_job
+from jobs.names import CARRIER, split_job
 
 HEADINGS = ("RUN", "JOB", "STATE", "DUE (UTC)", "LATE", "TOOK", "ATTEMPT", "NODE", "REASON")
 
@@ -46,4 +46,7 @@ def _cells(run: RunRow) -> tuple[object, ...]:
     late = f"{(started - due).total_seconds():.3f}s" if started else None
     took = f"{(finished - started).total_seconds():.3f}s" if started and finished else None
     reason = f"{run['count']:,} slots: {run['reason']}" if run["count"] > 1 else run["reason"]
-    return run["id"], run["job"], run["state"], due, late, took, run["attempt"], run["node"], reason
+    if run["awaits_until"]:
+        reason = f"awaits its result until {run['awaits_until']:%Y-%m-%d %H:%M:%S}"
+    job = run["job"].replace(CARRIER, f"(task {run['task']})") if run["task"] else run["job"]
+    return run["id"], job, run["state"], due, late, took, run["attempt"], run["node"], reason

@@ -1,0 +1,48 @@
+"""RabbitMQ as the live nodes see it, and the messages that they have refused."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.http import HttpResponse
+
+from cluster.consumer.models import BrokerLink, DeadLetter, Inbox
+from cluster.models import IS_ALIVE, Node
+from jobs.api.paging import Paging, page_of
+from jobs.models import Role
+from jobs.pages.visits import Visit, page
+
+SILENT = timedelta(seconds=15)  # A queue's reader reports every second.
+FORGOTTEN = timedelta(days=1)  # A queue that has been renamed or switched off.
+
+
+class Broker(NamedTuple):
+    links: list[BrokerLink]
+    troubled: list[BrokerLink]
+    queues: list[tuple[Inbox, bool]]  # With whether it is being read.
+    latest_refusal: DeadLetter | None
+
+    @property
+    def dead(self) -> int:
+        return sum(inbox.dead for inbox, _ in self.queues)
+
+
+def broker(visit: Visit) -> Broker | None:
+    """None if no live node has one."""
+    of_the_living = BrokerLink.objects.filter(node__in=Node.objects.filter(IS_ALIVE))
+    if not (links := list(of_the_living.select_related("node").order_by("node__name"))):
+        return None
+    connected = {link.node.name for link in links if not link.error}
+    queues = [
+        (inbox, inbox.reader in connected and inbox.seen_at > visit.now - SILENT)
+        for inbox in Inbox.objects.filter(seen_at__gt=visit.now - FORGOTTEN)
+    ]
+    refusal = DeadLetter.objects.defer("body").first() if visit.actor.may(Role.VIEWER) else None
+    return Broker(links, [link for link in links if link.error], queues, refusal)
+
+
+@page
+def dead_letters(visit: Visit) -> HttpResponse:
+    visit.actor.require(Role.VIEWER)  # A message that can't be read belongs to no group.
+    paging = Paging(limit=50, cursor=visit.query.get("cursor", "")[:4000])
+    letters = page_of(DeadLetter.objects.all(), paging, ["-id"], list)
+    return visit.show("cluster/dead_letters.html", page=letters)

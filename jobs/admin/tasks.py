@@ -1,0 +1,68 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+
+from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
+from jobs.models import State, Task
+from jobs.operations.tasks import MOST_AT_ONCE, cancel_each
+from jobs.problems import Refusal
+from jobs.schedules.words import counted
+from jobs.task_listing import STATES, in_state
+
+
+class ByState(admin.SimpleListFilter):
+    title = parameter_name = "state"
+
+    def lookups(self, *_: object) -> list[tuple[str, str]]:
+        return [(state.value, state.label) for state in STATES]
+
+    def queryset(self, request: HttpRequest, tasks: QuerySet[Task]) -> QuerySet[Task]:
+        return in_state(tasks, state) if (state := self.value()) else tasks
+
+
+@admin.register(Task)
+class TaskAdmin(RoleAdmin[Task]):
+    group = "group"
+    paginator = CappedPaginator
+    list_display = ("id", "group_name", "key", "name", "at", "ended_as")
+    list_filter = (ByState,)
+    ordering = ("-id",)
+    sortable_by = ("id",)
+    exclude = ("work",)
+    search_fields = ("key",)
+    search_help_text = "A task's whole key."
+    actions = ("cancel",)
+
+    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Task | None:
+        if task := super().get_object(request, *args, **kwargs):
+            shown = actor_of(request).shown
+            task.definition = shown(task.definition, task.group)
+            task.params = shown(task.params, task.group)
+        return task
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Task], search_term: str
+    ) -> tuple[QuerySet[Task], bool]:
+        """Only what an index can find."""
+        return queryset.filter(holds_key=True, key=search_term) if search_term else queryset, False
+
+    def get_view_on_site_url(self, obj: Task | None = None) -> str | None:
+        return reverse("task", args=[obj.pk]) if obj else None
+
+    @admin.display(description="Group")
+    def group_name(self, task: Task) -> str:
+        return task.group
+
+    @admin.display(description="Ended as")
+    def ended_as(self, task: Task) -> str | None:
+        return State(task.outcome).label if task.outcome else None
+
+    @admin.action(description="Cancel selected tasks", permissions=["operate"])
+    def cancel(self, request: HttpRequest, tasks: Any) -> None:
+        if len(chosen := list(tasks[: MOST_AT_ONCE + 1])) > MOST_AT_ONCE:
+            raise Refusal(f"choose at most {MOST_AT_ONCE:,} tasks at once")
+        cancel_each(actor_of(request), chosen)
+        self.message_user(request, f"Cancelled {counted(len(chosen), 'task')}.")

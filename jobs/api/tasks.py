@@ -1,0 +1,143 @@
+"""Future tasks, and results that services report."""
+
+import json
+from typing import Annotated, Any, Literal, TypeVar
+from uuid import UUID
+
+from django.http import HttpResponse
+from ninja import Body, Query, Router, Schema, Status
+from pydantic import Field, JsonValue, PlainValidator, TypeAdapter, ValidationError
+
+from jobs.api.calls import Call, Id, TooLarge
+from jobs.api.errors import JSON, STATUSES
+from jobs.api.finding import run_numbered
+from jobs.api.paging import Page, Paging, page_of
+from jobs.listing import RunRow, run_rows
+from jobs.models import Role, Run, Task
+from jobs.names import DEFAULT_GROUP
+from jobs.operations import reporting, tasks
+from jobs.problems import Invalid, NotFound, Problem
+from jobs.task_listing import TaskRow, as_shown, in_state, order_for, task_rows
+from jobs.task_spec import Report, TaskKey, TaskSpec
+
+router = Router(tags=["Tasks"])
+
+Item = TypeVar("Item")
+
+TASK = "tasks/{path:key}"
+GROUP: Any = Query(DEFAULT_GROUP, max_length=200)
+
+
+# Checked in the operation: a union would report each mistake once for either form.
+OneOrMany = Annotated[
+    Any, PlainValidator(lambda body: body, json_schema_input_type=TaskSpec | list[TaskSpec])
+]
+Keys = Annotated[Any, PlainValidator(lambda body: body, json_schema_input_type=list[TaskKey])]
+SPECS, KEYS = TypeAdapter(list[TaskSpec]), TypeAdapter(list[TaskKey])
+
+
+class TaskFilters(Paging):
+    state: (
+        Literal[
+            "waiting", "running", "succeeded", "failed", "timed_out", "cancelled", "lost", "expired"
+        ]
+        | None
+    ) = None
+    group: str = Field("", max_length=200)
+
+
+class TaskDetail(TaskRow):
+    created_by: str
+    definition: dict[str, JsonValue]
+
+
+class NotCancelled(Schema):
+    group: str
+    key: str
+    status: int = Field(description="What deleting it alone would answer: 404 or 409.")
+    detail: str
+
+
+class Cancelled(Schema):
+    cancelled: int
+    refused: list[NotCancelled]
+
+
+@router.post("tasks", response={201: TaskRow | Page[TaskRow]})
+def schedule_tasks(request: Call, body: Body[OneOrMany]) -> HttpResponse:
+    """One, or a list of up to 10,000 that is taken whole or not at all.
+
+    Each replaces a waiting task with its key in its group.
+    """
+    request.auth.require_somewhere(Role.OPERATOR)
+    is_list = isinstance(body, list)
+    try:
+        specs = _checked(SPECS, body if is_list else [body])
+        rows = task_rows(tasks.schedule_tasks(request.auth, specs), are_new=True)
+    except Invalid as invalid:
+        raise Invalid(
+            Problem(place if is_list else place[1:], text) for place, text in invalid.problems
+        ) from None
+    # Written here, as checking thousands of rows against their schema would only cost time.
+    reply = {"items": rows, "next": None} if is_list else rows[0]
+    return HttpResponse(json.dumps(reply, default=lambda at: at.isoformat()), JSON, status=201)
+
+
+def _checked(adapter: TypeAdapter[list[Item]], body: object) -> list[Item]:
+    if isinstance(body, list) and len(body) > tasks.MOST_AT_ONCE:
+        raise TooLarge(f"that is more than {tasks.MOST_AT_ONCE:,} tasks at once")
+    try:
+        return adapter.validate_python(body)
+    except ValidationError as error:
+        raise Invalid.of(error) from None
+
+
+@router.get("tasks", response=Page[TaskRow])
+def list_tasks(request: Call, filters: Query[TaskFilters]) -> dict[str, Any]:
+    """Newest first. With a state, by their time: the next due, or the latest that has ended."""
+    found = request.auth.visible(Task.objects.defer("definition", "work", "params"))
+    found = found.filter(group=filters.group) if filters.group else found
+    found = in_state(found, filters.state) if filters.state else found
+    return page_of(found, filters, order_for(filters.state), task_rows)
+
+
+@router.get(TASK, response=TaskDetail)
+def get_task(request: Call, key: str, group: str = GROUP) -> TaskDetail:
+    """The latest with that key."""
+    request.auth.require(Role.VIEWER, [group])
+    if not (task := Task.objects.filter(holds_key=True, key=key, group=group).first()):
+        raise NotFound(f"the group {group} has no task with the key {key!r}")
+    definition = as_shown(request.auth, task)
+    return TaskDetail(**task_rows([task])[0], created_by=task.created_by, definition=definition)
+
+
+@router.delete(TASK, response={204: None})
+def cancel_task(request: Call, key: str, group: str = GROUP) -> Status[None]:
+    """It may be repeated. One that has started or expired is a 409."""
+    for refusal in tasks.cancel_tasks(request.auth, [(group, key)]).values():
+        raise refusal
+    return Status(204, None)
+
+
+@router.post("cancel-tasks", response=Cancelled)
+def cancel_tasks(request: Call, body: Body[Keys]) -> Cancelled:
+    """Up to 10,000. Those that can't be cancelled are listed, and don't hold back the rest."""
+    request.auth.require_somewhere(Role.OPERATOR)
+    keys = list(dict.fromkeys((one.its_group, one.key) for one in _checked(KEYS, body)))
+    refused = [
+        NotCancelled(group=group, key=key, status=STATUSES[type(refusal)], detail=str(refusal))
+        for (group, key), refusal in tasks.cancel_tasks(request.auth, keys).items()
+    ]
+    return Cancelled(cancelled=len(keys) - len(refused), refused=refused)
+
+
+@router.post("runs/{id}/result", response=RunRow)
+def report_result(request: Call, id: Id | UUID, body: Report) -> RunRow:  # noqa: A002
+    """Ends a run whose job has `await_result`. `id` may also be the run's key.
+
+    The same result again changes nothing. Another, or one that is too late, is a 409.
+    """
+    actor = request.auth
+    run = reporting.run_with_key(actor, id) if isinstance(id, UUID) else run_numbered(actor, id)
+    reporting.report_result(actor, run, body.success, body.message or "", body.attempt)
+    return run_rows(Run.objects.filter(pk=run.pk))[0]

@@ -1,0 +1,66 @@
+"""A row of each kind for the routes to act on, with words in them that must not get out."""
+
+from django.apps import apps
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from cluster.consumer.models import DeadLetter
+from cluster.models import Event, Lease, Tally, TallyMark
+from jobs.alerts.spec import ChannelSpec, RuleSpec
+from jobs.models import Grant, Retention, Role
+from jobs.operations import alerting, pausing, sharing
+from jobs.operations.secrets import set_secret
+from jobs.operations.tasks import schedule_tasks
+from jobs.schedules import CalendarSpec
+from jobs.task_spec import TaskSpec
+from tests.jobs.pages.conftest import add_run
+from tests.rig import engine, jobs
+from tests.rig.api import new_token
+
+ANYONE, SIGNED_IN = -1, 0
+VIEWER, OPERATOR, EDITOR, ADMIN = Role
+
+TYPED = "typed-credential"  # For editors and admins of its group.
+SECRET = "secret-value"  # For nobody.
+PRIVATE = "wages"  # The job's name: for those with a role in its group.
+URL = f"http://ann:{TYPED}@127.0.0.1:1/?key={TYPED}"
+PARAMS = {"api_token": TYPED}
+CALL = {"url": URL, "headers": {"Authorization": f"Bearer {TYPED}"}}
+
+
+def build():
+    """Returns ids by name: a model's name is its first row."""
+    actor = jobs.ADMIN
+    trigger = {"cron": "0 9 * * *", "params": PARAMS}
+    jobs.save(PRIVATE, group="payroll", http=URL + "-old")
+    job = jobs.save(PRIVATE, trigger, group="payroll", http=CALL, params=PARAMS)
+    add_run(job, "failed", command=f"GET {URL}", output=f"bad key {TYPED}", params=PARAMS)
+    running = add_run(job, "running")
+    jobs.start(job, **PARAMS)
+    awaiting = add_run(job, "running", exclusive=False, awaits_until=timezone.now())
+    task = {"at": "2100-01-01", "group": "payroll", "name": PRIVATE, "params": PARAMS}
+    tasks = [task | {"key": "own", "http": CALL}, task | {"job": PRIVATE}]
+    _, job_task = schedule_tasks(actor, [*map(TaskSpec.parse, tasks)])
+    DeadLetter.objects.create(queue="q", cause=f"there is no job {PRIVATE}", body=URL)
+    pausing.set_group_paused(actor, "held", True)
+    sharing.save_pools(actor, {"db": 2})
+    sharing.save_calendars(actor, [CalendarSpec(name="work")])
+    set_secret(actor, "KEY", SECRET)
+    channels = [ChannelSpec(name=n, url=f"json://127.0.0.1:1/{SECRET}") for n in ("spare", "used")]
+    alerting.save_channels(actor, channels)
+    alerting.save_rules(actor, [RuleSpec(name="late", channel="used", group="payroll")])
+    alerting.send_test(actor, apps.get_model("jobs.Channel").objects.get(name="used"))
+    Retention.objects.get_or_create(pk=1)
+    Grant.objects.create(user=User.objects.create(username="ann"), role=VIEWER)
+    new_token("viewer")
+    Lease.objects.update_or_create(pk=1, defaults={"holder": engine.node("a")})
+    Event.record("joined", "a", "joined")
+    Tally.objects.create(span=60, start=timezone.now(), state="failed", band=1, runs=1)
+    TallyMark.objects.get_or_create(pk=1)
+    firsts = {
+        model._meta.model_name: model._base_manager.order_by("pk").values_list("pk").first()
+        for model in apps.get_models()
+        if model._meta.app_label != "django_q"
+    }
+    others = {"running": running.pk, "awaiting": awaiting.pk, "job_task": job_task.pk}
+    return {name: row[0] for name, row in firsts.items() if row} | others
