@@ -27,7 +27,7 @@ def claim(folder: Folder, options: dict[str, Any], port: int) -> tuple[Address, 
     for name, value in given.items():
         if known.get(name, value) != value:
             raise Refusal(f"{folder.path} was set up with --{name} {known[name]}, not {value}.")
-    chosen = {"host": LOOPBACK, "port": port} | known | given
+    chosen: dict[str, Any] = {"host": LOOPBACK, "port": port} | known | given
     if chosen["host"] in EVERYWHERE:
         raise Refusal(f"Others need a name or an address in --host. Add --listen {chosen['host']}.")
     listen = chosen.get("listen", chosen["host"])

@@ -84,7 +84,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         libpq = {name: value for name, value in conn_params.items() if name not in PSYCOPG_OPTIONS}
         hosts = choice.writable_first(libpq) if "," in libpq.get("host", "") else []
-        connection = WaryConnection.connect(**conn_params | (hosts[0] if hosts else {}))
+        chosen: dict[str, Any] = conn_params | (hosts[0] if hosts else {})
+        connection = WaryConnection.connect(**chosen)
         connection.patience, connection.hosts = self.patience, hosts
         return connection
 

@@ -40,12 +40,20 @@ class Address(NamedTuple):
         account = {"user": NAME, "password": password, "dbname": database, "connect_timeout": "2"}
         return {"host": self.host, "port": self.port, **account, **SECURITY}
 
-    def ask(self, database: str, password: str, query: str, *values: object) -> list[Any]:
+    def connect(self, database: str, password: str) -> WaryConnection:
         conninfo = make_conninfo("", **self.login(database, password))
-        with closing(WaryConnection.connect(conninfo, autocommit=True)) as connection:
-            connection.patience = PATIENCE_SECONDS
+        connection = WaryConnection.connect(conninfo, autocommit=True)
+        connection.patience = PATIENCE_SECONDS
+        return connection
+
+    def ask(self, database: str, password: str, query: str, *values: object) -> list[Any]:
+        with closing(self.connect(database, password)) as connection:
             cursor = connection.execute(query, values)
             return cursor.fetchall() if cursor.description else []
+
+    def version(self, database: str, password: str) -> int:
+        """PostgreSQL's major version."""
+        return int(self.ask(database, password, "SHOW server_version_num")[0][0]) // 10000
 
 
 def cause_of(error: Exception) -> str:

@@ -91,8 +91,9 @@ class Instance:
         script = "".join(f"{line.format(password=password)}\n" for line in statements)
         # A failed statement is not logged, since it may hold the password.
         options = ["--exit_on_error=on", "--log_min_error_statement=panic", "--log_statement=none"]
-        alone = [self.programs / "postgres", "--single", "-D", draft, *options, "postgres"]
-        self._complete(alone, script)
+        self._complete(
+            [self.programs / "postgres", "--single", "-D", draft, *options, "postgres"], script
+        )
         with (draft / "postgresql.conf").open("a") as configuration:
             configuration.write("include '../settings.conf'\n")
         draft.rename(self.data)

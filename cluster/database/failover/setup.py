@@ -1,6 +1,7 @@
 """Makes a witness or a database server ready to start. Each step survives an interruption."""
 
 import logging
+import time
 from datetime import timedelta
 
 import psycopg
@@ -23,6 +24,7 @@ SET_PASSWORD = f"ALTER ROLE {NAME} PASSWORD {{password}}"
 STEP_DOWN_SECONDS = 3
 # A main that has heard from neither its backup nor the witness for this long stops itself.
 ALONE_SECONDS = 10
+MAIN_START_SECONDS = 20
 
 
 def prepare_witness(
@@ -57,14 +59,28 @@ def prepare_server(
     adopt: bool,
     replace: str | None,
 ) -> Instance:
-    if not folder.remembered.get("name"):
-        place = _choose_place(folder, address, witness, adopt, replace)
-        folder.remember(**place, **address._asdict(), listen=listen, witness=str(witness.address))
-    plan = folder.remembered
-    instance = Instance(folder, programs_of(plan["version"]), address, listen, witness.password)
+    if folder.remembered.get("registered"):
+        return _configured_server(folder, address, listen, witness)
+    with witness.one_at_a_time():
+        if not folder.remembered:
+            place = _choose_place(folder, address, witness, adopt, replace)
+            folder.remember(
+                **place, **address._asdict(), listen=listen, witness=str(witness.address)
+            )
+        instance = _configured_server(folder, address, listen, witness)
+        _join(instance, witness)
+    return instance
+
+
+def _configured_server(folder: Folder, address: Address, listen: str, witness: Witness) -> Instance:
+    programs = programs_of(folder.remembered["version"])
+    instance = Instance(folder, programs, address, listen, witness.password)
     instance.configure({"tickwell.witness": witness.address, "wal_sender_timeout": "10s"})
-    if plan.get("registered"):
-        return instance
+    return instance
+
+
+def _join(instance: Instance, witness: Witness) -> None:
+    folder, plan = instance.folder, instance.folder.remembered
     certificate, key = witness.certificate_and_key()
     folder.write(instance.certificate.name, certificate)
     folder.write(instance.key.name, key)
@@ -85,7 +101,6 @@ def prepare_server(
     )
     instance.set("timeout.network_partition_timeout", ALONE_SECONDS)
     folder.remember(registered=True)
-    return instance
 
 
 def _choose_place(
@@ -115,13 +130,18 @@ def _choose_place(
 
 
 def _version_of_main(main: Member, password: str) -> int:
-    try:
-        return int(main.address.ask(NAME, password, "SHOW server_version_num")[0][0]) // 10000
-    except psycopg.OperationalError as error:
-        raise Refusal(
-            f"A backup starts as a copy of the main, {main.name} at {main.address}, "
-            f"which cannot be used: {cause_of(error)}."
-        ) from None
+    """The main may have been started just before us, so it is given some time."""
+    deadline = time.monotonic() + MAIN_START_SECONDS
+    while True:
+        try:
+            return main.address.version(NAME, password)
+        except psycopg.OperationalError as error:
+            if time.monotonic() > deadline:
+                raise Refusal(
+                    f"A backup starts as a copy of the main, {main.name} at {main.address}, "
+                    f"which cannot be used: {cause_of(error)}."
+                ) from None
+        time.sleep(0.25)
 
 
 def _require_room(others: list[Member], address: Address, adopt: bool) -> None:

@@ -1,5 +1,8 @@
 """What the witness (pg_auto_failover's monitor) knows, and what it can be asked to do."""
 
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -85,10 +88,6 @@ def database_url(members: list[Member]) -> str:
     return f"postgresql://{NAME}@{hosts}/{NAME}?{SECURITY_QUERY}"
 
 
-class Unreachable(Refusal):
-    """The witness did not answer, or did not let us in."""
-
-
 @dataclass(frozen=True)
 class Witness:
     address: Address
@@ -99,8 +98,8 @@ class Witness:
         return [Member(name, Address(host, port), *rest) for name, host, port, *rest in rows]
 
     def version(self) -> int:
-        """PostgreSQL's major version."""
-        return int(self._ask("SHOW server_version_num")[0][0]) // 10000
+        with self._explained():
+            return self.address.version(DATABASE, self.password)
 
     def certificate_and_key(self) -> list[str]:
         read = "SELECT pg_read_file(current_setting(%s))"
@@ -112,9 +111,25 @@ class Witness:
     def forget(self, member: Member) -> None:
         self._ask("SELECT pgautofailover.remove_node(%s::text, %s::int, true)", *member.address)
 
+    @contextmanager
+    def one_at_a_time(self) -> Iterator[None]:
+        """Two servers that start together must not both take themselves for the first."""
+        with self._explained():
+            holder = self.address.connect(DATABASE, self.password)
+        with closing(holder):
+            with self._explained():
+                while holder.execute("SELECT pg_try_advisory_lock(0)").fetchone() == (False,):
+                    time.sleep(0.25)
+            yield
+
     def _ask(self, query: str, *values: object) -> list[Any]:
-        try:
+        with self._explained():
             return self.address.ask(DATABASE, self.password, query, *values)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except psycopg.OperationalError as error:
             cause = cause_of(error)
             advice = (
@@ -122,8 +137,6 @@ class Witness:
                 if "password" in cause
                 else "Start it with `tickwell db witness`, or give its address with --witness."
             )
-            raise Unreachable(
-                f"Cannot use the witness at {self.address}: {cause}. {advice}"
-            ) from None
+            raise Refusal(f"Cannot use the witness at {self.address}: {cause}. {advice}") from None
         except psycopg.DatabaseError as error:
             raise Refusal(f"The witness refuses: {error.diag.message_primary}") from None

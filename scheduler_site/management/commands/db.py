@@ -1,7 +1,7 @@
 import json
 import os
 import sys
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 from datetime import timedelta
 from typing import Any
 
@@ -37,6 +37,8 @@ class Command(BaseCommand):
             actions.add_parser(step.__name__, help=step.__doc__, description=step.__doc__)
             for step in (self.witness, self.serve, self.status, self.switch)
         )
+        for action in actions.choices.values():
+            action.add_argument("--traceback", action="store_true", help=SUPPRESS)
         for server, port in ((witness, WITNESS_PORT), (serve, SERVER_PORT)):
             add = server.add_argument
             add("--host", help=f"the name or address that others use (default {LOOPBACK})")

@@ -61,6 +61,13 @@ def test_a_backup_does_not_follow_a_server_with_another_certificate(site):
     assert site.first.ask("SELECT count(*) FROM pg_stat_replication") == 0
 
 
+def test_two_servers_that_start_together_become_a_main_and_its_backup(site):
+    site.witness.start().says("The witness is ready")
+    for server in (site.first.start(), site.second.start()):
+        server.says("A takeover is possible")
+    assert site.status() == {"db-1": ("main", "taking writes"), "db-2": ("backup", "in step")}
+
+
 def test_ctrl_c_leaves_nothing_and_all_start_again_in_any_order(site):
     site.start()
     site.first.ask("CREATE TABLE kept AS SELECT 7")
