@@ -1,0 +1,45 @@
+"""Other schedulers' files. Databases are left to the command, which connects as its user."""
+
+from typing import Any
+
+from ninja import Query, Router, Schema
+from pydantic import Field
+
+from jobs import converters
+from jobs.api.calls import Call, TooLarge
+from jobs.converters.conversion import Kind
+from jobs.converters.options import Options
+from jobs.models import Role
+from jobs.problems import NotFound
+
+router = Router(tags=["Job files"])
+
+A_FILE = {"required": True, "content": {"application/octet-stream": {"schema": {}}}}
+
+
+class Remark(Schema):
+    kind: Kind
+    place: str = Field(description="Such as line 4. Empty if it is about the whole file.")
+    text: str
+
+
+class Converted(Schema):
+    job_file: str = Field(description="YAML, for the apply operation.")
+    remarks: list[Remark]
+    summary: str
+
+
+@router.post("convert/{kind}", response=Converted, openapi_extra={"requestBody": A_FILE})
+def convert_file(request: Call, kind: str, options: Query[Options]) -> dict[str, Any]:
+    """The body is a crontab, a system-crontab or quartz-xml. Nothing is saved."""
+    request.auth.require_somewhere(Role.EDITOR)
+    if kind not in converters.FILE_FORMATS:
+        raise NotFound(f"the formats are {', '.join(converters.FILE_FORMATS)}")
+    if len(request.body) > converters.LARGEST:
+        raise TooLarge(f"the body is larger than {converters.LARGEST >> 20} MB")
+    conversion = converters.convert(kind, request.body, options)
+    return {
+        "job_file": conversion.job_file(),
+        "remarks": [remark._asdict() for remark in conversion.remarks],
+        "summary": conversion.summary(),
+    }

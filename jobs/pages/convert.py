@@ -1,0 +1,97 @@
+"""Another scheduler's file in the browser. Confirming hands the job file to the import page."""
+
+from base64 import urlsafe_b64encode
+from itertools import islice
+
+from django import forms
+from django.http import HttpResponse
+
+from jobs import converters
+from jobs.converters.conversion import Conversion
+from jobs.converters.options import Options
+from jobs.converters.preview import next_times
+from jobs.jobfile.applying import Outcome, apply_file
+from jobs.jobfile.reading import read
+from jobs.models import Role
+from jobs.pages.files import MOST_LISTED, _fingerprint, _summary
+from jobs.pages.forms import Lines, problems_on
+from jobs.pages.visits import Visit, form_page
+from jobs.problems import Refusal
+
+FILE_NAME = "the converted jobs"
+TIMES_SHOWN = 3
+MOST_REMARKS = 1000
+
+
+def _help(option: str) -> str:
+    return Options.model_fields[option].description or ""
+
+
+class SourceForm(forms.Form):
+    kind = forms.ChoiceField(label="Format", choices=converters.FILE_FORMATS.items())
+    text = forms.CharField(
+        label="Paste it",
+        required=False,
+        strip=False,
+        widget=forms.Textarea({"rows": 9, "class": "code", "spellcheck": "false", "wrap": "off"}),
+    )
+    file = forms.FileField(label="Or upload it", required=False)
+    timezone = forms.CharField(label="Time zone", help_text=_help("timezone"))
+    group = forms.CharField(required=False, help_text=_help("group"))
+    node = forms.CharField(required=False, help_text=_help("node"))
+    user = forms.CharField(label="Account", help_text=_help("user"))
+    urls = Lines("com.example.*=https://example.com/jobs", label="URLs", help_text=_help("urls"))
+    paused = forms.BooleanField(label="Pause every job", required=False)
+
+    def conversion(self) -> Conversion | None:
+        """Nothing if the form has errors."""
+        if not self.is_valid():
+            return None
+        given = dict(self.cleaned_data)
+        kind, text, file = given.pop("kind"), given.pop("text"), given.pop("file")
+        if bool(file) == bool(text.strip()):
+            self.add_error("text", "Either paste the text or upload a file.")
+            return None
+        try:
+            with problems_on(self):
+                source = file.read(converters.LARGEST + 1) if file else text
+                return converters.convert(kind, source, Options.parse(**given))
+        except Refusal as refusal:
+            self.add_error("file" if file else "text", str(refusal))
+        return None
+
+
+@form_page
+def convert(visit: Visit) -> HttpResponse:
+    visit.actor.require_somewhere(Role.EDITOR)
+    assumed = Options().model_dump(include={"timezone", "user"})
+    form = SourceForm(visit.posted, visit.request.FILES or None, initial=assumed)
+    if not (conversion := form.conversion()):
+        return visit.show("jobs/convert.html", form=form)
+    job_file, outcomes, refusal = conversion.job_file(), list[Outcome](), None
+    try:
+        outcomes = apply_file(visit.actor, read(job_file.encode(), FILE_NAME), dry_run=True)
+    except Refusal as error:
+        refusal = error
+    verbs = {outcome.name: outcome.verb for outcome in outcomes if outcome.kind == "job"}
+    jobs = [
+        (job, verbs.get(job.key), next_times(job, conversion.calendars, visit.now, TIMES_SHOWN))
+        for job in islice(conversion.jobs.values(), MOST_LISTED)
+    ]
+    # A paused job's reason is in its row.
+    remarks = [remark for remark in conversion.remarks if remark.kind != "paused"]
+    remarks.sort(key=lambda remark: remark.kind != "left out")
+    return visit.show(
+        "jobs/converted.html",
+        form=form,
+        summary=conversion.summary(),
+        remarks=remarks[:MOST_REMARKS],
+        jobs=jobs,
+        is_cut=len(conversion.jobs) > MOST_LISTED or len(remarks) > MOST_REMARKS,
+        refusal=refusal,
+        effect=_summary(outcomes),
+        job_file=job_file,
+        name=FILE_NAME,
+        content=urlsafe_b64encode(job_file.encode()).decode(),
+        fingerprint=_fingerprint(outcomes),
+    )

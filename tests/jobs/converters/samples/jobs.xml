@@ -1,0 +1,78 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<job-scheduling-data xmlns="http://www.quartz-scheduler.org/xml/JobSchedulingData" version="2.0">
+  <pre-processing-commands>
+    <delete-jobs-in-group>*</delete-jobs-in-group>
+  </pre-processing-commands>
+  <processing-directives>
+    <overwrite-existing-data>true</overwrite-existing-data>
+  </processing-directives>
+  <schedule>
+    <job>
+      <name>invoices</name>
+      <group>billing</group>
+      <description>Rechnungen für Kunden</description>
+      <job-class>com.example.billing.InvoiceJob</job-class>
+      <durability>true</durability>
+      <recover>true</recover>
+      <job-data-map>
+        <entry><key>region</key><value>emea</value></entry>
+        <entry><key>batch</key><value>010</value></entry>
+      </job-data-map>
+    </job>
+    <trigger>
+      <cron>
+        <name>mornings</name>
+        <job-name>invoices</job-name>
+        <job-group>billing</job-group>
+        <priority>8</priority>
+        <start-time>2040-01-01T00:00:00</start-time>
+        <misfire-instruction>MISFIRE_INSTRUCTION_DO_NOTHING</misfire-instruction>
+        <cron-expression>0 0 9 ? * 2</cron-expression>
+        <time-zone>GMT+08:00</time-zone>
+      </cron>
+    </trigger>
+    <trigger>
+      <calendar-interval>
+        <name>quarterly</name>
+        <description>For the auditors</description>
+        <job-name>invoices</job-name>
+        <job-group>billing</job-group>
+        <job-data-map>
+          <entry><key>region</key><value>apac</value></entry>
+        </job-data-map>
+        <start-time>2040-01-03T06:00:00+01:00</start-time>
+        <repeat-interval>3</repeat-interval>
+        <repeat-interval-unit>MONTH</repeat-interval-unit>
+      </calendar-interval>
+    </trigger>
+    <job>
+      <name>poll</name>
+      <job-class>com.example.PollJob</job-class>
+    </job>
+    <trigger>
+      <simple>
+        <name>often</name>
+        <job-name>poll</job-name>
+        <repeat-count>4</repeat-count>
+        <repeat-interval>30000</repeat-interval>
+      </simple>
+    </trigger>
+    <trigger>
+      <simple>
+        <name>long-over</name>
+        <job-name>poll</job-name>
+        <start-time>2010-02-09T12:26:00.0</start-time>
+        <end-time>2012-02-09T12:26:00.0</end-time>
+        <repeat-count>-1</repeat-count>
+        <repeat-interval>60000</repeat-interval>
+      </simple>
+    </trigger>
+    <trigger>
+      <cron>
+        <name>stray</name>
+        <job-name>absent</job-name>
+        <cron-expression>0 0 0 * * ?</cron-expression>
+      </cron>
+    </trigger>
+  </schedule>
+</job-scheduling-data>

@@ -1,0 +1,92 @@
+"""The page and the API."""
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from jobs.models import AuditEntry, Job, Role
+from tests.jobs.converters.converting import SAMPLES
+from tests.jobs.pages.conftest import form_in, signed_in
+from tests.rig.api import Caller
+
+pytestmark = pytest.mark.django_db
+
+PAGE, IMPORT = "/jobs/-/import/convert/", "/jobs/-/import/"
+XML = (SAMPLES / "jobs.xml").read_bytes()
+
+
+def preview(client, **values):
+    return client.post(PAGE, form_in(client.get(PAGE)) | {"timezone": "UTC"} | values)
+
+
+def test_a_pasted_crontab_is_saved_only_when_its_preview_is_confirmed():
+    client = signed_in()
+    shown = preview(client, text="# <b>Leap</b>\r\n0 9 29 2 * echo <i>\r\nnonsense", node="a")
+
+    assert "29 Feb" in shown.text
+    assert "Line 3" in shown.text
+    assert "&lt;b&gt;Leap" in shown.text
+    assert "echo <i>" not in shown.text
+    assert not Job.objects.exists()
+
+    client.post(IMPORT, form_in(shown))
+
+    job = Job.objects.get()
+    assert (job.spec.shell.command, job.nodes) == ("echo <i>", ["a"])
+    assert AuditEntry.objects.get(job=job).interface == "browser"
+    assert "Replaces a job" in preview(client, text="0 8 * * * echo <i>").text
+
+
+def test_an_editor_moves_in_quartz_jobs_but_no_commands():
+    editor = signed_in(Role.EDITOR, "mine")
+    upload = SimpleUploadedFile("jobs.xml", XML)
+
+    editor.post(IMPORT, form_in(preview(editor, kind="quartz-xml", file=upload, group="mine")))
+    refused = preview(editor, text="@daily tidy", group="mine")
+    editor.post(IMPORT, form_in(refused))
+
+    assert "needs the admin role" in refused.text
+    assert sorted(map(str, Job.objects.all())) == ["mine/invoices", "mine/poll"]
+    assert signed_in(Role.OPERATOR).get(PAGE).status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("values", "field", "cause"),
+    [
+        ({}, "text", "Either paste"),
+        ({"text": "@daily a", "timezone": "Berlin"}, "timezone", "Europe/Berlin"),
+        ({"text": "@daily a", "urls": "a.B"}, "urls", "CLASS=URL"),
+        ({"text": "<quartz/>", "kind": "quartz-xml"}, "text", "Quartz 1.x"),
+        ({"text": "dbname=absent", "kind": "quartz-db"}, "kind", "valid choice"),
+    ],
+)
+def test_a_mistake_is_shown_on_its_field(values, field, cause):
+    assert cause in preview(signed_in(), **values).context["form"].errors[field][0]
+
+
+def test_the_api_gives_a_file_for_apply_and_saves_nothing():
+    api = Caller("editor")
+
+    reply = api.post("convert/quartz-xml?group=moved&urls=*Poll*=http://127.0.0.1:1/", XML).json()
+
+    assert not Job.objects.exists()
+    assert {"line 4", "line 71"} == {
+        r["place"] for r in reply["remarks"] if r["kind"] == "left out"
+    }
+    assert api.post("apply", reply["job_file"].encode()).status_code == 200
+    states = {str(job): job.paused for job in Job.objects.all()}
+    assert states == {"moved/invoices": True, "moved/poll": False}
+
+
+@pytest.mark.parametrize(
+    ("role", "path", "body", "status"),
+    [
+        ("operator", "crontab", b"@daily a", 403),
+        ("admin", "quartz-db", b"dbname=absent", 404),
+        ("admin", "crontab?timezone=Mars", b"@daily a", 422),
+        ("admin", "quartz-xml", b"@daily a", 400),
+        ("admin", "crontab", b"#" * 5_000_000, 413),
+    ],
+    ids=["role", "database", "option", "unreadable", "large"],
+)
+def test_the_api_refuses(role, path, body, status):
+    assert Caller(role).post(f"convert/{path}", body).status_code == status
