@@ -13,8 +13,7 @@ SELECT split_part(current_setting('server_version'), ' ', 1),
     (SELECT count(*) FROM pg_stat_activity WHERE datname IS NOT NULL),
     current_setting('max_connections')::int,
     (SELECT now() - min(xact_start) FROM pg_stat_activity
-        WHERE datname = current_database() AND backend_type = 'client backend'),
-    ARRAY(SELECT coalesce(sync_state, 'unknown') FROM pg_stat_replication)
+        WHERE datname = current_database() AND backend_type = 'client backend')
 """
 
 
@@ -26,7 +25,6 @@ class Health(NamedTuple):
     connections: int
     most_connections: int
     longest_transaction: timedelta | None
-    standbys: list[str]
 
     @property
     def worry(self) -> str:
