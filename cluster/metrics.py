@@ -100,9 +100,9 @@ def _jobs() -> Iterator[Metric]:
 
 def _live_runs() -> Iterator[Metric]:
     now, idle = database_now(), dict.fromkeys(map(str, Lane), 0)
-    running = dict(Run.objects.filter(IS_RUNNING).values_list("lane").annotate(Count("*")))
+    running = dict(Run.objects.filter(IS_RUNNING).values_list("lane").annotate(Count("pk")))
     yield _gauges("runs_running", "Runs under way.", "lane", idle | running)
-    rows = list(due_by(now - GRACE).values_list("lane").annotate(Count("*"), Min("due_at")))
+    rows = list(due_by(now - GRACE).values_list("lane").annotate(Count("pk"), Min("due_at")))
     overdue = {lane: count for lane, count, _ in rows}
     yield _gauges("runs_overdue", "Runs that are due and have not started.", "lane", idle | overdue)
     wait = now - min((oldest for _, _, oldest in rows), default=now)

@@ -41,7 +41,7 @@ def watch(more_finders: Sequence[Finder] = ()) -> None:
         found = {key: alert for finder in finders for key, alert in finder(rule, now)}
         alerts += [found[key] for key in found.keys() - set(rule.told)]
         marks = [*rule.marks, newest][-LOOKS:]
-        if (set(rule.told), rule.marks) != (found.keys(), marks):
+        if (set(rule.told), rule.marks) != (set(found), marks):
             AlertRule.objects.filter(pk=rule.pk).update(told=list(found), marks=marks)
     raise_alerts(alerts)
 

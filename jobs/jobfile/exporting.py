@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from jobs.access import EVERY_GROUP, Actor
-from jobs.jobfile import pauses
+from jobs.jobfile import alerts, pauses
 from jobs.jobfile.writing import in_order, to_yaml
 from jobs.models import Calendar, Job, Pool, Role
 from jobs.operations.retiming import editing
@@ -33,6 +33,7 @@ def exported(actor: Actor, groups: Collection[str] = ()) -> dict[str, Any]:
         pools = {name: size for name, size in pools.items() if name in used}
         calendars = _used_by(jobs, calendars)
     shared = {"pools": pools, "calendars": [*map(in_order, calendars.values())]}
+    shared |= alerts.exported(actor, groups)
     return {key: section for key, section in shared.items() if section} | {"jobs": jobs}
 
 

@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from jobs.alerts.spec import ChannelSpec, RuleSpec
 from jobs.jobfile import syntax
 from jobs.jobfile.defaults import Defaults, Written
 from jobs.jobfile.source import Source
 from jobs.jobfile.values import with_json_values
+from jobs.models.retention import RetentionSpec
 from jobs.names import Name
 from jobs.problems import Invalid, Problem, suggestion
 from jobs.schedules import CalendarSpec
@@ -19,6 +21,7 @@ Spec = TypeVar("Spec")
 
 MOST_ENTRIES = 100_000
 SECTIONS = {"defaults": dict, "pools": dict, "calendars": list, "jobs": list}
+SECTIONS |= {"channels": list, "alerts": list, "retention": dict}
 EXTENSION = "x-"  # Such a key is ignored, so it can hold anchors.
 SHAPES = {dict: "a mapping of keys to values", list: "a list, with - before each entry"}
 WORDING = {
@@ -38,6 +41,9 @@ class JobFile:
     pools: dict[str, int] = field(default_factory=dict)
     calendars: list[CalendarSpec] = field(default_factory=list)
     jobs: list[JobSpec] = field(default_factory=list)
+    channels: list[ChannelSpec] = field(default_factory=list)
+    alerts: list[RuleSpec] = field(default_factory=list)
+    retention: RetentionSpec | None = None
 
     @property
     def groups(self) -> set[str]:
@@ -84,6 +90,14 @@ def _fill(file: JobFile) -> Iterator[Problem]:
 
     yield from _parse_each(data, "calendars", calendar, file.calendars, defaults)
     yield from _parse_each(data, "jobs", job, file.jobs, defaults)
+    plain = Defaults({})
+    yield from _parse_each(data, "channels", ChannelSpec.model_validate, file.channels, plain)
+    yield from _parse_each(data, "alerts", RuleSpec.model_validate, file.alerts, plain)
+    try:
+        if data.get("retention") is not None:
+            file.retention = RetentionSpec.model_validate(data["retention"])
+    except ValidationError as error:
+        yield from (Problem(("retention", *place), text) for place, text in _problems(error))
 
 
 def _misshapen(data: Written) -> Iterator[Problem]:

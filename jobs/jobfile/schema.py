@@ -6,13 +6,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from jobs.alerts.spec import ChannelSpec, RuleSpec
 from jobs.jobfile.defaults import SETTINGS
 from jobs.jobfile.reading import EXTENSION
+from jobs.models.retention import RetentionSpec
 from jobs.names import Name
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.spec import ACTION_KINDS, JobSpec, PoolSize
 
-ONE_OR_A_LIST = ("nodes", "labels", "weekdays", "dates", "yearly", "days_of_month")
+ONE_OR_A_LIST = ("nodes", "labels", "weekdays", "dates", "yearly", "days_of_month", "when")
 ALSO = {"weekdays": [{"type": "string", "examples": ["mon-fri"]}]}
 
 
@@ -22,6 +24,9 @@ class _File(BaseModel):
     pools: dict[Name, PoolSize] = Field({}, description="The most runs at once in each pool.")
     calendars: list[CalendarSpec] = Field([], description="Days and times on which not to run.")
     jobs: list[JobSpec] = Field([], description="Each needs a name and one action.")
+    channels: list[ChannelSpec] = Field([], description="Where alerts go.")
+    alerts: list[RuleSpec] = Field([], description="What is told to which channel.")
+    retention: RetentionSpec | None = Field(None, description="How much history is kept.")
 
 
 class _AsTyped(GenerateJsonSchema):

@@ -46,7 +46,7 @@ class Source:
 
     def _told(self, problem: Problem) -> str:
         match problem.place:
-            case ("jobs" | "calendars" as section, int(position), *field):
+            case ("jobs" | "calendars" | "channels" | "alerts" as section, int(position), *field):
                 subject = self._subject(section, self.data[section][position])
                 return f"{subject or f'{section}[{position}]'}: {Problem((*field,), problem[1])}"
         return str(problem)
@@ -54,8 +54,8 @@ class Source:
     def _subject(self, section: str, entry: Any) -> str | None:
         if not isinstance(entry, dict) or not isinstance(name := entry.get("name"), str):
             return None
-        if section == "calendars":
-            return f"calendar {name[:200]}"
+        if section != "jobs":
+            return f"{section.removesuffix('s')} {name[:200]}"
         group = entry.get("group", (self.data.get("defaults") or {}).get("group"))
         return f"job {group[:200]}/{name[:200]}" if isinstance(group, str) else f"job {name[:200]}"
 

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+from jobs.jobfile.reading import SECTIONS
 from jobs.jobfile.schema import json_schema
 from tests.jobs.jobfile.files import parsed, refusal
 
@@ -105,7 +106,7 @@ def test_the_schema_knows_each_key_and_allows_no_other():
     job, defaults = schema["$defs"]["JobSpec"], schema["properties"]["defaults"]
     kinds = job["properties"]["triggers"]["items"]["anyOf"]
 
-    assert schema["properties"].keys() == {"defaults", "pools", "calendars", "jobs"}
+    assert schema["properties"].keys() == SECTIONS.keys()
     assert {"$ref": "#/$defs/CronTrigger"} in kinds
     assert "json" in schema["$defs"]["HttpAction"]["properties"]
     assert {"timezone", "misfire", "retries"} <= defaults["properties"].keys()

@@ -1,0 +1,45 @@
+"""The sections `channels`, `alerts` and `retention`, in and out."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from jobs.access import Actor
+from jobs.alerts.spec import ChannelSpec, RuleSpec
+from jobs.jobfile.reading import JobFile
+from jobs.models import Channel, Retention
+from jobs.operations.alerting import delete_rules, save_channels, save_rules, visible_rules
+from jobs.operations.retention import set_retention
+
+Written = dict[str, Any]
+
+
+def apply(
+    actor: Actor, file: JobFile, prune: bool
+) -> Iterator[tuple[str, str, Written | None, Written | None]]:
+    """Each one's kind and name, and its definition before and after."""
+    with file.source.section("channels"):
+        yield from (("channel", *saved) for saved in save_channels(actor, file.channels))
+    with file.source.section("alerts"):
+        yield from (("alert", *saved) for saved in save_rules(actor, file.alerts))
+    if prune and "alerts" in file.source.data:  # A file without them leaves them to the browser.
+        others = visible_rules(actor).exclude(name__in=[spec.name for spec in file.alerts])
+        doomed = [rule for rule in others if rule.scope in file.groups]
+        yield from (("alert", rule.name, RuleSpec.of(rule).definition, None) for rule in doomed)
+        delete_rules(actor, doomed)
+    if file.retention:
+        before, after = Retention.current(), file.retention
+        set_retention(actor, after)
+        yield "retention", "limits", before.model_dump(mode="json"), after.model_dump(mode="json")
+
+
+def exported(actor: Actor, groups: Collection[str]) -> dict[str, Any]:
+    """A channel comes without its address, and keeps the one it has when this is applied."""
+    rules = [rule for rule in visible_rules(actor) if not groups or rule.scope in groups]
+    channels = Channel.objects.select_related("secret")
+    if groups:
+        channels = channels.filter(rules__in=rules).distinct()
+    return {
+        "retention": {} if groups else Retention.current().written(),
+        "channels": [ChannelSpec.of(channel).written() for channel in channels],
+        "alerts": [RuleSpec.of(rule).definition for rule in rules],
+    }
