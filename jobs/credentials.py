@@ -22,6 +22,8 @@ SCHEME = re.compile(r"^(basic|bearer|token) +", re.IGNORECASE)
 WHOLE_URL = re.compile(r"((?:[A-Z]+ )?(?i:https?)://)(.*)")  # Such a one may hold spaces.
 URL_IN_TEXT = re.compile(r"(://)((?:\$\{\{[\w. ]*\}\}|\S)+)")
 URL_PARTS = re.compile(r"(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(.*)", re.DOTALL)
+# A bare word is a value, even with the padding of base64 after it.
+QUERY_VALUE = re.compile(r"([?&#](?:[\w.\[\]-]+=(?=[^=&#]))?)([^&#]*)")
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
 SHORTEST_ECHO = 8  # A shorter value, such as a query's `1`, would blot out unrelated output.
 
@@ -76,9 +78,7 @@ def _in_url(after_scheme: str, hide: Hide) -> str:
     assert parts
     user, host, path, query = parts.groups()
     path = "/".join(hide(step) if _looks_random(step) else step for step in path.split("/"))
-    query = re.sub(
-        r"([?&#](?:[\w.\[\]-]+=(?=[^=&#]))?)([^&#]*)", lambda m: m[1] + hide(m[2]), query
-    )
+    query = QUERY_VALUE.sub(lambda pair: pair[1] + hide(pair[2]), query)
     return (f"{hide(user)}@" if user else "") + host + path + query
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import admin
 from django.contrib.auth import admin as registered_by_django  # noqa: F401
 from django.contrib.auth.models import Group, User
+from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
@@ -28,6 +29,8 @@ class UserAdmin(RoleAdmin[User]):
     def changeform_view(
         self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any
     ) -> HttpResponse:
+        if not self.has_change_permission(request):
+            raise PermissionDenied
         if object_id is None:
             return redirect("new-user")
         if not (object_id.isascii() and object_id.isdigit()):

@@ -10,9 +10,11 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cluster.runner.claimer import Claimed
+from cluster.runner.workers import NoWorkerFree
 from jobs.actions.attempt import Attempt, Failure, WorkerDied, Workers
 from jobs.actions.output import Output
 from jobs.alerts.wording import plain
+from jobs.credentials import hidden
 from jobs.engine.finishing import Result
 from jobs.models import Secret, State
 from jobs.problems import Refusal
@@ -62,6 +64,8 @@ class Execution:
             return self._stopped or (State.LOST, "its node stopped")
         except (Failure, Refusal) as failure:
             return State.FAILED, str(failure)
+        except NoWorkerFree:
+            raise
         except WorkerDied:
             return State.LOST, "its worker died"
         except Exception as error:
@@ -105,7 +109,7 @@ class Execution:
     def result(self, owner: int, state: State, reason: str, at: datetime) -> Result:
         result = Result(self.claimed.id, owner, state, at)
         output = self.attempt.output if self.attempt else Output()
-        result.reason, result.output = reason and output.masked(reason), output.text()
+        result.reason, result.output = reason and hidden(output.masked(reason)), output.text()
         if self.attempt:
             result.command, result.code = output.masked(self.attempt.command), self.attempt.code
         if state == State.RUNNING:

@@ -16,7 +16,7 @@ from jobs.jobfile.reading import read
 from jobs.models import Role
 from jobs.operations.retiming import editing
 from jobs.pages.visits import Visit, form_page, page
-from jobs.problems import Refusal
+from jobs.problems import NotFound, Refusal
 
 MOST_LISTED = 200
 
@@ -28,7 +28,8 @@ def download(visit: Visit) -> HttpResponse:
     if not groups and not visit.actor.may(Role.EDITOR):
         visit.actor.require_somewhere(Role.EDITOR)
         present = visit.jobs.order_by().values_list("group", flat=True).distinct()
-        groups = [group for group in present if visit.actor.may(Role.EDITOR, group)]
+        if not (groups := [group for group in present if visit.actor.may(Role.EDITOR, group)]):
+            raise NotFound("the groups that you may edit have no jobs")
     return HttpResponse(
         export(visit.actor, groups),
         "application/yaml; charset=utf-8",

@@ -17,6 +17,7 @@ from jobs.models import Job, Run, State, Trigger
 from jobs.models.job import Calendars
 from jobs.models.run import FAILURES
 from jobs.operations import pausing
+from jobs.pages.audit import latest_changes
 from jobs.pages.charts import Chart, Column, column_chart, round_seconds
 from jobs.pages.visits import Visit, action, page
 from jobs.pages.waiting import explain
@@ -62,6 +63,7 @@ def job_page(visit: Visit, group: str, name: str) -> HttpResponse:
         success=ran and 100 * sum(run.state == State.SUCCEEDED for run in ran) // len(ran),
         typical=median(durations) if ran else None,
         longest=max(durations, default=None),
+        changes=latest_changes(visit, str(job)),
         last_failure=next((run for run in ran if run.state in FAILURES), None),
         chart=_duration_chart(ran[:CHARTED][::-1]),
         definition=yaml.safe_dump(

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib.postgres.expressions import ArraySubquery
 from django.core.paginator import Paginator
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 from django.http import HttpResponse
 from django.urls import reverse
@@ -16,16 +16,11 @@ from jobs.operations import pausing, running, saving
 from jobs.pages.visits import Visit, action, page
 from jobs.problems import NotFound
 from jobs.schedules.words import counted
+from jobs.searching import STATES, matching
 from jobs.upcoming import next_runs
 
 PAGE_SIZE = 50
 STRIP_LENGTH = 16
-STATES = {
-    "failing": Q(failures__gt=0),
-    "running": Q(pk__in=Run.objects.filter(state=State.RUNNING).values("job")),
-    "active": Q(held=False),
-    "paused": Q(held=True),
-}
 _planned = Run.objects.filter(job=OuterRef("pk"), state=State.WAITING).order_by("scheduled_for")
 _unplanned = Trigger.objects.filter(job=OuterRef("pk"), active=True).order_by("next_at")
 ORDERS: dict[str, tuple[str, list[Any]]] = {
@@ -41,13 +36,6 @@ ORDERS: dict[str, tuple[str, list[Any]]] = {
     "failures": ("Failures in a row", [F("failures").desc()]),
     "changed": ("Last changed", [F("updated_at").desc()]),
 }
-
-
-def matching(jobs: QuerySet[Job], words: str) -> QuerySet[Job]:
-    for word in words.replace("/", " ").split()[:8]:
-        named = Q(name__icontains=word) | Q(group__icontains=word)
-        jobs = jobs.filter(named | Q(definition__description__icontains=word))
-    return jobs
 
 
 @page

@@ -142,12 +142,6 @@ def may_administer(actor: Actor) -> bool:
     return actor.may(Role.ADMIN)
 
 
-@register.simple_tag(takes_context=True)
-def shown(context: template.Context, value: object, group: str) -> object:
-    """Anything from a job's definition, as this visitor may see it."""
-    return context["actor"].shown(value, group)
-
-
 @register.filter
 def has_somewhere(actor: Actor, role: str) -> bool:
     return any(held >= Role[role.upper()] for held, _ in actor.grants)

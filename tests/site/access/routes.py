@@ -75,13 +75,13 @@ OPERATIONS = [
     (VIEWER, "GET channels"),
     (ADMIN, "PUT channels/spare", {"name": "spare", "at_most_every": "1h"}),
     (ADMIN, "DELETE channels/spare"),
-    (ADMIN, "POST channels/spare/test"),
+    (EDITOR, "POST channels/spare/test"),
     (VIEWER, "GET alerts"),
     (EDITOR, "PUT alerts/late", {"name": "late", "channel": "spare", "group": "payroll"}),
     (EDITOR, "DELETE alerts/late"),
     (VIEWER, "GET alert-messages"),
     (VIEWER, "GET retention"),
-    (ADMIN, "PUT retention", {}),
+    (ADMIN, "PUT retention", {"max_runs": 500}),
 ]
 
 # These take a token too.
@@ -105,7 +105,6 @@ PAGES = [
     (SIGNED_IN, "GET /admin/password_change/"),
     (SIGNED_IN, "GET /admin/password_change/done/"),
     (SIGNED_IN, "GET /admin/jobs"),
-    (VIEWER, "GET /admin/jobs/"),
     (ADMIN, "GET /admin/autocomplete/?app_label=jobs&model_name=grant&field_name=user"),
     (VIEWER, "GET /api/v1/docs"),
     (VIEWER, "GET,POST /accounts/password/"),
@@ -174,10 +173,10 @@ PAGES = [
     (EDITOR, "POST /alerts/delete/", {"rule": "{alertrule}"}),
     (ADMIN, "GET,POST /alerts/channels/new/"),
     (ADMIN, "GET,POST /alerts/channels/{channel}/"),
-    (ADMIN, "POST /alerts/channels/test/", {"channel": "{channel}"}),
+    (EDITOR, "POST /alerts/channels/test/", {"channel": "{channel}"}),
     (ADMIN, "POST /alerts/channels/delete/", {"channel": "{channel}"}),
     (VIEWER, "GET /retention/"),
-    (ADMIN, "POST /retention/"),
+    (ADMIN, "POST /retention/", {"max_runs": 500}),
 ]
 
 # For each model in the admin, the least role that reads it, and the least that changes it.
@@ -189,7 +188,7 @@ MODELS = {
     "cluster/tally": (VIEWER, None),
     "cluster/tallymark": (VIEWER, None),
     "jobs/alertrule": (VIEWER, EDITOR),
-    "jobs/auditentry": (VIEWER, None),
+    "jobs/auditentry": (EDITOR, None),
     "jobs/calendar": (VIEWER, EDITOR),
     "jobs/channel": (VIEWER, ADMIN),
     "jobs/grant": (ADMIN, ADMIN),

@@ -1,0 +1,54 @@
+import json
+import secrets
+from http.client import HTTPConnection
+
+import pytest
+
+from tests.browser.conftest import Server
+from tests.rig.api import new_token
+
+BEHIND_A_PROXY = {
+    "TICKWELL_BEHIND_HTTPS_PROXY": "1",
+    "TICKWELL_ALLOWED_HOSTS": "jobs.example.com",
+    "TICKWELL_HSTS_ALL": "1",
+}
+FROM_THE_PROXY = {"Host": "jobs.example.com", "X-Forwarded-Proto": "https"}
+
+
+def test_the_documented_settings_give_a_clean_deploy_check(tickwell):
+    env = BEHIND_A_PROXY | {"TICKWELL_SECRET_KEY": secrets.token_urlsafe(48)}
+    checked = tickwell("check", "--deploy", "--fail-level", "WARNING", env=env)
+    assert checked.stdout == "System check identified no issues (0 silenced).\n", checked.stderr
+    assert tickwell("check", "--deploy", "--fail-level", "WARNING").returncode == 1
+
+
+@pytest.fixture
+def send(tickwell_env):
+    server = Server(tickwell_env | BEHIND_A_PROXY)
+
+    def send(method, path, headers, body=None):
+        connection = HTTPConnection("127.0.0.1", server.port)
+        connection.request(method, path, body, headers)
+        reply = connection.getresponse()
+        reply.content = reply.read()
+        connection.close()
+        return reply
+
+    yield send
+    server.stop()
+
+
+def test_behind_a_proxy_only_probes_are_answered_without_tls(send):
+    plain = send("GET", "/accounts/login/", {"Host": "jobs.example.com"})
+    assert plain.headers["Location"] == "https://jobs.example.com/accounts/login/"
+    secure = send("GET", "/accounts/login/", FROM_THE_PROXY)
+    assert "Secure" in secure.headers["Set-Cookie"]
+    assert "max-age" in secure.headers["Strict-Transport-Security"]
+    assert send("GET", "/accounts/login/", FROM_THE_PROXY | {"Host": "other"}).status == 400
+    assert send("GET", "/healthz", {"Host": "jobs.example.com"}).status == 200
+
+
+def test_a_chunked_body_is_read(send):
+    headers = FROM_THE_PROXY | {"Authorization": f"Bearer {new_token()}"}
+    reply = send("PUT", "/api/v1/pools/db", headers, iter([b'{"size"', b": 3}"]))
+    assert json.loads(reply.content) == {"name": "db", "size": 3}
