@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from cluster.draining import set_draining
-from cluster.models import IS_ALIVE, Event, Lease, Node, Tally, TallyMark
+from cluster.models import IS_ALIVE, DatabaseServer, Event, Lease, Node, Tally, TallyMark
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.models import Role
 from jobs.schedules.words import counted
@@ -52,6 +52,12 @@ class EventAdmin(RoleAdmin[Event]):
 @admin.register(Lease)
 class LeaseAdmin(RoleAdmin[Lease]):
     list_display = ("__str__", "since")
+
+
+@admin.register(DatabaseServer)
+class DatabaseServerAdmin(RoleAdmin[DatabaseServer]):
+    reader = Role.VIEWER
+    list_display = ("address", "timeline", "started_at")
 
 
 @admin.register(Tally)

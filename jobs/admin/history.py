@@ -1,4 +1,4 @@
-"""Runs and the audit trail: read-only, and large."""
+"""Runs, alerts and the audit trail: read-only, and large."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.models import AuditEntry, Job, Role, Run
+from jobs.models.alert import Alert
 from jobs.names import split_job
 from jobs.operations import running
 from jobs.problems import Refusal
@@ -76,9 +77,17 @@ class RunAdmin(RoleAdmin[Run]):
 
 @admin.register(AuditEntry)
 class AuditEntryAdmin(RoleAdmin[AuditEntry]):
-    reader = Role.EDITOR  # Its entries hold definitions, with any credential typed into them.
+    reader = Role.ADMIN  # Its entries hold definitions, with any credential typed into them.
     paginator = CappedPaginator
     list_display = ("at", "actor", "interface", "verb", "subject")
     list_filter = ("at",)
     search_fields = ("actor", "subject")
     sortable_by = ()
+
+
+@admin.register(Alert)
+class AlertAdmin(RoleAdmin[Alert]):
+    reader = Role.VIEWER
+    paginator = CappedPaginator
+    list_display = ("at", "kind", "subject", "times")
+    list_filter = ("kind",)

@@ -1,4 +1,4 @@
-"""Calendars, pools, pauses and grants."""
+"""Calendars, pools, pauses, grants, tokens and secrets."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from django.http import HttpRequest, QueryDict
 from jobs.access import Actor, audit
 from jobs.admin.base import RoleAdmin, actor_of
 from jobs.admin.editors import EditorAdmin
-from jobs.models import Calendar, Grant, Pause, Pool, Role
+from jobs.models import Calendar, Grant, Pause, Pool, Role, Secret, Token
 from jobs.operations import pausing, sharing
 from jobs.pages.editor.calendar_form import CalendarForm
 
@@ -89,3 +89,17 @@ class GrantAdmin(RoleAdmin[Grant]):
     def remove(self, actor: Actor, rows: Sequence[Grant]) -> None:
         audit(actor.did("revoked", f"{grant} from {grant.user}") for grant in rows)
         Grant.objects.filter(pk__in=[grant.pk for grant in rows]).delete()
+
+
+@admin.register(Token)
+class TokenAdmin(RoleAdmin[Token]):
+    reader = Role.ADMIN
+    fields = list_display = ("name", "role", "groups", "expires_at", "revoked_at", "last_used_at")
+    search_fields = ("name",)
+
+
+@admin.register(Secret)
+class SecretAdmin(RoleAdmin[Secret]):
+    reader = Role.ADMIN
+    fields = list_display = ("name", "updated_at", "updated_by")
+    search_fields = ("name",)
