@@ -3,9 +3,11 @@
 import argparse
 import math
 import random
+import shutil
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 
 from benchmarks.chaos import Chaos
 from benchmarks.contenders import Tickwell, iso
@@ -63,6 +65,12 @@ def trial(seed: int, faults: int, lease: float, break_claim: bool) -> list[str]:
             chaos.wait(last + 8 - time.time())
             found = violations(rig, jobs, range(first, last + 1), chaos.freezes)
             found += chaos.stop_nodes()
+        if found and not break_claim:
+            kept = shutil.copytree(
+                rig.folder, f"{rig.folder}-kept", ignore=shutil.ignore_patterns("pg")
+            )
+            shutil.copy(rig.data / "log", Path(kept, "database.log"))
+            print(f"the logs are in {kept}")
         calls = len(rig.hits())
         states = rig.sql("select state, count(*) from jobs_run group by 1 order by 2 desc").split()
         print(f"seed {seed}: {faults} faults, {calls / (last + 1 - first):.0f} calls a second")

@@ -102,7 +102,7 @@ class Heartbeat(threading.Thread):
             trouble = "it has not been able to plan or reap; see its log"
         if trouble != self._reported:
             log.warning(
-                "%s %s", self.node.name, f"takes no work: {trouble}" if trouble else "works again"
+                "%s %s", self.node.name, f"is not working: {trouble}" if trouble else "works again"
             )
         self._reported = trouble
         return trouble

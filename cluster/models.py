@@ -19,7 +19,8 @@ class NodeRole(models.TextChoices):
 
 
 IS_ALIVE = Q(ended_at=None, expires_at__gt=Now())
-TAKES_RUNS = IS_ALIVE & Q(draining=False, stopping=False, trouble="") & ~Q(role=NodeRole.SCHEDULER)
+MAY_CLAIM = IS_ALIVE & Q(draining=False, stopping=False) & ~Q(role=NodeRole.SCHEDULER)
+TAKES_RUNS = MAY_CLAIM & Q(trouble="")  # One in trouble keeps trying, but is not counted on.
 
 
 class NodeQuerySet(models.QuerySet["Node"]):

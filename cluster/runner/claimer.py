@@ -11,7 +11,7 @@ from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
 from cluster.database.statements import Blank, blank, brief_transaction, compiled, in_one_trip
-from cluster.models import TAKES_RUNS, Node
+from cluster.models import MAY_CLAIM, TAKES_RUNS, Node
 from jobs.engine.overdue import earlier, same_job
 from jobs.models import Cause, Run, Secret
 from jobs.models.run import IS_READY, IS_RUNNING
@@ -100,7 +100,7 @@ class Agenda(NamedTuple):
 @cache
 def _claim_statement(pooled: bool) -> str:
     turn = [Blank(name) for name in ("name", "name", "name", "is_behind", "id")]
-    this_node = Node.objects.filter(TAKES_RUNS, pk=blank("id"))
+    this_node = Node.objects.filter(MAY_CLAIM, pk=blank("id"))
     is_first_in_line = ~Exists(same_job(IS_RUNNING, exclusive=True)) & ~Exists(
         earlier(exclusive=True)
     )

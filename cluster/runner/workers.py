@@ -9,6 +9,12 @@ from typing import Any, NamedTuple
 from jobs.actions.attempt import Attempt, WorkerDied
 from jobs.actions.processes import collecting, end_family
 
+PATIENCE_SECONDS = 0.25
+
+
+class NoWorkerFree(Exception):
+    """The run has not started, and is better given back for any node to take."""
+
 
 class Worker(NamedTuple):
     pid: int
@@ -36,7 +42,7 @@ class WorkerPool:
 
     async def call(self, request: dict[str, Any], attempt: Attempt) -> str | None:
         while True:
-            worker = await self._idle.get()
+            worker = await self._free_worker() if self._idle.empty() else self._idle.get_nowait()
             try:
                 reason = await self._ask(worker, request, attempt)
             except ConnectionError:  # It died with the request unread, so another may take it.
@@ -47,6 +53,13 @@ class WorkerPool:
             else:
                 self._idle.put_nowait(worker)
                 return reason
+
+    async def _free_worker(self) -> Worker:
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                return await self._idle.get()
+        except TimeoutError:
+            raise NoWorkerFree from None
 
     async def _ask(self, worker: Worker, request: dict[str, Any], attempt: Attempt) -> str | None:
         loop = asyncio.get_running_loop()

@@ -4,14 +4,13 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('jobs', '0005_vacuum_settings'),
+        ("jobs", "0005_vacuum_settings"),
     ]
 
     operations = [
         migrations.AddIndex(
-            model_name='task',
-            index=models.Index(fields=['group', 'outcome', 'at', 'id'], name='task_by_group'),
+            model_name="task",
+            index=models.Index(fields=["group", "outcome", "at", "id"], name="task_by_group"),
         ),
     ]

@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import sys
+from collections import Counter
 
 import psutil
 import pytest
@@ -97,7 +98,8 @@ def test_a_param_that_is_missing_or_breaks_a_header_sends_nothing(node, target):
 
 
 def test_endless_output_keeps_its_head_and_its_tail(node, target):
-    printed = outcome("a", shell="echo first; head -c 1G /dev/zero | tr '\\0' x; echo; echo last")
+    flood = save("a", shell="echo first; head -c 1G /dev/zero; echo; echo last")
+    printed = ended(start(flood), seconds=120)
     answered = outcome("b", http=f"{target.url}/endless", timeout="500ms")
 
     assert printed.output.startswith("first\n")
@@ -236,3 +238,20 @@ def test_one_node_holds_500_calls_and_32_commands_while_every_worker_is_busy(nod
     assert waiting in slow
     cancel(ADMIN, [next(run for run in slow if run != waiting)])
     reaches(waiting, "running")
+
+
+def test_quick_functions_claimed_ahead_are_given_back_when_the_workers_turn_slow(nodes):
+    sleeper = {"function": "time.sleep", "args": [600]}
+    early = [spec(f"early{n}", python="time.time", priority=9) for n in range(300)]
+    slow = [spec(f"slow{n}", python=sleeper) for n in range(4)]
+    late = [spec(f"late{n}", python="time.time", priority=1) for n in range(50)]
+    run_now(ADMIN, save_all([*early, *slow, *late]))
+    nodes.start("a")
+
+    def states():
+        return Counter(Run.objects.values_list("state", flat=True))
+
+    wait_for(lambda: states() == {"succeeded": 300, "running": 4, "waiting": 50}, "they wait")
+    nodes.start("b")
+
+    wait_for(lambda: states() == {"succeeded": 350, "running": 4}, "another node takes them")

@@ -1,0 +1,102 @@
+"""What Tickwell costs when it has little to do, and how long its commands take."""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import time
+
+import psutil
+
+from benchmarks.contenders import Tickwell
+from benchmarks.rig import Rig, family, free_port, memory_mb, run, wait_for
+
+IDLE_SECONDS = 30
+
+
+def idle(rig: Rig, tickwell: Tickwell) -> None:
+    """The leader, with 100 nightly jobs, and a follower."""
+    nightly = {"shell": {"command": "true"}, "triggers": [{"at": "2099-01-01T00:00:00Z"}]}
+    tickwell.apply([{"name": f"job-{n}"} | nightly for n in range(100)])
+    rig.sql("alter system set log_statement = 'all'; alter system set log_line_prefix = '%a '")
+    rig.sql("select pg_reload_conf()")
+    nodes = {}
+    for name in ("leader", "follower"):
+        tickwell.env["DATABASE_URL"] = f"{rig.database_url}?application_name={name}"
+        nodes[name] = tickwell.start_node(name)
+        time.sleep(3)
+
+    def used(name: str) -> tuple[float, int]:
+        cpu = sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in family(nodes[name].pid))
+        trips = re.findall(
+            rf"^{name} LOG: +statement", (rig.data / "log").read_text(), re.MULTILINE
+        )
+        return cpu, len(trips)
+
+    before = {name: used(name) for name in nodes}
+    time.sleep(IDLE_SECONDS)
+    for name, node in nodes.items():
+        cpu, trips = ((b - a) / IDLE_SECONDS for a, b in zip(before[name], used(name), strict=True))
+        print(
+            f"{name}: {cpu:.2%} of a core, {trips:.1f} round trips a second, {memory_mb(node):.0f} MB"
+        )
+
+
+def start(rig: Rig, tickwell: Tickwell) -> None:
+    """From `up` on its existing private database to the first call."""
+    env = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
+    tickwell.env = env | {"TICKWELL_HOME": str(rig.folder / "private")}
+    waits = []
+    for turn in range(4):
+        began, calls = time.time(), len(rig.hits())
+        up = rig.spawn(tickwell.program, "up", "--port", str(free_port()), env=tickwell.env)
+        if not turn:
+            log = rig.folder / f"process-{len(rig.processes) - 1}.log"
+            wait_for(lambda log=log: "took the lead" in log.read_text(), 60, "it is up")
+            tickwell.load([f"{rig.sink}/job"], 1, int(time.time()))
+        hit = wait_for(lambda calls=calls: rig.hits()[calls:], 30, "it fires")[0]
+        waits.append(hit.at - began)
+        up.terminate()
+        up.wait()
+    print(f"up fires after {statistics.median(waits[1:]):.2f} s")
+
+
+def commands(rig: Rig, tickwell: Tickwell) -> None:
+    def seconds(*arguments: object) -> float:
+        began = time.time()
+        run(tickwell.program, *arguments, env=tickwell.env)
+        return time.time() - began
+
+    tickwell.load([f"{rig.sink}/{n}" for n in range(20)], 60, int(time.time()))
+    quick = ["--help", "next @daily", "jobs", "runs", "nodes --json", "run job-1", "pause job-1"]
+    for command in quick:
+        print(f"{command}: {statistics.median(seconds(*command.split()) for _ in range(5)):.2f} s")
+    path = rig.folder / "many.json"
+    for count in (5000, 50_000):
+        jobs = [
+            {
+                "name": f"job-{n}",
+                "group": f"of-{count}",
+                "http": {"url": f"{rig.sink}/{n}"},
+                "triggers": [{"cron": f"{n % 60} {n % 23} * * *", "timezone": "Europe/Berlin"}],
+            }
+            for n in range(count)
+        ]
+        path.write_text(json.dumps({"jobs": jobs}))
+        print(
+            f"apply {count:,}: {seconds('apply', path):.1f} s, unchanged {seconds('apply', path):.1f} s"
+        )
+
+
+def main() -> None:
+    kinds = {kind.__name__: kind for kind in (idle, start, commands)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=kinds)
+    kind = kinds[parser.parse_args().kind]
+    with Rig() as rig:
+        kind(rig, Tickwell(rig))
+
+
+if __name__ == "__main__":
+    main()

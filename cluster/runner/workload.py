@@ -1,0 +1,89 @@
+"""The runs that a node holds, and how many more it can start."""
+
+import asyncio
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+
+from cluster.models import Node
+from cluster.runner.claimer import Claimed
+from cluster.runner.execution import Execution
+from cluster.runner.recorder import Recorder
+from cluster.runner.workers import NoWorkerFree, WorkerPool
+from jobs.actions.base import Lane
+from jobs.models import Secret
+
+BATCH = 250
+# A claim costs more than a quick run. So a lane that is ending runs this fast waits until it has
+# room for a fair batch, and the few Python workers are given what they will reach within this time.
+PACE_SECONDS = 0.05
+PROGRESS_SECONDS = 0.5
+
+
+class Workload:
+    def __init__(
+        self,
+        node: Node,
+        workers: WorkerPool,
+        recorder: Recorder,
+        clock: Callable[[], datetime],
+        on_room: Callable[[], None],
+    ) -> None:
+        self.running: dict[int, Execution] = {}
+        self.has_dropped = False  # Some runs are this node's in the database, and will not start.
+        self._node, self._workers, self._recorder = node, workers, recorder
+        self._clock, self._on_room = clock, on_room
+        self._busy = Counter[str]()
+        self._endings = defaultdict[str, deque[float]](lambda: deque(maxlen=BATCH))
+        self._tasks: dict[int, asyncio.Task[None]] = {}  # The loop holds them only weakly.
+
+    def has_free_slot(self, lane: str) -> bool:
+        return bool(self._busy[lane] < self._node.slots[lane])
+
+    def room(self, lane: str) -> int:
+        """How many runs to claim now."""
+        endings, since = self._endings[lane], time.monotonic() - PACE_SECONDS
+        while endings and endings[0] < since:
+            endings.popleft()
+        pace = len(endings)
+        size: int = self._node.slots[lane] + (pace if lane == Lane.WORKER and pace > 8 else 0)
+        free = size - self._busy[lane]
+        return min(free, BATCH) if free > min(pace, size) // 2 else 0
+
+    def start(self, runs: Iterable[Claimed], lane: str, secrets: Mapping[str, Secret]) -> None:
+        for claimed in runs:
+            self.running[claimed.id] = execution = Execution(claimed, lane, secrets)
+            self._busy[lane] += 1
+            self._tasks[claimed.id] = asyncio.create_task(self._carry_out(execution))
+
+    async def _carry_out(self, execution: Execution) -> None:
+        try:
+            state, reason = await execution.perform(self._workers)
+            self._recorder.add(execution.result(self._node.pk, state, reason, self._clock()))
+            self._endings[execution.lane].append(time.monotonic())
+        except NoWorkerFree:
+            self.has_dropped = True
+        finally:
+            del self.running[execution.claimed.id], self._tasks[execution.claimed.id]
+            self._busy[execution.lane] -= 1
+            self._on_room()
+
+    async def show_progress(self) -> None:
+        seen: set[int] = set()
+        while True:
+            await asyncio.sleep(PROGRESS_SECONDS)
+            # A run that ends within one round is not worth a write of its own.
+            lasting = [self.running[run_id] for run_id in seen & self.running.keys()]
+            seen = set(self.running)
+            changed = {e: e.output_size for e in lasting if e.output_size != e.shown}
+            snapshots = [execution.progress(self._node.pk) for execution in changed]
+            if snapshots and await self._recorder.show(snapshots):
+                for execution, size in changed.items():
+                    execution.shown = size
+
+    def __str__(self) -> str:
+        count = len(self.running)
+        jobs = sorted({e.attempt.job for e in self.running.values() if e.attempt})
+        listed = ", ".join(jobs[:10]) + " and more" * (len(jobs) > 10)
+        return f"{count} run{'s' * (count != 1)} to finish: {listed}"
