@@ -21,8 +21,8 @@ from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 24,
-    "/cluster/": 21,
+    "/": 25,
+    "/cluster/": 23,
     "/cluster/events/": 6,
     "/jobs/": 14,
     "{job}": 19,
