@@ -160,7 +160,11 @@ class Dispatcher:
                 self._end(run_id, State.LOST, "its worker died")
         self._has_settled_in = True
         if unstarted:
-            await self.line.call(custody.release, unstarted, self.node.pk)
+            # An asynchronous standby that takes over may have a run's claim and not its result.
+            forgotten = set(unstarted).intersection(self.workload.performed)
+            for run_id in forgotten:
+                self._end(run_id, State.LOST, "the database lost its result in a takeover")
+            await self.line.call(custody.release, set(unstarted) - forgotten, self.node.pk)
 
     async def _settle_reaped(self, agenda: Agenda) -> None:
         running = self.workload.running

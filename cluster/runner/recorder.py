@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from django.db import connection
+
 from cluster.database.statements import (
     OUTAGES,
     RETRY_SECONDS,
@@ -36,6 +38,9 @@ FROM json_populate_recordset(NULL::jobs_run, %s) result
 WHERE run.id = result.id AND run.owner = result.owner AND run.finished_at IS NULL
 RETURNING run.id
 """
+# A main database that has been replaced knows none of the newer runs. It can't commit a write, so
+# with one in the transaction, its "no such run" is never believed.
+WRITE_SOMETHING = "SELECT pg_logical_emit_message(true, 'tickwell', '')"
 SHOW_PROGRESS = """
 UPDATE jobs_run run SET command = news.command, output = news.output
 FROM json_populate_recordset(NULL::jobs_run, %s) news
@@ -55,6 +60,8 @@ def record(results: Sequence[Result]) -> None:
     if late := [r for r in results if r.id not in ended and r.state != State.LOST]:
         taken = take_back({result.id: result.owner for result in late}, have_ended=True)
         _settle([result for result in late if result.id in taken])
+        with connection.cursor() as cursor:
+            cursor.execute(WRITE_SOMETHING)
 
 
 @brief_transaction()

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from array import array
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -19,6 +20,7 @@ BATCH = 250
 # room for a fair batch, and the few Python workers are given what they will reach within this time.
 PACE_SECONDS = 0.05
 PROGRESS_SECONDS = 0.5
+REMEMBERED = 100_000
 
 
 class Workload:
@@ -34,6 +36,7 @@ class Workload:
         self.has_dropped = False  # Some runs are this node's in the database, and will not start.
         self._node, self._workers, self._recorder = node, workers, recorder
         self._clock, self._on_room = clock, on_room
+        self.performed = array("q")  # The latest runs that were carried out here.
         self._busy = Counter[str]()
         self._endings = defaultdict[str, deque[float]](lambda: deque(maxlen=BATCH))
         self._tasks: dict[int, asyncio.Task[None]] = {}  # The loop holds them only weakly.
@@ -62,6 +65,9 @@ class Workload:
             state, reason = await execution.perform(self._workers)
             self._recorder.add(execution.result(self._node.pk, state, reason, self._clock()))
             self._endings[execution.lane].append(time.monotonic())
+            self.performed.append(execution.claimed.id)
+            if len(self.performed) > REMEMBERED:
+                del self.performed[: REMEMBERED // 2]
         except NoWorkerFree:
             self.has_dropped = True
         finally:

@@ -146,3 +146,13 @@ def test_a_restart_of_the_database_is_ridden_out(nodes, private_database):
 
     assert outcome().state == "succeeded"
     assert node.row.state == "alive"
+
+
+def test_a_run_whose_result_the_database_forgets_is_not_started_again(nodes, target):
+    nodes.start("a")
+    run = outcome(http=target.url)
+
+    Run.objects.update(state="running", finished_at=None)
+
+    assert ended(run).reason == "the database lost its result in a takeover"
+    assert len(target.calls) == 1
