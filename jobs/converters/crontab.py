@@ -78,6 +78,8 @@ class Crontab:
             raise ValueError(f"it is longer than {LONGEST_LINE:,} characters")
         if "\ufffd" in line:
             raise ValueError("it is not UTF-8 text; save the file as UTF-8")
+        if "\N{NO-BREAK SPACE}" in line:
+            self.conversion.note(place, "it has a no-break space, which does not separate words")
         if setting := SETTING.fullmatch(line.rstrip(" \t")):
             self._set(place, _unquoted(setting["name"]), _unquoted(setting["value"]))
         elif entry := ENTRY.fullmatch(line):
@@ -161,6 +163,8 @@ def _split_input(text: str) -> tuple[str, str]:
     parts = BEFORE_INPUT.fullmatch(text)
     assert parts
     command = re.sub(r"\\([%\\])", r"\1", parts[1])
+    if not (trimmed := command.rstrip(" \t")).endswith("\\"):
+        command = trimmed
     stdin = re.sub(r"\\?%", lambda found: "\n" if found[0] == "%" else "%", parts[2])
     return command, f"{stdin}\n" if stdin and not stdin.endswith("\n") else stdin
 

@@ -114,6 +114,12 @@ def test_a_line_that_cannot_be_converted_is_reported_and_the_rest_go_on(line, ca
     assert cause in converted.left_out["line 2"]
 
 
+def test_blanks_that_editors_and_web_pages_leave_are_dropped_or_pointed_out():
+    assert only("@daily tidy \t").shell.command == "tidy"
+    assert only("@daily echo a\\ ").shell.command == "echo a\\ "
+    assert "line 1: note: it has a no-break space" in Converted("crontab", "@daily a\xa0b").remarks
+
+
 def test_a_system_crontab_pauses_the_commands_of_other_users():
     converted = Converted("system-crontab", SAMPLES / "system.crontab")
     ours, theirs = converted.jobs
