@@ -15,9 +15,13 @@ Hide = Callable[[str], str]
 
 MASK = "••••••"
 PLAIN_HEADERS = {"accept", "accept-language", "cache-control", "content-type", "host", "user-agent"}
-TELLING = r"auth|cookie|credential|api.?key|access.?key|private.?key|passw|pwd|secret|token"
-TELLING_NAME = re.compile(rf"{TELLING}|(^|[_-])(key|pass)$", re.IGNORECASE)
-HEADER_IN_TEXT = re.compile(rf"((?:{TELLING}|-key)[\w-]{{0,30}}: *)([^\n\"']+)", re.IGNORECASE)
+TELLING_NAME = re.compile(
+    r"(?i)auth|cookie|credential|(api|access|private).?key|passw|pwd|secret|token"
+    r"|(^|[_-])(key|pass)$"
+)
+HEADER_IN_TEXT = re.compile(
+    r"(?i)((?:authorization|cookie|apikey|-(?:auth|key|password|secret|token)): *)([^\n\"']+)"
+)
 SCHEME = re.compile(r"^(basic|bearer|token) +", re.IGNORECASE)
 WHOLE_URL = re.compile(r"((?:[A-Z]+ )?(?i:https?)://)(.*)")  # Such a one may hold spaces.
 URL_IN_TEXT = re.compile(r"(://)((?:\$\{\{[\w. ]*\}\}|\S)+)")

@@ -32,6 +32,7 @@ def test_a_credential_in_an_address_or_a_command_is_hidden(typed, shown):
         "https://example.com:8443/api/v2/customer-report-2027/generateMonthlyReport",
         "https://example.com/${{ params.region }}?key=${{ secrets.KEY }}",
         "GET https://example.com/@ann",
+        "AuthenticationError: unexpected token: <",
         "find /var/tmp -mtime +7 -delete",
     ],
 )

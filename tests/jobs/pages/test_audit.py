@@ -37,7 +37,8 @@ def test_older_entries_are_on_the_next_page_with_the_same_filter(browser):
     assert len(set(re.findall(r'id="change-\d+"', both))) == 60
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_reason_that_quotes_a_url_is_stored_without_its_credential(nodes):
-    nodes.start()
+    nodes.start("a")
     run = outcome(python={"function": "builtins.float", "args": [f"{URL}?key=typed"]})
     assert f"{URL}?key=••••••" in run.reason

@@ -56,8 +56,8 @@ def _listed(lines, prefix="", **options):
 def _in_the_admin():
     yield Request(SIGNED_IN, "GET", "/admin/r/{contenttype}/{job}/", may_fail=True)
     yield Request(Role.VIEWER, "GET", "/admin/jobs/", may_fail=True)
-    for label, (reader, writer) in routes.MODELS.items():
-        model, writer = apps.get_model(*label.split("/")), writer or NOBODY_MAY
+    for label, (reader, changer) in routes.MODELS.items():
+        model, writer = apps.get_model(*label.split("/")), changer or NOBODY_MAY
         rows, pk = f"/admin/{label}/", f"{{{model._meta.model_name}}}"
         yield Request(SIGNED_IN, "GET", f"{rows}{pk}/")
         yield Request(reader, "GET", f"{rows}{pk}/history/", may_fail=True)
