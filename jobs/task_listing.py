@@ -94,4 +94,5 @@ def as_written(task: Task) -> dict[str, Any]:
 def as_shown(actor: Actor, task: Task) -> dict[str, Any]:
     """Its `key` is no credential, whatever a field of that name in its params may be."""
     written = as_written(task)
-    return written | actor.shown({"params": task.params or {}, **task.definition}, task.group)
+    own = {key: written[key] for key in written.keys() & {"params", *task.definition}}
+    return written | actor.shown(own, task.group)

@@ -1,12 +1,13 @@
 """Future tasks, and results that services report."""
 
-import json
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeVar
 from uuid import UUID
 
 from django.http import HttpResponse
 from ninja import Body, Query, Router, Schema, Status
-from pydantic import Field, JsonValue, PlainValidator, TypeAdapter, ValidationError
+from pydantic import Field, JsonValue, PlainValidator, TypeAdapter, ValidationError, WrapValidator
+from pydantic_core import to_json
 
 from jobs.api.calls import Call, Id, TooLarge
 from jobs.api.errors import JSON, STATUSES
@@ -34,6 +35,16 @@ OneOrMany = Annotated[
 ]
 Keys = Annotated[Any, PlainValidator(lambda body: body, json_schema_input_type=list[TaskKey])]
 SPECS, KEYS = TypeAdapter(list[TaskSpec]), TypeAdapter(list[TaskKey])
+
+
+def _one_error(value: object, parse: Callable[[object], int | UUID]) -> int | UUID:
+    try:
+        return parse(value)
+    except ValidationError:
+        raise ValueError("is neither a run's number nor its key") from None
+
+
+NumberOrKey = Annotated[Id | UUID, WrapValidator(_one_error)]
 
 
 class TaskFilters(Paging):
@@ -80,7 +91,7 @@ def schedule_tasks(request: Call, body: Body[OneOrMany]) -> HttpResponse:
         ) from None
     # Written here, as checking thousands of rows against their schema would only cost time.
     reply = {"items": rows, "next": None} if is_list else rows[0]
-    return HttpResponse(json.dumps(reply, default=lambda at: at.isoformat()), JSON, status=201)
+    return HttpResponse(to_json(reply), JSON, status=201)
 
 
 def _checked(adapter: TypeAdapter[list[Item]], body: object) -> list[Item]:
@@ -132,7 +143,7 @@ def cancel_tasks(request: Call, body: Body[Keys]) -> Cancelled:
 
 
 @router.post("runs/{id}/result", response=RunRow)
-def report_result(request: Call, id: Id | UUID, body: Report) -> RunRow:  # noqa: A002
+def report_result(request: Call, id: NumberOrKey, body: Report) -> RunRow:  # noqa: A002
     """Ends a run whose job has `await_result`. `id` may also be the run's key.
 
     The same result again changes nothing. Another, or one that is too late, is a 409.
