@@ -1,9 +1,10 @@
 """The cluster's tables in the admin. Nodes write them, so people may only look, and drain."""
 
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
+from cluster.consumer.models import BrokerLink, DeadLetter, Inbox, Receipt
 from cluster.draining import set_draining
 from cluster.models import IS_ALIVE, DatabaseServer, Event, Lease, Node, Tally, TallyMark
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
@@ -58,6 +59,12 @@ class LeaseAdmin(RoleAdmin[Lease]):
 class DatabaseServerAdmin(RoleAdmin[DatabaseServer]):
     reader = Role.VIEWER
     list_display = ("address", "timeline", "started_at")
+
+
+@admin.register(BrokerLink, DeadLetter, Inbox, Receipt)
+class ConsumerAdmin(RoleAdmin[Model]):
+    reader = Role.ADMIN  # A dead letter may hold a credential.
+    paginator = CappedPaginator
 
 
 @admin.register(Tally)

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from cluster.models import Event, Node
+from cluster.models import IS_ALIVE, Event, Node
 from jobs.models import State
 from jobs.pages.visits import Visit
 from jobs.schedules.words import counted, listed
@@ -22,7 +22,7 @@ class Step(NamedTuple):
 
 
 def last_failover(visit: Visit) -> list[Step]:
-    dead = Node.objects.with_status().filter(state="dead", expires_at__gt=visit.now - TOLD_FOR)
+    dead = Node.objects.exclude(IS_ALIVE).filter(stopped=False, expires_at__gt=visit.now - TOLD_FOR)
     if not (node := dead.order_by("-expires_at").first()):
         return []
     silent, died = node.last_heartbeat, min(node.expires_at, node.ended_at or node.expires_at)

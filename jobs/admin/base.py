@@ -29,7 +29,7 @@ def actor_of(request: HttpRequest) -> Actor:
 
 class CappedPaginator(Paginator[Any]):
     @cached_property
-    def count(self) -> int:  # type: ignore[override]
+    def count(self) -> int:
         rows: Any = self.object_list
         return int(rows.order_by().values("pk")[:MOST_COUNTED].count())
 

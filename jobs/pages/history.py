@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from django import forms
 from django.db.models import Q, QuerySet
@@ -25,7 +26,8 @@ STATES |= {state.value: (state,) for state in State}
 ALWAYS_OFFERED = (State.RUNNING, State.SUCCEEDED, State.FAILED)
 
 
-class Cursor(NamedTuple):
+@dataclass(frozen=True)
+class Cursor:
     """A place in the history. What follows it is older."""
 
     scheduled_for: datetime

@@ -40,7 +40,7 @@ class Schedule(NamedTuple):
 def job_page(visit: Visit, group: str, name: str) -> HttpResponse:
     job = get_object_or_404(visit.actor.visible(Job.with_deleted.all()), group=group, name=name)
     if job.carrier:  # It has no definition of its own, only its tasks' runs.
-        return HttpResponseRedirect(f"{reverse('runs')}?{urlencode({'job': job})}")
+        return HttpResponseRedirect(f"{reverse('runs')}?{urlencode({'job': str(job)})}")
     history = visit.runs.filter(job=job, scheduled_for__lte=visit.now)
     runs = list(history.order_by("-scheduled_for", "-pk")[:SAMPLE])
     for run in runs:

@@ -43,7 +43,9 @@ def job_list(visit: Visit) -> HttpResponse:
     group, state = visit.query.get("group", ""), visit.query.get("state", "")
     found = matching(visit.jobs, visit.query.get("q", ""))
     counters = {name: Count("pk", filter=condition) for name, condition in STATES.items()}
-    groups = list(found.order_by("group").values("group").annotate(all=Count("pk"), **counters))
+    groups: list[Any] = list(
+        found.order_by("group").values("group").annotate(all=Count("pk"), **counters)
+    )
     counts = {
         name: sum(row[name] for row in groups if group in ("", row["group"]))
         for name in ("all", *STATES)

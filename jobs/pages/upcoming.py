@@ -28,7 +28,7 @@ def next_up(visit: Visit, count: int) -> list[tuple[datetime, Job]]:
         *planned.order_by("scheduled_for").values_list("scheduled_for", "job")[: count * 16],
         *unplanned.values_list("next_at", "job")[: count * 4],
     ]):  # fmt: skip
-        soonest.setdefault(job_id, at)
+        soonest.setdefault(job_id, at or visit.now)
     jobs = visit.jobs.only("group", "name").in_bulk(list(soonest)[:count])
     return [(at, jobs[job_id]) for job_id, at in soonest.items() if job_id in jobs]
 

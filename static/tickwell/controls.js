@@ -85,3 +85,7 @@ document.addEventListener("keydown", (event) => {
     search.focus();
   }
 });
+
+// On a phone the navigation is one row that scrolls.
+const here = document.querySelector(".sidebar [aria-current=page]");
+if (here) here.parentElement.scrollLeft = here.offsetLeft - innerWidth / 2;

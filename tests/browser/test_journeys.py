@@ -61,7 +61,7 @@ def test_triggers_are_added_previewed_corrected_and_removed(page):
         trigger.get_by_label(label, exact=True).fill(typed)
     trigger.get_by_role("button", name="Remove this trigger").click()
     page.get_by_role("button", name="Save job").click()
-    expect(page.get_by_label("URL", exact=True)).to_be_focused()
+    expect(page.get_by_role("textbox", name="URL")).to_be_focused()
     assert serious_findings(page) == []
     page.keyboard.type("http://127.0.0.1:1/")
     page.keyboard.press("Enter")

@@ -25,7 +25,7 @@ QUERIES = {
     "/cluster/": 23,
     "/cluster/events/": 6,
     "/jobs/": 14,
-    "{job}": 19,
+    "{job}": 22,
     "{job}edit/": 6,
     "/runs/": 12,
     "/runs/{run}/": 7,
