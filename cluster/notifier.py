@@ -35,8 +35,8 @@ from jobs.models.alert import Kind
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 2
-WATCH_SECONDS = 10
+POLL_SECONDS = 3
+WATCH_SECONDS = 15
 WATCH_SHARE = 0.05  # Of the time, at most: among very many jobs it looks less often.
 EVENTS: dict[str, Kind] = {Event.Kind.DIED: Kind.NODE_DEAD, Event.Kind.TAKEOVER: Kind.TAKEOVER}
 EVENTS_ARE_NEWS_FOR = timedelta(days=1)
