@@ -52,7 +52,7 @@ class Api(NinjaAPI):
             ]
         return Invalid(problems)
 
-    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:  # type: ignore[override]
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
         document = super().get_openapi_schema(**options)
         error = Error.model_json_schema(ref_template=REF_TEMPLATE)
         document["components"]["schemas"] |= error.pop("$defs") | {"Error": error}

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from django.db.models import Q
 from django.http import HttpResponse
-from ninja import Body, Header, Query, Router, Schema, Status
+from ninja import Body, Query, Router, Schema, Status
+from ninja.params.functions import Header
 from pydantic import Field
 
 from jobs.access import Actor

@@ -83,6 +83,16 @@ def test_runs_of_one_instant_are_each_listed_once_and_can_be_filtered(api):
         assert fields(api.get(f"runs?{field}=nonsense")) == [field]
 
 
+def test_a_search_that_stops_early_still_finds_every_run(api, monkeypatch):
+    monkeypatch.setattr("jobs.pages.history.MOST_SEARCHED", 20)
+    jobs = [save(group="ours"), save(group="theirs"), save("other", group="theirs")]
+    states = ["failed", "lost", "failed", "succeeded"]
+    runs = [add_run(jobs[n % 3], states[n % 4], ago=60 + n) for n in range(36)]
+    viewer, wanted = Caller("viewer", "ours"), [r.pk for r in runs[::3] if r.state != "succeeded"]
+    assert len(viewer.get("runs?state=failures").json()["items"]) < len(wanted)
+    assert [run["id"] for run in viewer.every("runs?state=failures")] == wanted
+
+
 def test_output_is_given_as_text(api):
     reply = api.get(f"runs/{add_run(save(), output='<b>é</b>').pk}/output")
     assert (reply["Content-Type"], reply.text) == ("text/plain; charset=utf-8", "<b>é</b>")

@@ -9,6 +9,8 @@ from tests.site.access.world import ADMIN, ANYONE, EDITOR, OPERATOR, SIGNED_IN, 
 JOB = "payroll/wages"
 CALL = {"http": {"url": "http://127.0.0.1:1/"}}
 A_DAY = {"start": "2020-01-01T00:00", "end": "2020-01-02T00:00"}
+RETENTION = {"max_age": "1d", "failures_max_age": "2d"}
+RETENTION |= dict.fromkeys(("max_runs", "max_failures", "keep_latest"), 5)
 A_FILE = {"jobs": [{"group": "payroll", "name": "new", **CALL}]}
 
 # These take a token, under /api/v1/.
@@ -176,19 +178,25 @@ PAGES = [
     (EDITOR, "POST /alerts/channels/test/", {"channel": "{channel}"}),
     (ADMIN, "POST /alerts/channels/delete/", {"channel": "{channel}"}),
     (VIEWER, "GET /retention/"),
-    (ADMIN, "POST /retention/", {"max_runs": 500}),
+    (ADMIN, "POST /retention/", RETENTION),
 ]
 
 # For each model in the admin, the least role that reads it, and the least that changes it.
 MODELS = {
     "auth/user": (ADMIN, ADMIN),
+    "cluster/brokerlink": (ADMIN, None),
+    "cluster/databaseserver": (VIEWER, None),
+    "cluster/deadletter": (ADMIN, None),
     "cluster/event": (VIEWER, None),
+    "cluster/inbox": (ADMIN, None),
     "cluster/lease": (VIEWER, None),
     "cluster/node": (VIEWER, OPERATOR),
+    "cluster/receipt": (ADMIN, None),
     "cluster/tally": (VIEWER, None),
     "cluster/tallymark": (VIEWER, None),
+    "jobs/alert": (VIEWER, None),
     "jobs/alertrule": (VIEWER, EDITOR),
-    "jobs/auditentry": (EDITOR, None),
+    "jobs/auditentry": (ADMIN, None),
     "jobs/calendar": (VIEWER, EDITOR),
     "jobs/channel": (VIEWER, ADMIN),
     "jobs/grant": (ADMIN, ADMIN),
@@ -198,6 +206,8 @@ MODELS = {
     "jobs/pool": (VIEWER, EDITOR),
     "jobs/retention": (VIEWER, ADMIN),
     "jobs/run": (VIEWER, OPERATOR),
+    "jobs/secret": (ADMIN, None),
     "jobs/task": (VIEWER, OPERATOR),
+    "jobs/token": (ADMIN, None),
     "jobs/trigger": (VIEWER, OPERATOR),
 }

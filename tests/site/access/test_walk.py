@@ -155,7 +155,8 @@ def faults(visitor, role, group, request):
 
 def test_every_route_has_a_line_in_routes_py():
     known = {request.route() for request in declared()}
-    assert set(_existing(get_resolver().url_patterns)) - known == set()
+    unknown = sorted(set(_existing(get_resolver().url_patterns)) - known)
+    assert not unknown, "\n".join(unknown)
 
 
 @pytest.mark.django_db

@@ -29,7 +29,7 @@ CALL = {"url": URL, "headers": {"Authorization": f"Bearer {TYPED}"}}
 
 
 def build():
-    """Returns ids by name: a model's name is its first row."""
+    """Returns ids by name: a model's name is its first row's, or 0 if it has none."""
     actor = jobs.ADMIN
     trigger = {"cron": "0 9 * * *", "params": PARAMS}
     jobs.save(PRIVATE, group="payroll", http=URL + "-old")
@@ -63,4 +63,4 @@ def build():
         if model._meta.app_label != "django_q"
     }
     others = {"running": running.pk, "awaiting": awaiting.pk, "job_task": job_task.pk}
-    return {name: row[0] for name, row in firsts.items() if row} | others
+    return {name: row[0] if row else 0 for name, row in firsts.items()} | others
