@@ -95,6 +95,8 @@ def tidy() -> Iterator[int]:
             outcome__in=(State.SUCCEEDED, State.CANCELLED), at__lt=Now() - retention.max_age
         ),
         tasks.filter(outcome__in=(*FAILURES, State.EXPIRED), at__lt=Now() - age),
+        # One that was for a far date would otherwise stay until then.
+        tasks.filter(outcome=State.CANCELLED, at__gt=Now(), created_at__lt=Now() - age),
         Receipt.objects.filter(at__lt=Now() - RECEIPTS_KEPT),
         DeadLetter.objects.filter(at__lt=Now() - age),
         Session.objects.filter(expire_date__lt=Now()),

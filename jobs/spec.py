@@ -65,7 +65,7 @@ class Actions(Strict):
         elif len(given) > 1:
             yield Problem((given[1],), f"a job has one action, and this one has {given[0]} too")
         else:
-            for place, template in self.action.templates():
+            for place, template in self.action.placeholders:
                 yield from (Problem((self.kind, *place), text) for text in mistakes_in(template))
             if awaits_result and self.action.runs_code:
                 yield Problem(("await_result",), f"is for calls and messages, not for {self.kind}")
@@ -143,7 +143,7 @@ class JobSpec(Work):
         return self
 
     def _missing_params(self) -> Iterator[Problem]:
-        for place, template in self.action.templates():
+        for place, template in self.action.placeholders:
             for name in names_in(template, "params"):
                 # With no trigger, whoever runs the job gives the value.
                 if name not in self.params and any(name not in t.params for t in self.triggers):

@@ -88,11 +88,13 @@ def as_written(task: Task) -> dict[str, Any]:
         "job": None if task.job.carrier else str(task.job),
         "params": task.params,
     }
-    return {key: value for key, value in written.items() if value} | task.definition
+    return {**{key: value for key, value in written.items() if value}, **task.definition}
 
 
 def as_shown(actor: Actor, task: Task) -> dict[str, Any]:
     """Its `key` is no credential, whatever a field of that name in its params may be."""
     written = as_written(task)
-    own = {key: written[key] for key in written.keys() & {"params", *task.definition}}
+    own: dict[str, Any] = {
+        key: written[key] for key in written.keys() & {"params", *task.definition}
+    }
     return written | actor.shown(own, task.group)

@@ -22,7 +22,9 @@ class TaskSpec(Actions):
     at: Instant = Field(description="When to run it. A time with no offset is in UTC.")
     expires_at: Instant | None = Field(None, description="It does not start after this.")
     job: Line | None = Field(None, description="An existing job to run, in place of an action.")
-    params: Params = Field({}, description="Values that go on top of the job's own params.")
+    params: Params = Field(
+        default_factory=dict, description="Values that go on top of the job's own params."
+    )
     key: Line | None = Field(None, description="It replaces a waiting task with this key.")
     group: Name | None = Field(None, description="Default: its job's group, or default.")
     name: Line | None = Field(None, description="A label for people.")
@@ -61,7 +63,7 @@ class TaskSpec(Actions):
             *unstorable(self.definition),
             *(
                 Problem((self.kind, *place), f"params has no {name!r}")
-                for place, template in self.action.templates()
+                for place, template in self.action.placeholders
                 for name in names_in(template, "params")
                 if name not in self.params
             ),

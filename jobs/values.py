@@ -12,6 +12,7 @@ from jobs.strict import refuse
 
 Checked = TypeVar("Checked")
 
+CONTAINERS = (dict, list)
 NAME_RULE = "a name has letters, digits and _, and does not start with a digit"
 HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
@@ -19,16 +20,22 @@ HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 def strings_in(value: object, *place: str | int) -> Iterator[tuple[Place, str]]:
     if isinstance(value, str):
         yield place, value
-    elif isinstance(value, dict | list):
+    elif isinstance(value, CONTAINERS):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings_in(item, *place, key)
+            if isinstance(item, str):
+                yield (*place, key), item
+            elif item:
+                yield from strings_in(item, *place, key)
 
 
 def unstorable(value: object, *place: str | int) -> Iterator[Problem]:
-    if isinstance(value, dict | list):
+    if isinstance(value, CONTAINERS):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from unstorable(key, *place)
-            yield from unstorable(item, *place, key)
+            # Nearly every text is plain, and a call for each would be most of a task's cost.
+            if not (isinstance(key, str) and key.isprintable()):
+                yield from unstorable(key, *place)
+            if not (isinstance(item, str) and item.isprintable()):
+                yield from unstorable(item, *place, key)
     elif isinstance(value, str) and "\0" in value:
         yield Problem(place, "holds a NUL character")
     elif isinstance(value, str) and not value.isascii() and HALF_A_CHARACTER.search(value):

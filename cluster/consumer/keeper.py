@@ -34,7 +34,7 @@ class Keeper:
             self.next_start = time.monotonic() + RESTART_SECONDS
             connection.close()
             fork = multiprocessing.get_context("fork")
-            self.child = fork.Process(target=self._consume, args=(os.getpid(),), daemon=True)
+            self.child = fork.Process(target=self._consume, args=(os.getpid(),))
             signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # For good, in the child.
             self.child.start()
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -38,12 +38,12 @@ def bookmarks(queue: str) -> str:
 class Reader:
     """The broker lets one exclusive consumer in at a time, so the other nodes stand by."""
 
-    def __init__(self, connection: BlockingConnection, queue: str, node: str) -> None:
-        self.connection, self.queue, self.node = connection, queue, node
+    def __init__(self, link: "Link", queue: str) -> None:
+        self.link, self.connection, self.queue = link, link.connection, queue
         self.arrived: deque[Delivery] = deque()
         self.size, self.quiet_looks = BATCH // 10, 0
         self.ledger: Ledger | None = None
-        self.channel = connection.channel()
+        self.channel = self.connection.channel()
         self.channel.basic_qos(prefetch_count=2 * BATCH)
         self.channel.basic_consume(queue, self._on_delivery, exclusive=True)
         self.channel.tx_select()
@@ -57,10 +57,12 @@ class Reader:
     def take_over(self) -> None:
         with self.connection.channel() as channel:  # Closing it puts the bookmark back.
             _, _, mark = channel.basic_get(bookmarks(self.queue))
-        self.ledger = Ledger(self.queue, self.node, int(mark) if mark and mark.isdigit() else None)
+        self.ledger = Ledger(
+            self.queue, self.link.node, int(mark) if mark and mark.isdigit() else None
+        )
         # Also the proof that it was still the reader when it took its batch number.
         self._commit()
-        log.info("%s reads the queue %s", self.node, self.queue)
+        log.info("%s reads the queue %s", self.link.node, self.queue)
 
     def step(self) -> None:
         assert self.ledger
@@ -100,8 +102,9 @@ class Reader:
 
     def _commit(self) -> None:
         assert self.ledger
-        mark = str(self.ledger.batch).encode()
-        self.channel.basic_publish("", bookmarks(self.queue), mark, BasicProperties())
+        if time.monotonic() >= self.link.publishes_from:
+            mark = str(self.ledger.batch).encode()
+            self.channel.basic_publish("", bookmarks(self.queue), mark, BasicProperties())
         self.channel.tx_commit()
         self.ledger.acknowledged = self.ledger.batch
 
@@ -117,8 +120,8 @@ class Reader:
 
 
 class Link:
-    def __init__(self, connection: BlockingConnection, node: str) -> None:
-        self.connection, self.node = connection, node
+    def __init__(self, connection: BlockingConnection, node: str, publishes_from: float) -> None:
+        self.connection, self.node, self.publishes_from = connection, node, publishes_from
         self.readers: dict[str, Reader] = {}
         self.channel = connection.channel()
         for queue, exchanges in queues().items():
@@ -170,11 +173,11 @@ class Link:
                 self._volunteer(queue)
             if reader := self.readers.get(queue):
                 dead = self.channel.queue_declare(dead_letters(queue), passive=True).method
-                reader.report(found.message_count, dead.message_count)
+                reader.report(found.message_count or 0, dead.message_count or 0)
 
     def _volunteer(self, queue: str) -> None:
         try:
-            self.readers[queue] = Reader(self.connection, queue, self.node)
+            self.readers[queue] = Reader(self, queue)
         except ChannelClosedByBroker as error:
             if error.reply_code != ACCESS_REFUSED or "exclusive" not in error.reply_text:
                 raise

@@ -8,7 +8,7 @@ from contextlib import suppress
 from django.conf import settings
 from pika import BlockingConnection
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
-from pika.exceptions import AMQPError
+from pika.exceptions import AMQPError, ConnectionBlockedTimeout
 
 from cluster.consumer.ledger import Overtaken
 from cluster.consumer.link import Link
@@ -23,7 +23,10 @@ from jobs.problems import Refusal
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1
-BLOCKED_SECONDS = 10
+BLOCKED_SECONDS = 3
+# A broker that is short of memory or disk blocks whoever publishes, and may need its queues read
+# in order to recover. The consumer then does without bookmarks for this long.
+ALARM_SECONDS = 60
 BROKER_TROUBLE = (AMQPError, AMQPConnectorException, OSError, Overtaken, Refusal)
 
 
@@ -31,6 +34,7 @@ class Consumer:
     def __init__(self, node: Node, goes_on: Callable[[], bool]) -> None:
         self.node, self.goes_on = node, goes_on
         self.reported: str | None = None
+        self.publishes_from = 0.0
 
     def run(self) -> None:
         limit_waits(STATEMENT_SECONDS + 1)
@@ -49,7 +53,11 @@ class Consumer:
         parameters.blocked_connection_timeout = BLOCKED_SECONDS
         connection = BlockingConnection(parameters)
         try:
-            Link(connection, self.node.name).serve(self.goes_on, lambda: self._report(""))
+            link = Link(connection, self.node.name, self.publishes_from)
+            link.serve(self.goes_on, lambda: self._report(""))
+        except ConnectionBlockedTimeout:
+            self.publishes_from = time.monotonic() + ALARM_SECONDS
+            raise Refusal("it has a memory or disk alarm") from None
         finally:
             with suppress(AMQPError):
                 connection.close()

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from jobs.actions.attempt import Attempt
-from jobs.actions.placeholders import names_in
+from jobs.actions.placeholders import OPENING, names_in
 from jobs.problems import Place
 from jobs.strict import Strict
 
@@ -38,9 +38,16 @@ class Action(Strict):
         """Each text in which placeholders are filled."""
 
     @cached_property
+    def placeholders(self) -> list[tuple[Place, str]]:
+        """The templates that hold any."""
+        return [(place, text) for place, text in self.templates() if OPENING in text]
+
+    @cached_property
     def secrets(self) -> frozenset[str]:
         """The names of those that it uses."""
-        return frozenset(name for _, text in self.templates() for name in names_in(text, "secrets"))
+        return frozenset(
+            name for _, text in self.placeholders for name in names_in(text, "secrets")
+        )
 
     @abstractmethod
     async def perform(self, attempt: Attempt) -> None:

@@ -68,7 +68,9 @@ class HttpAction(Action):
 
     url: WebAddress = Field(description="The address to call. Only a 2xx reply is a success.")
     method: Method = "GET"
-    headers: Headers = Field({}, description="Sent along with the run's own headers.")
+    headers: Headers = Field(
+        default_factory=dict, description="Sent along with the run's own headers."
+    )
     json_body: Json = Field(None, alias="json", description="A body, sent as JSON.")
     body: str | None = Field(None, description="A body, sent as it is.")
     follow_redirects: bool = Field(

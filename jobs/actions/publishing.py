@@ -113,8 +113,8 @@ class Publisher:
         await self.opened.wait()
         async with self.turns:
             # A message written during an alarm would be delivered after its run had timed out.
-            if cause := self.trouble or self.alarm:
-                return cause
+            if self.trouble or self.alarm:
+                return self.trouble or self.alarm
             line = self.idle.pop() if self.idle else Line(self.connection)
             try:
                 cause = None if line.is_used else await line.reply

@@ -26,7 +26,6 @@ router = Router(tags=["Tasks"])
 Item = TypeVar("Item")
 
 TASK = "tasks/{path:key}"
-GROUP: Any = Query(DEFAULT_GROUP, max_length=200)
 
 
 # Checked in the operation: a union would report each mistake once for either form.
@@ -113,7 +112,7 @@ def list_tasks(request: Call, filters: Query[TaskFilters]) -> dict[str, Any]:
 
 
 @router.get(TASK, response=TaskDetail)
-def get_task(request: Call, key: str, group: str = GROUP) -> TaskDetail:
+def get_task(request: Call, key: str, group: str = DEFAULT_GROUP) -> TaskDetail:
     """The latest with that key."""
     request.auth.require(Role.VIEWER, [group])
     if not (task := Task.objects.filter(holds_key=True, key=key, group=group).first()):
@@ -123,7 +122,7 @@ def get_task(request: Call, key: str, group: str = GROUP) -> TaskDetail:
 
 
 @router.delete(TASK, response={204: None})
-def cancel_task(request: Call, key: str, group: str = GROUP) -> Status[None]:
+def cancel_task(request: Call, key: str, group: str = DEFAULT_GROUP) -> Status[None]:
     """It may be repeated. One that has started or expired is a 409."""
     for refusal in tasks.cancel_tasks(request.auth, [(group, key)]).values():
         raise refusal

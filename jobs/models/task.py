@@ -55,8 +55,13 @@ class Task(models.Model):
         return f"{self.group}/{self.key}"
 
     @property
+    def label(self) -> str:
+        """A key that was made up for it would tell people nothing."""
+        return self.name or (f"#{self.pk}" if self.key == str(self.slot) else self.key)
+
+    @property
     def title(self) -> str:
-        return f"{self.group}/{self.name or self.key}"
+        return f"{self.group}/{self.label}"
 
     @cached_property
     def spec(self) -> JobSpec:

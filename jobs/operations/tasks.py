@@ -3,7 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from uuid import UUID, uuid4
+from datetime import datetime
+from secrets import token_bytes
+from uuid import UUID
 
 from django.db import connection, transaction
 
@@ -18,6 +20,7 @@ from jobs.operations.running import stop_runs
 from jobs.operations.saving import role_to_save
 from jobs.problems import Conflict, Invalid, NotFound, Problem, Refusal
 from jobs.spec import Work
+from jobs.strict import keys_of
 from jobs.task_spec import TaskSpec
 
 MOST_AT_ONCE = 10_000
@@ -31,8 +34,8 @@ def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
         raise Refusal(f"that is more than {MOST_AT_ONCE:,} tasks at once")
     for role, group in {(role_to_schedule(spec), spec.its_group) for spec in specs}:
         actor.require(role, [group])
-    jobs = _jobs_of(specs)
-    tasks = [_task(actor, spec, job) for spec, job in zip(specs, jobs, strict=True)]
+    jobs, now = _jobs_of(specs), database_now()
+    tasks = [_task(actor, spec, job, now) for spec, job in zip(specs, jobs, strict=True)]
     keyed = [task for task, spec in zip(tasks, specs, strict=True) if spec.key]
     _take_turns(task.group for task in keyed)
     latest = {(task.group, task.key): task for task in keyed}
@@ -96,10 +99,11 @@ def _take_turns(groups: Iterable[str]) -> None:
 
 def _holding(keys: Iterable[tuple[str, str]]) -> list[Task]:
     wanted = set(keys)
-    tasks = Task.objects.filter(holds_key=True, key__in={key for _, key in wanted})
-    in_groups = tasks.filter(group__in={group for group, _ in wanted})
-    locked = in_groups.select_for_update(no_key=True).defer("definition", "work", "params")
-    return [task for task in locked if (task.group, task.key) in wanted]
+    # Given the groups too, PostgreSQL may read a whole group that has grown since it last looked.
+    named = Task.objects.filter(holds_key=True, key__in={key for _, key in wanted})
+    ids = [pk for pk, *key in named.values_list("pk", "group", "key") if tuple(key) in wanted]
+    locked = Task.objects.filter(pk__in=ids).select_for_update(no_key=True)
+    return list(locked.defer("definition", "work", "params"))
 
 
 def _withdraw(tasks: Sequence[Task], reason: str) -> set[int]:
@@ -137,7 +141,8 @@ def _carrier(group: str) -> Job:
     identity = {"group": group, "name": CARRIER}
     with editing():
         job, _ = stored.get_or_create(
-            **identity,
+            group=group,
+            name=CARRIER,
             carrier=True,
             definition=identity | {"overlap": "allow"},
             work=json.dumps(identity),
@@ -148,20 +153,27 @@ def _carrier(group: str) -> Job:
     return job
 
 
-def _task(actor: Actor, spec: TaskSpec, job: Job) -> Task:
-    slot = UUID(slot_of(uuid4().int, instant=spec.at))
+def _task(actor: Actor, spec: TaskSpec, job: Job, now: datetime) -> Task:
+    """Every field is given, as Django is slow to look up defaults."""
+    slot = UUID(slot_of(token_bytes(16), instant=spec.at))
     return Task(
+        id=None,
         slot=slot,
         job_id=job.pk,
         group=job.group,
         key=spec.key or str(slot),
         name=spec.name or "",
         definition=spec.definition,
-        work={key: value for key, value in spec.definition.items() if key in Work.model_fields},
+        work={key: value for key, value in spec.definition.items() if key in keys_of(Work)},
         params=spec.params or None,
         lane="" if spec.job else spec.action.lane,
         at=spec.at,
         expires_at=spec.expires_at,
+        holds_key=True,
+        planned=False,
+        outcome="",
+        reason="",
+        created_at=now,
         created_by=actor.name,
     )
 

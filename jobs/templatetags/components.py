@@ -78,7 +78,7 @@ def job_link(job: Job) -> str:
 @register.filter
 def task_link(task: Task) -> str:
     markup = '<a class="job" href="{}"><span>{}/</span>{}</a>'
-    return format_html(markup, reverse("task", args=[task.pk]), task.group, task.name or task.key)
+    return format_html(markup, reverse("task", args=[task.pk]), task.group, task.label)
 
 
 @register.filter

@@ -40,10 +40,6 @@ class RabbitMQ:
         self.password = f"p{secrets.token_hex(8)}"
         self.url = f"amqp://tickwell:{self.password}@127.0.0.1:{self.port}"
         (self.folder / "plugins").write_text("[].")
-        (self.folder / "rabbitmq.conf").write_text(
-            f"listeners.tcp.1 = 127.0.0.1:{self.port}\n"
-            f"default_user = tickwell\ndefault_pass = {self.password}\n"
-        )
         self.env = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.folder),
@@ -52,6 +48,9 @@ class RabbitMQ:
             "ERL_EPMD_PORT": str(epmd_port),
             "RUNNING_UNDER_SYSTEMD": "true",  # The script then becomes the server.
             "RABBITMQ_NODENAME": "tickwell@localhost",
+            # Not in the file: without its file, the server would listen on every address.
+            "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
+            "RABBITMQ_NODE_PORT": str(self.port),
             "RABBITMQ_DIST_PORT": str(distribution_port),
             "RABBITMQ_CONF_ENV_FILE": str(self.folder / "none"),
             "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
@@ -90,9 +89,12 @@ class RabbitMQ:
                 preexec_fn=partial(die_with_parent, signal.SIGKILL),  # noqa: PLW1509
             )
 
-    def start(self):
+    def start(self, setting=""):
         if self.process:
             return None
+        (self.folder / "rabbitmq.conf").write_text(
+            f"default_user = tickwell\ndefault_pass = {self.password}\n{setting}\n"
+        )
         self.process, deadline = self._spawn(SERVER), time.monotonic() + BOOT_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(AMQPError, AMQPConnectorException):

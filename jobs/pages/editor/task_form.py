@@ -26,7 +26,7 @@ class TaskForm:
     ) -> None:
         self.actor, self.replacing, self.zone = actor, replacing, get_current_timezone_name()
         self.errors: list[str] = []
-        start = as_written(replacing) if replacing else {JOB: job} if job else {}
+        start: Written = as_written(replacing) if replacing else {JOB: job} if job else {}
         params = start.get("params", {})
         shown = actor.shown(params, start.get("group", ""))
         # What this person may not see stays as it is.

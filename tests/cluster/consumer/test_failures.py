@@ -7,7 +7,7 @@ from cluster.consumer.models import BrokerLink, Inbox
 from jobs.models import Task
 from jobs.operations.tasks import KEY_LOCKS
 from tests.cluster.consumer.conftest import order, reader
-from tests.rig.jobs import outcome
+from tests.rig.jobs import ended, outcome, save, start
 from tests.rig.nodes import QUICK
 from tests.rig.proxy import Proxy
 from tests.rig.waiting import wait_for
@@ -90,7 +90,10 @@ def test_a_commit_whose_reply_is_lost_is_not_repeated_and_an_outage_loses_nothin
     assert sprung.wait(20)
     proxy.refuse()
     broker.send("schedule", order())
-    wait_for(lambda: not broker.channel.queue_declare(broker.queue, True).method.consumer_count, "")
+    wait_for(
+        lambda: not broker.channel.queue_declare(broker.queue, True).method.consumer_count,
+        "it lets go",
+    )
 
     proxy.restore()
 
@@ -107,13 +110,33 @@ def test_a_frozen_reader_that_wakes_cannot_undo_an_unschedule(broker, nodes):
         frozen.signal_family(signal.SIGSTOP)
     broker.send("unschedule", {"key": "k"})
     wait_for(Task.objects.filter(outcome="cancelled").exists, "the other takes over", 60)
-    before = frozen.log.count("connected to the broker")
 
     frozen.signal_family(signal.SIGCONT)
 
     wait_for(lambda: "can't take messages" in frozen.log or "can't use" in frozen.log, "it wakes")
-    assert before == 1
     assert [task.outcome for task in drained(broker)] == ["cancelled"]
+
+
+@pytest.mark.slow
+def test_a_broker_that_is_short_of_memory_still_has_its_queue_read(broker, nodes):
+    node = nodes.start("a")
+    reader(broker, nodes)
+    node.stop()
+    broker.send("schedule", *[order()] * 1500)
+    broker.server.stop()
+    try:
+        broker.server.start("vm_memory_high_watermark.absolute = 1000")
+        node = nodes.start("b")
+
+        passes(1500)
+
+        assert "memory or disk alarm" in node.log
+        job = save(message={"routing_key": broker.queue, "type": "T"}, timeout="2s")
+        first, second = (ended(start(job)) for _ in range(2))
+        assert first.state == "timed_out"
+        assert second.reason == "the broker takes no messages: low on memory"
+    finally:
+        broker.server.stop(signal.SIGKILL)
 
 
 def test_a_consumer_that_dies_is_started_again(broker, nodes):

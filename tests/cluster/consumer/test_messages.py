@@ -1,6 +1,7 @@
 import json
 from datetime import timedelta
 
+import psutil
 import pytest
 
 from cluster.consumer.models import BrokerLink, DeadLetter, Inbox, Receipt
@@ -173,3 +174,13 @@ def test_a_result_message_closes_a_bean_call(broker, trendyol, target):
     assert (ended(ours).state, ended(ours).reason) == ("failed", "out of stock")
     wait_for(lambda: broker.count(f"{RESULT}.dead-letter"), "the contradiction is refused")
     assert "has ended: succeeded" in DeadLetter.objects.get().cause
+
+
+def test_the_broker_of_these_tests_listens_only_on_loopback(broker):
+    server = psutil.Process(broker.server.process.pid)
+    family = [psutil.Process(broker.server.epmd.pid), server, *server.children(recursive=True)]
+    sockets = [one for member in family for one in member.net_connections()]
+    listening = [one.laddr for one in sockets if one.status == psutil.CONN_LISTEN]
+
+    assert {address.ip for address in listening} <= {"127.0.0.1", "::1"}
+    assert len({address.port for address in listening}) == 3

@@ -6,6 +6,7 @@ import pytest
 from django.db import connection
 
 from cluster.models import Event
+from cluster.pruner import tidy
 from jobs.access import Actor
 from jobs.engine.sql import database_now
 from jobs.models import Job, Role, Run, Task
@@ -16,7 +17,7 @@ from jobs.operations.saving import delete_jobs
 from jobs.operations.tasks import cancel_tasks, schedule_tasks
 from jobs.problems import Conflict, Forbidden, Invalid, NotFound
 from jobs.task_spec import TaskSpec
-from tests.rig.engine import node, take
+from tests.rig.engine import end, node, take
 from tests.rig.jobs import ADMIN, ended, history, in_seconds, reaches, save, start
 from tests.rig.nodes import QUICK
 from tests.rig.waiting import wait_for
@@ -131,6 +132,22 @@ def test_an_operator_may_only_schedule_an_existing_job():
     with pytest.raises(Invalid, match=r"\[1\]\.job: there is no job default/jobb; did you mean"):
         schedule(task(), task(job="jobb"))
     assert Task.objects.count() == 1
+
+
+def test_only_old_tasks_that_have_ended_and_have_no_run_left_are_pruned():
+    year = 365 * 86400
+    schedule(task(-year, key="kept by its run"), task(-year, key="gone"))
+    for run in take(node(), lane="call"):
+        end(run)
+    Run.objects.filter(task__key="gone").delete()
+    schedule(task(year, key="waiting"), task(year, key="far"))
+    Task.objects.update(created_at=database_now() - timedelta(seconds=year))
+    schedule(task(year, key="recent"))
+    cancel_tasks(ADMIN, [("default", "far"), ("default", "recent")])
+
+    list(tidy())
+
+    assert {task.key for task in Task.objects.all()} == {"kept by its run", "waiting", "recent"}
 
 
 def awaiting(job):
