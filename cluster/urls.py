@@ -11,4 +11,5 @@ urlpatterns = [
     path("cluster/dead-letters/", broker.dead_letters, name="dead-letters"),
     path("cluster/drain/", cluster.drain, {"draining": True}, name="drain"),
     path("cluster/undrain/", cluster.drain, {"draining": False}, name="undrain"),
+    path("cluster/dismiss/", cluster.dismiss, name="dismiss-node"),
 ]

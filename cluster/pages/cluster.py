@@ -2,6 +2,7 @@
 
 from django.http import HttpResponse
 
+from cluster import dismissing
 from cluster.database.health import replication
 from cluster.draining import set_draining
 from cluster.models import Event, Lease
@@ -58,3 +59,10 @@ def drain(visit: Visit, draining: bool) -> HttpResponse:
     set_draining(visit.actor, name, draining)
     outcome = "will finish its runs and take no more" if draining else "takes runs again"
     return visit.done(f"{name} {outcome}.")
+
+
+@action
+def dismiss(visit: Visit) -> HttpResponse:
+    name = visit.request.POST.get("node", "")
+    dismissing.dismiss(visit.actor, name)
+    return visit.done(f"Dismissed {name}. It is listed again if it comes back.")

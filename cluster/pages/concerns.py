@@ -49,6 +49,7 @@ def _leadership(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
 def _dead_nodes(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
     for node in [node for node in nodes if node.state == "dead"][:MOST_NAMED]:
         detail = f"Its last heartbeat was {duration(visit.now - node.last_heartbeat)} ago."
+        detail += " Start it again, or dismiss it." if node.ended_at else ""
         yield Concern("bad", f"{node} is dead", detail, reverse("cluster"))
 
 
@@ -80,7 +81,8 @@ def _overdue_runs(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
         oldest = overdue.defer("output").order_by("due_at")[:1]
         for run, why in explain(list(oldest), visit.now):
             title = f"{capped(count, MOST_COUNTED)} overdue {'run' if count == 1 else 'runs'}"
-            detail = f"{capfirst(run.subject) if run.job.carrier else run.job} has waited {duration(visit.now - run.due_at)}: {why}."
+            subject = capfirst(run.subject) if run.job.carrier else run.job
+            detail = f"{subject} has waited {duration(visit.now - run.due_at)}: {why}."
             yield Concern("warn", title, detail, f"{reverse('runs')}?state=waiting")
 
 

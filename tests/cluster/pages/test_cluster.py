@@ -65,6 +65,24 @@ def test_a_node_is_drained_and_undrained(browser):
     )
 
 
+def test_a_dismissed_node_needs_no_attention_and_its_earlier_starts_stay_hidden(browser):
+    add_node("a", leads=True)
+    for silence in (600, 60):
+        add_node("b", silent_for=silence, ended_at=ago(silence - 5))
+    assert "b is dead" in browser.get("/").text
+    assert "Dismiss b?" in browser.get("/cluster/").text
+    browser.post("/cluster/dismiss/", {"node": "b"})
+    assert "All is well" in browser.get("/").text
+
+
+@pytest.mark.parametrize("silence", [0, 60])
+def test_a_node_that_has_not_been_declared_dead_is_not_dismissed(browser, silence):
+    add_node("a", silent_for=silence)
+    text = browser.post("/cluster/dismiss/", {"node": "a"}, follow=True).text
+    assert "has stopped or been declared dead" in text
+    assert Node.objects.exists()
+
+
 def test_a_card_has_its_slots_its_share_and_a_missed_heartbeat(browser):
     node = add_node("a", slots={"call": 1000}, silent_for=3)
     add_run(add_job(), "running", owner=node.pk)

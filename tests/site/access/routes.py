@@ -124,6 +124,7 @@ PAGES = [
     (VIEWER, "GET /cluster/events/"),
     (OPERATOR, "POST /cluster/drain/", {"node": "a"}),
     (OPERATOR, "POST /cluster/undrain/", {"node": "a"}),
+    (OPERATOR, "POST /cluster/dismiss/", {"node": "a"}),
     (VIEWER, "GET /jobs/"),
     (EDITOR, "GET,POST /jobs/-/new/"),
     (EDITOR, f"GET /jobs/-/new/?copy={JOB}"),
