@@ -1,10 +1,14 @@
 """A calendar as a form, for the browser and the admin alike."""
 
+import json
+from hashlib import sha256
+
 from django.http import QueryDict
 from pydantic import ValidationError
 
 from jobs.access import Actor
 from jobs.models import Calendar
+from jobs.operations.retiming import editing
 from jobs.operations.sharing import save_calendars
 from jobs.pages.editor.inputs import Inputs
 from jobs.problems import Invalid, Problem
@@ -17,6 +21,9 @@ class CalendarForm:
         self.actor, self.calendar = actor, calendar
         self.errors: list[str] = []
         stored = calendar.definition if calendar else {}
+        self.version = posted.get("version", "") if posted is not None else _version(calendar)
+        self.overwrites = posted.get("overwrite") if posted is not None else None
+        self.newer_version = ""  # Set if someone else saved first.
         self.inputs = Inputs([CalendarSpec], "", stored, posted)
         self.exclusions = Inputs([Exclusions], "exclude-", stored.get("exclude", {}), posted)
         if calendar:  # Triggers name it, so it can't be renamed.
@@ -39,6 +46,7 @@ class CalendarForm:
             self._place(Invalid.of(error).problems)
         return None if self.problems else spec
 
+    @editing()
     def save(self) -> Calendar | None:
         """None if it was refused, and then the form shows why."""
         if not (spec := self.spec()):
@@ -46,6 +54,12 @@ class CalendarForm:
         stored = Calendar.objects.filter(name=spec.name)
         if not self.calendar and stored.exists():
             self.inputs.place(("name",), "another calendar already has this name")
+            return None
+        if self.calendar and (now := _version(stored.first())) not in (
+            self.version,
+            self.overwrites,
+        ):
+            self.newer_version = now
             return None
         try:
             save_calendars(self.actor, [spec])
@@ -60,3 +74,8 @@ class CalendarForm:
             inputs, inside = (self.exclusions, place[1:]) if is_rule else (self.inputs, place)
             if not inputs.place(inside, message):
                 self.errors.append(str(Problem(place, message)))
+
+
+def _version(calendar: Calendar | None) -> str:
+    definition = calendar.definition if calendar else None
+    return sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()
