@@ -1,7 +1,10 @@
 """The arguments that several commands take."""
 
+import sys
 from argparse import ArgumentTypeError
+from contextlib import nullcontext
 from datetime import datetime
+from pathlib import Path
 
 from django.core.management import CommandParser
 
@@ -43,3 +46,14 @@ def instant(option: str, text: str, zone: str) -> datetime:
         return parse_instant(text, zone)
     except ValueError as error:
         raise Refusal(f"{option}: {error}") from None
+
+
+def read_input(file: str) -> bytes:
+    """`-` is standard input. It reads one byte past the limit, for the parser to refuse."""
+    from jobs.jobfile.syntax import LARGEST  # It loads YAML, which most commands do without.
+
+    try:
+        with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
+            return stream.read(LARGEST + 1)
+    except OSError as error:
+        raise Refusal(f"{file} can't be read: {error.strerror}") from None

@@ -13,7 +13,7 @@ from jobs.converters.preview import next_times
 from jobs.jobfile.applying import Outcome, apply_file
 from jobs.jobfile.reading import read
 from jobs.models import Role
-from jobs.pages.files import MOST_LISTED, _fingerprint, _summary
+from jobs.pages.files import MOST_LISTED, fingerprint_of, summary_of
 from jobs.pages.forms import Lines, problems_on
 from jobs.pages.visits import Visit, form_page
 from jobs.problems import Refusal
@@ -89,9 +89,9 @@ def convert(visit: Visit) -> HttpResponse:
         jobs=jobs,
         is_cut=len(conversion.jobs) > MOST_LISTED or len(remarks) > MOST_REMARKS,
         refusal=refusal,
-        effect=_summary(outcomes),
+        effect=summary_of(outcomes),
         job_file=job_file,
         name=FILE_NAME,
         content=urlsafe_b64encode(job_file.encode()).decode(),
-        fingerprint=_fingerprint(outcomes),
+        fingerprint=fingerprint_of(outcomes),
     )

@@ -48,9 +48,9 @@ def upload(visit: Visit) -> HttpResponse:
         file = read(content, name)
         with editing():
             outcomes = apply_file(visit.actor, file, dry_run=True, prune=prune)
-            if agreed == _fingerprint(outcomes):
+            if agreed == fingerprint_of(outcomes):
                 apply_file(visit.actor, file, prune=prune)
-                return visit.done(f"Applied {name}: {_summary(outcomes)}.", reverse("jobs"))
+                return visit.done(f"Applied {name}: {summary_of(outcomes)}.", reverse("jobs"))
     except Refusal as refusal:
         return visit.show("jobs/import.html", problems=str(refusal).splitlines(), prune=prune)
     changes = [outcome for outcome in outcomes if outcome.verb != "unchanged"]
@@ -60,9 +60,9 @@ def upload(visit: Visit) -> HttpResponse:
         name=name,
         content=urlsafe_b64encode(content).decode(),
         prune=prune,
-        fingerprint=_fingerprint(outcomes),
+        fingerprint=fingerprint_of(outcomes),
         was_overtaken=bool(agreed),
-        summary=_summary(outcomes),
+        summary=summary_of(outcomes),
         changes=changes[:MOST_LISTED],
         unlisted=len(changes[MOST_LISTED:]),
     )
@@ -78,12 +78,12 @@ def _sent(visit: Visit) -> tuple[str, bytes]:
         raise BadRequest("no file was sent") from None
 
 
-def _fingerprint(outcomes: Sequence[Outcome]) -> str:
+def fingerprint_of(outcomes: Sequence[Outcome]) -> str:
     """Of what a preview showed, so that nothing else is applied on the strength of it."""
     shown = [(each.kind, each.name, each.before) for each in outcomes if each.verb != "unchanged"]
     return sha256(repr(shown).encode()).hexdigest()
 
 
-def _summary(outcomes: Sequence[Outcome]) -> str:
+def summary_of(outcomes: Sequence[Outcome]) -> str:
     counts = Counter(outcome.verb for outcome in outcomes)
     return ", ".join(f"{count:,} {verb}" for verb, count in sorted(counts.items())) or "nothing"

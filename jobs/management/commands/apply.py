@@ -1,9 +1,6 @@
 import gc
-import sys
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
@@ -11,8 +8,7 @@ from django.core.management import BaseCommand, CommandParser
 from jobs.access import Actor
 from jobs.jobfile.applying import Outcome, apply_file
 from jobs.jobfile.reading import read
-from jobs.jobfile.syntax import LARGEST
-from jobs.management.arguments import add_json
+from jobs.management.arguments import add_json, read_input
 from jobs.management.terminal import print_json, printable, working
 from jobs.problems import Refusal
 
@@ -36,7 +32,7 @@ class Command(BaseCommand):
         add_json(parser)
 
     def handle(self, *, file: str, dry_run: bool, prune: bool, json: bool, **_: Any) -> None:
-        name, content = "standard input" if file == "-" else file, _content(file)
+        name, content = "standard input" if file == "-" else file, read_input(file)
         gc.disable()  # Nearly all that is made here lives to the end, so collecting only costs.
         try:
             with working(f"Reading {name}"):
@@ -52,14 +48,6 @@ class Command(BaseCommand):
             print_json([{"change": outcome.verb, **asdict(outcome)} for outcome in outcomes])
         else:
             _report(outcomes, dry_run)
-
-
-def _content(file: str) -> bytes:
-    try:
-        with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
-            return stream.read(LARGEST + 1)
-    except OSError as error:
-        raise Refusal(f"{file} can't be read: {error.strerror}") from None
 
 
 def _report(outcomes: list[Outcome], dry_run: bool) -> None:

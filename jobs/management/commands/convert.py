@@ -6,7 +6,7 @@ from django.core.management import BaseCommand, CommandParser
 from jobs import converters
 from jobs.converters.options import Options
 from jobs.jobfile.syntax import LARGEST
-from jobs.management.commands.apply import _content
+from jobs.management.arguments import read_input
 from jobs.management.terminal import printable, remark
 from jobs.problems import Refusal
 
@@ -36,7 +36,7 @@ class Command(BaseCommand):
     def handle(self, *, kind: str, source: str, **given: Any) -> None:
         options = Options.parse(**{option: given[option] for option in Options.model_fields})
         takes_file = converters.CONVERTERS[kind].takes_file
-        content = _content(source) if takes_file else source
+        content = read_input(source) if takes_file else source
         try:
             conversion = converters.convert(kind, content, options)
         except Refusal as refusal:
