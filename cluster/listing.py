@@ -14,6 +14,7 @@ from jobs.models.run import IS_RUNNING
 class NodeRow(TypedDict):
     name: str
     state: str
+    trouble: str
     leader: bool
     last_heartbeat: datetime
     role: str
@@ -29,7 +30,10 @@ class NodeRow(TypedDict):
 def node_rows() -> list[NodeRow]:
     running = dict(Run.objects.filter(IS_RUNNING).values_list("owner").annotate(Count("pk")))
     columns = [column for column in NodeRow.__annotations__ if column != "running"]
-    return [
-        cast(NodeRow, {c: getattr(node, c) for c in columns} | {"running": running.get(node.pk, 0)})
-        for node in Node.objects.current().with_status()
-    ]
+    rows = []
+    for node in Node.objects.current().with_status():
+        if node.state in ("stopped", "dead"):
+            node.trouble = ""  # What it last reported is no longer what is wrong with it.
+        row = {column: getattr(node, column) for column in columns}
+        rows.append(cast(NodeRow, row | {"running": running.get(node.pk, 0)}))
+    return rows

@@ -1,7 +1,12 @@
 import json
 import subprocess
 
+from django.core.management import call_command
+from django.db.models.functions import Now
+
+from cluster.listing import node_rows
 from jobs.models import Run
+from tests.rig import engine
 from tests.rig.jobs import ended, reaches, save, start
 from tests.rig.nodes import TICKWELL
 
@@ -46,3 +51,13 @@ def test_draining_an_unknown_node_fails(tickwell):
     result = tickwell("drain", "nobody")
 
     assert (result.returncode, result.stderr) == (1, "no live node is called 'nobody'\n")
+
+
+def test_nodes_says_why_a_live_node_cannot_work(transactional_db, capsys):
+    engine.node("a", trouble="it can't claim")
+    engine.node("b", trouble="it can't claim", ended_at=Now())
+
+    call_command("nodes")
+
+    assert "alive, but it can't claim" in capsys.readouterr().out
+    assert [row["trouble"] for row in node_rows()] == ["it can't claim", ""]

@@ -25,7 +25,7 @@ class Command(BaseCommand):
 def _cells(node: NodeRow) -> tuple[object, ...]:
     return (
         node["name"],
-        node["state"],
+        f"{node['state']}, but {node['trouble']}" if node["trouble"] else node["state"],
         "leader" if node["leader"] else None,
         node["running"],
         node["last_heartbeat"],
