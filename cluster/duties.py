@@ -93,7 +93,7 @@ class Duties(threading.Thread):
                 rewound = judge(me.now, peers)
         if me.sees_unplanned or rewound:
             with self._trying("plan"):
-                more = planner.plan_batch()
+                more = planner.plan_batch() or rewound
         if me.sees_unplanned_tasks:
             with self._trying("plan tasks"):
                 more |= planner.plan_tasks()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from jobs.alerts.raising import alert_about
-from jobs.engine import overdue
+from jobs.engine import overdue, planning
 from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
 from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, update_each
 from jobs.models import Cause, Job, Run, State, Task, Trigger
@@ -122,16 +122,10 @@ def _start_followers(settled: list[Run], now: datetime) -> bool:
 def _restart_delays(settled: list[Run], now: datetime) -> None:
     ended = {run.trigger_id: run.finished_at or now for run in settled}
     locked = Trigger.objects.select_for_update(no_key=True)
+    delays = list(locked.filter(pk__in=ended, definition__has_key="delay", next_at=None))
     # A rerun from the history must not start a second chain beside the one under way.
-    idle = locked.filter(pk__in=ended, definition__has_key="delay", next_at=None).exclude(
-        pk__in=Run.objects.filter(
-            job__in={run.job_id for run in settled},
-            finished_at=None,
-            trigger__isnull=False,
-            state__in=(State.WAITING, State.RUNNING),
-        ).values("trigger")
-    )
-    if triggers := list(idle):
+    busy = planning.under_way(delays)
+    if triggers := [trigger for trigger in delays if trigger.pk not in busy]:
         for trigger in triggers:
             assert isinstance(trigger.spec, DelayTrigger)
             due = ended[trigger.pk] + trigger.spec.delay
@@ -144,7 +138,7 @@ def _release_queues(runs: list[Run], now: datetime) -> bool:
     """Judge the slots that fell due behind these runs, before a node can take one."""
     ended = {run.job_id: run for run in runs if run.exclusive}
     due = overdue.due_by(now).filter(job__in=ended)
-    if not (queued := set(due.values_list("job_id", flat=True))):
+    if not (queued := set(due.values_list("job_id", flat=True).distinct())):
         return False
     for run in (ended[job_id] for job_id in queued):
         if run.job.overlap == "skip" and run.started_at:
@@ -158,5 +152,7 @@ def _release_queues(runs: list[Run], now: datetime) -> bool:
         if slot.trigger and isinstance(spec := slot.trigger.spec, ClockTrigger):
             freed = max(ended[slot.job_id].finished_at or now, slot.due_at)
             slot.misfire_at = freed + spec.misfire_threshold
+        else:  # An edit removed its trigger, and the threshold with it. The slot is still owed.
+            slot.misfire_at = None
     update_each(slots, "misfire_at")
     return True

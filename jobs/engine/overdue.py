@@ -1,5 +1,7 @@
 """What becomes of clock slots that are due and have not started: overlap, pause and misfire."""
 
+import time
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -15,6 +17,10 @@ from jobs.models.run import IS_READY, IS_RUNNING
 # A slot is not judged while a node may merely be on its way to it.
 GRACE = timedelta(seconds=1)
 STILL_RUNNING = "the previous run was still going (overlap: skip)"
+WAS_PAUSED = "it was paused before this could start"
+IS_PAUSED = Q(trigger__active=False) | Q(job__held=True)  # An edit may have removed the trigger.
+# A long wait leaves a skipped row for each slot. Too many at once would time out on every try.
+MOST_WITHDRAWN = 20_000
 
 
 def due_by(instant: datetime | Combinable) -> QuerySet[Run]:
@@ -49,8 +55,7 @@ def skip(slots: QuerySet[Run], reason: str, state: State = State.SKIPPED) -> Non
 
 
 def skip_paused(due: QuerySet[Run]) -> None:
-    slots = due.filter(cause__in=(Cause.CLOCK, Cause.CATCH_UP), trigger__active=False)
-    skip(slots, "it was paused before this could start")
+    skip(due.filter(IS_PAUSED, cause__in=(Cause.CLOCK, Cause.CATCH_UP)), WAS_PAUSED)
 
 
 def skip_overlapping(due: QuerySet[Run]) -> None:
@@ -95,15 +100,25 @@ def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
     skip(late.filter(gone), "no node could start it before its trigger changed", State.MISSED)
     oldest = dict(late.order_by("-scheduled_for").values_list("trigger_id", "scheduled_for"))
     locked = Trigger.objects.select_for_update(skip_locked=True, no_key=True)
-    triggers = list(locked.filter(pk__in=oldest, active=True)[:2000])
-    for instant in {oldest[trigger.pk] for trigger in triggers}:
-        together = [trigger for trigger in triggers if oldest[trigger.pk] == instant]
-        unstarted = planning.slots_of(together).filter(
-            Q(state__in=(State.WAITING, State.MISSED)) | Q(state=State.SKIPPED, last_slot=None),
-            scheduled_for__gte=instant,
-        )
-        planning.withdraw(unstarted, together)
+    by_instant: dict[datetime, list[Trigger]] = {}
+    for trigger in locked.filter(pk__in=oldest, active=True)[:2000]:
+        by_instant.setdefault(oldest[trigger.pk], []).append(trigger)
+    deadline, rewound = time.monotonic() + planning.BATCH_SECONDS, []
+    for instant, together in by_instant.items():
+        while len(together) > 1 and _unstarted(together, instant)[MOST_WITHDRAWN:].exists():
+            del together[len(together) // 2 :]
+        planning.withdraw(_unstarted(together, instant), together)
         for trigger in together:
             trigger.next_at = instant
-    planning.plan(triggers, now, now, planning.BATCH_SECONDS)
-    return bool(triggers)
+        rewound += together
+        if time.monotonic() > deadline:
+            break
+    planning.plan(rewound, now, now, planning.BATCH_SECONDS)
+    return bool(rewound)
+
+
+def _unstarted(triggers: Sequence[Trigger], since: datetime) -> QuerySet[Run]:
+    return planning.slots_of(triggers).filter(
+        Q(state__in=(State.WAITING, State.MISSED)) | Q(state=State.SKIPPED, last_slot=None),
+        scheduled_for__gte=since,
+    )

@@ -14,7 +14,7 @@ from jobs.engine.slots import NewRun, insert, insert_counted
 from jobs.engine.sql import News, announce, database_now, update_each
 from jobs.models import Calendar, Cause, Run, State, Trigger
 from jobs.models.job import Calendars
-from jobs.models.run import LIVE
+from jobs.models.run import IS_RUNNING
 from jobs.schedules import AtTrigger, ClockTrigger, DelayTrigger, Timetable
 
 log = logging.getLogger(__name__)
@@ -118,6 +118,13 @@ def slots_of(triggers: Sequence[Trigger]) -> QuerySet[Run]:
     )
 
 
+def under_way(triggers: Sequence[Trigger]) -> set[int | None]:
+    """The ids of those with a live run. Asked for both states at once, it reads all the history."""
+    runs = Run.objects.filter(job__in={trigger.job_id for trigger in triggers})
+    ids = runs.values_list("trigger_id", flat=True)
+    return set(ids.filter(state=State.WAITING).union(ids.filter(IS_RUNNING), all=True))
+
+
 def withdraw(runs: QuerySet[Run], triggers: Sequence[Trigger]) -> None:
     """Remove slots that never started, and take them off their triggers' counts."""
     rows = list(runs.select_for_update().values_list("pk", "trigger_id", "last_slot"))
@@ -160,9 +167,7 @@ def _cut_stretches(triggers: Sequence[Trigger], now: datetime) -> None:
 def start(triggers: Sequence[Trigger], now: datetime) -> None:
     """Point the active ones of these stopped triggers at their first slot after now."""
     calendars = calendars_for(triggers)
-    delays = [trigger for trigger in triggers if isinstance(trigger.spec, DelayTrigger)]
-    under_way = Run.objects.filter(state__in=LIVE, job__in={trigger.job_id for trigger in delays})
-    busy = set(under_way.values_list("trigger_id", flat=True))
+    busy = under_way([trigger for trigger in triggers if isinstance(trigger.spec, DelayTrigger)])
     for trigger in triggers:
         trigger.error = ""
         if not trigger.active or trigger.runs_left == 0 or trigger.pk in busy:

@@ -10,7 +10,7 @@ from jobs.engine.finishing import Result, finish
 from jobs.engine.overdue import due_by
 from jobs.engine.planning import SOON
 from jobs.engine.slots import NewRun, insert
-from jobs.engine.sql import News, announce
+from jobs.engine.sql import News, announce, execute
 from jobs.models import Cause, Run, State, Task
 from jobs.models.run import IS_RUNNING
 
@@ -19,9 +19,17 @@ REPLACED = "a later task with its key replaced it"
 NEAR = timedelta(seconds=15)
 BATCH = 1000
 
+# A run copies `held` from its job, so a pause or a resume must wait for it or be waited for. This
+# weakest of locks does that, and leaves the job free for the finishes of other tasks.
+STEADY_JOBS = """
+SELECT id FROM jobs_job WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s)::bigint))
+ORDER BY id FOR KEY SHARE
+"""
+
 
 def plan(tasks: Sequence[Task], now: datetime) -> None:
     """The tasks are locked or new."""
+    execute(STEADY_JOBS, list({task.job_id for task in tasks}))
     insert([
         NewRun(
             task.job_id,

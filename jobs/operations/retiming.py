@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from jobs.access import EVERY_GROUP
 from jobs.engine import overdue, planning
 from jobs.engine.sql import News, announce, update_each
-from jobs.models import Job, Pause, Run, State, Trigger
+from jobs.models import Cause, Job, Pause, Run, State, Trigger
 from jobs.models.run import HELD_BY_PAUSE
 
 EDIT_LOCK = 0x7469636B_65646974  # "tickedit"
@@ -47,6 +47,9 @@ def flip(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> list[Trigger]:
     changed = [job for job in jobs if job.held != held[job.pk]]
     for job in changed:
         job.held = held[job.pk]
+    # The full lock, which is the only one that the planning of a task waits for.
+    flipping = Job.with_deleted.filter(pk__in=[job.pk for job in changed]).order_by("pk")
+    list(flipping.select_for_update().values_list("pk"))
     update_each(changed, "held")
     for is_held in {job.held for job in changed}:
         ids = [job.pk for job in changed if job.held == is_held]
@@ -63,4 +66,7 @@ def restart(stopped: Sequence[Trigger], now: datetime) -> None:
     planning.start(stopped, now)
     if paused := {trigger.job_id for trigger in stopped if not trigger.active}:
         overdue.skip_paused(overdue.due_by(now - overdue.GRACE).filter(job__in=paused))
+        # Only here, where no resume can be counting on the slot to carry its chain on.
+        delayed = overdue.due_by(now).filter(job__in=paused, cause=Cause.DELAY)
+        overdue.skip(delayed.filter(overdue.IS_PAUSED), overdue.WAS_PAUSED)
     announce(News.RUNS)

@@ -123,6 +123,8 @@ def cancel(actor: Actor, runs: Sequence[Run]) -> int:
 
 def stop_runs(runs: QuerySet[Run], reason: str) -> list[Run]:
     """End those that wait, and ask the nodes of those that are running to stop them."""
+    # Jobs before their waiting runs, as an edit takes them, or the two could deadlock.
+    lock_jobs(runs.filter(state=State.WAITING).values_list("job", flat=True))
     live = list(runs.filter(finished_at=None).select_for_update().defer("output"))
     now = database_now()
     finish([Result(run.pk, None, State.CANCELLED, now, reason) for run in live if not run.owner])

@@ -5,7 +5,7 @@ import pytest
 from jobs.engine.sql import database_now
 from jobs.models import Run, Trigger
 from tests.rig.engine import end, go_back, lead, node, take
-from tests.rig.jobs import history, save, start
+from tests.rig.jobs import history, save, save_all, spec, start
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -116,3 +116,18 @@ def test_a_one_off_time_long_past_is_recorded_and_one_just_past_runs():
     fresh = save("fresh", {"at": now - timedelta(seconds=2)})
 
     assert (rows(old), rows(fresh)) == ([("missed", 1)], [("waiting", 1)])
+
+
+def test_a_long_wait_for_a_worker_is_judged_a_few_triggers_at_a_time(monkeypatch):
+    monkeypatch.setattr("jobs.engine.overdue.MOST_WITHDRAWN", 5)
+    jobs = save_all(spec(name, {"every": "1h"}) for name in "abc")
+    for _ in range(4):
+        go_back(hours=1, seconds=2)
+        lead()
+    node()
+
+    for judged in (1, 2, 3):
+        lead()
+        assert Run.objects.filter(state="missed").count() == judged
+
+    assert [rows(job) for job in jobs] == [[("missed", 3), ("waiting", 1)]] * 3
