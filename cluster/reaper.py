@@ -37,7 +37,7 @@ def reap_orphans() -> None:
     now = database_now()
     # The run ended when its node did, which after an outage of the whole cluster is long ago.
     ends = dict(
-        Node.objects.filter(pk__in={row[1] for row in rows}).values_list("pk", "expires_at")
+        Node.objects.filter(pk__in={row[1] or 0 for row in rows}).values_list("pk", "expires_at")
     )
     finish([
         Result(

@@ -110,17 +110,17 @@ def _start_followers(settled: list[Run], now: datetime) -> bool:
             run for run in parents[trigger.follows_id] if run.state in OUTCOMES[spec.outcome]
         ]
         for parent in fitting[: trigger.runs_left] if trigger.allows(now) else ():
-            run = NewRun.of(trigger, now, Cause.FOLLOWER, origin=f"run {parent.pk}")
-            run.slot = slot_of(trigger.pk, parent.slot, parent.attempt, instant=parent.started_at)
-            run.pinned_to = parent.node if spec.same_node else ""
-            followers.append(run)
+            new = NewRun.of(trigger, now, Cause.FOLLOWER, origin=f"run {parent.pk}")
+            new.slot = slot_of(trigger.pk, parent.slot, parent.attempt, instant=parent.started_at)
+            new.pinned_to = parent.node if spec.same_node else ""
+            followers.append(new)
     insert_counted(followers, triggers)
     update_each(triggers, "planned")
     return bool(followers)
 
 
 def _restart_delays(settled: list[Run], now: datetime) -> None:
-    ended = {run.trigger_id: run.finished_at or now for run in settled}
+    ended = {run.trigger_id: run.finished_at or now for run in settled if run.trigger_id}
     locked = Trigger.objects.select_for_update(no_key=True)
     delays = list(locked.filter(pk__in=ended, definition__has_key="delay", next_at=None))
     # A rerun from the history must not start a second chain beside the one under way.
