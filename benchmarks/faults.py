@@ -11,11 +11,14 @@ from pathlib import Path
 
 from benchmarks.chaos import Chaos
 from benchmarks.contenders import Tickwell, iso
-from benchmarks.rig import Rig, sleep_until
+from benchmarks.rig import Rig, sleep_until, wait_for
 from benchmarks.verdict import violations
 
 PLAIN_JOBS = 200
 QUIET_SECONDS = 20  # After the last fault: every timeout runs out, and the last slots must succeed.
+ALIVE = (
+    "select count(distinct name) from cluster_node where ended_at is null and expires_at > now()"
+)
 SHELL = """exec curl -sS --noproxy '*' {url} -H "Tickwell-Run-Id: $TICKWELL_RUN_ID" \
 -H "Tickwell-Attempt: $TICKWELL_ATTEMPT" -H "Tickwell-Scheduled-For: $TICKWELL_SCHEDULED_FOR" """
 
@@ -57,6 +60,7 @@ def trial(seed: int, faults: int, lease: float, break_claim: bool) -> list[str]:
                 chaos.strike()
                 chaos.wait(chance.uniform(0.05, 0.75) * lease)
             chaos.heal()
+            wait_for(lambda: int(rig.sql(ALIVE)) == 3, 60, "the three nodes are back")
             last = math.ceil(time.time() + QUIET_SECONDS)
             for job in jobs:
                 job["triggers"] = [job["triggers"][0] | {"ends_at": iso(last)}]

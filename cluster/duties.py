@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 CHORES: list[tuple[Callable[[], object], float]] = [
     (planner.retry_broken, 60),
     (tallies.tally, 10),
-    (notice_takeover, 2),
+    (notice_takeover, 5),
 ]
 
 

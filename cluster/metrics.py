@@ -62,7 +62,7 @@ def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) ->
 
 
 def _nodes() -> Iterator[Metric]:
-    nodes = list(Node.objects.with_status().current().values_list("state", "leader"))
+    nodes = [(node.state, node.leader) for node in Node.objects.with_status().current()]
     states = Counter(state for state, _ in nodes)
     yield _gauges("nodes", "Nodes, by state.", "state", {s: states[s] for s in NODE_STATES})
     yield _gauge("has_leader", "1 if a live node leads.", any(leads for _, leads in nodes))

@@ -33,7 +33,7 @@ class NodeQuerySet(models.QuerySet["Node"]):
                 When(stopped=True, then=Value("stopped")),
                 default=Value("dead"),
             ),
-            leader=IS_ALIVE & Exists(Lease.objects.filter(holder=OuterRef("pk"))),
+            leader=Q(IS_ALIVE, Exists(Lease.objects.filter(holder=OuterRef("pk")))),
         )
 
     def current(self) -> "NodeQuerySet":

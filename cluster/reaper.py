@@ -22,7 +22,9 @@ def declare_dead(node_ids: Iterable[int]) -> None:
     for node in silent.select_for_update(skip_locked=True, no_key=True):
         silence = (node.expires_at - node.last_heartbeat).total_seconds()
         Node.objects.filter(pk=node.pk).update(ended_at=Now())
-        Event.record(Event.Kind.DIED, node.name, f"is dead: no heartbeat for {silence:g} s")
+        Event.record(
+            Event.Kind.DIED, node.name, f"is dead: no heartbeat for {round(silence, 1):g} s"
+        )
 
 
 def orphans() -> QuerySet[Run]:

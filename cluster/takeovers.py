@@ -1,23 +1,29 @@
 """Puts a change of database server in the cluster's history, whoever made it."""
 
-from django.db import connection
+from datetime import datetime
 
-from cluster.database.statements import brief_transaction
+from cluster.database.statements import brief_transaction, in_one_trip
 from cluster.models import DatabaseServer, Event
 
 # A promotion starts a new timeline, with which the name of a WAL file begins. Any user may ask.
 IDENTITY = """
-SELECT ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint,
-       coalesce(host(inet_server_addr()) || ', port ' || inet_server_port(), 'a local socket'),
-       pg_postmaster_start_time()
+SELECT *, EXISTS (
+    SELECT FROM cluster_databaseserver
+    WHERE (timeline, started_at) = (this.timeline, this.started_at))
+FROM (SELECT ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint,
+    coalesce(host(inet_server_addr()) || ', port ' || inet_server_port(), 'a local socket'),
+    pg_postmaster_start_time()) this (timeline, address, started_at)
 """
 
 
-@brief_transaction()
 def notice_takeover() -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(IDENTITY)
-        timeline, address, started_at = cursor.fetchone()
+    [[(timeline, address, started_at, is_known)]] = in_one_trip([IDENTITY], {})
+    if not is_known:
+        _record(timeline, address, started_at)
+
+
+@brief_transaction()
+def _record(timeline: int, address: str, started_at: datetime) -> None:
     facts = {"timeline": timeline, "address": address, "started_at": started_at}
     known, _ = DatabaseServer.objects.get_or_create(pk=1, defaults=facts)
     # One server has several addresses, and which is seen depends on who leads.

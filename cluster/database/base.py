@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import psycopg
 from django.db.backends.postgresql import base
 from psycopg.abc import ConnDict, PQGen
+from psycopg.errors import IdleInTransactionSessionTimeout, ReadOnlySqlTransaction
 from psycopg.pq import TransactionStatus
 
 from cluster.database.hosts import choice, first_to_accept
@@ -37,7 +38,7 @@ class WaryConnection(psycopg.Connection[Any]):
             gen = self._within(self.patience, gen)
         try:
             return super().wait(gen, *args, **kwargs)
-        except (TimeoutError, psycopg.errors.ReadOnlySqlTransaction) as error:
+        except (TimeoutError, ReadOnlySqlTransaction, IdleInTransactionSessionTimeout) as error:
             self.close()
             raise psycopg.OperationalError(str(error)) from None
 

@@ -16,8 +16,8 @@ STATEMENT_SECONDS = 10
 RETRY_SECONDS = 0.25
 
 # Set in each transaction, because behind PgBouncer there is no session to keep them. The lock
-# timeout is below the second after which PostgreSQL picks a deadlock's victim, so it is always
-# the node that backs off and never a person's edit. The tables swing between empty and full
+# timeout is below the second after which PostgreSQL picks a deadlock's victim, so it is nearly
+# always the node that backs off, not a person's edit. The tables swing between empty and full
 # faster than their statistics follow, so the planner is kept to the indexes.
 LIMITS = f"""SELECT set_config(name, value, true) FROM (VALUES
     ('statement_timeout', '{STATEMENT_SECONDS}s'), ('lock_timeout', '500ms'),

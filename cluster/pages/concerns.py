@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, Q, Subquery
 from django.urls import reverse
 from django.utils.http import urlencode
 from django.utils.text import capfirst
@@ -13,7 +13,7 @@ from cluster.models import Node, NodeRole
 from cluster.pages.broker import broker
 from cluster.pages.nodes import is_live
 from jobs.engine.overdue import due_by
-from jobs.models import Role, Run, Trigger
+from jobs.models import Channel, Role, Run, Trigger
 from jobs.models.run import FAILURES
 from jobs.pages.visits import Visit
 from jobs.pages.waiting import explain
@@ -96,6 +96,12 @@ def _messages(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
         yield Concern("warn", title, state.latest_refusal.cause, reverse("dead-letters"))
 
 
+def _broken_channels(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
+    broken = Channel.objects.filter(~Q(error="") | Q(secret=None))
+    for channel in broken[:MOST_NAMED] if visit.actor.may(Role.VIEWER) else ():
+        yield Concern("bad", f"Alerts can't reach {channel}", channel.trouble, reverse("alerts"))
+
+
 def _pauses(visit: Visit, nodes: Sequence[Node]) -> Iterator[Concern]:
     for group, pause in visit.pauses.items():
         if not group or visit.actor.may(Role.VIEWER, group):
@@ -113,6 +119,7 @@ CHECKS = (
     _broken_triggers,
     _overdue_runs,
     _messages,
+    _broken_channels,
     _pauses,
 )
 

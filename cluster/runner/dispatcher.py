@@ -20,7 +20,7 @@ from cluster.runner import custody
 from cluster.runner.alarm import POLL_SECONDS, Alarm
 from cluster.runner.claimer import Agenda, Claimed, Queue, claim_with_secrets, read_agenda
 from cluster.runner.line import Line
-from cluster.runner.recorder import Recorder, replay_spool
+from cluster.runner.recorder import Recorder
 from cluster.runner.workers import WorkerPool
 from cluster.runner.workload import BATCH, PACE_SECONDS, Workload
 from jobs.engine.finishing import Result
@@ -47,6 +47,7 @@ class Dispatcher:
         self.next_look = 0.0
         self._has_settled_in = self._is_stepping = self._wants_room = False
         self._looks = Attempts("look for runs")
+        self._settling = Attempts("settle which runs it holds")
         self._claims = defaultdict[Queue, Attempts](lambda: Attempts("claim runs"))
         self._claim_failed_at = 0.0
 
@@ -134,16 +135,15 @@ class Dispatcher:
             self.recorder.has_the_floor.clear()
 
     async def _look(self) -> None:
-        if not self._has_settled_in:
-            await self.line.call(replay_spool)
         # Claims and looks take turns, so during a look the runs held here can only get fewer.
         held = {*self.workload.running, *self.recorder.unwritten}
         self.workload.has_dropped = False
         self.next_look = time.monotonic() + (BUSY_POLL_SECONDS if held else POLL_SECONDS)
         agenda = await self.line.call(read_agenda, self.node)
-        await self._settle_owned(agenda, held)
-        await self._settle_reaped(agenda)
         self.alarm.set(agenda)
+        with self._settling:
+            await self._settle_owned(agenda, held)
+            await self._settle_reaped(agenda)
 
     async def _settle_owned(self, agenda: Agenda, held: set[int]) -> None:
         unstarted = []

@@ -69,13 +69,6 @@ def show_progress(snapshots: Sequence[object]) -> None:
     execute(SHOW_PROGRESS, snapshots)
 
 
-def replay_spool() -> None:
-    for path, results in spool.kept():
-        for start in range(0, len(results), BATCH):
-            record(results[start : start + BATCH])
-        path.unlink(missing_ok=True)
-
-
 class Recorder:
     def __init__(self, on_written: Callable[[], None]) -> None:
         self.unwritten: dict[int, Result] = {}
@@ -86,6 +79,11 @@ class Recorder:
         self._on_disk: set[int] = set()
         self._files: list[Path] = []
         self._attempts = Attempts("record results")
+        for path, results in spool.kept():
+            self._files.append(path)
+            self._on_disk.update(result.id for result in results)
+            for result in results:
+                self.add(result)
 
     def add(self, result: Result) -> None:
         self.unwritten[result.id] = result

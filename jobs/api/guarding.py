@@ -71,7 +71,7 @@ class AuditRow(Schema):
 def list_secrets(request: Call, paging: Query[Paging]) -> dict[str, Any]:
     """Their names, and never a value."""
     request.auth.require(Role.ADMIN)
-    return page_of(Secret.objects.defer("sealed"), paging, ["name"], list)
+    return page_of(Secret.listed(), paging, ["name"], list)
 
 
 @router.put("secrets/{name}", response=SecretRow)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from jobs.alerts.raising import alert_about
-from jobs.engine import overdue, planning
+from jobs.engine import planning, queues
 from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
 from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, update_each
 from jobs.models import Cause, Job, Run, State, Task, Trigger
 from jobs.models.run import FAILURES
-from jobs.schedules import AfterTrigger, ClockTrigger, DelayTrigger
+from jobs.schedules import AfterTrigger, DelayTrigger
 
 MOST_RECOVERIES = 3  # The job itself may be what kills its node.
 LONGEST_RETRY_DELAY = timedelta(hours=1)
@@ -34,15 +34,15 @@ class Result:
 def finish(results: Sequence[Result]) -> set[int]:
     """The ids of the runs that ended here; the others had ended already or changed hands."""
     ended = execute(END_RUNS, results)
-    if eventful := [run_id for run_id, has_consequences in ended if has_consequences]:
-        _follow_up(
-            list(Run.objects.filter(pk__in=eventful).defer("output").order_by("finished_at"))
-        )
-    return {run_id for run_id, _ in ended}
+    if eventful := [run_id for run_id, is_eventful, *_ in ended if is_eventful]:
+        runs = Run.objects.filter(pk__in=eventful).defer("output").order_by("finished_at")
+        _follow_up(list(runs), database_now())
+    if queued := {job_id: until for _, _, job_id, until in ended if until}:
+        queues.release(queued, database_now())
+    return {row[0] for row in ended}
 
 
-def _follow_up(runs: list[Run]) -> None:
-    now = database_now()
+def _follow_up(runs: list[Run], now: datetime) -> None:
     # Locked, so that a pause or an edit either sees the runs made here or is seen by them.
     locked = Job.with_deleted.select_for_update(no_key=True).order_by("pk")
     jobs = locked.in_bulk({run.job_id for run in runs})
@@ -62,8 +62,7 @@ def _follow_up(runs: list[Run]) -> None:
     _settle_tasks(settled)
     followed = _start_followers(settled, now)
     _restart_delays(settled, now)
-    queued = _release_queues(runs, now)
-    if again or followed or queued or any(run.pool for run in runs):
+    if again or followed or any(run.pool for run in runs):
         announce(News.RUNS)
 
 
@@ -132,27 +131,3 @@ def _restart_delays(settled: list[Run], now: datetime) -> None:
             trigger.next_at = due if trigger.allows(due) else None
         update_each(triggers, "next_at")
         announce(News.TRIGGERS)
-
-
-def _release_queues(runs: list[Run], now: datetime) -> bool:
-    """Judge the slots that fell due behind these runs, before a node can take one."""
-    ended = {run.job_id: run for run in runs if run.exclusive}
-    due = overdue.due_by(now).filter(job__in=ended)
-    if not (queued := set(due.values_list("job_id", flat=True).distinct())):
-        return False
-    for run in (ended[job_id] for job_id in queued):
-        if run.job.overlap == "skip" and run.started_at:
-            during = due.filter(job=run.job_id, cause=Cause.CLOCK, due_at__lte=run.finished_at)
-            overdue.skip(during, overdue.STILL_RUNNING)
-    overdue.skip_paused(due)
-    overdue.skip_overlapping(due)
-    # Waiting behind a run is not a misfire: the threshold counts from that run's end.
-    slots = list(due.filter(cause=Cause.CLOCK).select_related("trigger"))
-    for slot in slots:
-        if slot.trigger and isinstance(spec := slot.trigger.spec, ClockTrigger):
-            freed = max(ended[slot.job_id].finished_at or now, slot.due_at)
-            slot.misfire_at = freed + spec.misfire_threshold
-        else:  # An edit removed its trigger, and the threshold with it. The slot is still owed.
-            slot.misfire_at = None
-    update_each(slots, "misfire_at")
-    return True

@@ -22,14 +22,14 @@ def _listed(words: Iterable[str]) -> str:
 
 INSERT_RUNS = f"""
 INSERT INTO jobs_run (
-    slot, attempt, job_id, trigger_id, task_id, cause, origin, recoveries, params, state, reason,
-    scheduled_for, timezone, count, last_slot, due_at, misfire_at, ticket, pinned_to,
+    slot, attempt, job_id, trigger_id, task_id, cause, origin, recoveries, params, state,
+    reason, scheduled_for, timezone, count, last_slot, due_at, misfire_at, ticket, pinned_to,
     finished_at, held, exclusive, lane, pool, priority, nodes, labels,
     stop_request, node, command, output)
 SELECT
-    new.slot, attempt, job_id, trigger_id, task_id, cause, origin, recoveries, params, state, reason,
-    scheduled_for, timezone, count, last_slot, coalesce(due_at, scheduled_for), misfire_at,
-    ticket, pinned_to,
+    new.slot, attempt, job_id, trigger_id, task_id, cause, origin, recoveries, params, state,
+    reason, scheduled_for, timezone, count, last_slot, coalesce(due_at, scheduled_for),
+    misfire_at, ticket, pinned_to,
     CASE WHEN state <> 'waiting' THEN scheduled_for END,
     job.held AND cause IN ({_listed(HELD_BY_PAUSE)}),
     job.exclusive OR cause IN ({_listed(IN_ORDER)}),
@@ -41,8 +41,8 @@ ON CONFLICT (slot, attempt) DO NOTHING
 RETURNING id, trigger_id, state
 """
 
-# Matched on owner and state, so that a late result can't overwrite a newer truth. The last column
-# says whether anything follows from the result; for most runs nothing does, and this is all.
+# Matched on owner and state, so that a late result can't overwrite a newer truth. It gives whether
+# anything follows from the result, and the run's end if others wait behind it.
 END_RUNS = """
 UPDATE jobs_run run
 SET state = result.state, reason = result.reason,
@@ -55,10 +55,12 @@ WHERE run.id = result.id AND run.owner IS NOT DISTINCT FROM result.owner
 RETURNING run.id,
     run.state <> 'succeeded' OR run.cause <> 'clock' OR run.pool <> ''
     OR (SELECT failures > 0 FROM jobs_job WHERE id = run.job_id)
-    OR EXISTS (SELECT FROM jobs_trigger WHERE follows_id = run.job_id OFFSET 0)
-    OR EXISTS (
+    OR EXISTS (SELECT FROM jobs_trigger WHERE follows_id = run.job_id OFFSET 0),
+    run.job_id,
+    CASE WHEN run.exclusive AND EXISTS (
         SELECT FROM jobs_run WHERE job_id = run.job_id AND state = 'waiting'
         AND scheduled_for <= statement_timestamp() OFFSET 0)
+    THEN run.finished_at END
 """
 
 

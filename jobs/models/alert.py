@@ -11,12 +11,9 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from jobs.models.job import Job
-from jobs.models.secret import Secret
+from jobs.models.secret import OWN_SECRET, Secret
 from jobs.schedules import spell_duration
 from jobs.schedules.words import counted
-
-# No placeholder can spell a name that starts so, which keeps these secrets from every job.
-OWN_SECRET = "channel:"
 
 
 class Kind(models.TextChoices):

@@ -14,6 +14,9 @@ from jobs.problems import Refusal
 if TYPE_CHECKING:
     from cryptography.fernet import MultiFernet
 
+# No placeholder can spell a name that starts so, which keeps these secrets from every job.
+OWN_SECRET = "channel:"
+
 
 @lru_cache(maxsize=1)
 def _cipher(*keys: str) -> "MultiFernet":
@@ -42,7 +45,12 @@ class Secret(models.Model):
 
     @classmethod
     def named(cls, names: Iterable[str]) -> dict[str, "Secret"]:
-        return cls.objects.in_bulk(list(names), field_name="name")
+        return Secret.objects.in_bulk(list(names), field_name="name")
+
+    @classmethod
+    def listed(cls) -> "models.QuerySet[Secret]":
+        """Without the addresses that alert channels keep for themselves."""
+        return cls.objects.exclude(name__startswith=OWN_SECRET).defer("sealed")
 
     def seal(self, value: str) -> None:
         self.sealed = _cipher(*cluster_keys()).encrypt(value.encode()).decode()

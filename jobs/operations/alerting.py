@@ -15,7 +15,8 @@ from jobs.alerts.spec import LIMITS, ChannelSpec, RuleSpec
 from jobs.alerts.watching import newest_run
 from jobs.alerts.wording import plain
 from jobs.models import AlertRule, Channel, Job, Message, Role, Secret
-from jobs.models.alert import OWN_SECRET, Kind
+from jobs.models.alert import Kind
+from jobs.models.secret import OWN_SECRET
 from jobs.operations.retiming import editing
 from jobs.problems import Conflict, Invalid, NotFound, Place, Problem, Refusal, suggestion
 
@@ -83,7 +84,7 @@ def _set_url(actor: Actor, channel: Channel, url: str) -> bool:
 
 
 def _shared_secret(name: str, place: Place) -> Secret:
-    known = Secret.objects.exclude(name__startswith=OWN_SECRET).in_bulk(field_name="name")
+    known = Secret.listed().in_bulk(field_name="name")
     if name not in known:
         raise _invalid(place, f"there is no secret {name!r}{suggestion(name, known)}")
     return known[name]
@@ -165,7 +166,7 @@ def delete_rules(actor: Actor, rules: Sequence[AlertRule]) -> None:
     AlertRule.objects.filter(pk__in=[rule.pk for rule in rules]).delete()
 
 
-def _refuse_twins(specs: Sequence[ChannelSpec] | Sequence[RuleSpec]) -> None:
+def _refuse_twins(specs: Sequence[ChannelSpec | RuleSpec]) -> None:
     seen = set()
     for index, spec in enumerate(specs):
         if spec.name in seen:

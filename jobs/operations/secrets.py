@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db import transaction
 
 from jobs.access import Actor, audit
-from jobs.models import Job, Role, Secret
+from jobs.models import Channel, Job, Role, Secret
 from jobs.operations.retiming import editing
 from jobs.problems import Conflict, Invalid, Problem
 from jobs.values import NAME_RULE, is_variable_name, unstorable
@@ -34,6 +34,8 @@ def set_secret(actor: Actor, name: str, value: str) -> Secret:
 @editing()
 def delete_secrets(actor: Actor, secrets: Sequence[Secret]) -> None:
     actor.require(Role.ADMIN)
+    if channel := Channel.objects.filter(secret__in=secrets).first():
+        raise Conflict(f"the channel {channel} uses the secret {channel.secret}")
     for secret in secrets:
         for job in Job.objects.filter(work__contains=f"secrets.{secret.name}"):
             if secret.name in job.spec.secrets:

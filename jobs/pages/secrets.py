@@ -33,7 +33,7 @@ def secret_list(visit: Visit) -> HttpResponse:
             value = form.cleaned_data["value"].replace("\r\n", "\n")  # The browser added the CRs.
             secret = set_secret(visit.actor, form.cleaned_data["name"], value)
             return visit.done(f"Set the secret {secret}.", visit.request.path)
-    return visit.show("accounts/secrets.html", secrets=Secret.objects.defer("sealed"), form=form)
+    return visit.show("accounts/secrets.html", secrets=Secret.listed(), form=form)
 
 
 @action

@@ -19,7 +19,8 @@ from jobs.strict import Strict
 
 def _line(example: str = "", **options: Any) -> forms.CharField:
     widget = forms.TextInput({"placeholder": example, "autocomplete": "off"})
-    return forms.CharField(**{"required": False, "widget": widget} | options)
+    usual: dict[str, Any] = {"required": False, "widget": widget}
+    return forms.CharField(**usual | options)
 
 
 class SpecForm(forms.Form):
@@ -70,7 +71,7 @@ class ChannelForm(SpecForm):
     )
     secret = _line()
     at_most_every = _line("1m")
-    ping_every = _line()
+    ping_every = _line("Such as 5m")
 
     def __init__(self, actor: Actor, posted: QueryDict | None, channel: Channel | None) -> None:
         super().__init__(actor, posted, ChannelSpec.of(channel) if channel else None)
@@ -95,9 +96,9 @@ class RuleForm(SpecForm):
         widget=forms.CheckboxSelectMultiple,
         help_text="Failed means after the last retry. With none of these and no limit below: all.",
     )
-    failures_in_a_row = _line()
-    running_for = _line()
-    no_success_for = _line()
+    failures_in_a_row = _line("Such as 3")
+    running_for = _line("Such as 30m")
+    no_success_for = _line("Such as 26h")
 
     def __init__(self, actor: Actor, posted: QueryDict | None, rule: AlertRule | None) -> None:
         super().__init__(actor, posted, RuleSpec.of(rule) if rule else None)

@@ -30,7 +30,7 @@ class Command(BaseCommand):
             set_secret(actor, name, _read_value())
             print(f"Set the secret {name}.")
         elif verb == "list":
-            sys.stdout.writelines(f"{secret}\n" for secret in Secret.objects.all())
+            sys.stdout.writelines(f"{secret}\n" for secret in Secret.listed())
         elif verb == "delete":
             if not (secret := Secret.objects.filter(name=name).first()):
                 raise NotFound(f"there is no secret {name!r}")

@@ -21,7 +21,7 @@ from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 25,
+    "/": 26,
     "/cluster/": 23,
     "/cluster/events/": 6,
     "/jobs/": 14,
