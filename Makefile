@@ -5,14 +5,23 @@ first_python = $(shell for p in $(CANDIDATES); do $$p -c '$(1)' 2>/dev/null && e
 PYTHON ?= $(or $(call first_python,import ensurepip; $(NEW_ENOUGH)),$(call first_python,$(NEW_ENOUGH)))
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL := $(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y
+# Most tests wait for real processes, so three at once suit even two cores.
+PYTEST := .venv/bin/pytest -n 3 --dist worksteal
+POOLED := tests/cluster/runner tests/jobs/commands tests/jobs/operations/test_tasks.py \
+	$(patsubst %,tests/cluster/test_%.py,firing outages policies roles stopping)
 
-.PHONY: up test install postgresql
+.PHONY: up test test-slow install postgresql
 
 up: install
 	.venv/bin/tickwell up --demo
 
 test: install
-	.venv/bin/pytest
+	$(PYTEST) -m "not slow"
+
+# Takeovers, long timeouts and the fault suite; then the nodes' tests again, through PgBouncer.
+test-slow: install
+	$(PYTEST) -m slow
+	$(PYTEST) -m "not slow" --through-pgbouncer $(POOLED)
 
 install: .venv/installed postgresql
 
