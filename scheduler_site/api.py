@@ -21,8 +21,6 @@ from jobs.api.errors import unauthenticated
 from jobs.pages.visits import Visit, page
 
 ROUTERS = [
-    "jobs.api.alerts.router",
-    "jobs.api.retention.router",
     "jobs.api.jobs.router",
     "jobs.api.runs.router",
     "jobs.api.tasks.router",
@@ -30,6 +28,8 @@ ROUTERS = [
     "jobs.api.files.router",
     "jobs.api.converting.router",
     "jobs.api.shared.router",
+    "jobs.api.alerts.router",
+    "jobs.api.retention.router",
     "cluster.api.nodes.router",
     "jobs.api.guarding.router",
     "scheduler_site.accounts.api.router",
