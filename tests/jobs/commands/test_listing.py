@@ -43,6 +43,8 @@ def test_runs_lists_what_is_or_was_due_newest_first(command):
         "count": 1,
         "cause": "manual",
         "code": None,
+        "task": None,
+        "awaits_until": None,
     }
 
 
