@@ -21,6 +21,10 @@ class Alarm:
         self._offsets: deque[float] = deque(maxlen=4)
         self._offset = time.time() - time.monotonic()
 
+    def seconds_until(self, instant: float) -> float:
+        """Never too few: the offset errs towards an earlier time."""
+        return instant - self._offset - time.monotonic()
+
     def database_time(self) -> datetime:
         return datetime.fromtimestamp(time.monotonic() + self._offset, UTC)
 

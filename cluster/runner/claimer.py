@@ -2,6 +2,7 @@
 
 import re
 import time
+from datetime import timedelta
 from functools import cache
 from typing import NamedTuple
 
@@ -20,14 +21,17 @@ from jobs.models.run import IS_READY, IS_RUNNING
 # a moment. For a list of nodes, the wait is for each available node that is named earlier.
 SPREAD_SECONDS = 0.1
 FALLBACK_SECONDS = 0.5
+# A claim takes a few milliseconds, so it is made this far ahead and the node waits out the rest.
+HEAD_START = timedelta(milliseconds=20)
+SOON = f"(statement_timestamp() + interval '{HEAD_START.total_seconds()} s')"
 
 ITS_TURN = f"""CASE
     WHEN pinned_to <> '' THEN pinned_to = %s
-    WHEN nodes <> '{{}}' THEN %s = ANY(nodes) AND due_at <= statement_timestamp() - (
+    WHEN nodes <> '{{}}' THEN %s = ANY(nodes) AND due_at <= {SOON} - (
         SELECT count(DISTINCT name) * interval '{FALLBACK_SECONDS} s' FROM taker
         WHERE array_position(nodes, name) < array_position(nodes, %s)
         AND taker.labels @> jobs_run.labels)
-    WHEN %s OR due_at <= statement_timestamp() - interval '{SPREAD_SECONDS} s' THEN true
+    WHEN %s OR due_at <= {SOON} - interval '{SPREAD_SECONDS} s' THEN true
     ELSE %s = (
         SELECT (array_agg(id))[ticket %% greatest(count(*), 1) + 1] FROM taker
         WHERE taker.labels @> jobs_run.labels)
@@ -37,10 +41,10 @@ CLAIM = """
 WITH taker AS MATERIALIZED ({takers}), chosen AS MATERIALIZED ({chosen} LIMIT {limit})
 UPDATE jobs_run run
 SET state = 'running', owner = %(id)s, node = %(name)s, reason = '',
-    started_at = statement_timestamp()
+    started_at = greatest(statement_timestamp(), due_at)
 WHERE id = ANY(ARRAY(SELECT * FROM chosen))
-RETURNING id, slot::text, attempt, extract(epoch FROM scheduled_for)::float, timezone,
-    params::text, (
+RETURNING id, slot::text, attempt, date_part('epoch', scheduled_for), timezone,
+    date_part('epoch', due_at), params::text, (
         SELECT CASE WHEN task_id IS NULL THEN work ELSE
             (job.work::jsonb || (SELECT work FROM jobs_task WHERE id = task_id))::text END
         FROM jobs_job job WHERE id = run.job_id)
@@ -51,17 +55,17 @@ LOCK_POOL = "SELECT id FROM jobs_pool WHERE name = %(pool)s FOR NO KEY UPDATE"
 FREE_IN_POOL = """least(%(limit)s, greatest(0, (SELECT size FROM jobs_pool WHERE name = %(pool)s)
     - (SELECT count(*) FROM jobs_run WHERE state = 'running' AND pool = %(pool)s)))"""
 
-AGENDA = """
-SELECT lane, pool, extract(epoch FROM due)::float, due > statement_timestamp()
+AGENDA = f"""
+SELECT lane, pool, date_part('epoch', due - interval '{HEAD_START.total_seconds()} s'), due > {SOON}
 FROM unnest(%(lanes)s::text[]) lanes (lane), LATERAL (
     (SELECT '' AS pool, due_at AS due FROM jobs_run
-     WHERE lane = lanes.lane AND state = 'waiting' AND NOT held AND due_at > statement_timestamp()
+     WHERE lane = lanes.lane AND state = 'waiting' AND NOT held AND due_at > {SOON}
      ORDER BY due_at LIMIT 1)
     UNION ALL
     SELECT pool, max(due_at) FROM (
         SELECT pool, due_at FROM jobs_run
         WHERE lane = lanes.lane AND state = 'waiting' AND NOT held
-        AND due_at <= statement_timestamp()) due
+        AND due_at <= {SOON}) due
     GROUP BY pool) agenda
 """
 OWNED = "SELECT id, stop_request FROM jobs_run WHERE state = 'running' AND owner = %(id)s"
@@ -83,12 +87,13 @@ class Claimed(NamedTuple):
     attempt: int
     scheduled_for: float
     timezone: str
+    due_at: float
     params: str | None
     work: str
 
 
 class Agenda(NamedTuple):
-    """Instants are seconds on the database's clock."""
+    """Instants are seconds on the database's clock, less the head start."""
 
     clock_offset: float  # The database's clock less the monotonic one here.
     is_alive: bool
@@ -101,13 +106,13 @@ class Agenda(NamedTuple):
 def _claim_statement(pooled: bool) -> str:
     turn = [Blank(name) for name in ("name", "name", "name", "is_behind", "id")]
     this_node = Node.objects.filter(MAY_CLAIM, pk=blank("id"))
-    is_first_in_line = ~Exists(same_job(IS_RUNNING, exclusive=True)) & ~Exists(
-        earlier(exclusive=True)
-    )
+    soon = Now() + HEAD_START
+    is_behind_a_run = Exists(same_job(IS_RUNNING, exclusive=True))
+    is_first_in_line = ~is_behind_a_run & ~Exists(earlier(soon, exclusive=True))
     # Slots after one that misfired are of its stretch, and wait with it to be judged.
     follows_no_misfire = ~Q(cause=Cause.CLOCK) | ~Exists(earlier(misfire_at__lte=Now()))
     chosen = (
-        Run.objects.filter(IS_READY, Exists(this_node), lane=blank("lane"), due_at__lte=Now())
+        Run.objects.filter(IS_READY, Exists(this_node), lane=blank("lane"), due_at__lte=soon)
         .filter(pool=blank("pool"), labels__contained_by=Subquery(this_node.values("labels")))
         .filter(Q(misfire_at=None) | Q(misfire_at__gt=Now()))
         .filter(RawSQL(ITS_TURN, turn, BooleanField()))

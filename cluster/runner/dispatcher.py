@@ -22,7 +22,7 @@ from cluster.runner.claimer import Agenda, Claimed, Queue, claim_with_secrets, r
 from cluster.runner.line import Line
 from cluster.runner.recorder import Recorder
 from cluster.runner.workers import WorkerPool
-from cluster.runner.workload import BATCH, PACE_SECONDS, Workload
+from cluster.runner.workload import PACE_SECONDS, Workload
 from jobs.engine.finishing import Result
 from jobs.models import State
 
@@ -38,10 +38,8 @@ class Dispatcher:
     def __init__(self, node: Node, board: Board, lobby: socket.socket) -> None:
         self.node, self.board = node, board
         self.alarm = Alarm()
-        self.recorder = Recorder(on_written=self._on_written)
-        self.workload = Workload(
-            node, WorkerPool(lobby), self.recorder, self.alarm.database_time, self._on_room
-        )
+        self.recorder = Recorder(self._on_written, must_yield=lambda: self.workload.is_in_a_burst)
+        self.workload = Workload(node, WorkerPool(lobby), self.recorder, self.alarm, self._on_room)
         self.line = Line("claimer", 2 * GAP.total_seconds())
         self.woken = asyncio.Event()
         self.next_look = 0.0
@@ -88,10 +86,8 @@ class Dispatcher:
             self._is_stepping = False
             if self._looks.failing:
                 self.next_look = 0
-                self.recorder.has_the_floor.set()
                 await asyncio.sleep(RETRY_SECONDS)
             elif (pause := self._next_step() - time.monotonic()) > 0:
-                self.recorder.has_the_floor.set()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause):
                         await self.woken.wait()
@@ -131,8 +127,6 @@ class Dispatcher:
         self.alarm.note_claim(queue, sent, was_full=len(runs) == room)
         if len(runs) < room:
             self.next_look = 0
-        elif room > BATCH // 2:
-            self.recorder.has_the_floor.clear()
 
     async def _look(self) -> None:
         # Claims and looks take turns, so during a look the runs held here can only get fewer.
@@ -204,5 +198,5 @@ def dispatch(node: Node, board: Board, lobby: socket.socket) -> None:
     async def serve() -> None:
         await Dispatcher(node, board, lobby).run()
 
-    gc.set_threshold(50_000)  # A burst leaves few cycles, so collecting would only delay it.
+    gc.set_threshold(200_000)  # A burst leaves few cycles, so collecting would only delay it.
     uvloop.new_event_loop().run_until_complete(serve())

@@ -39,7 +39,7 @@ class Execution:
         self.stops_if_isolated = False
         self.shown = -1  # How much of the output has been written to the history.
         self._time_left = timedelta()
-        self._task: asyncio.Task[object] | None = None
+        self.task: asyncio.Task[None] | None = None  # The loop holds it only weakly.
         self._stopped: tuple[State, str] | None = None
 
     @property
@@ -50,14 +50,14 @@ class Execution:
         """Only the first call counts: a second cancellation would cut the clearing up short."""
         if not self._stopped:
             self._stopped = (state, reason)
-            if self._task:
-                self._task.cancel()
+            if self.task and self.attempt:  # Otherwise it has yet to begin, and won't.
+                self.attempt.is_stopped = True
+                self.task.cancel()
 
     async def perform(self, workers: Workers) -> tuple[State, str]:
         """`running` means that the call was accepted, and its result is to be reported."""
         if self._stopped:
             return self._stopped
-        self._task = asyncio.current_task()
         try:
             return await self._perform(workers), ""
         except asyncio.CancelledError:
@@ -75,7 +75,7 @@ class Execution:
             return State.FAILED, f"{type(error).__name__}: {error}"
 
     async def _perform(self, workers: Workers) -> State:
-        run_id, slot, number, scheduled_for, zone, own_params, text = self.claimed
+        run_id, slot, number, scheduled_for, zone, _, own_params, text = self.claimed
         work = read_work(text)
         params = work.params | json.loads(own_params) if own_params else work.params
         self.stops_if_isolated = work.stop_if_isolated

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -26,8 +27,8 @@ log = logging.getLogger(__name__)
 
 BATCH = 1000
 BATCH_CHARACTERS = 4_000_000
-# Starting runs that are already due comes before recording, for up to this long.
-YIELD_SECONDS = 0.5
+# In a burst, starting the runs that are due comes before recording, for up to this long.
+YIELD_SECONDS = 1
 
 # A run that awaits its result needs no node. Its `finished_at` here is when it times out.
 LET_GO = """
@@ -70,10 +71,9 @@ def show_progress(snapshots: Sequence[object]) -> None:
 
 
 class Recorder:
-    def __init__(self, on_written: Callable[[], None]) -> None:
+    def __init__(self, on_written: Callable[[], None], must_yield: Callable[[], bool]) -> None:
         self.unwritten: dict[int, Result] = {}
-        self.has_the_floor = asyncio.Event()
-        self._on_written = on_written
+        self._on_written, self._must_yield = on_written, must_yield
         self._line = Line("recorder", STATEMENT_SECONDS + 1)
         self._arrived = asyncio.Event()
         self._on_disk: set[int] = set()
@@ -101,9 +101,9 @@ class Recorder:
 
     async def run(self) -> None:
         while await self._arrived.wait():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(YIELD_SECONDS):
-                    await self.has_the_floor.wait()
+            deadline = time.monotonic() + YIELD_SECONDS
+            while self._must_yield() and time.monotonic() < deadline:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
             self._arrived.clear()
             while self.unwritten:
                 with self._attempts:

@@ -4,10 +4,10 @@ import asyncio
 import time
 from array import array
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from collections.abc import Callable, Mapping, Sequence
 
 from cluster.models import Node
+from cluster.runner.alarm import Alarm
 from cluster.runner.claimer import Claimed
 from cluster.runner.execution import Execution
 from cluster.runner.recorder import Recorder
@@ -15,7 +15,9 @@ from cluster.runner.workers import NoWorkerFree, WorkerPool
 from jobs.actions.base import Lane
 from jobs.models import Secret
 
-BATCH = 250
+BATCH = 500
+# For about this long after a claim, for each run and at most, other work would slow its starts.
+START_SECONDS, BURST_SECONDS = 0.002, 0.2
 # A claim costs more than a quick run. So a lane that is ending runs this fast waits until it has
 # room for a fair batch, and the few Python workers are given what they will reach within this time.
 PACE_SECONDS = 0.05
@@ -29,17 +31,21 @@ class Workload:
         node: Node,
         workers: WorkerPool,
         recorder: Recorder,
-        clock: Callable[[], datetime],
+        alarm: Alarm,
         on_room: Callable[[], None],
     ) -> None:
         self.running: dict[int, Execution] = {}
         self.has_dropped = False  # Some runs are this node's in the database, and will not start.
         self._node, self._workers, self._recorder = node, workers, recorder
-        self._clock, self._on_room = clock, on_room
+        self._alarm, self._on_room = alarm, on_room
         self.performed = array("q")  # The latest runs that were carried out here.
+        self._burst_until = 0.0
         self._busy = Counter[str]()
         self._endings = defaultdict[str, deque[float]](lambda: deque(maxlen=BATCH))
-        self._tasks: dict[int, asyncio.Task[None]] = {}  # The loop holds them only weakly.
+
+    @property
+    def is_in_a_burst(self) -> bool:
+        return bool(self.running) and time.monotonic() < self._burst_until
 
     def has_free_slot(self, lane: str) -> bool:
         return bool(self._busy[lane] < self._node.slots[lane])
@@ -54,16 +60,23 @@ class Workload:
         free = size - self._busy[lane]
         return min(free, BATCH) if free > min(pace, size) // 2 else 0
 
-    def start(self, runs: Iterable[Claimed], lane: str, secrets: Mapping[str, Secret]) -> None:
+    def start(self, runs: Sequence[Claimed], lane: str, secrets: Mapping[str, Secret]) -> None:
+        if len(runs) > 1:
+            self._burst_until = time.monotonic() + min(len(runs) * START_SECONDS, BURST_SECONDS)
+        loop = asyncio.get_running_loop()
         for claimed in runs:
             self.running[claimed.id] = execution = Execution(claimed, lane, secrets)
             self._busy[lane] += 1
-            self._tasks[claimed.id] = asyncio.create_task(self._carry_out(execution))
+            execution.task = loop.create_task(self._carry_out(execution))
 
     async def _carry_out(self, execution: Execution) -> None:
         try:
+            while (early := self._alarm.seconds_until(execution.claimed.due_at)) > 0:
+                await asyncio.sleep(max(early, 0.001))  # The loop counts whole milliseconds.
             state, reason = await execution.perform(self._workers)
-            self._recorder.add(execution.result(self._node.pk, state, reason, self._clock()))
+            self._recorder.add(
+                execution.result(self._node.pk, state, reason, self._alarm.database_time())
+            )
             self._endings[execution.lane].append(time.monotonic())
             self.performed.append(execution.claimed.id)
             if len(self.performed) > REMEMBERED:
@@ -71,7 +84,8 @@ class Workload:
         except NoWorkerFree:
             self.has_dropped = True
         finally:
-            del self.running[execution.claimed.id], self._tasks[execution.claimed.id]
+            del self.running[execution.claimed.id]
+            execution.task = None  # Or the two would be left for the collector.
             self._busy[execution.lane] -= 1
             self._on_room()
 

@@ -53,7 +53,7 @@ class Exchange:
         return (request if self.body is None else request.body_bytes(self.body)).build_streamed()
 
     async def _send(self, request: StreamRequest, attempt: Attempt) -> str | None:
-        _stop_if_cancelled()
+        _stop_if_cancelled(attempt)
         async with request as reply:
             attempt.code = reply.status
             is_redirect = self.follows_redirects and attempt.code in REDIRECTS
@@ -61,13 +61,13 @@ class Exchange:
                 return location
             body = reply.body_reader
             while True:
-                _stop_if_cancelled()
+                _stop_if_cancelled(attempt)
                 if (chunk := await body.read_chunk()) is None:
                     return None
                 attempt.output.write(memoryview(chunk))
 
 
-def _stop_if_cancelled() -> None:
+def _stop_if_cancelled(attempt: Attempt) -> None:
     """The client swallows a cancellation that arrives together with data."""
-    if (task := asyncio.current_task()) and task.cancelling():
+    if attempt.is_stopped:
         raise asyncio.CancelledError

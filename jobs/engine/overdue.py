@@ -32,14 +32,14 @@ def same_job(*conditions: Q, **more: object) -> QuerySet[Run]:
     return Run.objects.filter(*conditions, job=OuterRef("job"), **more)
 
 
-def earlier(**more: object) -> QuerySet[Run]:
+def earlier(now: Combinable | None = None, **more: object) -> QuerySet[Run]:
     """The due runs that go before the outer query's run."""
     this = OuterRef("scheduled_for")
     return same_job(
         IS_READY,
         Q(scheduled_for__lt=this) | Q(pk__lt=OuterRef("pk")),
         scheduled_for__lte=this,
-        due_at__lte=Now(),
+        due_at__lte=now or Now(),
         **more,
     )
 

@@ -137,9 +137,12 @@ def withdraw(runs: QuerySet[Run], triggers: Sequence[Trigger]) -> None:
 def stop(triggers: Sequence[Trigger]) -> datetime:
     """Account for every slot up to now, which is returned, and take back the later ones."""
     slots = slots_of(triggers)
-    # Lock first and read the clock second: whatever a node got before the lock is then in the past.
+    # Lock first and read the clock second: whatever a node got before the lock is then behind us,
+    # counting what it has claimed a moment ahead.
     list(slots.filter(state=State.WAITING).select_for_update().values_list("pk"))
     now = database_now()
+    claimed = slots.filter(scheduled_for__gt=now, started_at__isnull=False)
+    now = max([now, *claimed.values_list("scheduled_for", flat=True)])
     plan([trigger for trigger in triggers if trigger.next_at and trigger.next_at <= now], now, now)
     withdraw(
         slots.filter(scheduled_for__gt=now, state__in=(State.WAITING, State.SKIPPED)), triggers
