@@ -37,7 +37,7 @@ def _tune(table: str, settings: dict[str, object]) -> migrations.RunSQL:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("jobs", "0004_alerts_and_retention"),
+        ("jobs", "0001_initial"),
     ]
 
     operations = [_tune(table, settings) for table, settings in TABLES.items()]

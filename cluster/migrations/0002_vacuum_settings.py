@@ -22,7 +22,7 @@ def _tune(table: str, settings: dict[str, object]) -> migrations.RunSQL:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("cluster", "0004_node_trouble"),
+        ("cluster", "0001_initial"),
     ]
 
     operations = [_tune(table, settings) for table, settings in TABLES.items()]
