@@ -1,21 +1,14 @@
 """How long each read of the API takes with 10,000 jobs and 1,000,000 runs.
 
-    python benchmarks/api.py [--jobs N] [--runs N] [--lock FILE]
-
 It seeds a private PostgreSQL with the pages' data, and times whole requests to `tickwell web`
 over loopback. It fails if a median is over the limit.
 """
 
-import argparse
-import fcntl
 import json
-import os
-import secrets
 import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +16,7 @@ from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection
 from pathlib import Path
 
-import django
+from benchmarks.large import large_database
 
 LIMIT_MS = 50
 REPEATS = 21
@@ -90,30 +83,8 @@ def measure(web: HTTPConnection) -> bool:
 
 
 def main() -> bool:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--jobs", type=int, default=10_000)
-    parser.add_argument("--runs", type=int, default=1_000_000)
-    parser.add_argument("--lock", type=Path, help="A file to lock exclusively while timing")
-    options = parser.parse_args()
-    from cluster.database.private import PrivateDatabase
-
-    with tempfile.TemporaryDirectory() as home, PrivateDatabase(Path(home)) as database:
-        os.environ.update(
-            DJANGO_SETTINGS_MODULE="scheduler_site.settings",
-            DATABASE_URL=database.url,
-            TICKWELL_HOME=home,
-            TICKWELL_SECRET_KEY=secrets.token_urlsafe(),
-        )
-        django.setup()
-        from django.core.management import call_command
-        from pages_seed import seed
-
-        call_command("migrate", verbosity=0)
-        with web_server() as web, (options.lock or Path(home, "lock")).open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)
-            seed(options.jobs, options.runs)
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            return measure(web)
+    with large_database(__doc__), web_server() as web:
+        return measure(web)
 
 
 if __name__ == "__main__":

@@ -38,9 +38,7 @@ def idle(rig: Rig, tickwell: Tickwell) -> None:
     time.sleep(IDLE_SECONDS)
     for name, node in nodes.items():
         cpu, trips = ((b - a) / IDLE_SECONDS for a, b in zip(before[name], used(name), strict=True))
-        print(
-            f"{name}: {cpu:.2%} of a core, {trips:.1f} round trips a second, {memory_mb(node):.0f} MB"
-        )
+        print(f"{name}: {cpu:.2%} of a core, {trips:.1f} trips/s, {memory_mb(node):.0f} MB")
 
 
 def start(rig: Rig, tickwell: Tickwell) -> None:
@@ -84,9 +82,8 @@ def commands(rig: Rig, tickwell: Tickwell) -> None:
             for n in range(count)
         ]
         path.write_text(json.dumps({"jobs": jobs}))
-        print(
-            f"apply {count:,}: {seconds('apply', path):.1f} s, unchanged {seconds('apply', path):.1f} s"
-        )
+        new, unchanged = seconds("apply", path), seconds("apply", path)
+        print(f"apply {count:,}: {new:.1f} s, unchanged {unchanged:.1f} s")
 
 
 def main() -> None:

@@ -1,21 +1,14 @@
 """How long each page and fragment takes with 10,000 jobs and 1,000,000 runs.
 
-    python benchmarks/pages.py [--jobs N] [--runs N]
-
 It seeds a private PostgreSQL in a temporary folder, and times Django's whole handling of each
 request. It fails if a median is over the limit.
 """
 
-import argparse
-import os
-import secrets
 import statistics
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-import django
+from benchmarks.large import large_database
 
 LIMIT_MS = 100
 REPEATS = 7
@@ -91,25 +84,7 @@ def measure() -> bool:
 
 
 def main() -> bool:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--jobs", type=int, default=10_000)
-    parser.add_argument("--runs", type=int, default=1_000_000)
-    options = parser.parse_args()
-    from cluster.database.private import PrivateDatabase
-
-    with tempfile.TemporaryDirectory() as home, PrivateDatabase(Path(home)) as database:
-        os.environ.update(
-            DJANGO_SETTINGS_MODULE="scheduler_site.settings",
-            DATABASE_URL=database.url,
-            TICKWELL_HOME=home,
-            TICKWELL_SECRET_KEY=secrets.token_urlsafe(),
-        )
-        django.setup()
-        from django.core.management import call_command
-        from pages_seed import seed
-
-        call_command("migrate", verbosity=0)
-        seed(options.jobs, options.runs)
+    with large_database(__doc__):
         return measure()
 
 

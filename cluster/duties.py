@@ -36,12 +36,13 @@ class Duties(threading.Thread):
         super().__init__(name="duties", daemon=True)
         self.node, self.board = node, board
         self.woken = threading.Event()
-        self.leading = self.ended = False
+        self.ended = threading.Event()
+        self.leading = False
         self._attempts: dict[str, Attempts] = {}
         self._chores_due = {chore: 0.0 for chore, _ in CHORES}
 
     def run(self) -> None:
-        while not self.ended:
+        while not self.ended.is_set():
             self.woken.clear()
             next_pass = time.monotonic() + RETRY_SECONDS
             with self._trying("look at the cluster"):

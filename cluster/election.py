@@ -1,9 +1,9 @@
 """Who leads.
 
 The lease says whose duty it is to plan, and nothing is unsafe if two nodes briefly think it theirs.
-It is free when its holder's heartbeat has expired or reports trouble, and goes to whoever locks it first. A backup
-takes it only when no main scheduler is alive, and gives it up when one has stayed up for a while.
-Runs are planned far enough ahead that no change of leader makes one late.
+It is free when its holder's heartbeat has expired or reports trouble, and goes to whoever locks it
+first. A backup takes it only when no main scheduler is alive, and gives it up when one has stayed
+up for a while. Runs are planned far enough ahead that no change of leader makes one late.
 """
 
 from collections.abc import Sequence

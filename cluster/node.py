@@ -1,6 +1,6 @@
 """A node's parent process. It alone acts on signals, and it runs no job.
 
-parent: heartbeat, duties, listener
+parent: heartbeat, duties, listener, notifier, pruner
 ├── consumer: takes messages from RabbitMQ, if there is a broker
 └── sentinel (django-q2), in a session of its own
     ├── dispatcher: claims, runs calls and child processes, records
@@ -73,7 +73,7 @@ class NodeProcess:
             time.sleep(TICK_SECONDS)
             self.consumer.tend()
         self.consumer.end()
-        self.duties.ended = True
+        self.duties.ended.set()
         heartbeat.ended.set()
         heartbeat.join()
         with Attempts("record the stop"):

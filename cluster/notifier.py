@@ -52,7 +52,7 @@ class Notifier(threading.Thread):
         limit_waits(STATEMENT_SECONDS + 1)
         looking, sending = Attempts("look for trouble to alert about"), Attempts("send alerts")
         next_watch = 0.0
-        while not self.duties.ended:
+        while not self.duties.ended.is_set():
             if self.duties.leading and (began := time.monotonic()) >= next_watch:
                 with looking:
                     watch()
@@ -61,7 +61,7 @@ class Notifier(threading.Thread):
                 with sending:
                     self._dispatch()
             # Just after the half second, when the fewest runs are due.
-            time.sleep(POLL_SECONDS - (time.time() - 0.6) % 1)
+            self.duties.ended.wait(POLL_SECONDS - (time.time() - 0.6) % 1)
 
     def _dispatch(self) -> None:
         """Each channel has a thread to itself, so one that hangs holds up no other."""
@@ -75,7 +75,7 @@ class Notifier(threading.Thread):
     def _serve(self, channel_id: int) -> None:
         limit_waits(STATEMENT_SECONDS + 1)
         with Attempts("send an alert"):
-            serve(channel_id, self.duties.node.pk, lambda: self.duties.ended)
+            serve(channel_id, self.duties.node.pk, self.duties.ended.is_set)
         connection.close()
 
 

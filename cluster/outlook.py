@@ -16,7 +16,7 @@ from jobs.engine.tasks import unanswered
 
 
 class Peer(NamedTuple):
-    """A node that has not stopped or been declared dead. From `now` on, the fields are the same for all."""
+    """A node that has not ended. From `now` on, the fields are the same for all."""
 
     id: int
     name: str

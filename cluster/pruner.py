@@ -119,24 +119,24 @@ class Pruner(threading.Thread):
         limit_waits(STATEMENT_SECONDS + 1)
         pruning, tidying = Attempts("prune old runs"), Attempts("prune old records")
         sweeper, next_tidy = Sweeper(), 0.0
-        while True:
-            while not self.duties.leading:
-                time.sleep(1)
+        while not self.duties.ended.wait(1):
+            if not self.duties.leading:
+                continue
             with pruning:
                 log.debug("pruned %s runs", self._pace(sweeper.sweep()))
             if time.monotonic() >= next_tidy:
                 with tidying:
                     self._pace(tidy())
                     next_tidy = time.monotonic() + TIDY_SECONDS
-            time.sleep(max(SWEEP_SECONDS, sweeper.surveying / SURVEY_SHARE))
+            self.duties.ended.wait(max(SWEEP_SECONDS, sweeper.surveying / SURVEY_SHARE))
 
     def _pace(self, steps: Iterator[int]) -> int:
         """The busier the database, the longer a step takes, and so the longer the rest."""
         total, began = 0, time.monotonic()
         for removed in steps:
             total += removed
-            time.sleep((time.monotonic() - began) * REST)
-            if not self.duties.leading:
+            rest = (time.monotonic() - began) * REST
+            if self.duties.ended.wait(rest) or not self.duties.leading:
                 break
             began = time.monotonic()
         return total

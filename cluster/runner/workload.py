@@ -70,8 +70,9 @@ class Workload:
             execution.task = loop.create_task(self._carry_out(execution))
 
     async def _carry_out(self, execution: Execution) -> None:
+        due_at = execution.claimed.due_at
         try:
-            while (early := self._alarm.seconds_until(execution.claimed.due_at)) > 0:
+            while (early := self._alarm.seconds_until(due_at)) > 0:  # noqa: ASYNC110
                 await asyncio.sleep(max(early, 0.001))  # The loop counts whole milliseconds.
             state, reason = await execution.perform(self._workers)
             self._recorder.add(

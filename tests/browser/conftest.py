@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
 from tests.rig.nodes import TICKWELL
@@ -49,12 +50,15 @@ def chromium():
     names = ("chromium", "chromium-browser", "google-chrome")
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip("Chromium is not on PATH")
+    # While Playwright's loop runs, Django gives this thread another connection. Close each in turn.
+    connection.close()
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         # Playwright keeps an event loop on this thread, which Django takes for async code.
         patch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "1")
         browser = playwright.chromium.launch(executable_path=program, args=OFFLINE)
         yield browser
         browser.close()
+        connection.close()
 
 
 @pytest.fixture
