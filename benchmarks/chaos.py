@@ -17,7 +17,7 @@ from benchmarks.contenders import Tickwell
 from benchmarks.rig import Rig, signal_family
 from tests.rig.proxy import Proxy
 
-# The real node, but for a claim that locks nothing and prefers no node.
+# The real node, but for a claim that locks nothing, prefers no node and lingers, so two meet.
 BROKEN_NODE = """
 import os, django
 os.environ["DJANGO_SETTINGS_MODULE"] = "scheduler_site.settings"
@@ -26,7 +26,8 @@ from cluster.runner import claimer
 from scheduler_site.entry import main
 sound = claimer._claim_statement
 claimer._claim_statement = lambda *arguments: (
-    sound(*arguments).replace("FOR UPDATE SKIP LOCKED", "").replace("%(is_behind)s", "true"))
+    sound(*arguments).replace("FOR UPDATE SKIP LOCKED", "").replace("%(is_behind)s", "true")
+    .replace("WHERE id = ANY", "WHERE (SELECT pg_sleep(0.05) IS NOT NULL) AND id = ANY"))
 main()
 """
 STEPS = [

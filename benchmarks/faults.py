@@ -19,6 +19,8 @@ QUIET_SECONDS = 20  # After the last fault: every timeout runs out, and the last
 ALIVE = (
     "select count(distinct name) from cluster_node where ended_at is null and expires_at > now()"
 )
+SETTLE_SECONDS = 45  # What has not ended by then is stuck.
+UNFINISHED = "select count(*) from jobs_run where finished_at is null"
 SHELL = """exec curl -sS --noproxy '*' {url} -H "Tickwell-Run-Id: $TICKWELL_RUN_ID" \
 -H "Tickwell-Attempt: $TICKWELL_ATTEMPT" -H "Tickwell-Scheduled-For: $TICKWELL_SCHEDULED_FOR" """
 
@@ -66,7 +68,10 @@ def trial(seed: int, faults: int, lease: float, break_claim: bool) -> list[str]:
                 job["triggers"] = [job["triggers"][0] | {"ends_at": iso(last)}]
             chaos.wait(lease)
             tickwell.apply(jobs)
-            chaos.wait(last + 8 - time.time())
+            chaos.wait(last + 1 - time.time())
+            deadline = time.time() + SETTLE_SECONDS
+            while int(rig.sql(UNFINISHED)) and time.time() < deadline:
+                chaos.wait(0.5)
             found = violations(rig, jobs, range(first, last + 1), chaos.freezes)
             found += chaos.stop_nodes()
         if found and not break_claim:

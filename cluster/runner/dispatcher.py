@@ -23,6 +23,7 @@ from cluster.runner.line import Line
 from cluster.runner.recorder import Recorder
 from cluster.runner.workers import WorkerPool
 from cluster.runner.workload import PACE_SECONDS, Workload
+from jobs.actions import exchange
 from jobs.engine.finishing import Result
 from jobs.models import State
 
@@ -196,6 +197,7 @@ class Dispatcher:
 
 def dispatch(node: Node, board: Board, lobby: socket.socket) -> None:
     async def serve() -> None:
+        exchange.session()  # Now, so that the first call is as punctual as the rest.
         await Dispatcher(node, board, lobby).run()
 
     gc.set_threshold(200_000)  # A burst leaves few cycles, so collecting would only delay it.

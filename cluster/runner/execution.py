@@ -51,7 +51,6 @@ class Execution:
         if not self._stopped:
             self._stopped = (state, reason)
             if self.task and self.attempt:  # Otherwise it has yet to begin, and won't.
-                self.attempt.is_stopped = True
                 self.task.cancel()
 
     async def perform(self, workers: Workers) -> tuple[State, str]:

@@ -36,4 +36,3 @@ class Attempt:
     output: Output
     command: str = ""
     code: int | None = None
-    is_stopped: bool = False  # Its task has been cancelled, which a library may have swallowed.

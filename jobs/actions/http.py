@@ -10,11 +10,9 @@ from urllib.parse import quote, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic_core import to_json
-from pyreqwest.http import Url
 
 from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.base import Action, Lane
-from jobs.actions.exchange import Exchange
 from jobs.actions.placeholders import OPENING, PLACEHOLDER, fill, fill_json, names_in
 from jobs.problems import Place, Problem
 from jobs.strict import refuse
@@ -22,10 +20,8 @@ from jobs.values import Json, strings_in
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-# The client counts a backslash as a slash, and passes over any number of them before the host.
-ORIGIN = re.compile(r"[^:]*:[/\\]*[^/\\?#]*")
+ORIGIN = re.compile(r"[^:]*:/*[^/?#]*")
 DOT_SEGMENT = re.compile(r"/\.\.?(?=/|$)")
-MOST_REDIRECTS = 10
 percent_encode = partial(quote, safe="")
 
 
@@ -101,22 +97,21 @@ class HttpAction(Action):
         return strings_in(texts | {"body": self.body})
 
     async def perform(self, attempt: Attempt) -> None:
+        import jobs.actions.exchange as exchange  # Slow to load, and only a node needs it.
+
         url = self._url(attempt) if OPENING in self.url else self.url
         attempt.command = f"{self.method} {url}"
         headers, body = self._headers(attempt), None
         if self.json_body is not None:
-            headers.setdefault("content-type", "application/json")
+            headers.setdefault("Content-Type", "application/json")
             body = to_json(fill_json(self.json_body, attempt))
         elif self.body is not None:
             body = fill(self.body, attempt).encode()
-        call = Exchange(
-            self.method, _parse(url), headers, body, self.ca_file, self.follow_redirects
-        )
-        redirects = 0
-        while location := await call.carry_out(attempt):
-            if (redirects := redirects + 1) > MOST_REDIRECTS:
-                raise Failure(f"more than {MOST_REDIRECTS} redirects")
-            _redirect(call, _parse(location, call.url), attempt)
+        call = exchange.Exchange(self.method, exchange.address(url), headers, body, self.ca_file)
+        if self.follow_redirects:
+            await call.follow(attempt, for_any_host=identity_headers(attempt))
+        else:
+            await call.send(attempt)
         if (status := attempt.code or 0) // 100 != 2:
             raise Failure(f"HTTP {status} {responses.get(status, '')}".rstrip())
 
@@ -130,7 +125,7 @@ class HttpAction(Action):
     def _headers(self, attempt: Attempt) -> dict[str, str]:
         headers = identity_headers(attempt)
         for name, template in self.headers.items():
-            headers[name.lower()] = value = fill(template, attempt)
+            headers[name.title()] = value = fill(template, attempt)
             if CONTROL_CHARACTER.search(value):
                 raise Failure(f"the value for the header {name} has a line break")
         return headers
@@ -138,25 +133,9 @@ class HttpAction(Action):
 
 def identity_headers(attempt: Attempt) -> dict[str, str]:
     return {
-        "tickwell-run-id": str(attempt.id),
-        "tickwell-scheduled-for": attempt.scheduled_for,
-        "tickwell-attempt": str(attempt.attempt),
-        "idempotency-key": attempt.key,
+        "User-Agent": "Tickwell",
+        "Tickwell-Run-Id": str(attempt.id),
+        "Tickwell-Scheduled-For": attempt.scheduled_for,
+        "Tickwell-Attempt": str(attempt.attempt),
+        "Idempotency-Key": attempt.key,
     }
-
-
-def _parse(url: str, base: Url | None = None) -> Url:
-    try:
-        return base.join(url) if base else Url(url)
-    except ValueError as error:
-        raise Failure(f"the address is not valid: {error}") from None
-
-
-def _redirect(call: Exchange, to: Url, attempt: Attempt) -> None:
-    if attempt.code == 303 or (attempt.code in (301, 302) and call.method == "POST"):
-        call.method, call.body = "HEAD" if call.method == "HEAD" else "GET", None
-    if to.origin_ascii != call.url.origin_ascii:
-        if call.body is not None:
-            raise Failure(f"redirected to {to.origin_ascii}, which may not be sent the body")
-        call.headers = identity_headers(attempt)
-    call.url = to

@@ -33,6 +33,12 @@ class Handler(BaseHTTPRequestHandler):
         at, body = time.time(), self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.server.calls.append(Call(at, self.command, self.path, headers, body))
+        if self.path.startswith("/drop"):
+            self.close_connection = True
+            return
+        if self.path.startswith("/until-hang-up"):
+            self.server.hang_ups.append(self.rfile.read())
+            return
         if self.path.startswith("/hold"):
             self.server.released.wait()
         self.send_response(int(self.path.split("/")[2]) if "/status/" in self.path else 200)
@@ -63,7 +69,7 @@ class Target(ThreadingHTTPServer):
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.calls = []
+        self.calls, self.hang_ups = [], []
         self.released = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 

@@ -255,3 +255,20 @@ def test_quick_functions_claimed_ahead_are_given_back_when_the_workers_turn_slow
     nodes.start("b")
 
     wait_for(lambda: states() == {"succeeded": 350, "running": 4}, "another node takes them")
+
+
+def test_a_call_that_is_stopped_hangs_up(node, target):
+    assert outcome("a", http=f"{target.url}/until-hang-up", timeout="500ms").state == "timed_out"
+    run = start(save("b", http=f"{target.url}/until-hang-up"))
+    wait_for(lambda: len(target.calls) == 2, "the call arrives")
+
+    cancel(ADMIN, [run])
+
+    wait_for(lambda: len(target.hang_ups) == 2, "both connections are closed")
+
+
+def test_a_call_that_gets_no_reply_is_not_sent_again(node, target):
+    assert outcome("warm", http=target.url).state == "succeeded"
+
+    assert outcome(http=f"{target.url}/drop").reason == "Server disconnected"
+    assert len(target.calls_to("/drop")) == 1
