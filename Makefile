@@ -18,7 +18,7 @@ up: install
 test: install
 	$(PYTEST) -m "not slow"
 
-# Takeovers, long timeouts and the fault suite; then the nodes' tests again, through PgBouncer.
+# The browser, RabbitMQ, takeovers and the fault suite; then the nodes' tests through PgBouncer.
 test-slow: install
 	$(PYTEST) -m slow
 	$(PYTEST) -m "not slow" --through-pgbouncer $(POOLED)

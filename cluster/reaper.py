@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from cluster.database.statements import brief_transaction
-from cluster.models import Event, Node
+from cluster.models import IS_ALIVE, Event, Node
 from jobs.engine.finishing import Result, finish
 from jobs.engine.sql import database_now
 from jobs.models import Run, State
@@ -22,8 +22,10 @@ def declare_dead(node_ids: Iterable[int]) -> None:
     for node in silent.select_for_update(skip_locked=True, no_key=True):
         silence = (node.expires_at - node.last_heartbeat).total_seconds()
         Node.objects.filter(pk=node.pk).update(ended_at=Now())
+        is_back = Node.objects.filter(IS_ALIVE, name=node.name, pk__gt=node.pk).exists()
+        verdict = "died before its latest start" if is_back else "is dead"
         Event.record(
-            Event.Kind.DIED, node.name, f"is dead: no heartbeat for {round(silence, 1):g} s"
+            Event.Kind.DIED, node.name, f"{verdict}: no heartbeat for {round(silence, 1):g} s"
         )
 
 

@@ -1,11 +1,11 @@
 """A valid job, defined once for the browser, the admin and job files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from jobs.actions.base import Action
 from jobs.actions.http import HttpAction
@@ -15,7 +15,7 @@ from jobs.actions.python import PythonAction
 from jobs.actions.remote_method import RemoteMethodAction
 from jobs.actions.shell import ShellAction
 from jobs.names import DEFAULT_GROUP, Name
-from jobs.problems import Invalid, Problem, suggestion
+from jobs.problems import Problem, suggestion
 from jobs.schedules import AnyTrigger, Duration
 from jobs.strict import Strict, refuse
 from jobs.values import Params, unstorable
@@ -122,13 +122,6 @@ class JobSpec(Work):
     nodes: list[Name] = Field([], description="Run on the first available of these nodes.")
     labels: list[Name] = Field([], description="Run only on a node that has all of these labels.")
     paused: bool = False
-
-    @classmethod
-    def parse(cls, data: Mapping[str, Any]) -> Self:
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise Invalid.of(error) from None
 
     @field_validator("nodes", "labels", mode="before")
     @classmethod

@@ -1,12 +1,13 @@
 """The base of everything that people write in a job: frozen, and intolerant of unknown keys."""
 
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from jobs.problems import Problem, suggestion
+from jobs.problems import Invalid, Problem, suggestion
 
 
 def refuse(*problems: Problem) -> NoReturn:
@@ -41,6 +42,13 @@ class Strict(BaseModel):
             unknown = [str(key) for key in data if key not in known]
             refuse(*(Problem((key,), f"unknown key{suggestion(key, known)}") for key in unknown))
         return data
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise Invalid.of(error) from None
 
     def written(self) -> dict[str, Any]:
         """As a job file has it, and as it is stored: JSON values, without the defaults."""

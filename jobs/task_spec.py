@@ -1,15 +1,14 @@
 """A valid future task, defined once for the API, the browser and messages."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Self
 from uuid import UUID
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from jobs.actions.placeholders import names_in
 from jobs.names import CARRIER, DEFAULT_GROUP, Name, split_job
-from jobs.problems import Invalid, Problem
+from jobs.problems import Problem
 from jobs.schedules.triggers.base import Instant
 from jobs.spec import ACTION_KINDS, Actions, Retries, Timeout
 from jobs.strict import Strict, refuse
@@ -32,13 +31,6 @@ class TaskSpec(Actions):
     recover: bool | None = Field(None, description="Start it again if its node dies.")
     timeout: Timeout | None = Field(None, description="It is stopped after this.")
     await_result: bool | None = Field(None, description="The reply only starts the work.")
-
-    @classmethod
-    def parse(cls, data: Mapping[str, Any]) -> Self:
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise Invalid.of(error) from None
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:

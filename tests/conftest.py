@@ -45,6 +45,14 @@ def pytest_addoption(parser):
     parser.addoption("--through-pgbouncer", action="store_true", help="for nodes and commands")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A browser, a broker or a JVM takes long to start, whichever test needs it."""
+    for item in items:
+        if {"chromium", "rabbitmq", "store"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.getoption("--fail-on-skip") and reporter.stats.get("skipped"):

@@ -197,7 +197,8 @@ class Dispatcher:
 
 def dispatch(node: Node, board: Board, lobby: socket.socket) -> None:
     async def serve() -> None:
-        exchange.session()  # Now, so that the first call is as punctual as the rest.
+        # Now, so that the first call is as punctual as the rest.
+        exchange.client_for("127.0.0.1", ("127.0.0.1",), None)
         await Dispatcher(node, board, lobby).run()
 
     gc.set_threshold(200_000)  # A burst leaves few cycles, so collecting would only delay it.

@@ -1,39 +1,32 @@
 """An HTTP request, its redirects and its reply. Cancelling it closes its connection."""
 
-import errno
-import os
+import re
 import ssl
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from datetime import timedelta
+from functools import lru_cache
+from ipaddress import ip_address
 from pathlib import Path
+from typing import Any
 
-import aiohttp
+import wreq
 from yarl import URL
 
 from jobs.actions.attempt import Attempt, Failure
-from jobs.actions.network import allowed_socket
+from jobs.actions.network import addresses_of
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 MOST_REDIRECTS = 10
-CONNECT_SECONDS = 10
-KEEP_ALIVE_SECONDS = 90  # So that a job due every minute keeps its connection.
-LONGEST_HEADER = 65_536
-
-
-@cache
-def session() -> aiohttp.ClientSession:
-    """It uses no proxy, which would go round the check of addresses."""
-    client = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(
-            limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=allowed_socket
-        ),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
-        skip_auto_headers=("Content-Type",),
-        max_field_size=LONGEST_HEADER,
-    )
-    client._retry_connection = False  # Or it sends a GET twice when the first gets no reply.
-    return client
+CONNECT_TIMEOUT = timedelta(seconds=10)
+# The client and the check must read a host alike, so it is a plain name or an address.
+PLAIN_HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f:.]+")
+CAUSES = {
+    "CERTIFICATE_VERIFY_FAILED": "the certificate is not trusted, has expired or is another host's",
+    "WRONG_VERSION_NUMBER": "the server does not speak TLS",
+    "IncompleteMessage": "the server hung up before it had replied",
+    "TimedOut": "the connection timed out",
+}
+ERRORS = tuple(getattr(wreq.exceptions, name) for name in wreq.exceptions.__all__)
 
 
 @dataclass(slots=True)
@@ -61,69 +54,97 @@ class Exchange:
 
     async def send(self, attempt: Attempt, stop_at: frozenset[int] = frozenset()) -> str | None:
         """Keep the reply's status and body in the attempt, or say where it redirects to."""
+        host, target, options = _request_line(self.url)
+        client = client_for(host, await addresses_of(host), self.ca_file and _read(self.ca_file))
+        if self.body is not None:
+            options = options | {"body": self.body}
         try:
-            async with session().request(
-                self.method,
-                self.url,
-                headers=self.headers,
-                data=self.body,
-                allow_redirects=False,
-                ssl=_trusting(self.ca_file) if self.ca_file else True,
-            ) as reply:
-                attempt.code = reply.status
-                if reply.status in stop_at and (location := reply.headers.get("location")):
-                    return location
-                while chunk := await reply.content.readany():
-                    attempt.output.write(chunk)
-        except (aiohttp.ClientError, ValueError) as error:
+            method = getattr(wreq.Method, self.method)
+            reply = await client.request(method, target, headers=self.headers, **options)
+            attempt.code = reply.status.as_int()
+            if attempt.code in stop_at and (location := reply.headers.get("location")):
+                return bytes(location).decode(errors="replace")
+            async with reply.stream() as body:
+                async for chunk in body:
+                    if not isinstance(chunk, wreq.HeaderMap):  # Trailers come the same way.
+                        attempt.output.write(chunk)
+        except ERRORS as error:
             raise Failure(_cause(error)) from error
         return None
 
 
+@lru_cache(maxsize=8192)
 def address(text: str, base: URL | None = None) -> URL:
     """What is already percent-encoded is sent as it is."""
     try:
-        url = URL(text, encoded=not base and text.isascii() and " " not in text)
-        url = base.join(url) if base else url
-        if url.scheme in ("http", "https") and url.raw_host:
-            return url
+        url = base.join(URL(text)) if base else URL(text)
+        if url.scheme in ("http", "https") and PLAIN_HOST.fullmatch(url.raw_host or ""):
+            if base or not re.fullmatch(r"[\w!#$%&'()*+,/:;=?@.~-]*", text, re.ASCII):
+                return url
+            typed = URL(text, encoded=True)
+            return URL(f"{url.scheme}://{url.raw_authority}{typed.raw_path_qs}", encoded=True)
     except ValueError:
         pass
     raise Failure("the address must start with http:// or https:// and a valid host")
 
 
-def _cause(error: Exception) -> str:
-    """Short and without the URL, so that failures of one kind are grouped."""
-    match error:
-        case aiohttp.ClientConnectorCertificateError():
-            return f"the certificate is not trusted: {error.certificate_error.args[-1]}"
-        case aiohttp.ClientConnectorDNSError():
-            return f"{error.host} could not be looked up: {error.strerror}"
-        case aiohttp.ClientConnectorError() if not isinstance(error, aiohttp.ClientSSLError):
-            is_plain = error.errno and error.errno != errno.EACCES
-            return (
-                os.strerror(error.errno or 0) if is_plain else error.strerror or str(error.os_error)
-            )
-        case aiohttp.ConnectionTimeoutError():
-            return f"no connection within {CONNECT_SECONDS} s"
-        case aiohttp.ClientResponseError():
-            return f"the reply is not HTTP: {error.message.splitlines()[0]}"
-        case aiohttp.InvalidURL():
-            return f"the address is not valid: {error.description or 'check its host'}"
-    return str(error) or type(error).__name__
+@lru_cache(maxsize=8192)
+def _request_line(url: URL) -> tuple[str, str, dict[str, Any]]:
+    login = {"basic_auth": (url.user, url.password)} if url.user else {}
+    return (
+        url.raw_host or "",
+        f"{url.scheme}://{url.host_port_subcomponent}{url.raw_path_qs}",
+        login,
+    )
 
 
-def _trusting(ca_file: str) -> ssl.SSLContext:
+@lru_cache(maxsize=1024)
+def client_for(host: str, addresses: tuple[str, ...], authority: str | None) -> wreq.Client:
+    """It can reach only those addresses: a proxy, or a redirect of its own, would go elsewhere."""
+    names = wreq.DnsOptions(system_dns=True)
+    names.add_resolve(host, [ip_address(one) for one in addresses])
+    return wreq.Client(
+        runtime=_runtime(),
+        dns_options=names,
+        no_proxy=True,
+        redirect=wreq.redirect.Policy.none(),
+        http1_only=True,
+        connect_timeout=CONNECT_TIMEOUT,
+        tls_verify=_trusted(authority),
+    )
+
+
+@lru_cache(maxsize=1)
+def _runtime() -> wreq.runtime.Runtime:
+    """One thread keeps up with the loop. Made on first use, as it would not survive a fork."""
+    return wreq.runtime.Runtime(workers=1, work_steal=False)
+
+
+@lru_cache(maxsize=32)
+def _trusted(authority: str | None) -> wreq.CertStore | bool:
+    """The machine's authorities, or on a machine that lists none, the client's own."""
+    context = ssl.create_default_context()
     try:
-        return _context(Path(ca_file).expanduser().read_text(encoding="latin-1"))
-    except (ssl.SSLError, ValueError, TypeError) as error:
-        raise Failure(f"ca_file {ca_file}: it holds no valid certificate") from error
+        if authority is not None:
+            context.load_verify_locations(cadata=authority)
+    except (ssl.SSLError, ValueError) as error:
+        raise Failure("ca_file holds no valid certificate") from error
+    own = re.findall(r"-----BEGIN CERTIFICATE.*?END CERTIFICATE-----", authority or "", re.DOTALL)
+    system = context.get_ca_certs(binary_form=True)
+    return wreq.CertStore(der_certs=system, pem_certs=own) if system or own else True
+
+
+def _read(ca_file: str) -> str:
+    try:
+        return Path(ca_file).expanduser().read_text(encoding="ascii", errors="ignore")
     except OSError as error:
         raise Failure(f"ca_file {ca_file}: {error.strerror}") from error
 
 
-@lru_cache(maxsize=32)
-def _context(authority: str) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    context.load_verify_locations(cadata=authority.encode("ascii", "ignore").decode())
-    return context
+def _cause(error: Exception) -> str:
+    """The client gives only a debug dump, with the URL. Failures of one kind must read alike."""
+    dump = re.sub(r"uri: \S+", "", str(error))
+    if known := next((words for mark, words in CAUSES.items() if mark in dump), None):
+        return known
+    found = re.findall(r'(?:message|reason): "([^"]+)"', dump) or re.findall(r"Error\((\w+)", dump)
+    return found[-1] if found else type(error).__name__

@@ -1,9 +1,7 @@
 """Starting runs, reading the history, cancelling and retrying."""
 
-from operator import attrgetter
 from typing import Any
 
-from django.db.models import Q
 from django.http import HttpResponse, QueryDict
 from ninja import Query, Router, Schema
 from ninja.params.functions import Header
@@ -15,9 +13,9 @@ from jobs.api.finding import job_named, run_numbered
 from jobs.api.jobs import JOB
 from jobs.api.paging import Page, Paging
 from jobs.listing import RunRow, run_rows
-from jobs.models import Run, State
+from jobs.models import Run
 from jobs.operations import running
-from jobs.pages.history import NEWEST_FIRST, STATES, Cursor, History
+from jobs.pages.history import NEWEST_FIRST, STATES, History
 from jobs.pages.visits import Visit
 from jobs.problems import Conflict, Invalid, Problem
 from jobs.schedules.triggers.base import Instant
@@ -71,16 +69,6 @@ class _Search(Visit):
         self.query.update(wanted | {"before": filters.cursor})
 
 
-class _History(History):
-    def _floor(self, rows: int, *conditions: Q) -> Cursor | None:
-        """Runs in a rare state lie far apart on disk, and their index has one state at a time."""
-        floor = super()._floor
-        if not self._states or State.SUCCEEDED in self._states:
-            return floor(rows, *conditions)
-        floors = (floor(rows // 10, *conditions, Q(state=state)) for state in self._states)
-        return max(filter(None, floors), key=attrgetter("scheduled_for", "id"), default=None)
-
-
 def _row(number: int) -> RunRow:
     return run_rows(Run.objects.filter(pk=number))[0]
 
@@ -104,7 +92,7 @@ def backfill_job(request: Call, group: str, name: str, body: Backfill) -> Backfi
 @router.get("runs", response=Page[RunRow])
 def list_runs(request: Call, filters: Query[RunFilters]) -> dict[str, Any]:
     """What is or was due, newest first. A page may be short, or empty, before the last."""
-    history = _History(_Search(request.auth, filters))
+    history = History(_Search(request.auth, filters))
     if errors := history.filters.errors:
         raise Invalid(
             Problem(("cursor" if field == "before" else field,), str(messages[0]))

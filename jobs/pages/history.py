@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from django import forms
@@ -113,6 +114,13 @@ class History:
 
     def _floor(self, rows: int, *conditions: Q) -> Cursor | None:
         """Where a search that no index serves must stop."""
+        if not self._states or State.SUCCEEDED in self._states:
+            return self._after(rows, *conditions)
+        # Runs in a rare state lie far apart on disk, and their index has one state at a time.
+        floors = (self._after(rows // 10, *conditions, Q(state=state)) for state in self._states)
+        return max(filter(None, floors), key=attrgetter("scheduled_for", "id"), default=None)
+
+    def _after(self, rows: int, *conditions: Q) -> Cursor | None:
         searched = Run.objects.filter(self._indexed, *conditions).order_by(*NEWEST_FIRST)
         last = searched.values_list("scheduled_for", "pk")[rows : rows + 1]
         return next((Cursor(*row) for row in last), None)

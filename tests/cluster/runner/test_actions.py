@@ -270,5 +270,5 @@ def test_a_call_that_is_stopped_hangs_up(node, target):
 def test_a_call_that_gets_no_reply_is_not_sent_again(node, target):
     assert outcome("warm", http=target.url).state == "succeeded"
 
-    assert outcome(http=f"{target.url}/drop").reason == "Server disconnected"
+    assert outcome(http=f"{target.url}/drop").reason == "the server hung up before it had replied"
     assert len(target.calls_to("/drop")) == 1

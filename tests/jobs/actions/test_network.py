@@ -37,8 +37,7 @@ def test_a_denied_address_is_not_called_however_it_is_spelt(nodes, target):
 
     for host in ("127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]", "0.0.0.0"):
         run = outcome(http=f"http://{host}:{target.server_port}/")
-        assert run.state == "failed"
-        assert "are denied" in run.reason or (host.isdigit() and "not valid" in run.reason)
+        assert (run.state, "are denied" in run.reason) == ("failed", True), host
     assert not target.calls
 
 
