@@ -4,9 +4,10 @@ import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, IntegerField, OuterRef, Q, QuerySet
 from django.db.models.expressions import Combinable
-from django.db.models.functions import Now
+from django.db.models.functions import Cast, Now
+from django.db.models.lookups import Exact
 
 from jobs.actions.base import Lane
 from jobs.engine import planning
@@ -21,6 +22,9 @@ WAS_PAUSED = "it was paused before this could start"
 IS_PAUSED = Q(trigger__active=False) | Q(job__held=True)  # An edit may have removed the trigger.
 # A long wait leaves a skipped row for each slot. Too many at once would time out on every try.
 MOST_WITHDRAWN = 20_000
+# Spelt so that only the index by job fits. Vacuum often finds no waiting run, and the planner then
+# takes the other indexes of them for empty, and reads one whole for every row.
+IS_READY_IN_JOB = Q(Exact(Cast("held", IntegerField()), 0), state=State.WAITING)
 
 
 def due_by(instant: datetime | Combinable) -> QuerySet[Run]:
@@ -36,7 +40,7 @@ def earlier(now: Combinable | None = None, **more: object) -> QuerySet[Run]:
     """The due runs that go before the outer query's run."""
     this = OuterRef("scheduled_for")
     return same_job(
-        IS_READY,
+        IS_READY_IN_JOB,
         Q(scheduled_for__lt=this) | Q(pk__lt=OuterRef("pk")),
         scheduled_for__lte=this,
         due_at__lte=now or Now(),
@@ -62,7 +66,7 @@ def skip_overlapping(due: QuerySet[Run]) -> None:
     slots = due.filter(cause=Cause.CLOCK, exclusive=True)
     sibling = {"cause": Cause.CLOCK, "trigger": OuterRef("trigger")}
     later = same_job(
-        IS_READY, scheduled_for__gt=OuterRef("scheduled_for"), due_at__lte=Now(), **sibling
+        IS_READY_IN_JOB, scheduled_for__gt=OuterRef("scheduled_for"), due_at__lte=Now(), **sibling
     )
     skip(
         slots.filter(Exists(earlier(**sibling)), job__overlap="queue"),

@@ -1,0 +1,48 @@
+"""Vacuum often finds no waiting run, and the planner then takes every index of them for empty."""
+
+import re
+
+import pytest
+from django.db import connection
+
+from cluster.database.statements import in_one_trip
+from cluster.runner.claimer import _claim_statement
+from jobs.engine.slots import NewRun, insert, slot_of
+from jobs.engine.sql import database_now
+from jobs.models import Run
+from tests.rig.engine import node, take
+from tests.rig.jobs import save_all, spec
+
+JOBS = 3000
+
+
+def due_together(jobs):
+    now = database_now()
+    insert([NewRun(job.pk, slot_of(job.pk, now, instant=now), "clock", now) for job in jobs])
+
+
+@pytest.mark.parametrize("vacuumed", ["between bursts", "before a burst"])
+@pytest.mark.parametrize("overlap", ["queue", "allow"])
+def test_a_claims_work_does_not_grow_with_the_runs_that_wait(transactional_db, vacuumed, overlap):
+    def vacuum(moment):
+        if moment == vacuumed:
+            with connection.cursor() as cursor:
+                cursor.execute("VACUUM ANALYZE")
+
+    worker, jobs = node(), save_all(spec(f"j{n}", overlap=overlap) for n in range(JOBS))
+    for _ in range(2):
+        due_together(jobs)
+        take(worker, JOBS)
+        Run.objects.filter(state="running").update(state="succeeded", finished_at=database_now())
+    vacuum("between bursts")
+    due_together(jobs)
+    vacuum("before a burst")
+    values = {"id": worker.pk, "name": "a", "limit": 100, "is_behind": True}
+
+    [plan] = in_one_trip(
+        [f"EXPLAIN ANALYZE {_claim_statement(False)}"], values | {"lane": "process", "pool": ""}
+    )
+
+    text = "\n".join(line for (line,) in plan)
+    assert Run.objects.filter(state="running").count() == 100
+    assert max(map(int, re.findall(r"Rows Removed by [\w ]+: (\d+)", text)), default=0) < 10, text
