@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from django.db.models import DateTimeField, Func, Sum, Value
+from django.db.models import Sum
+from django.db.models.expressions import RawSQL
 from django.utils.timezone import localtime
 
 from cluster.models import Tally
@@ -61,19 +62,17 @@ class Trends:
         self.outcomes = [Counter[str]() for _ in self.starts]
         self.bands = [Counter[int]() for _ in self.starts]
         tallies = Tally.objects.filter(span=period.span, start__range=(self.starts[0], now))
-        step = Value(timedelta(seconds=period.step))
-        column = Func(
-            step, "start", Value(self.starts[0]), function="date_bin", output_field=DateTimeField()
-        )
+        # A number, because thousands of rows come back and an instant is slow to read.
+        column = RawSQL("date_part('epoch', start)::bigint / %s - %s", [period.step, first])
         tallies = tallies.annotate(column=column)
-        for start, state, runs in tallies.values_list("column", "state").annotate(Sum("runs")):
+        for index, state, runs in tallies.values_list("column", "state").annotate(Sum("runs")):
             outcome = (
                 "failed" if state in FAILURES else state if state == State.SUCCEEDED else "skipped"
             )
-            self.outcomes[int(start.timestamp()) // period.step - first][outcome] += runs
+            self.outcomes[index][outcome] += runs
         started = tallies.filter(band__gte=0)
-        for start, band, runs in started.values_list("column", "band").annotate(Sum("runs")):
-            self.bands[int(start.timestamp()) // period.step - first][band] += runs
+        for index, band, runs in started.values_list("column", "band").annotate(Sum("runs")):
+            self.bands[index][band] += runs
         self.totals = sum(self.outcomes, Counter[str]())
         self.lateness = percentiles(sum(self.bands, Counter[int]()))
 

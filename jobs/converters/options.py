@@ -37,7 +37,7 @@ class Options(Strict):
     table_prefix: str = Field("qrtz_", description="For a Quartz database.")
 
     @classmethod
-    def parse(cls, **given: Any) -> Self:
+    def of(cls, **given: Any) -> Self:
         try:
             return cls.model_validate({key: value for key, value in given.items() if value})
         except ValidationError as error:

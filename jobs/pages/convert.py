@@ -55,7 +55,7 @@ class SourceForm(forms.Form):
         try:
             with problems_on(self):
                 source = file.read(converters.LARGEST + 1) if file else text
-                return converters.convert(kind, source, Options.parse(**given))
+                return converters.convert(kind, source, Options.of(**given))
         except Refusal as refusal:
             self.add_error("file" if file else "text", str(refusal))
         return None

@@ -34,7 +34,7 @@ class Command(BaseCommand):
         add("--table-prefix", "table_prefix", metavar="PREFIX")
 
     def handle(self, *, kind: str, source: str, **given: Any) -> None:
-        options = Options.parse(**{option: given[option] for option in Options.model_fields})
+        options = Options.of(**{option: given[option] for option in Options.model_fields})
         takes_file = converters.CONVERTERS[kind].takes_file
         content = read_input(source) if takes_file else source
         try:

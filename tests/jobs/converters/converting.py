@@ -14,7 +14,7 @@ EVERY_CLASS = ["*=http://127.0.0.1:1/quartz"]
 class Converted:
     def __init__(self, kind, source, **options):
         content = source.read_bytes() if isinstance(source, Path) else source
-        given = Options.parse(**{"timezone": "UTC", "user": "ada"} | options)
+        given = Options.of(**{"timezone": "UTC", "user": "ada"} | options)
         self.conversion = convert(kind, content, given)
         self.text = self.conversion.job_file()
         self.file = read(self.text.encode(), "the converted file")
