@@ -9,7 +9,6 @@ from pydantic import Field, ValidationError, field_validator
 
 from jobs.actions.http import HttpAction
 from jobs.names import Name
-from jobs.problems import Invalid
 from jobs.schedules import Zone
 from jobs.strict import Strict
 
@@ -38,10 +37,7 @@ class Options(Strict):
 
     @classmethod
     def of(cls, **given: Any) -> Self:
-        try:
-            return cls.model_validate({key: value for key, value in given.items() if value})
-        except ValidationError as error:
-            raise Invalid.of(error) from None
+        return cls.parse({key: value for key, value in given.items() if value})
 
     @field_validator("urls")
     @classmethod

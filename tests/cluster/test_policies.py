@@ -257,7 +257,7 @@ def test_a_wrong_or_stepping_clock_causes_no_early_run_repeat_or_death(nodes, ta
     nodes.launch("fast", env=env, prefix=prefix)
     wait_for(lambda: Node.objects.filter(clock_offset__gt=290).exists(), "its clock is ahead")
     nodes.start("true", env=QUICK)
-    job = save("tick", EVERY_SECOND | {"max_runs": 6}, http=target.url)
+    job = save("tick", EVERY_SECOND | {"max_runs": 6}, http=target.url, overlap="allow")
     wait_for(lambda: len(target.calls) >= 2, "it fires")
 
     clock.with_name("next").write_text("-55m")
