@@ -20,7 +20,7 @@ from jobs.models.run import IS_READY, IS_RUNNING
 # A bare race would go to the same node every time, so each run prefers one and the others wait
 # a moment. For a list of nodes, the wait is for each available node that is named earlier.
 SPREAD_SECONDS = 0.1
-FALLBACK_SECONDS = 0.5
+FALLBACK_SECONDS = 0.75
 # A claim takes a few milliseconds, so it is made this far ahead and the node waits out the rest.
 HEAD_START = timedelta(milliseconds=20)
 SOON = f"(statement_timestamp() + interval '{HEAD_START.total_seconds()} s')"

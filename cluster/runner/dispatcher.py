@@ -30,7 +30,9 @@ from jobs.models import State
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
-BUSY_POLL_SECONDS = 0.5  # A cancel is seen within a second, even where no hint arrives.
+# Where no hint arrives, a cancel is still seen within a second, and a job's first-choice node
+# finds a new run before the next one may take it.
+LOOK_SECONDS = 0.4
 # Time to notice, and to end a process that ignores SIGTERM, before the lease ends.
 ISOLATION_MARGIN = min(1.2, settings.LEASE_SECONDS * 0.4)
 
@@ -133,7 +135,7 @@ class Dispatcher:
         # Claims and looks take turns, so during a look the runs held here can only get fewer.
         held = {*self.workload.running, *self.recorder.unwritten}
         self.workload.has_dropped = False
-        self.next_look = time.monotonic() + (BUSY_POLL_SECONDS if held else POLL_SECONDS)
+        self.next_look = time.monotonic() + LOOK_SECONDS
         agenda = await self.line.call(read_agenda, self.node)
         self.alarm.set(agenda)
         with self._settling:

@@ -12,7 +12,7 @@ from tests.rig.waiting import wait_for
 
 def test_three_nodes_fire_each_slot_exactly_once_and_never_early(nodes, target):
     nodes.start_all("a", "b", "c")
-    first = in_seconds(1)
+    first = in_seconds(4)  # Time for every node to find the runs, also where no hint arrives.
     trigger = EVERY_SECOND | {"starts_at": first, "max_runs": 3}
     save_all(spec(f"j{n}", trigger, http=f"{target.url}/{n}", overlap="allow") for n in range(200))
 

@@ -62,11 +62,11 @@ def test_tasks_run_at_their_time_and_stay_out_of_the_job_list(nodes, target):
 
 
 def test_a_task_that_cannot_start_in_time_expires_and_so_does_its_retry(nodes, target):
-    past, soon = database_now() - timedelta(seconds=1), in_seconds(3)
+    past = database_now() - timedelta(seconds=1)
     failing = {"url": f"{target.url}/status/500"}
     schedule(task(-5, expires_at=past, http={"url": target.url}))
     nodes.start("a")
-    schedule(task(0, expires_at=soon, http=failing, retries=1))
+    schedule(task(0, expires_at=in_seconds(5), http=failing, retries=1))
 
     wait_for(lambda: outcomes() == ["expired", "expired"], "both expire")
 
