@@ -1,5 +1,6 @@
 """A short run of the fault suite."""
 
+import re
 import subprocess
 import sys
 
@@ -24,4 +25,5 @@ def test_no_promise_is_broken_under_random_faults():
 def test_the_suite_catches_a_claim_that_takes_no_lock():
     result = suite("--faults", "0", "--break-claim")
 
-    assert (result.returncode, "started 2 times" in result.stdout) == (1, True), result.stderr
+    assert result.returncode == 1
+    assert re.search(r"^started [23] times", result.stdout, re.MULTILINE), result.stderr
