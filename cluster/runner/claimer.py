@@ -130,6 +130,7 @@ def _claim_statement(pooled: bool) -> str:
 
 def claim(node: Node, queue: Queue, limit: int, is_behind: bool = False) -> list[Claimed]:
     """Once runs are piling up, `is_behind` takes them whichever node they prefer."""
+    is_behind |= bool(queue.pool)  # A pool's seats go by priority, not by whose turn it is.
     values = {"id": node.pk, "name": node.name, "limit": limit, "is_behind": is_behind}
     statements = [LOCK_POOL] * bool(queue.pool) + [_claim_statement(bool(queue.pool))]
     try:
