@@ -3,7 +3,6 @@
 import os
 import secrets
 import subprocess
-import sys
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
@@ -16,8 +15,7 @@ from django.db import connection
 
 from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
-
-TICKWELL = str(Path(sys.executable).with_name("tickwell"))
+from tests.rig.processes import TICKWELL
 
 for variable in list(os.environ):
     if variable.startswith(("DATABASE_URL", "TICKWELL_", "PG")):

@@ -10,7 +10,7 @@ from axe_playwright_python.sync_playwright import Axe
 from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
-from tests.rig.nodes import TICKWELL
+from tests.rig.processes import TICKWELL
 from tests.rig.waiting import wait_for
 
 PASSWORD = "a password for tests"

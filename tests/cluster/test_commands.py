@@ -8,7 +8,7 @@ from cluster.listing import node_rows
 from jobs.models import Run
 from tests.rig import engine
 from tests.rig.jobs import ended, reaches, save, start
-from tests.rig.nodes import TICKWELL
+from tests.rig.processes import TICKWELL
 
 
 def test_nodes_lists_each_nodes_latest_start_and_the_leader(nodes, tickwell):

@@ -8,19 +8,26 @@ from django.db import connection
 
 from cluster.models import Event, Node
 from jobs.models import Run
-from tests.rig.jobs import EVERY_SECOND, ended, history, in_seconds, outcome, reaches, save, start
-from tests.rig.nodes import QUICK, is_running
+from tests.rig.jobs import (
+    EVERY_SECOND,
+    ended,
+    history,
+    in_seconds,
+    outcome,
+    reaches,
+    save,
+    start,
+    until_exists,
+)
+from tests.rig.nodes import QUICK
+from tests.rig.processes import is_running, named
 from tests.rig.waiting import wait_for
 
 PLAN, CLAIM, RECORD = b"INSERT INTO jobs_run", b"SET state = 'running'", b"SET state = result.state"
 
 
-def until_exists(path):
-    return f"until [ -e {path} ]; do sleep 0.05; done; echo done"
-
-
 def command_of(node):
-    return wait_for(lambda: [p for p in node.family() if p.name() == "bash"], "the command")[0]
+    return wait_for(lambda: named("bash", node.family()), "the command")[0]
 
 
 @pytest.mark.parametrize("fault", ["cut", "lose_reply"])

@@ -9,13 +9,10 @@ from cluster.draining import set_draining
 from cluster.heartbeat import LEASE
 from cluster.models import Event, Node
 from jobs.models import Run
-from tests.rig.jobs import ADMIN, ended, history, outcome, reaches, save, start
-from tests.rig.nodes import QUICK, is_running
+from tests.rig.jobs import ADMIN, ended, history, outcome, reaches, save, start, until_exists
+from tests.rig.nodes import QUICK
+from tests.rig.processes import is_running, named, signal_each
 from tests.rig.waiting import wait_for
-
-
-def until_exists(path):
-    return f"until [ -e {path} ]; do sleep 0.05; done; echo done"
 
 
 def test_a_stopping_node_finishes_a_run_that_outlasts_its_lease(nodes, tmp_path):
@@ -23,13 +20,11 @@ def test_a_stopping_node_finishes_a_run_that_outlasts_its_lease(nodes, tmp_path)
     job = save("long", shell=until_exists(tmp_path / "go"), recover=True)
     run = reaches(start(job), "running")
     other = nodes.start("b", env=QUICK)
-    wait_for(lambda: any(p.name() == "bash" for p in node.family()), "the command starts")
+    wait_for(lambda: named("bash", node.family()), "the command starts")
     family = node.family()
 
     # systemd signals every process of the service; the job's own are left out here.
-    for member in family:
-        if is_running(member) and member.name() == family[0].name():
-            member.send_signal(signal.SIGTERM)
+    signal_each(named(family[0].name(), family), signal.SIGTERM)
     signalled = time.time()
 
     wait_for(lambda: nodes.leader() is other, "the lead passes on")
@@ -92,7 +87,7 @@ def test_two_nodes_of_one_name_are_separate_and_neither_reaps_the_other(nodes):
 def frozen_until_reaped(nodes, job):
     node = nodes.start("a", env=QUICK)
     run = reaches(start(job), "running")
-    wait_for(lambda: any(p.name() == "bash" for p in node.family()), "the command starts")
+    wait_for(lambda: named("bash", node.family()), "the command starts")
     nodes.start("b", env=QUICK)
     node.signal_family(signal.SIGSTOP)
     reaches(run, "lost")
@@ -117,7 +112,7 @@ def test_a_node_that_thaws_stops_its_copy_if_another_attempt_has_started(nodes, 
     job = save(shell=until_exists(tmp_path / "go"), recover=True)
     node, _ = frozen_until_reaped(nodes, job)
     wait_for(lambda: history(job, attempt=2, state="running"), "it starts again")
-    copy = next(process for process in node.family() if process.name() == "bash")
+    copy = named("bash", node.family())[0]
 
     node.signal_family(signal.SIGCONT)
 

@@ -14,11 +14,11 @@ from functools import partial
 from pathlib import Path
 
 import pika
-import psutil
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from pika.exceptions import AMQPError
 
 from cluster.lineage import die_with_parent
+from tests.rig.processes import family_of, signal_each
 
 # Debian's /usr/sbin/rabbitmq-server is a wrapper that insists on the system's user and folders.
 SERVER = shutil.which("rabbitmq-server", path=f"/usr/lib/rabbitmq/bin:{os.environ['PATH']}")
@@ -104,12 +104,10 @@ class RabbitMQ:
 
     def stop(self, number=signal.SIGTERM):
         if self.process and self.process.poll() is None:
-            helpers = psutil.Process(self.process.pid).children(recursive=True)
+            helpers = family_of(self.process.pid)[1:]
             self.process.send_signal(number)
             self.process.wait(BOOT_SECONDS)
-            for helper in helpers:
-                with suppress(psutil.NoSuchProcess):
-                    helper.kill()
+            signal_each(helpers, signal.SIGKILL)
         self.process = None
 
     def connect(self):

@@ -57,6 +57,10 @@ def outcome(name="job", **settings):
     return ended(start(save(name, **settings)))
 
 
+def until_exists(path):
+    return f"until [ -e {path} ]; do sleep 0.05; done; echo done"
+
+
 def in_seconds(seconds):
     """A whole second, at least that far ahead."""
     return (database_now() + timedelta(seconds=seconds + 1)).replace(microsecond=0)

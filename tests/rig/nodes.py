@@ -2,25 +2,17 @@
 
 import signal
 import subprocess
-import sys
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from cluster.models import Node
+from tests.rig.processes import TICKWELL, family_of, named, signal_each
 from tests.rig.waiting import wait_for
 
-TICKWELL = str(Path(sys.executable).with_name("tickwell"))
 ROOT = Path(__file__).parents[2]
 # For tests of what follows a death, rather than of how long the defaults take to see it.
 QUICK = {"TICKWELL_HEARTBEAT": "0.4", "TICKWELL_LEASE": "2"}
-
-
-def is_running(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 class NodeProcess:
@@ -46,10 +38,7 @@ class NodeProcess:
         return Node.objects.with_status().filter(pid=self.pid, name=self.name).last()
 
     def family(self):
-        with suppress(psutil.NoSuchProcess):
-            parent = psutil.Process(self.pid)
-            return [parent, *parent.children(recursive=True)]
-        return []
+        return family_of(self.pid)
 
     @property
     def sentinel(self):
@@ -58,7 +47,7 @@ class NodeProcess:
     def _pool(self):
         """A Python worker leads a session, and the dispatcher stays in the sentinel's."""
         sentinel = self.sentinel
-        own = [p for p in sentinel.children() if is_running(p) and p.name() == sentinel.name()]
+        own = named(sentinel.name(), sentinel.children())
         return sorted(own, key=lambda process: (process.create_time(), process.pid))
 
     @property
@@ -70,9 +59,7 @@ class NodeProcess:
         return self._pool()[1:]
 
     def signal_family(self, number):
-        for member in self.family():
-            with suppress(psutil.NoSuchProcess):
-                member.send_signal(number)
+        signal_each(self.family(), number)
 
     def kill(self):
         """As when its machine dies."""

@@ -1,5 +1,4 @@
 import subprocess
-import sys
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,7 @@ import psycopg
 import pytest
 from django.db import connection
 
+from tests.rig.processes import TICKWELL, family_of
 from tests.rig.waiting import wait_for
 
 
@@ -19,7 +19,7 @@ class Server:
         self.log = log
         with log.open("w") as output:
             self.process = subprocess.Popen(
-                [Path(sys.executable).with_name("tickwell"), *map(str, arguments)],
+                [TICKWELL, *map(str, arguments)],
                 env=env,
                 stdout=output,
                 stderr=output,
@@ -44,7 +44,7 @@ class Server:
         return self.says("Tickwell is at ")
 
     def family(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
+        return family_of(self.process.pid)[1:]
 
     def part(self, word):
         """The child process with this word in its command, if there is one now."""

@@ -3,13 +3,12 @@ import os
 import signal
 import socket
 import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 
 from scheduler_site.supervisor import ECHO_SECONDS
+from tests.rig.processes import is_running, named
 from tests.rig.waiting import wait_for
 from tests.site.visiting import can_sign_in, fetch
 
@@ -28,13 +27,6 @@ def up(serve):
 
 def press_ctrl_c(server):
     os.killpg(server.process.pid, signal.SIGINT)
-
-
-def has_ended(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_from_nothing_to_signed_in_and_back_to_nothing(up, tickwell):
@@ -60,7 +52,7 @@ def test_the_database_and_the_web_server_are_started_again_when_killed(up):
 
         part.kill()
 
-        wait_for(lambda: all(map(has_ended, family)), "its children end")  # noqa: B023
+        wait_for(lambda: not any(map(is_running, family)), "its children end")  # noqa: B023
         wait_for(lambda: server.part(word), "another starts")  # noqa: B023
     assert can_sign_in(server.url, server.says("Password: "))
     assert "The database was killed by signal 9" in server.output
@@ -72,7 +64,7 @@ def test_kill_9_leaves_nothing_running_and_the_next_start_has_the_data(up):
 
     first.process.kill()
 
-    wait_for(lambda: all(map(has_ended, family)), "every process ends")
+    wait_for(lambda: not any(map(is_running, family)), "every process ends")
     second = up("--nodes", 0)
     assert can_sign_in(second.url, first.says("Password: "))
     assert "Password" not in second.output
@@ -116,12 +108,7 @@ def start_long_job(server, tickwell):
     job_file = "jobs: [{name: long, shell: {command: 'sleep 120 & wait'}}]"
     assert tickwell("apply", "-", input=job_file, env=PRIVATE).returncode == 0
     assert tickwell("run", "long", env=PRIVATE).returncode == 0
-
-    def sleeper():
-        with suppress(psutil.NoSuchProcess):
-            return next((process for process in server.family() if process.name() == "sleep"), None)
-
-    return wait_for(sleeper, "the job starts")
+    return wait_for(lambda: named("sleep", server.family()), "the job starts")[0]
 
 
 def test_two_nodes_fire_the_demo_and_a_killed_one_returns(up, tickwell):
@@ -150,7 +137,7 @@ def test_ctrl_c_waits_for_a_running_job_and_a_second_one_stops_it(up, tickwell):
     server.says("Stopping once")
     time.sleep(ECHO_SECONDS)
     assert [run["state"] for run in listed(tickwell, "runs")] == ["running"]
-    assert not has_ended(job)
+    assert is_running(job)
 
     press_ctrl_c(server)
     assert server.process.wait(30) == 0
@@ -164,4 +151,4 @@ def test_kill_9_ends_a_running_job_too(up, tickwell):
 
     server.process.kill()
 
-    wait_for(lambda: all(map(has_ended, family)), "every process ends")
+    wait_for(lambda: not any(map(is_running, family)), "every process ends")

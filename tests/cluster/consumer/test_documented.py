@@ -14,7 +14,8 @@ from jobs.operations.secrets import set_secret
 from tests.rig.api import new_token
 from tests.rig.broker import free_ports
 from tests.rig.jobs import ADMIN, ended, outcome, start
-from tests.rig.nodes import ROOT, TICKWELL
+from tests.rig.nodes import ROOT
+from tests.rig.processes import TICKWELL
 from tests.rig.waiting import wait_for
 
 PAGE = (ROOT / "docs/services.md").read_text()

@@ -9,6 +9,7 @@ from jobs.engine.sql import database_now
 from jobs.models import Run, Task
 from tests.cluster.consumer.conftest import order, reader
 from tests.rig.jobs import ended, in_seconds, save, start
+from tests.rig.processes import family_of
 from tests.rig.waiting import wait_for
 
 FUTURE, RESULT = "trendyol.scheduler.future.job", "trendyol.scheduledJob.result"
@@ -177,9 +178,9 @@ def test_a_result_message_closes_a_bean_call(broker, trendyol, target):
 
 
 def test_the_broker_of_these_tests_listens_only_on_loopback(broker):
-    server = psutil.Process(broker.server.process.pid)
-    family = [psutil.Process(broker.server.epmd.pid), server, *server.children(recursive=True)]
-    sockets = [one for member in family for one in member.net_connections()]
+    family = family_of(broker.server.epmd.pid) + family_of(broker.server.process.pid)
+    pids = {member.pid for member in family}
+    sockets = [one for one in psutil.net_connections() if one.pid in pids]
     listening = [one.laddr for one in sockets if one.status == psutil.CONN_LISTEN]
 
     assert {address.ip for address in listening} <= {"127.0.0.1", "::1"}

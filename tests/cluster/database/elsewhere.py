@@ -8,7 +8,8 @@ from django.db import OperationalError, connections
 from django.db.utils import ConnectionHandler
 
 from cluster.database.url import database_settings
-from tests.rig.nodes import TICKWELL, Nodes
+from tests.rig.nodes import Nodes
+from tests.rig.processes import TICKWELL
 from tests.rig.waiting import wait_for
 
 

@@ -24,7 +24,7 @@ from tests.rig.jobs import (
     spec,
     start,
 )
-from tests.rig.nodes import is_running
+from tests.rig.processes import is_running, named
 from tests.rig.waiting import wait_for
 
 FUNCTIONS = "tests.rig.functions"
@@ -233,7 +233,7 @@ def test_one_node_holds_500_calls_and_32_commands_while_every_worker_is_busy(nod
     run_now(ADMIN, save_all([*calls, *(spec(f"sh{n}", shell="sleep 600") for n in range(32))]))
 
     wait_for(lambda: len(target.calls) == 500, "every call is open")
-    wait_for(lambda: sum(p.name() == "sleep" for p in node.family()) == 32, "every command runs")
+    wait_for(lambda: len(named("sleep", node.family())) == 32, "every command runs")
     [waiting] = Run.objects.filter(state="waiting")
     assert waiting in slow
     cancel(ADMIN, [next(run for run in slow if run != waiting)])

@@ -8,7 +8,7 @@ import pytest
 from cluster.models import Event
 from jobs.models import Run
 from tests.rig.jobs import ended, history, outcome, reaches, save, start
-from tests.rig.nodes import is_running
+from tests.rig.processes import is_running, named
 from tests.rig.waiting import wait_for
 
 GREET = {"function": "tests.rig.functions.greet", "args": ["again"]}
@@ -16,7 +16,7 @@ GREET = {"function": "tests.rig.functions.greet", "args": ["again"]}
 
 def with_a_command_running(node):
     run = reaches(start(save("long", shell="setsid sleep 600 & sleep 600")), "running")
-    wait_for(lambda: sum(p.name() == "sleep" for p in node.family()) == 2, "the command runs")
+    wait_for(lambda: len(named("sleep", node.family())) == 2, "the command runs")
     return run, node.family()
 
 

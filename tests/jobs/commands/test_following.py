@@ -7,7 +7,7 @@ from jobs.actions.output import Output
 from jobs.management.following import Stream
 from jobs.models import Run
 from tests.rig.jobs import save
-from tests.rig.nodes import TICKWELL
+from tests.rig.processes import TICKWELL
 
 
 @contextmanager

@@ -12,13 +12,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-import psutil
 import psycopg
 
 from cluster.database.failover.address import Address
 from cluster.database.failover.witness import Witness, why_no_takeover
 from jobs.problems import Refusal
-from tests.rig.nodes import TICKWELL, is_running
+from tests.rig.processes import TICKWELL, family_of, is_running, signal_each
 from tests.rig.waiting import wait_for
 
 PASSWORD = "it's a:pass\\word {with} %s @ /"
@@ -60,13 +59,10 @@ class Machine:
         return self
 
     def family(self):
-        parent = psutil.Process(self.process.pid)
-        return [parent, *parent.children(recursive=True)]
+        return family_of(self.process.pid)
 
     def signal_family(self, number):
-        for member in self.family():
-            with suppress(psutil.NoSuchProcess):
-                member.send_signal(number)
+        signal_each(self.family(), number)
 
     def kill(self):
         """As when the machine dies."""

@@ -6,7 +6,7 @@ import pytest
 
 from cluster.database.private import PrivateDatabase
 from jobs.problems import Refusal
-from tests.rig.nodes import is_running
+from tests.rig.processes import is_running
 from tests.rig.waiting import wait_for
 
 pytestmark = pytest.mark.slow
