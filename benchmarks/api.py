@@ -1,8 +1,4 @@
-"""How long each read of the API takes with 10,000 jobs and 1,000,000 runs.
-
-It seeds a private PostgreSQL with the pages' data, and times whole requests to `tickwell web`
-over loopback. It fails if a median is over the limit.
-"""
+"""How long whole reads of the API take, from `tickwell web` over loopback. `large` runs it."""
 
 import json
 import socket
@@ -16,7 +12,9 @@ from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection
 from pathlib import Path
 
-from benchmarks.large import large_database
+from jobs.access import Actor
+from jobs.models import Token
+from jobs.operations.tokens import TokenSpec, create_token
 
 LIMIT_MS = 50
 REPEATS = 21
@@ -47,10 +45,13 @@ def web_server() -> Iterator[HTTPConnection]:
                 server.terminate()
 
 
-def measure(web: HTTPConnection) -> bool:
-    from jobs.access import Actor
-    from jobs.operations.tokens import TokenSpec, create_token
+def measure() -> bool:
+    Token.objects.all().delete()
+    with web_server() as web:
+        return _measure(web)
 
+
+def _measure(web: HTTPConnection) -> bool:
     admin, viewer = (
         create_token(Actor.at_command_line(), TokenSpec(name=role, role=role, groups=groups))[1]
         for role, groups in (("admin", []), ("viewer", ["team-7"]))
@@ -80,12 +81,3 @@ def measure(web: HTTPConnection) -> bool:
         medians.append(statistics.median(times))
         print(f"{label:<44}{medians[-1]:8.1f}{max(times):8.1f}", flush=True)
     return max(medians) <= LIMIT_MS
-
-
-def main() -> bool:
-    with large_database(__doc__), web_server() as web:
-        return measure(web)
-
-
-if __name__ == "__main__":
-    sys.exit(not main())

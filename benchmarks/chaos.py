@@ -26,7 +26,7 @@ from cluster.runner import claimer
 from scheduler_site.entry import main
 sound = claimer._claim_statement
 claimer._claim_statement = lambda *arguments: (
-    sound(*arguments).replace("FOR UPDATE SKIP LOCKED", "").replace("%(is_behind)s", "true")
+    sound(*arguments).replace("FOR UPDATE SKIP LOCKED", "").replace("%(out_of_turn)s", "true")
     .replace("WHERE id = ANY", "WHERE (SELECT pg_sleep(0.05) IS NOT NULL) AND id = ANY"))
 main()
 """

@@ -1,36 +1,44 @@
-"""A private PostgreSQL that holds many jobs and a long history, with Django set up on it."""
+"""Pages, the API and punctuality, with many jobs and a long history.
+
+It seeds a private PostgreSQL, and fails if a page or a read of the API is over its limit.
+"""
 
 import argparse
+import importlib
 import os
 import secrets
+import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import django
 
 from cluster.database.private import PrivateDatabase
 
+PARTS = ("pages", "api", "punctuality")  # The last changes the data.
 
-@contextmanager
-def large_database(description: str) -> Iterator[None]:
-    parser = argparse.ArgumentParser(description=description)
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--jobs", type=int, default=10_000)
     parser.add_argument("--runs", type=int, default=1_000_000)
+    parser.add_argument("--keep", type=Path, help="a folder whose data is used again")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as home, PrivateDatabase(Path(home)) as database:
-        os.environ.update(
-            DJANGO_SETTINGS_MODULE="scheduler_site.settings",
-            DATABASE_URL=database.url,
-            TICKWELL_HOME=home,
-            TICKWELL_SECRET_KEY=secrets.token_urlsafe(),
-        )
-        django.setup()
-        from django.core.management import call_command
+    with tempfile.TemporaryDirectory() as folder:
+        home = options.keep or Path(folder)
+        with PrivateDatabase(home) as database:
+            os.environ.update(
+                DJANGO_SETTINGS_MODULE="scheduler_site.settings",
+                DATABASE_URL=database.url,
+                TICKWELL_HOME=str(home),
+                TICKWELL_SECRET_KEY=secrets.token_urlsafe(),
+            )
+            django.setup()
+            importlib.import_module("benchmarks.seed").seed(options.jobs, options.runs)
+            parts = [importlib.import_module(f"benchmarks.{part}") for part in options.parts]
+            return all([part.measure() for part in parts])  # noqa: C419
 
-        from benchmarks.pages_seed import seed
 
-        call_command("migrate", verbosity=0)
-        seed(options.jobs, options.runs)
-        yield
+if __name__ == "__main__":
+    sys.exit(not main())

@@ -1,16 +1,13 @@
-"""How long each page and fragment takes with 10,000 jobs and 1,000,000 runs.
-
-It seeds a private PostgreSQL in a temporary folder, and times Django's whole handling of each
-request. It fails if a median is over the limit.
-"""
+"""How long Django's whole handling of each page and fragment takes. `large` runs it."""
 
 import statistics
-import sys
 import time
 
-from benchmarks.large import large_database
+from django.contrib.auth.models import User
+from django.test import Client
 
-LIMIT_MS = 100
+from jobs.models import Grant, Job, Role
+
 REPEATS = 7
 JOB = "/jobs/team-0/job-0/"  # A tenth of all runs are its own.
 LIVE_PAGES = [
@@ -39,6 +36,7 @@ STILL_PAGES = [
     *(f"{JOB}edit/", "/jobs/-/new/", "/jobs/-/suggestions/", "/triggers/new/"),
     *("/calendars/", "/calendars/1/"),
     *("/admin/jobs/job/", "/admin/jobs/run/", "/admin/jobs/run/?state__exact=lost"),
+    *("/admin/jobs/job/?q=job-77", "/admin/jobs/trigger/", "/admin/jobs/auditentry/", "/audit/"),
 ]
 POSTS = {
     "/triggers/preview/0/": {"trigger-0-cron": "0 9 * * *", "trigger-0-calendar": "workdays"},
@@ -47,11 +45,7 @@ POSTS = {
 
 
 def measure() -> bool:
-    from django.contrib.auth.models import User
-    from django.test import Client
-
-    from jobs.models import Grant, Role
-
+    User.objects.all().delete()
     admin, viewer = Client(), Client()
     admin.force_login(User.objects.create_superuser("benchmark"))
     viewer.force_login(user := User.objects.create(username="viewer"))
@@ -80,13 +74,4 @@ def measure() -> bool:
             assert status == 200, f"{label} answered {status}"
         medians.append(statistics.median(times[1:]))
         print(f"{label:<44}{times[0]:8.0f}{medians[-1]:8.0f}{max(times[1:]):8.0f}", flush=True)
-    return max(medians) <= LIMIT_MS
-
-
-def main() -> bool:
-    with large_database(__doc__):
-        return measure()
-
-
-if __name__ == "__main__":
-    sys.exit(not main())
+    return max(medians) <= (100 if Job.objects.count() <= 10_000 else 150)

@@ -19,6 +19,7 @@ class _Shared(ctypes.Structure):
         ("phase", ctypes.c_int),
         ("lease_ends", ctypes.c_double),
         ("is_unfit", ctypes.c_bool),
+        ("hears_hints", ctypes.c_bool),
         # When each last got through a round of its work.
         ("claimed_at", ctypes.c_double),
         ("did_duties_at", ctypes.c_double),

@@ -37,7 +37,7 @@ class Duties(threading.Thread):
         self.node, self.board = node, board
         self.woken = threading.Event()
         self.ended = threading.Event()
-        self.leading = False
+        self.leading = self._failed_to_plan = False
         self._attempts: dict[str, Attempts] = {}
         self._chores_due = {chore: 0.0 for chore, _ in CHORES}
 
@@ -47,11 +47,14 @@ class Duties(threading.Thread):
             next_pass = time.monotonic() + RETRY_SECONDS
             with self._trying("look at the cluster"):
                 next_pass = self.step()
-                self.board.shared.did_duties_at = time.monotonic()
+                # A leader that can't plan is soon unhealthy, and so lets another node try.
+                if not self._failed_to_plan:
+                    self.board.shared.did_duties_at = time.monotonic()
             self.woken.wait(next_pass - time.monotonic())
 
     def step(self) -> float:
         """One pass; when the next is due, on the monotonic clock."""
+        self._failed_to_plan = False
         limit_waits(GAP.total_seconds())
         peers = look_around()
         looked = time.monotonic()
@@ -93,8 +96,9 @@ class Duties(threading.Thread):
             with self._trying("judge overdue runs"):
                 rewound = judge(me.now, peers)
         if me.sees_unplanned or rewound:
-            with self._trying("plan"):
+            with (planning := self._trying("plan")):
                 more = planner.plan_batch() or rewound
+            self._failed_to_plan = planning.failing
         if me.sees_unplanned_tasks:
             with self._trying("plan tasks"):
                 more |= planner.plan_tasks()

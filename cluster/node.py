@@ -58,14 +58,9 @@ class NodeProcess:
         runner = self._start_runner() if self.node.role != NodeRole.SCHEDULER else None
         self.consumer.tend()
         heartbeat = Heartbeat(self.node, self.board)
-        listener = Listener({News.RUNS: self.board.ring, News.TRIGGERS: self.duties.woken.set})
-        for thread in (
-            heartbeat,
-            self.duties,
-            listener,
-            Notifier(self.duties),
-            Pruner(self.duties),
-        ):
+        reactions = {News.RUNS: self.board.ring, News.TRIGGERS: self.duties.woken.set}
+        helpers = (Listener(self.board, reactions), Notifier(self.duties), Pruner(self.duties))
+        for thread in (heartbeat, self.duties, *helpers):
             thread.start()
         while runner:
             runner = self._outlast(runner)

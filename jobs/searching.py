@@ -1,6 +1,7 @@
 """Finding jobs by their words and their state, alike in the browser and the API."""
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Value
+from django.db.models.functions import Lower
 
 from jobs.models import Job, Run, State
 
@@ -14,6 +15,5 @@ STATES = {
 
 def matching(jobs: QuerySet[Job], words: str) -> QuerySet[Job]:
     for word in words.replace("/", " ").split()[:8]:
-        named = Q(name__icontains=word) | Q(group__icontains=word)
-        jobs = jobs.filter(named | Q(definition__description__icontains=word))
+        jobs = jobs.filter(words__contains=Lower(Value(word)))
     return jobs

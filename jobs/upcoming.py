@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from django.db.models import Min, Q
+from django.db.models import Min, Q, QuerySet
 
+from jobs.actions.base import Lane
 from jobs.engine.planning import INSTANT, calendars_for
 from jobs.engine.sql import database_now
 from jobs.models import Job, Run, Trigger
@@ -22,6 +23,23 @@ def next_runs(jobs: Iterable[Job]) -> dict[int, datetime | None]:
     for job_id, instant in instants:
         upcoming[job_id] = min(instant, upcoming[job_id] or instant)
     return upcoming
+
+
+def soonest(jobs: QuerySet[Job], count: int, now: datetime) -> list[int]:
+    """That many of the jobs' ids, if so many have a run to come, in the order of their runs."""
+    planned = Run.objects.filter(IS_READY, job__in=jobs, due_at__gt=now)
+    unplanned = Trigger.objects.filter(job__in=jobs, next_at__isnull=False, error="")
+    # Each can be read in order from an index, and so only as far as is needed.
+    sources = [planned.filter(lane=lane).values_list("due_at", "job") for lane in Lane]
+    sources = [source.order_by("due_at", "job_id") for source in sources]
+    cursors = unplanned.values_list("next_at", "job").order_by("next_at", "job_id")
+    reach = 4 * count  # A job can be there many times.
+    while True:
+        rows = sorted(cursors[:reach].union(*(source[:reach] for source in sources), all=True))
+        first = list(dict.fromkeys(job_id for _, job_id in rows[:reach]))
+        if len(first) >= count or len(rows) < reach:
+            return first[:count]
+        reach *= 4
 
 
 def _unplanned(job_ids: list[int], now: datetime) -> list[tuple[int, datetime]]:

@@ -1,8 +1,11 @@
 """How a node talks to the database: briefly, so that a frozen node can't hold up the others."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from django.db import InterfaceError, OperationalError, connection, transaction
@@ -22,9 +25,16 @@ RETRY_SECONDS = 0.25
 LIMITS = f"""SELECT set_config(name, value, true) FROM (VALUES
     ('statement_timeout', '{STATEMENT_SECONDS}s'), ('lock_timeout', '500ms'),
     ('idle_in_transaction_session_timeout', '3s'), ('jit', 'off'),
+    ('plan_cache_mode', 'force_generic_plan'),
     ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_sort', 'off'),
     ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'), ('enable_material', 'off')
 ) limits (name, value)"""
+
+PREPARED = """DO $once$ BEGIN
+IF NOT EXISTS (SELECT FROM pg_prepared_statements WHERE name = '{name}') THEN
+    EXECUTE $text$PREPARE {name} AS {text}$text$;
+END IF; END $once$;
+EXECUTE {name} ({values})"""
 
 
 @contextmanager
@@ -56,11 +66,24 @@ def compiled(queryset: QuerySet[Any, Any]) -> str:
     return text.replace("%%", "%%%%") % tuple(filled)
 
 
+@cache
+def prepared(statement: str) -> str:
+    """For `in_one_trip`: the same statement, planned only once by each server process.
+
+    It is looked for every time, because behind PgBouncer each trip may reach another process.
+    """
+    blanks = dict.fromkeys(re.findall(r"%\(\w+\)s", statement))
+    for number, value in enumerate(blanks, 1):
+        statement = statement.replace(value, f"${number}")
+    name = f"tickwell_{blake2b(statement.encode(), digest_size=8).hexdigest()}"
+    return PREPARED.format(name=name, text=statement, values=", ".join(blanks))
+
+
 def in_one_trip(statements: Sequence[str], values: Mapping[str, Any]) -> list[list[Any]]:
     """The rows of each. They are one transaction, which commits without waiting for this node."""
     with connection.cursor() as cursor:
         cursor.execute(";".join([LIMITS, *statements]), values)
-        return [cursor.fetchall() for _ in statements if cursor.nextset()]
+        return [cursor.fetchall() for _ in iter(cursor.nextset, None) if cursor.description]
 
 
 class Attempts:

@@ -1,5 +1,6 @@
 """Runs over time and their lateness, from the tallies."""
 
+from bisect import bisect_left
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, pairwise
@@ -18,6 +19,7 @@ from jobs.templatetags.times import duration
 
 PERCENTILES = (50, 95, 99)
 OUTCOMES = {"succeeded": "succeeded", "skipped": "not run", "failed": "failed"}
+OUTCOME_OF: dict[str, str] = {State.SUCCEEDED: "succeeded"} | dict.fromkeys(FAILURES, "failed")
 
 
 class Period(NamedTuple):
@@ -44,9 +46,9 @@ def usual_period(now: datetime) -> str:
 
 def percentiles(bands: Counter[int]) -> list[float]:
     ordered = sorted(bands)
-    totals = list(zip(ordered, accumulate(bands[band] for band in ordered), strict=True))
+    totals = list(accumulate(bands[band] for band in ordered))
     return [
-        seconds_late(next(band for band, runs in totals if runs * 100 >= bands.total() * rank))
+        seconds_late(ordered[bisect_left(totals, totals[-1] * rank / 100)])
         for rank in (PERCENTILES if bands else ())
     ]
 
@@ -64,15 +66,11 @@ class Trends:
         tallies = Tally.objects.filter(span=period.span, start__range=(self.starts[0], now))
         # A number, because thousands of rows come back and an instant is slow to read.
         column = RawSQL("date_part('epoch', start)::bigint / %s - %s", [period.step, first])
-        tallies = tallies.annotate(column=column)
-        for index, state, runs in tallies.values_list("column", "state").annotate(Sum("runs")):
-            outcome = (
-                "failed" if state in FAILURES else state if state == State.SUCCEEDED else "skipped"
-            )
-            self.outcomes[index][outcome] += runs
-        started = tallies.filter(band__gte=0)
-        for index, band, runs in started.values_list("column", "band").annotate(Sum("runs")):
-            self.bands[index][band] += runs
+        cells = tallies.annotate(column=column).values_list("column", "state", "band")
+        for index, state, band, runs in cells.annotate(Sum("runs")):
+            self.outcomes[index][OUTCOME_OF.get(state, "skipped")] += runs
+            if band >= 0:
+                self.bands[index][band] += runs
         self.totals = sum(self.outcomes, Counter[str]())
         self.lateness = percentiles(sum(self.bands, Counter[int]()))
 

@@ -5,7 +5,14 @@ import time
 from collections import deque
 from datetime import UTC, datetime
 
-from cluster.runner.claimer import SPREAD_SECONDS, Agenda, Queue
+from cluster.runner.claimer import (
+    CROWD_HEAD_START,
+    HEAD_START,
+    SPREAD_SECONDS,
+    Agenda,
+    Demand,
+    Queue,
+)
 
 POLL_SECONDS = 1.0
 # For this long after a run is due, its turn may yet come to this node.
@@ -15,8 +22,9 @@ TURNS_SECONDS = 3.0
 class Alarm:
     def __init__(self) -> None:
         self.due: dict[Queue, float] = {}
-        self.behind: set[Queue] = set()
         self.has_leftovers = False
+        self.behind: set[Queue] = set()
+        self._crowds: dict[Queue, float] = {}
         self._tried: dict[Queue, float] = {}
         self._offsets: deque[float] = deque(maxlen=4)
         self._offset = time.time() - time.monotonic()
@@ -32,14 +40,23 @@ class Alarm:
         # Each reading is old by the time it arrives, so the greatest is the truest.
         self._offsets.append(agenda.clock_offset)
         self._offset = max(self._offsets)
-        self.due = {queue: at - self._offset for queue, at in agenda.next_due.items()}
+        self.due = {queue: at - self._offset - HEAD_START for queue, at in agenda.next_due.items()}
+        self._crowds = agenda.crowds
+        for queue, at in agenda.crowds.items():
+            if self._tried.get(queue, -math.inf) < (early := at - self._offset - CROWD_HEAD_START):
+                self.due[queue] = early
         self.has_leftovers = bool(agenda.last_due)
         self.behind &= agenda.last_due.keys()
         for queue, last_due in agenda.last_due.items():
             tried = self._tried.get(queue, -math.inf)
-            waited = tried + self._offset - last_due
+            waited = tried + self._offset + HEAD_START - last_due
             pause = 0 if waited < 0 else SPREAD_SECONDS if waited < TURNS_SECONDS else POLL_SECONDS
             self.due[queue] = min(self.due.get(queue, math.inf), tried + pause)
+
+    def demand(self, queue: Queue, room: int) -> Demand:
+        crowd = self._crowds.get(queue, 0)
+        is_near = self.seconds_until(crowd) <= CROWD_HEAD_START
+        return Demand(room, out_of_turn=queue in self.behind, reach=crowd if is_near else 0)
 
     def note_claim(self, queue: Queue, sent: float, was_full: bool) -> None:
         if was_full:

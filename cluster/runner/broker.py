@@ -14,6 +14,9 @@ from django_q.brokers import Broker
 from jobs.actions.calling import call
 from jobs.problems import Refusal
 
+# The C library never frees an environment variable's old value, and each run sets some.
+MOST_RUNS = 20_000
+
 
 class NodeBroker(Broker):  # type: ignore[misc]
     def __init__(self, list_key: str | None = None, door: socket.socket | None = None) -> None:
@@ -25,6 +28,7 @@ class NodeBroker(Broker):  # type: ignore[misc]
         super().__init__(list_key)
         self.door = door
         self.line: TextIO | None = None
+        self.runs = 0
 
     def dequeue(self) -> dict[str, Any] | str:
         """Wait for a run that the dispatcher has claimed for this worker."""
@@ -37,6 +41,9 @@ class NodeBroker(Broker):  # type: ignore[misc]
         """The reason that the function failed, or null."""
         assert self.line
         print(json.dumps(task["result"]), file=self.line, flush=True)
+        self.runs += 1
+        if self.runs >= MOST_RUNS:
+            os._exit(0)  # django-q2's own recycling would wait for any thread that a job left.
 
     def _introduce(self) -> TextIO:
         """Give the dispatcher the other end of the line, and of this process's output."""
@@ -52,7 +59,7 @@ class NodeBroker(Broker):  # type: ignore[misc]
         theirs.close()
         os.close(reading)
         os.close(writing)
-        line = ours.makefile("rw")
+        line = ours.makefile("rw", encoding="utf-8")
         os.register_at_fork(after_in_child=lambda: _leave_worker(ours))
         return line
 

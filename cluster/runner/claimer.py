@@ -2,17 +2,24 @@
 
 import re
 import time
-from datetime import timedelta
 from functools import cache
 from typing import NamedTuple
 
 from django.db import IntegrityError
-from django.db.models import BooleanField, Exists, Q, Subquery
+from django.db.models import BooleanField, DateTimeField, Exists, Q, Subquery
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
-from cluster.database.statements import Blank, blank, brief_transaction, compiled, in_one_trip
+from cluster.database.statements import (
+    Blank,
+    blank,
+    brief_transaction,
+    compiled,
+    in_one_trip,
+    prepared,
+)
 from cluster.models import MAY_CLAIM, TAKES_RUNS, Node
+from jobs.actions.base import Lane
 from jobs.engine.overdue import earlier, same_job
 from jobs.models import Cause, Run, Secret
 from jobs.models.run import IS_READY, IS_RUNNING
@@ -22,8 +29,10 @@ from jobs.models.run import IS_READY, IS_RUNNING
 SPREAD_SECONDS = 0.1
 FALLBACK_SECONDS = 0.75
 # A claim takes a few milliseconds, so it is made this far ahead and the node waits out the rest.
-HEAD_START = timedelta(milliseconds=20)
-SOON = f"(statement_timestamp() + interval '{HEAD_START.total_seconds()} s')"
+HEAD_START = 0.02
+SOON = f"(statement_timestamp() + interval '{HEAD_START} s')"
+# So many calls due at one instant take longer to claim, and get a longer head start.
+CROWD, CROWD_HEAD_START = 500, 0.15
 
 ITS_TURN = f"""CASE
     WHEN pinned_to <> '' THEN pinned_to = %s
@@ -56,7 +65,10 @@ FREE_IN_POOL = """least(%(limit)s, greatest(0, (SELECT size FROM jobs_pool WHERE
     - (SELECT count(*) FROM jobs_run WHERE state = 'running' AND pool = %(pool)s)))"""
 
 AGENDA = f"""
-SELECT lane, pool, date_part('epoch', due - interval '{HEAD_START.total_seconds()} s'), due > {SOON}
+SELECT lane, pool, date_part('epoch', due), due > {SOON}, lane = '{Lane.CALL}' AND EXISTS (
+    SELECT FROM jobs_run
+    WHERE lane = lanes.lane AND state = 'waiting' AND NOT held AND due_at = due AND due > {SOON}
+    ORDER BY due_at OFFSET {CROWD})
 FROM unnest(%(lanes)s::text[]) lanes (lane), LATERAL (
     (SELECT '' AS pool, due_at AS due FROM jobs_run
      WHERE lane = lanes.lane AND state = 'waiting' AND NOT held AND due_at > {SOON}
@@ -81,6 +93,12 @@ class Queue(NamedTuple):
     pool: str
 
 
+class Demand(NamedTuple):
+    limit: int
+    out_of_turn: bool = False  # Take runs whichever node they prefer.
+    reach: float = 0  # Also take those that are due by this instant.
+
+
 class Claimed(NamedTuple):
     id: int
     slot: str
@@ -93,20 +111,21 @@ class Claimed(NamedTuple):
 
 
 class Agenda(NamedTuple):
-    """Instants are seconds on the database's clock, less the head start."""
+    """Instants are seconds on the database's clock."""
 
     clock_offset: float  # The database's clock less the monotonic one here.
     is_alive: bool
     next_due: dict[Queue, float]
+    crowds: dict[Queue, float]  # Those of `next_due` at which a crowd is due.
     last_due: dict[Queue, float]  # Of the runs that are due and still waiting.
     owned: dict[int, str]  # This node's running runs, each with why it must stop, if it must.
 
 
 @cache
 def _claim_statement(pooled: bool) -> str:
-    turn = [Blank(name) for name in ("name", "name", "name", "is_behind", "id")]
+    turn = [Blank(name) for name in ("name", "name", "name", "out_of_turn", "id")]
     this_node = Node.objects.filter(MAY_CLAIM, pk=blank("id"))
-    soon = Now() + HEAD_START
+    soon = RawSQL(f"greatest({SOON}, to_timestamp(%s))", [Blank("reach")], DateTimeField())
     is_behind_a_run = Exists(same_job(IS_RUNNING, exclusive=True))
     is_first_in_line = ~is_behind_a_run & ~Exists(earlier(soon, exclusive=True))
     # Slots after one that misfired are of its stretch, and wait with it to be judged.
@@ -128,22 +147,22 @@ def _claim_statement(pooled: bool) -> str:
     )
 
 
-def claim(node: Node, queue: Queue, limit: int, is_behind: bool = False) -> list[Claimed]:
-    """Once runs are piling up, `is_behind` takes them whichever node they prefer."""
-    is_behind |= bool(queue.pool)  # A pool's seats go by priority, not by whose turn it is.
-    values = {"id": node.pk, "name": node.name, "limit": limit, "is_behind": is_behind}
-    statements = [LOCK_POOL] * bool(queue.pool) + [_claim_statement(bool(queue.pool))]
+def claim(node: Node, queue: Queue, demand: Demand) -> list[Claimed]:
+    values = {"id": node.pk, "name": node.name, **queue._asdict(), **demand._asdict()}
+    if queue.pool:
+        values["out_of_turn"] = True  # Its seats go by priority.
+    statements = [LOCK_POOL] * bool(queue.pool) + [prepared(_claim_statement(bool(queue.pool)))]
     try:
-        return list(map(Claimed._make, in_one_trip(statements, values | queue._asdict())[-1]))
+        return list(map(Claimed._make, in_one_trip(statements, values)[-1]))
     except IntegrityError:  # Another node has just started a run of one of these jobs.
         return []
 
 
 def claim_with_secrets(
-    node: Node, queue: Queue, limit: int, is_behind: bool
+    node: Node, queue: Queue, demand: Demand
 ) -> tuple[list[Claimed], dict[str, Secret]]:
     """They are read as the runs start, so that a changed secret counts at once."""
-    runs = claim(node, queue, limit, is_behind)
+    runs = claim(node, queue, demand)
     names = SECRET_NAME.findall("".join([run.work for run in runs]))
     if not names:
         return runs, {}
@@ -157,7 +176,8 @@ def read_agenda(node: Node) -> Agenda:
     return Agenda(
         now - time.monotonic(),
         is_alive,
-        {Queue(lane, pool): at for lane, pool, at, is_later in due if is_later},
-        {Queue(lane, pool): at for lane, pool, at, is_later in due if not is_later},
+        {Queue(lane, pool): at for lane, pool, at, is_later, _ in due if is_later},
+        {Queue(lane, pool): at for lane, pool, at, _, is_crowd in due if is_crowd},
+        {Queue(lane, pool): at for lane, pool, at, is_later, _ in due if not is_later},
         dict(owned),
     )

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 TICK_SECONDS = 0.25
 # Where no hint arrives, a cancel is still seen within a second, and a job's first-choice node
 # finds a new run before the next one may take it.
-LOOK_SECONDS = 0.4
+UNHINTED_POLL_SECONDS = 0.4
 # Time to notice, and to end a process that ignores SIGTERM, before the lease ends.
 ISOLATION_MARGIN = min(1.2, settings.LEASE_SECONDS * 0.4)
 
@@ -41,8 +41,10 @@ class Dispatcher:
     def __init__(self, node: Node, board: Board, lobby: socket.socket) -> None:
         self.node, self.board = node, board
         self.alarm = Alarm()
-        self.recorder = Recorder(self._on_written, must_yield=lambda: self.workload.is_in_a_burst)
-        self.workload = Workload(node, WorkerPool(lobby), self.recorder, self.alarm, self._on_room)
+        self.recorder = Recorder(self._on_written, self._is_in_a_burst)
+        self.workload = Workload(
+            node, board, WorkerPool(lobby), self.recorder, self.alarm, self._on_room
+        )
         self.line = Line("claimer", 2 * GAP.total_seconds())
         self.woken = asyncio.Event()
         self.next_look = 0.0
@@ -65,14 +67,17 @@ class Dispatcher:
         os.read(self.board.bell, 65536)
         self._look_again()
 
+    def _is_in_a_burst(self) -> bool:
+        return self.workload.is_in_a_burst and bool(self.workload.running or self.alarm.behind)
+
     def _on_written(self) -> None:
         if self.alarm.has_leftovers:
             self._look_again()
 
-    def _on_room(self) -> None:
+    def _on_room(self, lane: str) -> None:
         if self.workload.has_dropped:
             self._look_again()
-        elif self._wants_room:
+        elif self._wants_room and not self.woken.is_set() and self.workload.room(lane):
             self.woken.set()
 
     def _look_again(self) -> None:
@@ -116,15 +121,12 @@ class Dispatcher:
             self.board.shared.claimed_at = time.monotonic()
 
     async def _claim(self, queue: Queue, room: int) -> None:
-        sent, is_behind = time.monotonic(), queue in self.alarm.behind
+        sent, demand = time.monotonic(), self.alarm.demand(queue, room)
         runs: list[Claimed] = []
         # A failure here holds up no other queue, and the look that follows finds what it left.
         with self._claims[queue]:
-            runs, secrets = await self.line.call(
-                claim_with_secrets, self.node, queue, room, is_behind
-            )
-            if self.board.lease_left > 0:  # Or it may have been frozen, and they reaped.
-                self.workload.start(runs, queue.lane, secrets)
+            runs, secrets = await self.line.call(claim_with_secrets, self.node, queue, demand)
+            self.workload.take(runs, queue.lane, secrets)
         if self._claims[queue].failing:
             self._claim_failed_at = time.monotonic()
         self.alarm.note_claim(queue, sent, was_full=len(runs) == room)
@@ -135,7 +137,8 @@ class Dispatcher:
         # Claims and looks take turns, so during a look the runs held here can only get fewer.
         held = {*self.workload.running, *self.recorder.unwritten}
         self.workload.has_dropped = False
-        self.next_look = time.monotonic() + LOOK_SECONDS
+        pause = POLL_SECONDS if self.board.shared.hears_hints else UNHINTED_POLL_SECONDS
+        self.next_look = time.monotonic() + pause
         agenda = await self.line.call(read_agenda, self.node)
         self.alarm.set(agenda)
         with self._settling:

@@ -1,13 +1,14 @@
 """One claimed run, from its start to its result."""
 
 import asyncio
-import json
 import logging
 import traceback
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from zoneinfo import ZoneInfo
+
+from pydantic_core import from_json
 
 from cluster.runner.claimer import Claimed
 from cluster.runner.workers import NoWorkerFree
@@ -25,11 +26,12 @@ log = logging.getLogger(__name__)
 LOGS_SUCCESSES = log.isEnabledFor(logging.DEBUG)
 
 read_work = lru_cache(maxsize=8192)(Work.model_validate_json)
+read_zone = cache(ZoneInfo)  # On its own it keeps only eight, and reads the others from disk.
 
 
 @lru_cache(maxsize=1024)
 def in_zone(instant: float, zone: str) -> str:
-    return datetime.fromtimestamp(instant, ZoneInfo(zone)).isoformat()
+    return datetime.fromtimestamp(instant, read_zone(zone)).isoformat()
 
 
 class Execution:
@@ -76,7 +78,7 @@ class Execution:
     async def _perform(self, workers: Workers) -> State:
         run_id, slot, number, scheduled_for, zone, _, own_params, text = self.claimed
         work = read_work(text)
-        params = work.params | json.loads(own_params) if own_params else work.params
+        params = work.params | from_json(own_params) if own_params else work.params
         self.stops_if_isolated = work.stop_if_isolated
         secrets = {name: self._reveal(name) for name in work.secrets}
         when, output = in_zone(scheduled_for, zone), Output(secrets.values())

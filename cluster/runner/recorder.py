@@ -105,15 +105,17 @@ class Recorder:
             while self._must_yield() and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
             self._arrived.clear()
-            while self.unwritten:
+            gathered = set(self.unwritten)
+            while not gathered.isdisjoint(self.unwritten):
                 with self._attempts:
                     await self._write(self._next_batch())
                 if self._attempts.failing:
                     await self._keep_on_disk()
                     await asyncio.sleep(RETRY_SECONDS)
-            while self._files:
-                self._files.pop().unlink(missing_ok=True)
-            self._on_disk.clear()
+            if self._on_disk.isdisjoint(self.unwritten):
+                while self._files:
+                    self._files.pop().unlink(missing_ok=True)
+                self._on_disk.clear()
 
     def _next_batch(self) -> list[Result]:
         batch, size = [], 0

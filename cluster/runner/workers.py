@@ -4,10 +4,13 @@ import asyncio
 import json
 import os
 import socket
-from typing import Any, NamedTuple
+from typing import Any
+
+from pydantic_core import to_json
 
 from jobs.actions.attempt import Attempt, WorkerDied
-from jobs.actions.processes import collecting, end_family
+from jobs.actions.output import Output
+from jobs.actions.processes import Tap, end_family
 
 PATIENCE_SECONDS = 0.25
 
@@ -16,14 +19,50 @@ class NoWorkerFree(Exception):
     """The run has not started, and is better given back for any node to take."""
 
 
-class Worker(NamedTuple):
-    pid: int
-    line: socket.socket
-    output: int
+class Worker:
+    """The loop watches its line and its output all the time: to start costs more than a run."""
+
+    def __init__(self, pid: int, line: int, pipe: int) -> None:
+        self._pid, self._line, self._pipe = pid, socket.socket(fileno=line), pipe
+        self._loop = asyncio.get_running_loop()
+        self._tap, self._heard = Tap(pipe, Output()), b""
+        self._reply: asyncio.Future[bytes] | None = None
+        self._line.setblocking(False)
+        self._loop.add_reader(line, self._hear)
+
+    async def ask(self, request: dict[str, Any], attempt: Attempt) -> str | None:
+        """ConnectionError means that it died with the request unread."""
+        self._tap.output, self._reply = attempt.output, self._loop.create_future()
+        try:
+            await self._loop.sock_sendall(self._line, to_json(request) + b"\n")
+            reason: str | None = json.loads(await self._reply)
+        except (asyncio.CancelledError, WorkerDied):
+            await end_family(self._pid, attempt)
+            raise
+        finally:
+            self._reply.cancel()
+            self._tap.drain()
+        return reason
+
+    def _hear(self) -> None:
+        try:
+            if not (more := self._line.recv(65536)):
+                raise WorkerDied
+        except (ConnectionError, WorkerDied) as end:
+            self._loop.remove_reader(self._line.fileno())
+            if self._reply and not self._reply.done():
+                self._reply.set_exception(end)
+            return
+        self._heard += more
+        if self._heard.endswith(b"\n") and self._reply and not self._reply.done():
+            self._reply.set_result(self._heard)
+            self._heard = b""
 
     def hang_up(self) -> None:
-        self.line.close()
-        os.close(self.output)
+        self._loop.remove_reader(self._line.fileno())
+        self._line.close()
+        self._tap.close()
+        os.close(self._pipe)
 
 
 class WorkerPool:
@@ -36,16 +75,14 @@ class WorkerPool:
         pid, descriptors, *_ = socket.recv_fds(self._lobby, 32, 2)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        worker = Worker(int(pid), socket.socket(fileno=descriptors[0]), descriptors[1])
-        worker.line.setblocking(False)
-        self._idle.put_nowait(worker)
+        self._idle.put_nowait(Worker(int(pid), *descriptors))
 
     async def call(self, request: dict[str, Any], attempt: Attempt) -> str | None:
         while True:
             worker = await self._free_worker() if self._idle.empty() else self._idle.get_nowait()
             try:
-                reason = await self._ask(worker, request, attempt)
-            except ConnectionError:  # It died with the request unread, so another may take it.
+                reason = await worker.ask(request, attempt)
+            except ConnectionError:  # Another may take it.
                 worker.hang_up()
             except BaseException:
                 worker.hang_up()
@@ -60,19 +97,3 @@ class WorkerPool:
                 return await self._idle.get()
         except TimeoutError:
             raise NoWorkerFree from None
-
-    async def _ask(self, worker: Worker, request: dict[str, Any], attempt: Attempt) -> str | None:
-        loop = asyncio.get_running_loop()
-        with collecting(worker.output, attempt.output):
-            try:
-                await loop.sock_sendall(worker.line, json.dumps(request).encode() + b"\n")
-                reply = b""
-                while not reply.endswith(b"\n"):
-                    if not (more := await loop.sock_recv(worker.line, 65536)):
-                        raise WorkerDied
-                    reply += more
-            except (asyncio.CancelledError, WorkerDied):
-                await end_family(worker.pid, attempt)
-                raise
-        reason: str | None = json.loads(reply)
-        return reason

@@ -6,6 +6,7 @@ from array import array
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 
+from cluster.board import Board
 from cluster.models import Node
 from cluster.runner.alarm import Alarm
 from cluster.runner.claimer import Claimed
@@ -16,7 +17,10 @@ from jobs.actions.base import Lane
 from jobs.models import Secret
 
 BATCH = 500
-# For about this long after a claim, for each run and at most, other work would slow its starts.
+# So many start between two looks at the replies. Connections are then used again, and slots come
+# free for the next claim while the rest are still starting.
+SLICE = 50
+# For about this long after runs start, for each and at most, other work would slow them.
 START_SECONDS, BURST_SECONDS = 0.002, 0.2
 # A claim costs more than a quick run. So a lane that is ending runs this fast waits until it has
 # room for a fair batch, and the few Python workers are given what they will reach within this time.
@@ -29,15 +33,16 @@ class Workload:
     def __init__(
         self,
         node: Node,
+        board: Board,
         workers: WorkerPool,
         recorder: Recorder,
         alarm: Alarm,
-        on_room: Callable[[], None],
+        on_room: Callable[[str], None],
     ) -> None:
         self.running: dict[int, Execution] = {}
         self.has_dropped = False  # Some runs are this node's in the database, and will not start.
         self._node, self._workers, self._recorder = node, workers, recorder
-        self._alarm, self._on_room = alarm, on_room
+        self._board, self._alarm, self._on_room = board, alarm, on_room
         self.performed = array("q")  # The latest runs that were carried out here.
         self._burst_until = 0.0
         self._busy = Counter[str]()
@@ -45,7 +50,7 @@ class Workload:
 
     @property
     def is_in_a_burst(self) -> bool:
-        return bool(self.running) and time.monotonic() < self._burst_until
+        return time.monotonic() < self._burst_until
 
     def has_free_slot(self, lane: str) -> bool:
         return bool(self._busy[lane] < self._node.slots[lane])
@@ -58,22 +63,38 @@ class Workload:
         pace = len(endings)
         size: int = self._node.slots[lane] + (pace if lane == Lane.WORKER and pace > 8 else 0)
         free = size - self._busy[lane]
-        return min(free, BATCH) if free > min(pace, size) // 2 else 0
+        fair = BATCH if lane == Lane.CALL and self.is_in_a_burst else pace
+        return min(free, BATCH) if free > min(fair, size) // 2 else 0
 
-    def start(self, runs: Sequence[Claimed], lane: str, secrets: Mapping[str, Secret]) -> None:
-        if len(runs) > 1:
-            self._burst_until = time.monotonic() + min(len(runs) * START_SECONDS, BURST_SECONDS)
-        loop = asyncio.get_running_loop()
+    def take(self, runs: Sequence[Claimed], lane: str, secrets: Mapping[str, Secret]) -> None:
+        self._busy[lane] += len(runs)
+        by_instant = defaultdict[float, list[Execution]](list)
         for claimed in runs:
             self.running[claimed.id] = execution = Execution(claimed, lane, secrets)
-            self._busy[lane] += 1
-            execution.task = loop.create_task(self._carry_out(execution))
+            by_instant[claimed.due_at].append(execution)
+        for instant, executions in by_instant.items():
+            self._start_at(instant, executions)
+
+    def _start_at(self, instant: float, executions: list[Execution]) -> None:
+        loop = asyncio.get_running_loop()
+        if (early := self._alarm.seconds_until(instant)) > 0:
+            # The loop counts whole milliseconds, and may wake too soon.
+            loop.call_later(max(early, 0.001), self._start_at, instant, executions)
+        elif self._board.lease_left > 0:
+            if len(executions) > 1:
+                seconds = min(len(executions) * START_SECONDS, BURST_SECONDS)
+                self._burst_until = max(self._burst_until, time.monotonic() + seconds)
+            for execution in executions[:SLICE]:
+                execution.task = loop.create_task(self._carry_out(execution))
+            if rest := executions[SLICE:]:
+                loop.call_soon(self._start_at, instant, rest)
+        else:  # This node may have been frozen, and the runs reaped.
+            self.has_dropped = True
+            for execution in executions:
+                self._let_go(execution)
 
     async def _carry_out(self, execution: Execution) -> None:
-        due_at = execution.claimed.due_at
         try:
-            while (early := self._alarm.seconds_until(due_at)) > 0:  # noqa: ASYNC110
-                await asyncio.sleep(max(early, 0.001))  # The loop counts whole milliseconds.
             state, reason = await execution.perform(self._workers)
             self._recorder.add(
                 execution.result(self._node.pk, state, reason, self._alarm.database_time())
@@ -85,10 +106,13 @@ class Workload:
         except NoWorkerFree:
             self.has_dropped = True
         finally:
-            del self.running[execution.claimed.id]
-            execution.task = None  # Or the two would be left for the collector.
-            self._busy[execution.lane] -= 1
-            self._on_room()
+            self._let_go(execution)
+
+    def _let_go(self, execution: Execution) -> None:
+        del self.running[execution.claimed.id]
+        execution.task = None  # Or the two would be left for the collector.
+        self._busy[execution.lane] -= 1
+        self._on_room(execution.lane)
 
     async def show_progress(self) -> None:
         seen: set[int] = set()

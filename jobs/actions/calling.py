@@ -5,6 +5,7 @@ This file also runs alone, in people's own interpreters: it needs only the stand
 
 from __future__ import annotations
 
+import functools
 import inspect
 import json
 import os
@@ -13,17 +14,18 @@ import sys
 import traceback
 from typing import Any
 
+resolve = functools.lru_cache(maxsize=None)(pkgutil.resolve_name)
+
 
 def call(request: dict[str, Any]) -> str | None:
     """Print what the function returns or raises, and give the reason if it failed."""
-    os.environ.clear()
-    os.environ.update(request["env"])
+    _set_environment(request["env"])
     try:
-        if "DJANGO_SETTINGS_MODULE" in os.environ:
-            pkgutil.resolve_name("django.setup")()
-        result = pkgutil.resolve_name(request["function"])(*request["args"], **request["kwargs"])
+        if "DJANGO_SETTINGS_MODULE" in request["env"]:
+            resolve("django.setup")()
+        result = resolve(request["function"])(*request["args"], **request["kwargs"])
         if inspect.iscoroutine(result):
-            result = pkgutil.resolve_name("asyncio.run")(result)
+            result = resolve("asyncio.run")(result)
         if result is not None:
             sys.stdout.write(f"{result}\n")
     except SystemExit as stop:
@@ -36,6 +38,15 @@ def call(request: dict[str, Any]) -> str | None:
         sys.stdout.flush()
         sys.stderr.flush()
     return None
+
+
+def _set_environment(wanted: dict[str, str]) -> None:
+    """Only the differences, since each change costs as much as a quick function."""
+    present = os.environ.copy()
+    for name in present.keys() - wanted.keys():
+        del os.environ[name]
+    for name, value in wanted.items() - present.items():
+        os.environ[name] = value
 
 
 if __name__ == "__main__":

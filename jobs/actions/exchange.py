@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import lru_cache
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import wreq
 from yarl import URL
@@ -17,6 +17,7 @@ from jobs.actions.network import addresses_of
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 MOST_REDIRECTS = 10
+SMALL_BYTES = 1024  # Such a body is read in one step, which is quicker.
 CONNECT_TIMEOUT = timedelta(seconds=10)
 # The client and the check must read a host alike, so it is a plain name or an address.
 PLAIN_HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f:.]+")
@@ -29,10 +30,19 @@ CAUSES = {
 ERRORS = tuple(getattr(wreq.exceptions, name) for name in wreq.exceptions.__all__)
 
 
+class Address(NamedTuple):
+    """A URL, and its parts as the client takes them."""
+
+    url: URL
+    host: str
+    without_login: str
+    options: dict[str, Any]
+
+
 @dataclass(slots=True)
 class Exchange:
     method: str
-    url: URL
+    to: Address
     headers: dict[str, str]
     body: bytes | None
     ca_file: str | None
@@ -42,19 +52,19 @@ class Exchange:
         for _ in range(MOST_REDIRECTS + 1):
             if not (location := await self.send(attempt, stop_at=REDIRECTS)):
                 return
-            to = address(location, self.url)
+            to = address(location, self.to.url)
             if attempt.code == 303 or (attempt.code in (301, 302) and self.method == "POST"):
                 self.method, self.body = "HEAD" if self.method == "HEAD" else "GET", None
-            if to.origin() != self.url.origin():
+            if (origin := to.url.origin()) != self.to.url.origin():
                 if self.body is not None:
-                    raise Failure(f"redirected to {to.origin()}, which may not be sent the body")
+                    raise Failure(f"redirected to {origin}, which may not be sent the body")
                 self.headers = for_any_host
-            self.url = to
+            self.to = to
         raise Failure(f"more than {MOST_REDIRECTS} redirects")
 
     async def send(self, attempt: Attempt, stop_at: frozenset[int] = frozenset()) -> str | None:
         """Keep the reply's status and body in the attempt, or say where it redirects to."""
-        host, target, options = _request_line(self.url)
+        _, host, target, options = self.to
         client = client_for(host, await addresses_of(host), self.ca_file and _read(self.ca_file))
         if self.body is not None:
             options = options | {"body": self.body}
@@ -64,17 +74,31 @@ class Exchange:
             attempt.code = reply.status.as_int()
             if attempt.code in stop_at and (location := reply.headers.get("location")):
                 return bytes(location).decode(errors="replace")
-            async with reply.stream() as body:
-                async for chunk in body:
-                    if not isinstance(chunk, wreq.HeaderMap):  # Trailers come the same way.
-                        attempt.output.write(chunk)
+            if (size := reply.content_length) is not None and size <= SMALL_BYTES:
+                attempt.output.write(await reply.bytes())
+            else:
+                await _stream(reply, attempt)
         except ERRORS as error:
             raise Failure(_cause(error)) from error
         return None
 
 
+async def _stream(reply: wreq.Response, attempt: Attempt) -> None:
+    async with reply.stream() as body:
+        async for chunk in body:
+            if not isinstance(chunk, wreq.HeaderMap):  # Trailers come the same way.
+                attempt.output.write(chunk)
+
+
 @lru_cache(maxsize=8192)
-def address(text: str, base: URL | None = None) -> URL:
+def address(text: str, base: URL | None = None) -> Address:
+    url = _read_url(text, base)
+    without_login = f"{url.scheme}://{url.host_port_subcomponent}{url.raw_path_qs}"
+    login = {"basic_auth": (url.user, url.password)} if url.user else {}
+    return Address(url, url.raw_host or "", without_login, login)
+
+
+def _read_url(text: str, base: URL | None) -> URL:
     """What is already percent-encoded is sent as it is."""
     try:
         url = base.join(URL(text)) if base else URL(text)
@@ -86,16 +110,6 @@ def address(text: str, base: URL | None = None) -> URL:
     except ValueError:
         pass
     raise Failure("the address must start with http:// or https:// and a valid host")
-
-
-@lru_cache(maxsize=8192)
-def _request_line(url: URL) -> tuple[str, str, dict[str, Any]]:
-    login = {"basic_auth": (url.user, url.password)} if url.user else {}
-    return (
-        url.raw_host or "",
-        f"{url.scheme}://{url.host_port_subcomponent}{url.raw_path_qs}",
-        login,
-    )
 
 
 @lru_cache(maxsize=1024)

@@ -126,7 +126,7 @@ class HttpAction(Action):
         headers = identity_headers(attempt)
         for name, template in self.headers.items():
             headers[name.title()] = value = fill(template, attempt)
-            if CONTROL_CHARACTER.search(value):
+            if value is not template and CONTROL_CHARACTER.search(value):
                 raise Failure(f"the value for the header {name} has a line break")
         return headers
 

@@ -5,9 +5,10 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, suppress
+from functools import cache
 from tempfile import TemporaryFile
 
 import psutil
@@ -25,9 +26,14 @@ LINGER_SECONDS = 0.1  # Lets `> >(tee log)` finish writing after its shell has e
 waiters = ThreadPoolExecutor(max_workers=4096, thread_name_prefix="child")
 
 
+@cache
+def _inherited() -> dict[str, str]:
+    return {name: os.environ[name] for name in INHERITED if name in os.environ}
+
+
 def environment(attempt: Attempt, own: dict[str, str]) -> dict[str, str]:
     return {
-        **{name: os.environ[name] for name in INHERITED if name in os.environ},
+        **_inherited(),
         **{f"TICKWELL_PARAM_{name.upper()}": as_text(v) for name, v in attempt.params.items()},
         **{name: fill(template, attempt) for name, template in own.items()},
         "TICKWELL_RUN_ID": str(attempt.id),
@@ -38,25 +44,24 @@ def environment(attempt: Attempt, own: dict[str, str]) -> dict[str, str]:
     }
 
 
-@contextmanager
-def collecting(pipe: int, output: Output) -> Iterator[None]:
-    """Copy a pipe to the output. It does not wait for the end: a stray child may hold it open."""
-    loop = asyncio.get_running_loop()
+class Tap:
+    """Copies a pipe to `output`. It does not wait for the end: a stray child may hold it open."""
 
-    def read() -> None:
+    def __init__(self, pipe: int, output: Output) -> None:
+        self.output, self._pipe, self._loop = output, pipe, asyncio.get_running_loop()
+        os.set_blocking(pipe, False)
+        self._loop.add_reader(pipe, self.drain)
+
+    def drain(self) -> None:
         with suppress(BlockingIOError):
-            if data := os.read(pipe, PIPE_BYTES):
-                output.write(data)
+            if data := os.read(self._pipe, PIPE_BYTES):
+                self.output.write(data)
             else:
-                loop.remove_reader(pipe)
+                self._loop.remove_reader(self._pipe)
 
-    os.set_blocking(pipe, False)
-    loop.add_reader(pipe, read)
-    try:
-        yield
-    finally:
-        read()
-        loop.remove_reader(pipe)
+    def close(self) -> None:
+        self.drain()
+        self._loop.remove_reader(self._pipe)
 
 
 async def run_child(
@@ -65,7 +70,7 @@ async def run_child(
     child = _spawn(argv, env, cwd, stdin)
     exited = asyncio.get_running_loop().run_in_executor(waiters, child.wait)
     assert child.stdout
-    with child.stdout, collecting(child.stdout.fileno(), attempt.output):
+    with child.stdout, closing(Tap(child.stdout.fileno(), attempt.output)):
         try:
             attempt.code = await asyncio.shield(exited)
             if _group_exists(child.pid):

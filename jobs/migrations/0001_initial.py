@@ -2,7 +2,9 @@ import uuid
 
 import django.contrib.postgres.fields
 import django.db.models.deletion
+import django.db.models.fields.json
 import django.db.models.functions.datetime
+import django.db.models.functions.text
 from django.conf import settings
 from django.db import migrations, models
 
@@ -226,6 +228,26 @@ class Migration(migrations.Migration):
                     "work",
                     models.TextField(help_text="The part of the definition that a node reads."),
                 ),
+                (
+                    "words",
+                    models.GeneratedField(
+                        db_persist=True,
+                        expression=django.db.models.functions.text.Lower(
+                            django.db.models.functions.text.Concat(
+                                "group",
+                                models.Value("/"),
+                                "name",
+                                models.Value(" "),
+                                django.db.models.fields.json.KeyTextTransform(
+                                    "description", "definition"
+                                ),
+                                output_field=models.TextField(),
+                            )
+                        ),
+                        help_text="What a search reads.",
+                        output_field=models.TextField(),
+                    ),
+                ),
                 ("overlap", models.TextField(default="queue")),
                 ("paused", models.BooleanField(default=False)),
                 (
@@ -255,6 +277,11 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ("group", "name"),
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("failures__gt", 0)), fields=["id"], name="job_failing"
+                    )
+                ],
                 "constraints": [models.UniqueConstraint(fields=("group", "name"), name="job_name")],
             },
         ),
@@ -834,7 +861,15 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="trigger",
-            index=models.Index(fields=["next_at"], name="trigger_due"),
+            index=models.Index(fields=["next_at", "job"], name="trigger_due"),
+        ),
+        migrations.AddIndex(
+            model_name="trigger",
+            index=models.Index(
+                condition=models.Q(("error", ""), _negated=True),
+                fields=["id"],
+                name="trigger_broken",
+            ),
         ),
         migrations.AddIndex(
             model_name="run",
@@ -848,7 +883,7 @@ class Migration(migrations.Migration):
             model_name="run",
             index=models.Index(
                 condition=models.Q(("held", False), ("state", "waiting")),
-                fields=["lane", "due_at"],
+                fields=["lane", "due_at", "job"],
                 name="run_agenda",
             ),
         ),

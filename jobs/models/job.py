@@ -6,8 +6,9 @@ from functools import cached_property
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
-from django.db.models import Q
-from django.db.models.functions import Now
+from django.db.models import Q, Value
+from django.db.models.fields.json import KT
+from django.db.models.functions import Concat, Lower, Now
 
 from jobs import schedules
 from jobs.names import split_job
@@ -50,6 +51,21 @@ class Job(Routing):
     name = models.TextField()
     definition = models.JSONField(help_text="As a job file has it. The rest follows from this.")
     work = models.TextField(help_text="The part of the definition that a node reads.")
+    words = models.GeneratedField(
+        expression=Lower(
+            Concat(
+                "group",
+                Value("/"),
+                "name",
+                Value(" "),
+                KT("definition__description"),
+                output_field=models.TextField(),
+            )
+        ),
+        output_field=models.TextField(),
+        db_persist=True,
+        help_text="What a search reads.",
+    )
     overlap = models.TextField(default="queue")
     paused = models.BooleanField(default=False)
     held = models.BooleanField(default=False, help_text="Paused, or its group or the cluster is.")
@@ -68,6 +84,8 @@ class Job(Routing):
     class Meta:
         ordering = ("group", "name")
         constraints = (models.UniqueConstraint(fields=("group", "name"), name="job_name"),)
+        # Every page's title counts them.
+        indexes = (models.Index(fields=("id",), condition=Q(failures__gt=0), name="job_failing"),)
 
     def __str__(self) -> str:
         return f"{self.group}/{self.name}"
@@ -120,7 +138,12 @@ class Trigger(models.Model):
 
     class Meta:
         ordering = ("job_id", "position")
-        indexes = (models.Index(fields=("next_at",), name="trigger_due"),)  # The planner.
+        indexes = (
+            # The planner, and the jobs that run next.
+            models.Index(fields=("next_at", "job"), name="trigger_due"),
+            # What needs attention.
+            models.Index(fields=("id",), condition=~Q(error=""), name="trigger_broken"),
+        )
 
     def __str__(self) -> str:
         return self.spec.sentence()

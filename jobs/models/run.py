@@ -129,8 +129,8 @@ class Run(Routing):
             models.Index(
                 fields=("lane", "-priority", "due_at"), condition=IS_READY, name="run_next"
             ),
-            # When a node must wake, and what is overdue.
-            models.Index(fields=("lane", "due_at"), condition=IS_READY, name="run_agenda"),
+            # When a node must wake, what is overdue, and which jobs run next.
+            models.Index(fields=("lane", "due_at", "job"), condition=IS_READY, name="run_agenda"),
             # A job's oldest run goes first; taking back.
             models.Index(
                 fields=("job", "scheduled_for"), condition=Q(state=State.WAITING), name="run_queue"

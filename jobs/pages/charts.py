@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from html import escape
 from itertools import count, pairwise
 from typing import NamedTuple
+
+from django.utils.safestring import SafeString
 
 ROUND_SECONDS = (30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400, 28800, 43200, 86400)
 
@@ -15,23 +18,15 @@ class Column(NamedTuple):
     link: str = ""
 
 
-class Box(NamedTuple):
-    css: str
-    y: str
-    height: str
-
-
 class Bar(NamedTuple):
-    x: str
     title: str
     link: str
-    boxes: list[Box]
+    boxes: SafeString
 
 
 @dataclass
 class Chart:
     summary: str
-    width: str
     bars: list[Bar]
     levels: list[tuple[str, str]]
     labels: list[tuple[str, str]]
@@ -62,7 +57,7 @@ def column_chart(
     most = max((sum(value for _, value in column.parts) for column in columns), default=0)
     top, step = ceiling(most), 1 / max(len(columns), 1)
     bars = [
-        Bar(percent((index + 0.14) * step), column.title, column.link, _stack(column, top))
+        Bar(column.title, column.link, _stack(column, top, (index + 0.14) * step, 0.72 * step))
         for index, column in enumerate(columns)
         if column.parts
     ]
@@ -72,15 +67,19 @@ def column_chart(
         for index in range(stride // 2, len(columns), stride)
     ]
     levels = [(percent(1 - share), spell(top * share) if share else "0") for share in (1, 0.5, 0)]
-    return Chart(summary, percent(step * 0.72), bars, levels, labels, not bars)
+    return Chart(summary, bars, levels, labels, not bars)
 
 
-def _stack(column: Column, top: float) -> list[Box]:
+def _stack(column: Column, top: float, left: float, width: float) -> SafeString:
+    """Drawn here, as a template takes most of a page's time over hundreds of boxes."""
     # One failure among thousands of runs must still be seen.
     edges = [0.0]
     for _, value in column.parts:
         edges.append(edges[-1] + max(value / top, 0.012))
-    return [
-        Box(css, percent(1 - upper), percent(upper - lower))
+    place = f'x="{percent(left)}" width="{percent(width)}" rx="1"'
+    boxes = (
+        f'<rect class="{escape(css)}" {place} y="{percent(1 - upper)}"'
+        f' height="{percent(upper - lower)}"/>'
         for (css, _), (lower, upper) in zip(column.parts, pairwise(edges), strict=True)
-    ]
+    )
+    return SafeString("".join(boxes))

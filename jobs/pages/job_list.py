@@ -5,34 +5,24 @@ from typing import Any
 
 from django.contrib.postgres.expressions import ArraySubquery
 from django.core.paginator import Paginator
-from django.db.models import Count, Exists, F, OuterRef, Q, Subquery
-from django.db.models.functions import Coalesce
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.http import HttpResponse
 from django.urls import reverse
 
 from jobs.access import EVERY_GROUP
-from jobs.models import Job, Run, State, Trigger
+from jobs.models import Job, Run, State
 from jobs.operations import pausing, running, saving
 from jobs.pages.visits import Visit, action, page
 from jobs.problems import NotFound
 from jobs.schedules.words import counted
 from jobs.searching import STATES, matching
-from jobs.upcoming import next_runs
+from jobs.upcoming import next_runs, soonest
 
 PAGE_SIZE = 50
 STRIP_LENGTH = 16
-_planned = Run.objects.filter(job=OuterRef("pk"), state=State.WAITING).order_by("scheduled_for")
-_unplanned = Trigger.objects.filter(job=OuterRef("pk"), active=True).order_by("next_at")
 ORDERS: dict[str, tuple[str, list[Any]]] = {
     "name": ("Name", []),
-    "next": (
-        "Next run",
-        [
-            Coalesce(
-                Subquery(_planned.values("due_at")[:1]), Subquery(_unplanned.values("next_at")[:1])
-            )
-        ],
-    ),
+    "next": ("Next run", []),
     "failures": ("Failures in a row", [F("failures").desc()]),
     "changed": ("Last changed", [F("updated_at").desc()]),
 }
@@ -52,15 +42,11 @@ def job_list(visit: Visit) -> HttpResponse:
     }
     state = state if state in STATES else "all"
     chosen = found.filter(STATES.get(state, Q()), Q(group=group) if group else Q())
-    _, order = ORDERS.get(visit.query.get("sort", ""), ORDERS["name"])
-    pages = Paginator(
-        chosen.order_by(*order, "group", "name").values_list("pk", flat=True), PAGE_SIZE
-    )
-    pages.count = counts[state]
-    current = pages.get_page(visit.query.get("page"))
+    current = Paginator(range(counts[state]), PAGE_SIZE).get_page(visit.query.get("page"))
+    places = slice((current.number - 1) * PAGE_SIZE, current.number * PAGE_SIZE)
     return visit.show(
         "jobs/list.html",
-        rows=_rows(visit, list(current)),
+        rows=_rows(visit, _ids_at(places, chosen, visit)),
         page=current,
         counts=counts,
         state=state,
@@ -69,6 +55,18 @@ def job_list(visit: Visit) -> HttpResponse:
         groups=[(row["group"], row[state], row["group"] in visit.pauses) for row in groups],
         orders=[(name, label) for name, (label, _) in ORDERS.items()],
     )
+
+
+def _ids_at(places: slice, jobs: QuerySet[Job], visit: Visit) -> list[int]:
+    sort = visit.query.get("sort", "")
+    _, order = ORDERS.get(sort, ORDERS["name"])
+    ids = jobs.order_by(*order, "group", "name").values_list("pk", flat=True)
+    if sort != "next":
+        return list(ids[places])
+    first = soonest(jobs, places.stop, visit.now)
+    if missing := places.stop - len(first):
+        first += ids.exclude(pk__in=first)[:missing]
+    return first[places]
 
 
 def _rows(visit: Visit, ids: list[int]) -> list[tuple[Job, str, datetime | None]]:

@@ -7,11 +7,12 @@ from statistics import median
 from django.http import HttpResponse
 from django.utils.timezone import localtime
 
-from jobs.models import Job, State, Trigger
+from jobs.models import Job
 from jobs.pages.charts import Chart, Column, column_chart
 from jobs.pages.forecast import MINUTE, Forecast, forecast
 from jobs.pages.visits import Visit, page
 from jobs.schedules.words import counted
+from jobs.upcoming import next_runs, soonest
 
 DAY, WEEK = 24 * 60, 7 * 24 * 60
 SHADES = 5
@@ -20,17 +21,10 @@ CROWDED = 1.2  # Times the runs of a typical minute.
 
 def next_up(visit: Visit, count: int) -> list[tuple[datetime, Job]]:
     """The jobs that are due soonest, each once."""
-    planned = visit.runs.filter(state=State.WAITING, scheduled_for__gt=visit.now)
-    triggers = visit.actor.visible(Trigger.objects.all(), "job__group")
-    unplanned = triggers.filter(active=True, next_at__gt=visit.now).order_by("next_at")
-    soonest: dict[int, datetime] = {}
-    for at, job_id in sorted([
-        *planned.order_by("scheduled_for").values_list("scheduled_for", "job")[: count * 16],
-        *unplanned.values_list("next_at", "job")[: count * 4],
-    ]):  # fmt: skip
-        soonest.setdefault(job_id, at or visit.now)
-    jobs = visit.jobs.only("group", "name").in_bulk(list(soonest)[:count])
-    return [(at, jobs[job_id]) for job_id, at in soonest.items() if job_id in jobs]
+    # More than are listed, since a calendar may exclude the slot that a job was found by.
+    jobs = visit.jobs.only("group", "name").in_bulk(soonest(visit.jobs, 3 * count, visit.now))
+    due = sorted((at, job_id) for job_id, at in next_runs(jobs.values()).items() if at)
+    return [(at, jobs[job_id]) for at, job_id in due[:count]]
 
 
 @page

@@ -9,7 +9,7 @@ from cluster import planner
 from cluster.judge import judge
 from cluster.models import Node
 from cluster.outlook import look_around
-from cluster.runner.claimer import Queue, claim
+from cluster.runner.claimer import Demand, Queue, claim
 from jobs.engine.finishing import Result, finish
 from jobs.engine.sql import database_now
 from jobs.models import Run, Trigger
@@ -28,7 +28,7 @@ def lead():
 
 
 def take(by, limit=100, lane="process", pool=""):
-    ids = [claimed.id for claimed in claim(by, Queue(lane, pool), limit, is_behind=True)]
+    ids = [claimed.id for claimed in claim(by, Queue(lane, pool), Demand(limit, out_of_turn=True))]
     return list(Run.objects.filter(pk__in=ids).order_by("scheduled_for"))
 
 

@@ -1,8 +1,9 @@
-"""A large cluster for the pages' benchmark: jobs through the operations, and history in SQL."""
+"""A large cluster: jobs through the operations, and history in SQL."""
 
 import random
 from datetime import timedelta
 
+from django.core.management import call_command
 from django.db import connection
 
 from cluster.models import Event, Lease, Node
@@ -22,7 +23,8 @@ INSERT INTO jobs_run (
     slot, attempt, job_id, cause, origin, recoveries, state, reason, held, stop_request,
     scheduled_for, timezone, count, due_at, ticket, pinned_to, owner, node, started_at,
     finished_at, command, code, output, lane, exclusive, pool, priority, nodes, labels)
-SELECT gen_random_uuid(), 1, %(first_job)s + CASE WHEN n %% 10 = 0 THEN 0 ELSE n %% %(jobs)s END,
+SELECT (lpad(to_hex(%(runs)s - n), 12, '0') || left(md5(n::text), 20))::uuid,
+    1, %(first_job)s + CASE WHEN n %% 10 = 0 THEN 0 ELSE n %% %(jobs)s END,
     'clock', '', 0, state, CASE WHEN state = 'succeeded' THEN '' ELSE 'HTTP ' || 500 + n %% 7 END,
     false, '', at, 'UTC', 1, at, 0, '', 1 + n %% 3, 'node-' || n %% 3,
     at + late, at + late + random() * interval '200 ms', 'GET http://127.0.0.1:1/', 200,
@@ -48,6 +50,9 @@ def _trigger(chance: random.Random) -> dict[str, str]:
 
 
 def seed(jobs: int, runs: int) -> None:
+    call_command("migrate", verbosity=0)
+    if Job.objects.exists():
+        return
     chance = random.Random(4)
     workdays = {"name": "workdays", "exclude": {"weekdays": ["sat", "sun"], "holidays": "DE"}}
     sharing.save_calendars(ACTOR, [CalendarSpec.model_validate(workdays)])

@@ -1,0 +1,28 @@
+"""The race's `steady`, on the database that `large` has seeded and while its history is pruned."""
+
+import os
+
+from django.db import connection
+
+from benchmarks.contenders import Tickwell
+from benchmarks.race import steady
+from benchmarks.rig import Rig
+
+# The seeded jobs call nothing that answers, so they are kept for tomorrow.
+MAKE_WAY = """
+UPDATE jobs_trigger SET next_at = next_at + interval '1 day';
+UPDATE cluster_node SET expires_at = now(), ended_at = now(), stopped = true;
+DELETE FROM jobs_run WHERE state = 'running'"""
+
+
+class AmongMany(Tickwell):
+    def __init__(self, rig: Rig):
+        super().__init__(rig)
+        self.env["DATABASE_URL"] = os.environ["DATABASE_URL"]
+
+
+def measure() -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(MAKE_WAY)
+    print(f"steady: {steady(AmongMany):.3f} s")
+    return True
