@@ -1,9 +1,10 @@
-"""The cluster's tables in the admin. Nodes write them, so people may only look, and drain."""
+"""The cluster's tables in the admin. Nodes write them: people may only look, drain and dismiss."""
 
 from django.contrib import admin
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
+from cluster import dismissing
 from cluster.consumer.models import BrokerLink, DeadLetter, Inbox, Receipt
 from cluster.draining import set_draining
 from cluster.models import IS_ALIVE, DatabaseServer, Event, Lease, Node, Tally, TallyMark
@@ -17,7 +18,7 @@ class NodeAdmin(RoleAdmin[Node]):
     list_display = ("name", "state", "is_leader", "role", "host", "version", "last_heartbeat")
     list_filter = ("role", "draining", "stopped")
     search_fields = ("name", "host")
-    actions = ("drain", "undrain")
+    actions = ("drain", "undrain", "dismiss")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
         return Node.objects.with_status().order_by("-pk")
@@ -40,6 +41,13 @@ class NodeAdmin(RoleAdmin[Node]):
     @admin.action(description="Undrain selected nodes", permissions=["operate"])
     def undrain(self, request: HttpRequest, nodes: QuerySet[Node]) -> None:
         self.drain(request, nodes, draining=False)
+
+    @admin.action(description="Dismiss selected nodes that have gone", permissions=["operate"])
+    def dismiss(self, request: HttpRequest, nodes: QuerySet[Node]) -> None:
+        names = {node.name for node in nodes.filter(ended_at__isnull=False)}
+        for name in names:
+            dismissing.dismiss(actor_of(request), name)
+        self.message_user(request, f"Dismissed {counted(len(names), 'node')}.")
 
 
 @admin.register(Event)

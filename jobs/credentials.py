@@ -8,13 +8,22 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from jobs.actions.placeholders import PLACEHOLDER
+from jobs.actions.placeholders import PLACEHOLDER, names_in
+from jobs.values import strings_in
 
 Shown = TypeVar("Shown")
 Hide = Callable[[str], str]
 
 MASK = "••••••"
-PLAIN_HEADERS = {"accept", "accept-language", "cache-control", "content-type", "host", "user-agent"}
+PLAIN_HEADERS = {
+    "accept",
+    "accept-language",
+    "cache-control",
+    "content-type",
+    "host",
+    "user-agent",
+    "x-agentname",
+}
 TELLING_NAME = re.compile(
     r"(?i)auth|cookie|credential|(api|access|private).?key|passw|pwd|secret|token"
     r"|(^|[_-])(key|pass)$"
@@ -55,6 +64,12 @@ def hidden(value: Shown, *sources: object) -> Shown:
         if len(credential) >= SHORTEST_ECHO:
             text = text.replace(credential, MASK)
     return cast(Shown, text)
+
+
+def may_hold_one(value: object) -> bool:
+    """Typed into it, or in a param that it uses."""
+    params = (name for _, text in strings_in(value) for name in names_in(text, "params"))
+    return hidden(value) != value or any(map(TELLING_NAME.search, params))
 
 
 def _walk(value: Any, hide: Hide, name: str = "", is_header: bool = False) -> Any:

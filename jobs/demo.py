@@ -16,8 +16,17 @@ ACTOR = Actor("demo", "tickwell up")
 def add_once(web_url: str) -> None:
     """A deleted job's row stays, and the audit trail knows of those that were moved."""
     was_added = AuditEntry.objects.filter(interface=ACTOR.interface).exists
+    specs = [JobSpec.parse({"group": GROUP, **job}) for job in _jobs(web_url)]
     if not (Job.with_deleted.filter(group=GROUP).exists() or was_added()):
-        save_jobs(ACTOR, [JobSpec.parse({"group": GROUP, **job}) for job in _jobs(web_url)])
+        save_jobs(ACTOR, specs)
+    elif _is_untouched(specs[0]):
+        save_jobs(ACTOR, specs[:1])  # The dashboard may have moved to another port.
+
+
+def _is_untouched(spec: JobSpec) -> bool:
+    job = Job.objects.filter(group=spec.group, name=spec.name).first()
+    edits = AuditEntry.objects.filter(job=job, after__isnull=False)
+    return bool(job) and not edits.exclude(interface=ACTOR.interface).exists()
 
 
 def _jobs(web_url: str) -> list[dict[str, Any]]:

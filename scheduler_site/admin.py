@@ -21,7 +21,7 @@ class UserAdmin(RoleAdmin[User]):
 
     reader = writer = Role.ADMIN
     list_display = ("username", "is_active", "last_login")
-    search_fields = ("username",)
+    search_fields = ordering = ("username",)
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return False

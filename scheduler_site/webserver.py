@@ -1,3 +1,4 @@
+import gc
 import signal
 import socket
 from typing import Any
@@ -36,4 +37,5 @@ class WebServer(BaseApplication):
 
         get_resolver().url_patterns  # noqa: B018
         connection.close()
+        gc.freeze()  # Or a full collection would now and then hold up a page to scan all this.
         return application

@@ -3,6 +3,7 @@ from typing import Any
 
 from ninja import Query, Router, Schema
 
+from cluster.dismissing import dismiss
 from cluster.draining import set_draining
 from cluster.listing import NodeRow, node_rows
 from cluster.models import Event
@@ -37,6 +38,13 @@ def drain_node(request: Call, name: str) -> dict[str, Any]:
 def undrain_node(request: Call, name: str) -> dict[str, Any]:
     """It takes runs again."""
     set_draining(request.auth, name, False)
+    return _named(name)
+
+
+@router.post("nodes/{name}/dismiss", response=Page[NodeRow])
+def dismiss_node(request: Call, name: str) -> dict[str, Any]:
+    """Stop listing a node that has stopped or died. Its runs and events stay."""
+    dismiss(request.auth, name)
     return _named(name)
 
 

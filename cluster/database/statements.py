@@ -30,10 +30,16 @@ LIMITS = f"""SELECT set_config(name, value, true) FROM (VALUES
     ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'), ('enable_material', 'off')
 ) limits (name, value)"""
 
-PREPARED = """DO $once$ BEGIN
-IF NOT EXISTS (SELECT FROM pg_prepared_statements WHERE name = '{name}') THEN
-    EXECUTE $text$PREPARE {name} AS {text}$text$;
-END IF; END $once$;
+# A plan that was made for an empty table can take seconds on a full one, so none is kept for long.
+PLAN_SECONDS = 0.5
+PREPARED = """DO $once$
+DECLARE is_fresh boolean := (
+    SELECT abs(date_part('epoch', statement_timestamp() - prepare_time)) < {seconds}
+    FROM pg_prepared_statements WHERE name = '{name}');
+BEGIN
+    IF NOT is_fresh THEN DEALLOCATE {name}; END IF;
+    IF is_fresh IS NOT TRUE THEN EXECUTE $text$PREPARE {name} AS {text}$text$; END IF;
+END $once$;
 EXECUTE {name} ({values})"""
 
 
@@ -68,7 +74,7 @@ def compiled(queryset: QuerySet[Any, Any]) -> str:
 
 @cache
 def prepared(statement: str) -> str:
-    """For `in_one_trip`: the same statement, planned only once by each server process.
+    """For `in_one_trip`: the same statement, but planned once for many uses in a row.
 
     It is looked for every time, because behind PgBouncer each trip may reach another process.
     """
@@ -76,7 +82,9 @@ def prepared(statement: str) -> str:
     for number, value in enumerate(blanks, 1):
         statement = statement.replace(value, f"${number}")
     name = f"tickwell_{blake2b(statement.encode(), digest_size=8).hexdigest()}"
-    return PREPARED.format(name=name, text=statement, values=", ".join(blanks))
+    return PREPARED.format(
+        seconds=PLAN_SECONDS, name=name, text=statement, values=", ".join(blanks)
+    )
 
 
 def in_one_trip(statements: Sequence[str], values: Mapping[str, Any]) -> list[list[Any]]:

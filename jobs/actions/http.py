@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
 from http.client import responses
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import quote, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -14,6 +14,7 @@ from pydantic_core import to_json
 from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.base import Action, Lane
 from jobs.actions.placeholders import OPENING, PLACEHOLDER, fill, fill_json, names_in
+from jobs.credentials import may_hold_one
 from jobs.problems import Place, Problem
 from jobs.strict import refuse
 from jobs.values import Json, strings_in
@@ -22,6 +23,10 @@ HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 ORIGIN = re.compile(r"[^:]*:/*[^/?#]*")
 DOT_SEGMENT = re.compile(r"/\.\.?(?=/|$)")
+HOST_IS_A_PARAM = (
+    "a param can't choose the host of a call that has a secret, or a value that is hidden from"
+    " operators, such as a typed header's or query's"
+)
 percent_encode = partial(quote, safe="")
 
 
@@ -81,9 +86,15 @@ class HttpAction(Action):
         hosts = {("headers", name): v for name, v in self.headers.items() if name.lower() == "host"}
         origin = ORIGIN.match(self.url)
         for place, text in [(("url",), origin[0] if origin else ""), *hosts.items()]:
-            if OPENING in text and names_in(text, "params") and self.secrets:
-                refuse(Problem(place, "a param can't choose the host of a call that has a secret"))
+            if OPENING in text and names_in(text, "params") and self._is_confidential():
+                refuse(Problem(place, HOST_IS_A_PARAM))
         return self
+
+    def _is_confidential(self) -> bool:
+        return bool(self.secrets) or may_hold_one(self._texts())
+
+    def _texts(self) -> dict[str, Any]:
+        return {"url": self.url, "headers": self.headers, "json": self.json_body, "body": self.body}
 
     @property
     def lane(self) -> Lane:
@@ -93,8 +104,7 @@ class HttpAction(Action):
         return f"{self.method} {self.url}"
 
     def templates(self) -> Iterator[tuple[Place, str]]:
-        texts = {"url": self.url, "headers": self.headers, "json": self.json_body}
-        return strings_in(texts | {"body": self.body})
+        return strings_in(self._texts())
 
     async def perform(self, attempt: Attempt) -> None:
         import jobs.actions.exchange as exchange  # Slow to load, and only a node needs it.

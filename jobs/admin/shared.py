@@ -8,7 +8,7 @@ from django.contrib import admin
 from django.db.models import TextField
 from django.http import HttpRequest, QueryDict
 
-from jobs.access import Actor, audit
+from jobs.access import Actor
 from jobs.admin.base import RoleAdmin, actor_of
 from jobs.admin.editors import EditorAdmin
 from jobs.models import Calendar, Grant, Pause, Pool, Role, Secret, Token
@@ -73,22 +73,12 @@ class PauseAdmin(RoleAdmin[Pause]):
 
 @admin.register(Grant)
 class GrantAdmin(RoleAdmin[Grant]):
-    reader = writer = Role.ADMIN
+    """A user's own page changes them, and sees to it that an admin remains."""
+
+    reader = Role.ADMIN
     list_display = ("user", "role", "group")
     list_filter = ("role",)
     search_fields = ("user__username", "group")
-    formfield_overrides = ONE_LINE
-
-    def has_change_permission(self, request: HttpRequest, obj: Grant | None = None) -> bool:
-        return False  # Adding and deleting leave a plainer trail.
-
-    def save_model(self, request: HttpRequest, obj: Grant, form: Any, change: bool) -> None:
-        obj.save()
-        audit([actor_of(request).did("granted", f"{obj} to {obj.user}")])
-
-    def remove(self, actor: Actor, rows: Sequence[Grant]) -> None:
-        audit(actor.did("revoked", f"{grant} from {grant.user}") for grant in rows)
-        Grant.objects.filter(pk__in=[grant.pk for grant in rows]).delete()
 
 
 @admin.register(Token)

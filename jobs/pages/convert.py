@@ -1,6 +1,6 @@
 """Another scheduler's file in the browser. Confirming hands the job file to the import page."""
 
-from base64 import urlsafe_b64encode
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from itertools import islice
 
 from django import forms
@@ -42,23 +42,40 @@ class SourceForm(forms.Form):
     user = forms.CharField(label="Account", help_text=_help("user"))
     urls = Lines("com.example.*=https://example.com/jobs", label="URLs", help_text=_help("urls"))
     paused = forms.BooleanField(label="Pause every job", required=False)
+    # A browser never sends a file twice, so the page carries it to the next preview.
+    kept = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    def clean_kept(self) -> bytes:
+        try:
+            return urlsafe_b64decode(self.cleaned_data["kept"])
+        except ValueError:
+            return b""
 
     def conversion(self) -> Conversion | None:
         """Nothing if the form has errors."""
-        if not self.is_valid():
+        if not self.is_bound:
             return None
-        given = dict(self.cleaned_data)
-        kind, text, file = given.pop("kind"), given.pop("text"), given.pop("file")
+        is_valid, given = self.is_valid(), dict(self.cleaned_data)
+        text, upload, kept = given.pop("text", ""), given.pop("file", None), given.pop("kept", b"")
+        file = upload.read(converters.LARGEST + 1) if upload else b"" if text.strip() else kept
+        self._keep(file)
+        if not is_valid:
+            return None
         if bool(file) == bool(text.strip()):
             self.add_error("text", "Either paste the text or upload a file.")
             return None
         try:
             with problems_on(self):
-                source = file.read(converters.LARGEST + 1) if file else text
-                return converters.convert(kind, source, Options.of(**given))
+                return converters.convert(given.pop("kind"), file or text, Options.of(**given))
         except Refusal as refusal:
             self.add_error("file" if file else "text", str(refusal))
         return None
+
+    def _keep(self, file: bytes) -> None:
+        self.data = self.data.copy()  # type: ignore[attr-defined]
+        self.data["kept"] = urlsafe_b64encode(file).decode()
+        if file:
+            self["file"].help_text = "The file that you uploaded is used until you give another."
 
 
 @form_page

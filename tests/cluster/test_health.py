@@ -105,6 +105,20 @@ def test_a_node_that_beats_but_cannot_claim_is_unhealthy_and_gives_up_the_lead(n
     wait_for(lambda: stuck.row.leader and not stuck.row.trouble, "it works again")
 
 
+@pytest.mark.slow
+def test_a_leader_whose_planning_keeps_failing_gives_up_the_lead(nodes):
+    stuck = nodes.start("a")
+    assert nodes.leader() is stuck
+    job = save("tick", EVERY_SECOND | {"starts_at": in_seconds(16)})
+    with closing(connection.copy()) as holder, holder.cursor() as cursor:
+        cursor.execute("BEGIN; LOCK jobs_trigger IN EXCLUSIVE MODE")
+
+        wait_for(Event.objects.filter(kind="lost_lead").exists, "it gives up the lead", 30)
+
+    assert "not been able to plan" in Event.objects.filter(kind="lost_lead").first().message
+    wait_for(lambda: history(job, state="succeeded"), "it plans again")
+
+
 def test_a_node_that_cannot_work_with_the_schema_says_so_and_claims_nothing(nodes, tickwell):
     old = nodes.start("a", env=QUICK)
     job = save()

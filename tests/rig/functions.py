@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -41,3 +42,11 @@ def spin_with_a_child(pid_file):
     Path(pid_file).write_text(f"{os.getpid()} {child.pid}\n")
     while True:
         time.sleep(0.01)
+
+
+def age_the_worker(runs_left):
+    """Leaves a thread too, which must not keep the worker from exiting."""
+    broker = sys.modules["cluster.runner.broker"]
+    broker.MOST_RUNS = runs_left
+    threading.Thread(target=time.sleep, args=[600]).start()
+    return os.getpid()

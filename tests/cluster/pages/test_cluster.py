@@ -2,6 +2,7 @@ import re
 from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 from django.utils import timezone
 
 from cluster.models import Event, Lease, Node, Tally
@@ -65,13 +66,20 @@ def test_a_node_is_drained_and_undrained(browser):
     )
 
 
-def test_a_dismissed_node_needs_no_attention_and_its_earlier_starts_stay_hidden(browser):
+@pytest.mark.parametrize("through", ["page", "admin", "command"])
+def test_a_dismissed_node_needs_no_attention_and_its_earlier_starts_stay_hidden(browser, through):
     add_node("a", leads=True)
     for silence in (600, 60):
         add_node("b", silent_for=silence, ended_at=ago(silence - 5))
     assert "b is dead" in browser.get("/").text
     assert "Dismiss b?" in browser.get("/cluster/").text
-    browser.post("/cluster/dismiss/", {"node": "b"})
+    if through == "page":
+        browser.post("/cluster/dismiss/", {"node": "b"})
+    elif through == "admin":
+        every_node = list(Node.objects.values_list("pk", flat=True))
+        browser.post("/admin/cluster/node/", {"action": "dismiss", "_selected_action": every_node})
+    else:
+        call_command("dismiss", "b")
     assert "All is well" in browser.get("/").text
 
 

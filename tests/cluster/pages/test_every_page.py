@@ -21,7 +21,7 @@ from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 26,
+    "/": 29,
     "/cluster/": 23,
     "/cluster/events/": 6,
     "/jobs/": 14,
@@ -29,7 +29,7 @@ QUERIES = {
     "{job}edit/": 6,
     "/runs/": 12,
     "/runs/{run}/": 7,
-    "/upcoming/": 9,
+    "/upcoming/": 13,
     "/calendars/": 6,
     "/pools/": 9,
     "/jobs/-/suggestions/": 6,

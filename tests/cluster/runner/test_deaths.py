@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections import Counter
 
 import pytest
 
@@ -80,3 +81,14 @@ def test_nothing_outlives_a_killed_node(nodes, kill):
 
     wait_for(lambda: not any(map(is_running, family)), "every process ends", 3)
     assert Run.objects.get().state == "running"  # No node is left to say otherwise.
+
+
+def test_a_worker_is_replaced_after_many_runs_and_none_is_lost(nodes):
+    nodes.start("a", "--workers", 1)
+    job = save(python={"function": "tests.rig.functions.age_the_worker", "args": [3]})
+    runs = [start(job) for _ in range(9)]
+
+    pids = Counter(ended(run).output for run in runs)
+
+    assert list(pids.values()) == [3, 3, 3]
+    assert {run.state for run in history(job)} == {"succeeded"}

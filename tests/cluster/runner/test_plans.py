@@ -1,12 +1,13 @@
 """Vacuum often finds no waiting run, and the planner then takes every index of them for empty."""
 
 import re
+import time
 
 import pytest
 from django.db import connection
 
-from cluster.database.statements import in_one_trip
-from cluster.runner.claimer import _claim_statement
+from cluster.database.statements import PLAN_SECONDS, in_one_trip, prepared
+from cluster.runner.claimer import Demand, _claim_statement
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import database_now
 from jobs.models import Run
@@ -21,7 +22,7 @@ def due_together(jobs):
     insert([NewRun(job.pk, slot_of(job.pk, now, instant=now), "clock", now) for job in jobs])
 
 
-@pytest.mark.parametrize("vacuumed", ["between bursts", "before a burst"])
+@pytest.mark.parametrize("vacuumed", ["between bursts", "before a burst", "before the first claim"])
 @pytest.mark.parametrize("overlap", ["queue", "allow"])
 def test_a_claims_work_does_not_grow_with_the_runs_that_wait(transactional_db, vacuumed, overlap):
     def vacuum(moment):
@@ -30,6 +31,9 @@ def test_a_claims_work_does_not_grow_with_the_runs_that_wait(transactional_db, v
                 cursor.execute("VACUUM ANALYZE")
 
     worker, jobs = node(), save_all(spec(f"j{n}", overlap=overlap) for n in range(JOBS))
+    vacuum("before the first claim")
+    take(worker)
+    time.sleep(PLAN_SECONDS)
     for _ in range(2):
         due_together(jobs)
         take(worker, JOBS)
@@ -37,12 +41,22 @@ def test_a_claims_work_does_not_grow_with_the_runs_that_wait(transactional_db, v
     vacuum("between bursts")
     due_together(jobs)
     vacuum("before a burst")
-    values = {"id": worker.pk, "name": "a", "limit": 100, "is_behind": True}
+    values = {"id": worker.pk, "name": "a", "lane": "process", "pool": ""}
+    values |= Demand(100, out_of_turn=True)._asdict()
+    explained = prepared(_claim_statement(False)).replace(";\nEXECUTE", ";EXPLAIN ANALYZE EXECUTE")
 
-    [plan] = in_one_trip(
-        [f"EXPLAIN ANALYZE {_claim_statement(False)}"], values | {"lane": "process", "pool": ""}
-    )
+    [plan] = in_one_trip([explained], values)
 
     text = "\n".join(line for (line,) in plan)
     assert Run.objects.filter(state="running").count() == 100
+    assert "run_by_time" not in text
     assert max(map(int, re.findall(r"Rows Removed by [\w ]+: (\d+)", text)), default=0) < 10, text
+
+
+def test_a_prepared_statement_is_found_again_on_a_server_process_that_lacks_it(transactional_db):
+    statement = prepared("SELECT %(a)s::int %% 4 + %(b)s * %(a)s, '100%%'")
+
+    assert in_one_trip([statement], {"a": 7, "b": 2}) == [[(17, "100%")]]
+    assert in_one_trip([statement], {"a": 5, "b": 0}) == [[(1, "100%")]]
+    connection.close()
+    assert in_one_trip([statement], {"a": 7, "b": 2}) == [[(17, "100%")]]

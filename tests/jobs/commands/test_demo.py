@@ -26,3 +26,16 @@ def test_the_demo_does_not_come_back_once_it_is_edited_or_deleted(db):
     add_once("http://127.0.0.1:8000")
 
     assert [*map(str, Job.objects.all())] == ["default/mine"]
+
+
+def test_the_demos_call_follows_the_dashboard_to_another_port_until_someone_edits_it(db):
+    def job():
+        return Job.objects.named("demo/check-sign-in-page")
+
+    add_once("http://127.0.0.1:8000")
+    add_once("http://127.0.0.1:9000")
+    assert job().spec.http.url == "http://127.0.0.1:9000/accounts/login/"
+
+    save_job(ADMIN, spec(job().name, group="demo", http="http://127.0.0.1:1/"), replacing=job())
+    add_once("http://127.0.0.1:8000")
+    assert job().spec.http.url == "http://127.0.0.1:1/"

@@ -36,6 +36,20 @@ def test_a_pasted_crontab_is_saved_only_when_its_preview_is_confirmed():
     assert "Replaces a job" in preview(client, text="0 8 * * * echo <i>").text
 
 
+def test_an_uploaded_file_is_kept_through_a_mistake_and_a_second_preview():
+    client, upload = signed_in(), SimpleUploadedFile("crontab", "@daily echo Zoë".encode("utf-16"))
+    wrong = preview(client, file=upload, timezone="Berlin")
+
+    again = client.post(PAGE, form_in(wrong) | {"timezone": "UTC", "group": "moved"})
+
+    assert "The file that you uploaded is used" in wrong.text
+    assert [(job.group, job.shell.command) for job, *_ in again.context["jobs"]] == [
+        ("moved", "echo Zoë")
+    ]
+    pasted = client.post(PAGE, form_in(wrong) | {"timezone": "UTC", "text": "@daily other"})
+    assert [job.shell.command for job, *_ in pasted.context["jobs"]] == ["other"]
+
+
 def test_an_editor_moves_in_quartz_jobs_but_no_commands():
     editor = signed_in(Role.EDITOR, "mine")
     upload = SimpleUploadedFile("jobs.xml", XML)

@@ -87,3 +87,22 @@ def test_the_key_is_rotated_with_the_secrets_whole(nodes, tickwell, tickwell_env
     nodes.start("a", env=new)
     check = {"command": f"[ $T = '{VALUE}' ]", "env": {"T": TOKEN}}
     assert outcome(shell=check).state == "succeeded"
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        {"headers": {"X-Key": "hunter2"}},
+        {"headers": {"X-Key": "${{ params.token }}"}},
+        {"json": {"password": "hunter2"}},
+        {"url": "http://${{ params.host }}/?key=hunter2"},
+        {"url": "http://ann:hunter2@${{ params.host }}/"},
+    ],
+)
+def test_a_param_cannot_send_a_typed_credential_to_another_host(typed):
+    harmless = {"url": "http://${{ params.host }}/", "headers": {"Accept": "text/plain"}}
+    spec(http=harmless)
+    spec(remote_method={"url": harmless["url"], "bean": "b", "method": "m"})
+
+    with pytest.raises(Invalid, match="a param can't choose the host"):
+        spec(http=harmless | typed)

@@ -10,11 +10,12 @@ from jobs.models import AuditEntry, Job, Pause, Pool, Run
 from jobs.operations import pausing, sharing
 from jobs.pages import history
 from jobs.pages.forecast import forecast
+from jobs.schedules import CalendarSpec
 from tests.jobs.pages.conftest import ROOT, add_job, add_run, submit
 
 
 def ids_in(response, kind):
-    return [int(pk) for pk in re.findall(rf'<tr id="{kind}-(\d+)"', response.text)]
+    return [int(pk) for pk in re.findall(rf'<(?:tr|li) id="{kind}-(\d+)"', response.text)]
 
 
 def every_run(browser, url):
@@ -45,6 +46,27 @@ def test_jobs_are_searched_filtered_and_sorted(browser):
     }.items():
         assert ids_in(browser.get(f"/jobs/?{query}"), "job") == [job.pk for job in jobs], query
     assert "<title>(1 failing) Jobs" in browser.get("/jobs/").text
+
+
+def test_jobs_are_paged_by_their_next_run_however_many_triggers_each_has(browser):
+    busy = add_job("z", triggers=[{"every": f"{n}s"} for n in range(600, 700)])
+    hourly = [add_job(f"j{99 - n}", triggers=[{"every": f"{n}h"}]) for n in range(1, 60)]
+    manual = [add_job(name, triggers=[]) for name in "ab"]
+
+    pages = [ids_in(browser.get(f"/jobs/?sort=next&page={n}"), "job") for n in (1, 2)]
+
+    assert pages[0] + pages[1] == [job.pk for job in (busy, *hourly, *manual)]
+    assert ids_in(browser.get("/upcoming/"), "next") == [job.pk for job in (busy, *hourly[:9])]
+
+
+def test_up_next_passes_over_a_slot_that_a_calendar_excludes(browser):
+    now = timezone.now()
+    dates = [(now + timedelta(days=n)).date() for n in range(3)]
+    sharing.save_calendars(ROOT, [CalendarSpec(name="shut", exclude={"dates": dates})])
+    shut = add_job("shut", triggers=[{"every": "1h", "calendar": "shut"}])
+    daily = add_job("daily", triggers=[{"every": "24h"}])
+
+    assert ids_in(browser.get("/upcoming/"), "next") == [daily.pk, shut.pk]
 
 
 def test_a_selection_is_paused_run_and_deleted_in_the_users_name(browser):

@@ -7,6 +7,7 @@ from django.utils import timezone
 from cluster.consumer.models import DeadLetter
 from cluster.models import Event, Lease, Tally, TallyMark
 from jobs.alerts.spec import ChannelSpec, RuleSpec
+from jobs.engine.sql import database_now
 from jobs.models import Grant, Retention, Role
 from jobs.operations import alerting, pausing, sharing
 from jobs.operations.secrets import set_secret
@@ -54,6 +55,7 @@ def build():
     Grant.objects.create(user=User.objects.create(username="ann"), role=VIEWER)
     new_token("viewer")
     Lease.objects.update_or_create(pk=1, defaults={"holder": engine.node("a")})
+    engine.node("gone", ended_at=database_now())
     Event.record("joined", "a", "joined")
     Tally.objects.create(span=60, start=timezone.now(), state="failed", band=1, runs=1)
     TallyMark.objects.get_or_create(pk=1)

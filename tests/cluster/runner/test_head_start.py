@@ -1,0 +1,103 @@
+"""Runs are claimed a little ahead of their instant, and a crowd of calls further ahead."""
+
+import asyncio
+import time
+from datetime import timedelta
+
+import pytest
+
+from cluster.board import Board
+from cluster.models import Node
+from cluster.runner.alarm import Alarm
+from cluster.runner.claimer import (
+    CROWD,
+    CROWD_HEAD_START,
+    HEAD_START,
+    Agenda,
+    Claimed,
+    Demand,
+    Queue,
+    claim,
+    read_agenda,
+)
+from cluster.runner.workload import Workload
+from jobs.engine.slots import NewRun, insert, slot_of
+from jobs.models import Run
+from tests.rig.engine import node
+from tests.rig.jobs import in_seconds, save, save_all, spec
+from tests.rig.waiting import wait_for
+
+CALLS = Queue("call", "")
+
+
+def plan(job, count, instant):
+    insert([NewRun(job.pk, slot_of(n, instant), "clock", instant) for n in range(count)])
+
+
+@pytest.mark.parametrize(
+    ("action", "count", "is_crowd"),
+    [("http", CROWD, False), ("http", CROWD + 1, True), ("shell", CROWD + 1, False)],
+)
+def test_only_many_calls_at_one_instant_are_a_crowd(transactional_db, action, count, is_crowd):
+    job, instant = save(**{action: "http://127.0.0.1:1/"}, overlap="allow"), in_seconds(60)
+    plan(job, count, instant)
+    plan(job, 5, instant + timedelta(seconds=1))
+
+    agenda = read_agenda(node(slots={"call": 1, "process": 1}))
+
+    assert agenda.crowds == ({CALLS: instant.timestamp()} if is_crowd else {})
+
+
+def test_a_claim_reaches_as_far_as_it_is_told_and_no_further(transactional_db):
+    job, instant = save(http="http://127.0.0.1:1/", overlap="allow"), in_seconds(60)
+    plan(job, 3, instant)
+    plan(job, 5, instant + timedelta(microseconds=1))
+    worker = node()
+
+    assert claim(worker, CALLS, Demand(100)) == []
+    assert len(claim(worker, CALLS, Demand(100, reach=instant.timestamp()))) == 3
+    assert set(Run.objects.filter(state="running").values_list("started_at")) == {(instant,)}
+
+
+def test_a_crowd_is_tried_early_once_and_never_before_its_head_start():
+    def agenda(seconds_ahead):
+        due = {CALLS: time.monotonic() + seconds_ahead}
+        return Agenda(0, True, due, due, {}, {})
+
+    alarm = Alarm()
+    alarm.set(far := agenda(60))
+    assert alarm.due[CALLS] == far.crowds[CALLS] - CROWD_HEAD_START
+    assert alarm.demand(CALLS, 10).reach == 0
+
+    alarm.set(near := agenda(CROWD_HEAD_START / 2))
+    assert alarm.demand(CALLS, 10).reach == near.crowds[CALLS]
+    alarm.note_claim(CALLS, time.monotonic(), was_full=False)
+    alarm.set(near)
+    assert alarm.due[CALLS] == near.crowds[CALLS] - HEAD_START
+
+
+def test_a_crowd_is_called_once_and_never_early(nodes, target):
+    nodes.start_all("a", "b")
+    calls = [spec(f"j{n}", http=f"{target.url}/{n}") for n in range(CROWD + 200)]
+    jobs, instant = save_all(calls), in_seconds(2)
+    insert([NewRun(job.pk, slot_of(job.pk), "clock", instant) for job in jobs])
+
+    wait_for(lambda: Run.objects.filter(state="succeeded").count() == len(jobs), "all end")
+
+    assert sorted(call.path for call in target.calls) == sorted(f"/{n}" for n in range(len(jobs)))
+    assert min(call.at for call in target.calls) >= instant.timestamp()
+
+
+def test_a_run_does_not_start_if_the_lease_ends_while_it_waits_for_its_instant():
+    async def wait_past_the_lease():
+        board, gave_way = Board(), asyncio.Event()
+        board.shared.lease_ends = time.monotonic() + 0.01
+        workload = Workload(Node(), board, None, None, Alarm(), lambda _: gave_way.set())
+        due_at = time.time() + 0.05
+        workload.take([Claimed(1, "", 1, due_at, "UTC", due_at, None, "")], "call", {})
+        await gave_way.wait()
+        return workload
+
+    workload = asyncio.run(wait_past_the_lease())
+
+    assert (workload.has_dropped, workload.running, len(workload.performed)) == (True, {}, 0)
