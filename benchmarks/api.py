@@ -1,7 +1,6 @@
 """How long whole reads of the API take, from `tickwell web` over loopback. `large` runs it."""
 
 import json
-import socket
 import statistics
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from pathlib import Path
 from jobs.access import Actor
 from jobs.models import Token
 from jobs.operations.tokens import TokenSpec, create_token
+from scheduler_site.listening import listen
 
 LIMIT_MS = 50
 REPEATS = 21
@@ -35,7 +35,7 @@ OF_ONE_GROUP = ["jobs", "runs", "runs?state=failures", "audit"]
 
 @contextmanager
 def web_server() -> Iterator[HTTPConnection]:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with listen("127.0.0.1", 0) as listener:
         fd, tickwell = listener.fileno(), Path(sys.executable).with_name("tickwell")
         command = [tickwell, "web", "--workers", "1", "--fd", str(fd)]
         with subprocess.Popen(command, pass_fds=[fd]) as server:

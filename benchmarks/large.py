@@ -6,7 +6,6 @@ It seeds a private PostgreSQL, and fails if a page or a read of the API is over 
 import argparse
 import importlib
 import os
-import secrets
 import sys
 import tempfile
 from pathlib import Path
@@ -32,7 +31,7 @@ def main() -> bool:
                 DJANGO_SETTINGS_MODULE="scheduler_site.settings",
                 DATABASE_URL=database.url,
                 TICKWELL_HOME=str(home),
-                TICKWELL_SECRET_KEY=secrets.token_urlsafe(),
+                TICKWELL_SECRET_KEY="for the benchmarks only",
             )
             django.setup()
             importlib.import_module("benchmarks.seed").seed(options.jobs, options.runs)

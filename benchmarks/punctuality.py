@@ -18,7 +18,7 @@ DELETE FROM jobs_run WHERE state = 'running'"""
 class AmongMany(Tickwell):
     def __init__(self, rig: Rig):
         super().__init__(rig)
-        self.env["DATABASE_URL"] = os.environ["DATABASE_URL"]
+        self.env |= {name: os.environ[name] for name in ("DATABASE_URL", "TICKWELL_SECRET_KEY")}
 
 
 def measure() -> bool:

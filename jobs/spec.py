@@ -33,6 +33,8 @@ Timeout = Annotated[Duration, AfterValidator(_leaves_time_to_run)]
 Retries = Annotated[int, Field(ge=0, le=1000)]
 RESULT_TIMEOUT = timedelta(hours=1)
 
+Overlap = Literal["queue", "skip", "replace", "allow"]
+
 
 class Actions(Strict):
     """A field for each kind of action, of which one is given."""
@@ -109,9 +111,7 @@ class Work(Actions, Named):
 class JobSpec(Work):
     description: str = Field("", max_length=10_000)
     triggers: list[AnyTrigger] = Field([], max_length=100)
-    overlap: Literal["queue", "skip", "replace", "allow"] = Field(
-        "queue", description="What a slot does when the job is still running."
-    )
+    overlap: Overlap = Field("queue", description="What a slot does when the job is still running.")
     recover: bool = Field(False, description="Start the run again if its node dies.")
     retries: Retries = Field(0, description="More attempts after a failure.")
     retry_delay: Duration = Field(

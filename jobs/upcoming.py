@@ -6,6 +6,7 @@ from datetime import datetime
 from django.db.models import Min, Q, QuerySet
 
 from jobs.actions.base import Lane
+from jobs.engine.overdue import IS_READY_IN_JOB
 from jobs.engine.planning import INSTANT, calendars_for
 from jobs.engine.sql import database_now
 from jobs.models import Job, Run, Trigger
@@ -18,7 +19,7 @@ def next_runs(jobs: Iterable[Job]) -> dict[int, datetime | None]:
     now = database_now()
     # Cursors first: a slot that is planned between the two reads is then seen twice, not never.
     instants = _unplanned(list(upcoming), now)
-    planned = Run.objects.filter(IS_READY, job__in=list(upcoming), due_at__gt=now)
+    planned = Run.objects.filter(IS_READY_IN_JOB, job__in=list(upcoming), due_at__gt=now)
     instants += planned.values_list("job_id").annotate(Min("due_at"))
     for job_id, instant in instants:
         upcoming[job_id] = min(instant, upcoming[job_id] or instant)

@@ -19,7 +19,7 @@ def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         address = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4]
-        return socket.create_server(address, family=family)
+        listener = socket.create_server(address, family=family)
     except OSError as error:
         cause = (
             error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
@@ -27,6 +27,10 @@ def listen(host: str, port: int) -> socket.socket:
         raise Refusal(
             f"Cannot listen on {host}, port {port}: {cause}. Choose another with --host or --port."
         ) from None
+    # The web server sets this too late for a connection that is already waiting, on which every
+    # reply would then take 40 ms more.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
 
 
 def local_url(listener: socket.socket) -> str:

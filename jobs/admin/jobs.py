@@ -12,6 +12,7 @@ from jobs.models import Job, Role, Trigger
 from jobs.operations import pausing, running, saving
 from jobs.pages.editor.job_form import JobForm, new_trigger
 from jobs.schedules.words import counted
+from jobs.searching import matching
 from jobs.templatetags.components import job_state, job_url
 
 
@@ -36,7 +37,7 @@ class JobAdmin(EditorAdmin[Job]):
     editor_template = "jobs/editor/job.html"
     list_display = ("__str__", "schedule", "state", "failures", "updated_at")
     list_filter = ("paused", "held", "lane", "overlap", "group")
-    search_fields = ("group", "name")
+    search_fields = ("words",)
     inlines = (TriggerInline,)
     actions = ("run", "pause", "resume")
 
@@ -48,6 +49,11 @@ class JobAdmin(EditorAdmin[Job]):
             job.spec = job.spec  # Parsed before any credential in it is hidden.
             job.definition = actor_of(request).shown(job.definition, job.group)
         return job
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Job], search_term: str
+    ) -> tuple[QuerySet[Job], bool]:
+        return matching(queryset, search_term), False
 
     def get_view_on_site_url(self, obj: Job | None = None) -> str | None:
         return job_url(obj) if obj else None

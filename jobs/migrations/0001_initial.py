@@ -202,7 +202,12 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("lane", models.TextField()),
+                (
+                    "lane",
+                    models.TextField(
+                        choices=[("call", "Call"), ("process", "Process"), ("worker", "Worker")]
+                    ),
+                ),
                 ("exclusive", models.BooleanField(default=True)),
                 ("pool", models.TextField(blank=True)),
                 ("priority", models.SmallIntegerField(default=5)),
@@ -248,7 +253,18 @@ class Migration(migrations.Migration):
                         output_field=models.TextField(),
                     ),
                 ),
-                ("overlap", models.TextField(default="queue")),
+                (
+                    "overlap",
+                    models.TextField(
+                        choices=[
+                            ("queue", "Queue"),
+                            ("skip", "Skip"),
+                            ("replace", "Replace"),
+                            ("allow", "Allow"),
+                        ],
+                        default="queue",
+                    ),
+                ),
                 ("paused", models.BooleanField(default=False)),
                 (
                     "held",
@@ -279,8 +295,13 @@ class Migration(migrations.Migration):
                 "ordering": ("group", "name"),
                 "indexes": [
                     models.Index(
+                        condition=models.Q(("carrier", False), ("deleted_at", None)),
+                        fields=["group"],
+                        name="job_in_group",
+                    ),
+                    models.Index(
                         condition=models.Q(("failures__gt", 0)), fields=["id"], name="job_failing"
-                    )
+                    ),
                 ],
                 "constraints": [models.UniqueConstraint(fields=("group", "name"), name="job_name")],
             },
@@ -559,7 +580,12 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("lane", models.TextField()),
+                (
+                    "lane",
+                    models.TextField(
+                        choices=[("call", "Call"), ("process", "Process"), ("worker", "Worker")]
+                    ),
+                ),
                 ("exclusive", models.BooleanField(default=True)),
                 ("pool", models.TextField(blank=True)),
                 ("priority", models.SmallIntegerField(default=5)),

@@ -22,8 +22,8 @@ TABLES: dict[str, dict[str, object]] = {
     },
     "jobs_task": OFTEN,
     "jobs_trigger": OFTEN | {"autovacuum_vacuum_threshold": 2000, "fillfactor": 80},
+    "jobs_job": {"vacuum_truncate": "off"},
     # With room in its page, a change to a count touches no index.
-    "jobs_job": {"fillfactor": 90, "vacuum_truncate": "off"},
     "jobs_alert": {"fillfactor": 70, "vacuum_truncate": "off"},
 }
 

@@ -1,8 +1,9 @@
 """What runs and when. Only `jobs.operations` and `jobs.engine` write these."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cached_property
+from typing import get_args
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -11,18 +12,26 @@ from django.db.models.fields.json import KT
 from django.db.models.functions import Concat, Lower, Now
 
 from jobs import schedules
+from jobs.actions.base import Lane
 from jobs.names import split_job
 from jobs.problems import NotFound, suggestion
 from jobs.schedules import CalendarSpec, ClockTrigger, Timetable, TriggerSpec, parse_trigger
-from jobs.spec import JobSpec
+from jobs.spec import JobSpec, Overlap
 
 Calendars = dict[str, schedules.Calendar]
+
+EXISTS = Q(deleted_at=None, carrier=False)
+
+
+def _choices(words: Iterable[str]) -> list[tuple[str, str]]:
+    """Without them, the admin's filter reads every row to find the values."""
+    return [(str(word), word.capitalize()) for word in words]
 
 
 class Routing(models.Model):
     """What decides who may start a run. A run has its job's copy, so a claim needs no join."""
 
-    lane = models.TextField()
+    lane = models.TextField(choices=_choices(Lane))
     exclusive = models.BooleanField(default=True)
     pool = models.TextField(blank=True)
     priority = models.SmallIntegerField(default=5)
@@ -35,7 +44,7 @@ class Routing(models.Model):
 
 class ExistingJobs(models.Manager["Job"]):
     def get_queryset(self) -> models.QuerySet["Job"]:
-        return super().get_queryset().filter(deleted_at=None, carrier=False)
+        return super().get_queryset().filter(EXISTS)
 
     def named(self, key: str) -> "Job":
         group, name = split_job(key)
@@ -66,7 +75,7 @@ class Job(Routing):
         db_persist=True,
         help_text="What a search reads.",
     )
-    overlap = models.TextField(default="queue")
+    overlap = models.TextField(default="queue", choices=_choices(get_args(Overlap)))
     paused = models.BooleanField(default=False)
     held = models.BooleanField(default=False, help_text="Paused, or its group or the cluster is.")
     failures = models.PositiveIntegerField(default=0, help_text="Slots that failed in a row.")
@@ -84,8 +93,12 @@ class Job(Routing):
     class Meta:
         ordering = ("group", "name")
         constraints = (models.UniqueConstraint(fields=("group", "name"), name="job_name"),)
-        # Every page's title counts them.
-        indexes = (models.Index(fields=("id",), condition=Q(failures__gt=0), name="job_failing"),)
+        indexes = (
+            # Counting the jobs, and naming their groups.
+            models.Index(fields=("group",), condition=EXISTS, name="job_in_group"),
+            # The count in every page's title.
+            models.Index(fields=("id",), condition=Q(failures__gt=0), name="job_failing"),
+        )
 
     def __str__(self) -> str:
         return f"{self.group}/{self.name}"
