@@ -30,6 +30,7 @@ CHECKPOINT;
 """
 SIZE = """SELECT n_live_tup, n_dead_tup, pg_total_relation_size(relid) >> 20, n_tup_del
 FROM pg_stat_user_tables WHERE relname = 'jobs_run'"""
+OUTCOMES = "SELECT state, sum(runs) FROM cluster_tally WHERE span = 3600 GROUP BY state"
 
 
 def retain(tickwell: Tickwell, **limits: object) -> None:
@@ -51,6 +52,8 @@ def lateness(hits: list[Hit], start: float, end: float) -> list[float]:
 
 
 def summary(late: list[float]) -> str:
+    if not late:
+        return "no calls"
     middle, high, worst = (late[int((len(late) - 1) * share)] * 1000 for share in (0.5, 0.99, 1))
     return f"{len(late):,} calls, late by p50 {middle:.0f}, p99 {high:.0f}, max {worst:.0f} ms"
 
@@ -93,20 +96,24 @@ def old(rig: Rig, tickwell: Tickwell, runs: int) -> None:
         raise SystemExit("memory grew")
 
 
-def flow(rig: Rig, tickwell: Tickwell, rate: int, seconds: int) -> None:
+def flow(rig: Rig, tickwell: Tickwell, rate: int, seconds: int, hold: int) -> None:
+    """Then a transaction is held open, and then the cluster has two steps to recover."""
     retain(tickwell, max_runs=20)
-    first = load(tickwell, rate, after=8)
+    first, step, lines = int(time.time()) + 8, min(60, seconds // 2), {}
+    # The sink could not hold every call, so it notes one job's in twenty.
+    tickwell.load([f"{rig.sink}/{'unnoted/' if n % 20 else ''}{n}" for n in range(rate)], 1, first)
     nodes = [tickwell.start_node(name) for name in "ab"]
-    step, lines = max(10, seconds // 10), {}
-    for start in range(first, first + seconds, step):
-        sleep_until(start + step + 0.8)
+    for start in range(0, seconds + hold + 2 * step * bool(hold), step):
+        if start == seconds:
+            rig.spawn("psql", rig.database_url, "-c", f"SELECT txid_current(), pg_sleep({hold})")
+        sleep_until(first + start + step + 0.8)
         live, dead, size, pruned = map(int, rig.sql(SIZE).split("|"))
-        lines[start] = (
-            f"{start + step - first:5} s: {live:9,} rows, {dead:9,} dead, {size:4} MB,"
-            f" {pruned:9,} pruned; nodes {memory(nodes):.0f} MB"
+        lines[first + start] = (
+            f"{start + step:5} s{'*' if seconds <= start < seconds + hold else ' '}"
+            f" {live:9,} rows, {dead:9,} dead, {size:4} MB, {pruned:9,} pruned;"
+            f" nodes {memory(nodes):.0f} MB"
         )
-    for node in nodes:
-        node.terminate()
+    print("* with the transaction open. Outcomes:", *rig.sql(OUTCOMES).split())
     hits = rig.hits()
     for start, line in lines.items():
         print(f"{line}; {summary(lateness(hits, start, start + step))}")
@@ -118,12 +125,13 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1_000_000)
     parser.add_argument("--rate", type=int, default=2000)
     parser.add_argument("--seconds", type=int, default=1200)
+    parser.add_argument("--hold", type=int, default=0, help="seconds of a long transaction")
     options = parser.parse_args()
     with Rig() as rig:
         if options.mode == "old":
             old(rig, Tickwell(rig), options.runs)
         else:
-            flow(rig, Tickwell(rig), options.rate, options.seconds)
+            flow(rig, Tickwell(rig), options.rate, options.seconds, options.hold)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """A loopback HTTP target that notes when each request arrives.
 
 `/hold/...` is never answered, `/slow/MS/...` is after that many milliseconds,
-`/fail/...` gets a 500, `/dump` returns what has arrived
-so far as JSON, and any other path gets a 200.
+`/fail/...` gets a 500, `/unnoted/...` is not noted, `/dump` returns what has arrived so far as
+JSON, and any other path gets a 200.
 """
 
 import asyncio
@@ -45,7 +45,8 @@ class Sink(asyncio.Protocol):
             ]
             self.transport.write(reply(b"200 OK", json.dumps(rows).encode()))
             return
-        arrivals.append((time.time(), head, body))
+        if not path.startswith(b"/unnoted/"):
+            arrivals.append((time.time(), head, body))
         if path.startswith(b"/fail/"):
             self.transport.write(reply(b"500 Internal Server Error", b"no"))
         elif path.startswith(b"/slow/"):
