@@ -9,6 +9,8 @@ APT_INSTALL := $(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteract
 PYTEST := .venv/bin/pytest -n 3 --dist worksteal
 POOLED := tests/cluster/runner tests/jobs/commands tests/jobs/operations/test_tasks.py \
 	$(patsubst %,tests/cluster/test_%.py,firing outages policies roles stopping)
+# The tests start hundreds of processes, and each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: up test test-slow install postgresql
 

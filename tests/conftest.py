@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import django
@@ -70,6 +71,20 @@ def private_database():
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(private_database):
     connection.settings_dict.update(database_settings(private_database.url))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_flush():
+    """Django's TRUNCATE, and making its permissions again, take longer than most tests."""
+    kept = {"auth_permission", "django_content_type"}
+
+    def delete_rows(_self, _style, tables, **_options):
+        return [";".join(f"DELETE FROM {table}" for table in set(tables) - kept)]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(type(connection.ops), "sql_flush", delete_rows)
+        patch.setattr("django.core.management.commands.flush.emit_post_migrate_signal", Mock())
+        yield
 
 
 @pytest.fixture

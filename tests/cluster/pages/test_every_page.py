@@ -33,7 +33,7 @@ QUERIES = {
     "/calendars/": 6,
     "/pools/": 9,
     "/jobs/-/suggestions/": 6,
-    "/admin/jobs/job/": 9,
+    "/admin/jobs/job/": 7,
     "/admin/jobs/run/": 6,
 }
 

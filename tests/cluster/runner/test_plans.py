@@ -30,6 +30,8 @@ def test_a_claims_work_does_not_grow_with_the_runs_that_wait(transactional_db, v
             with connection.cursor() as cursor:
                 cursor.execute("VACUUM ANALYZE")
 
+    with connection.cursor() as cursor:
+        cursor.execute("TRUNCATE jobs_run")  # Of the pages that other tests left.
     worker, jobs = node(), save_all(spec(f"j{n}", overlap=overlap) for n in range(JOBS))
     vacuum("before the first claim")
     take(worker)
