@@ -1,4 +1,4 @@
-"""What Tickwell costs when it has little to do, and how long its commands take."""
+"""What a node costs when idle, how it stands a busy machine, and how long commands take."""
 
 import argparse
 import json
@@ -9,10 +9,11 @@ import time
 
 import psutil
 
-from benchmarks.contenders import Tickwell
-from benchmarks.rig import Rig, family, free_port, memory_mb, run, wait_for
+from benchmarks.contenders import Tickwell, iso
+from benchmarks.retention import lateness, summary
+from benchmarks.rig import Rig, family, free_port, memory_mb, run, sleep_until, wait_for
 
-IDLE_SECONDS = 30
+IDLE_SECONDS, SATURATED_SECONDS = 30, 300
 
 
 def idle(rig: Rig, tickwell: Tickwell) -> None:
@@ -60,6 +61,25 @@ def start(rig: Rig, tickwell: Tickwell) -> None:
     print(f"up fires after {statistics.median(waits[1:]):.2f} s")
 
 
+def saturated(rig: Rig, tickwell: Tickwell) -> None:
+    """Each node's own jobs keep every core busy, beside 50 calls a second."""
+    first = int(time.time()) + 5
+    spin = {"shell": {"command": "while :; do :; done"}, "timeout": f"{SATURATED_SECONDS}s"}
+    spinners = [{"name": f"spin-{n}", "triggers": [{"at": iso(first)}]} | spin for n in range(16)]
+    tickwell.apply(spinners)
+    tickwell.load([f"{rig.sink}/{n}" for n in range(50)], 1, first)
+    for name in "ab":
+        tickwell.start_node(name)
+    sleep_until(first + 1)
+    psutil.cpu_percent()
+    sleep_until(first + SATURATED_SECONDS)
+    busy, events = psutil.cpu_percent(), rig.sql("SELECT kind FROM cluster_event").split()
+    late = lateness(rig.hits(), first, first + SATURATED_SECONDS - 5)
+    print(f"{busy:.0f}% busy: {events.count('died')} deaths; {summary(late)}")
+    if "died" in events or "restarted" in events:
+        raise SystemExit(f"a node was taken for dead or stalled: {events}")
+
+
 def commands(rig: Rig, tickwell: Tickwell) -> None:
     def seconds(*arguments: object) -> float:
         began = time.time()
@@ -87,7 +107,7 @@ def commands(rig: Rig, tickwell: Tickwell) -> None:
 
 
 def main() -> None:
-    kinds = {kind.__name__: kind for kind in (idle, start, commands)}
+    kinds = {kind.__name__: kind for kind in (idle, start, saturated, commands)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=kinds)
     kind = kinds[parser.parse_args().kind]

@@ -23,6 +23,8 @@ from jobs.engine.tasks import end_unanswered
 
 log = logging.getLogger(__name__)
 
+# Of the time, at most. Judging reads every overdue run, and would slow a backlog further.
+JUDGING_SHARE = 0.1
 # The leader's slow work: a step, and the seconds between calls. Each must be brief.
 CHORES: list[tuple[Callable[[], object], float]] = [
     (planner.retry_broken, 60),
@@ -38,6 +40,7 @@ class Duties(threading.Thread):
         self.woken = threading.Event()
         self.ended = threading.Event()
         self.leading = self._failed_to_plan = False
+        self._may_judge_at = 0.0
         self._attempts: dict[str, Attempts] = {}
         self._chores_due = {chore: 0.0 for chore, _ in CHORES}
 
@@ -92,9 +95,11 @@ class Duties(threading.Thread):
     def _lead(self, me: Peer, peers: Sequence[Peer]) -> bool:
         """Whether there is more to do at once."""
         rewound = more = False
-        if me.sees_overdue:
+        if me.sees_overdue and (began := time.monotonic()) >= self._may_judge_at:
             with self._trying("judge overdue runs"):
                 rewound = judge(me.now, peers)
+            rest = min((time.monotonic() - began) / JUDGING_SHARE, STATEMENT_SECONDS)
+            self._may_judge_at = 0 if rewound else began + rest
         if me.sees_unplanned or rewound:
             with (planning := self._trying("plan")):
                 more = planner.plan_batch() or rewound

@@ -22,7 +22,7 @@ TURNS_SECONDS = 3.0
 class Alarm:
     def __init__(self) -> None:
         self.due: dict[Queue, float] = {}
-        self.has_leftovers = False
+        self.has_leftovers = False  # Due runs that wait for something other than a free slot.
         self.behind: set[Queue] = set()
         self._crowds: dict[Queue, float] = {}
         self._tried: dict[Queue, float] = {}
@@ -45,8 +45,8 @@ class Alarm:
         for queue, at in agenda.crowds.items():
             if self._tried.get(queue, -math.inf) < (early := at - self._offset - CROWD_HEAD_START):
                 self.due[queue] = early
-        self.has_leftovers = bool(agenda.last_due)
         self.behind &= agenda.last_due.keys()
+        self.has_leftovers = bool(agenda.last_due.keys() - self.behind)
         for queue, last_due in agenda.last_due.items():
             tried = self._tried.get(queue, -math.inf)
             waited = tried + self._offset + HEAD_START - last_due

@@ -80,7 +80,7 @@ class Execution:
         work = read_work(text)
         params = work.params | from_json(own_params) if own_params else work.params
         self.stops_if_isolated = work.stop_if_isolated
-        secrets = {name: self._reveal(name) for name in work.secrets}
+        secrets = {name: self._reveal(name) for name in work.secrets} if "secrets." in text else {}
         when, output = in_zone(scheduled_for, zone), Output(secrets.values())
         self.attempt = Attempt(
             run_id, slot, number, work.key, when, params, secrets, workers, output

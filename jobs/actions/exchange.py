@@ -2,6 +2,7 @@
 
 import re
 import ssl
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
@@ -21,6 +22,7 @@ SMALL_BYTES = 1024  # Such a body is read in one step, which is quicker.
 CONNECT_TIMEOUT = timedelta(seconds=10)
 # The client and the check must read a host alike, so it is a plain name or an address.
 PLAIN_HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f:.]+")
+NEEDS_NO_ENCODING = re.compile(r"\w+://[^/?#]*+/?([\w!$%&'()*+,/:;=?@.~-]*)(#.*)?", re.ASCII)
 CAUSES = {
     "CERTIFICATE_VERIFY_FAILED": "the certificate is not trusted, has expired or is another host's",
     "WRONG_VERSION_NUMBER": "the server does not speak TLS",
@@ -92,23 +94,20 @@ async def _stream(reply: wreq.Response, attempt: Attempt) -> None:
 
 @lru_cache(maxsize=8192)
 def address(text: str, base: URL | None = None) -> Address:
+    """What is already percent-encoded is sent as it is."""
     url = _read_url(text, base)
-    without_login = f"{url.scheme}://{url.host_port_subcomponent}{url.raw_path_qs}"
-    login = {"basic_auth": (url.user, url.password)} if url.user else {}
+    typed = None if base else NEEDS_NO_ENCODING.fullmatch(text)
+    path = f"/{typed[1]}" if typed else url.raw_path_qs
+    without_login = f"{url.scheme}://{url.host_port_subcomponent}{path}"
+    login = {"basic_auth": (url.user, url.password)} if url.raw_user else {}
     return Address(url, url.raw_host or "", without_login, login)
 
 
 def _read_url(text: str, base: URL | None) -> URL:
-    """What is already percent-encoded is sent as it is."""
-    try:
+    with suppress(ValueError):
         url = base.join(URL(text)) if base else URL(text)
         if url.scheme in ("http", "https") and PLAIN_HOST.fullmatch(url.raw_host or ""):
-            if base or not re.fullmatch(r"[\w!#$%&'()*+,/:;=?@.~-]*", text, re.ASCII):
-                return url
-            typed = URL(text, encoded=True)
-            return URL(f"{url.scheme}://{url.raw_authority}{typed.raw_path_qs}", encoded=True)
-    except ValueError:
-        pass
+            return url
     raise Failure("the address must start with http:// or https:// and a valid host")
 
 
