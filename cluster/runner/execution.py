@@ -38,6 +38,7 @@ class Execution:
     def __init__(self, claimed: Claimed, lane: str, secrets: Mapping[str, Secret]) -> None:
         self.claimed, self.lane, self._secrets = claimed, lane, secrets
         self.attempt: Attempt | None = None
+        self.started_at: datetime | None = None
         self.stops_if_isolated = False
         self.shown = -1  # How much of the output has been written to the history.
         self._time_left = timedelta()
@@ -108,7 +109,7 @@ class Execution:
         self.stop(State.TIMED_OUT, f"it ran for longer than {spell_duration(work.time_limit)}")
 
     def result(self, owner: int, state: State, reason: str, at: datetime) -> Result:
-        result = Result(self.claimed.id, owner, state, at)
+        result = Result(self.claimed.id, owner, state, at, "", self.started_at)
         output = self.attempt.output if self.attempt else Output()
         result.reason, result.output = reason and hidden(output.masked(reason)), output.text()
         if self.attempt:

@@ -34,6 +34,7 @@ YIELD_SECONDS = 1
 LET_GO = """
 UPDATE jobs_run run
 SET owner = NULL, awaits_until = result.finished_at,
+    started_at = greatest(result.started_at, run.started_at),
     command = result.command, code = result.code, output = result.output
 FROM json_populate_recordset(NULL::jobs_run, %s) result
 WHERE run.id = result.id AND run.owner = result.owner AND run.finished_at IS NULL

@@ -84,7 +84,9 @@ class Workload:
             if len(executions) > 1:
                 seconds = min(len(executions) * START_SECONDS, BURST_SECONDS)
                 self._burst_until = max(self._burst_until, time.monotonic() + seconds)
+            now = self._alarm.database_time()
             for execution in executions[:SLICE]:
+                execution.started_at = now
                 execution.task = loop.create_task(self._carry_out(execution))
             if rest := executions[SLICE:]:
                 loop.call_soon(self._start_at, instant, rest)

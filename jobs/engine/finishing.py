@@ -26,6 +26,7 @@ class Result:
     finished_at: datetime
     reason: str = ""
     # None keeps what was written while it ran.
+    started_at: datetime | None = None  # In a burst this is well after its claim.
     command: str | None = None
     code: int | None = None
     output: str | None = None
@@ -110,7 +111,7 @@ def _start_followers(settled: list[Run], now: datetime) -> bool:
         ]
         for parent in fitting[: trigger.runs_left] if trigger.allows(now) else ():
             new = NewRun.of(trigger, now, Cause.FOLLOWER, origin=f"run {parent.pk}")
-            new.slot = slot_of(trigger.pk, parent.slot, parent.attempt, instant=parent.started_at)
+            new.slot = slot_of(trigger.pk, parent.slot, parent.attempt, instant=parent.due_at)
             new.pinned_to = parent.node if spec.same_node else ""
             followers.append(new)
     insert_counted(followers, triggers)

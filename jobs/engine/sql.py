@@ -48,7 +48,8 @@ UPDATE jobs_run run
 SET state = result.state, reason = result.reason,
     command = coalesce(result.command, run.command), code = coalesce(result.code, run.code),
     output = coalesce(result.output, run.output),
-    finished_at = greatest(result.finished_at, run.started_at)
+    started_at = greatest(result.started_at, run.started_at),
+    finished_at = greatest(result.finished_at, result.started_at, run.started_at)
 FROM json_populate_recordset(NULL::jobs_run, %s) result
 WHERE run.id = result.id AND run.owner IS NOT DISTINCT FROM result.owner
     AND run.finished_at IS NULL

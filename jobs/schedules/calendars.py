@@ -86,9 +86,6 @@ class Calendar:
     def __hash__(self) -> int:
         return hash(self._identity)
 
-    def why_excluded(self, instant: datetime, zone_name: str) -> str | None:
-        return self.why_all_excluded([instant], zone_name)
-
     def why_all_excluded(self, instants: Iterable[datetime], zone_name: str) -> str | None:
         """One reason for a stretch: "calendar bank excludes Saturday and Sunday"."""
         causes: dict[str, dict[str, None]] = {}

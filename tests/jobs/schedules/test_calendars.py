@@ -31,8 +31,10 @@ BUSINESS_DAYS = {"weekdays": ["sat", "sun"], "holidays": "US"}
 )
 def test_each_rule_excludes_its_own_times(rule, excluded, allowed, what):
     days = calendar(**yaml.safe_load(rule))
-    assert days.why_excluded(utc(excluded), "UTC").startswith(f"calendar days excludes {what}")
-    assert days.why_excluded(utc(allowed), "UTC") is None
+    assert days.why_all_excluded([utc(excluded)], "UTC").startswith(
+        f"calendar days excludes {what}"
+    )
+    assert days.why_all_excluded([utc(allowed)], "UTC") is None
     assert timetable(days, at=excluded).next_after(NEW_YEAR) is None
     assert timetable(days, at=allowed).next_after(NEW_YEAR) == utc(allowed)
     assert Calendar([CalendarSpec(**days.specs[0].written())]) == days
@@ -62,8 +64,8 @@ def test_a_bad_rule_is_refused_at_its_field(rule, problem):
 
 def test_days_are_those_of_the_trigger_unless_the_calendar_has_a_zone():
     friday_evening = utc("2027-01-01 20:00")
-    assert calendar(weekdays="sat").why_excluded(friday_evening, "Asia/Tokyo")
-    assert not calendar("UTC", weekdays="sat").why_excluded(friday_evening, "Asia/Tokyo")
+    assert calendar(weekdays="sat").why_all_excluded([friday_evening], "Asia/Tokyo")
+    assert not calendar("UTC", weekdays="sat").why_all_excluded([friday_evening], "Asia/Tokyo")
 
 
 def test_a_calendar_adds_to_its_base_and_names_the_one_that_excludes():

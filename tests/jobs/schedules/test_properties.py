@@ -91,7 +91,7 @@ def test_each_slot_runs_or_is_in_one_skipped_stretch(zone, change):
         days, settings = random_calendar(random), {"timezone": zone, "ends_at": end, **trigger}
         slots = walk(timetable(anchor=start, **settings), start, end)
         table = timetable(days, anchor=start, **settings)
-        running = [at for at in slots if not days.why_excluded(at, zone)]
+        running = [at for at in slots if not days.why_all_excluded([at], zone)]
         assert_every_view_agrees(table, running, start, end, random)
 
         after, accounted = start, []
@@ -122,7 +122,7 @@ def test_a_moved_slot_lands_where_trying_day_after_day_would(zone, change, if_ex
         for date in (change.date() + n * DAY for n in range(-20, 20)):
             for hour in hours if date.day % 3 == 1 else ():
                 wall = datetime.combine(date, time(hour), ZoneInfo(zone))
-                while days.why_excluded(wall.astimezone(UTC), zone):
+                while days.why_all_excluded([wall.astimezone(UTC)], zone):
                     wall += step
                 expected.add(wall.astimezone(UTC))
         cron = f"0 {hours[0]},{hours[1]} */3 * *"
