@@ -20,10 +20,10 @@ up: install
 test: install
 	$(PYTEST) -m "not slow"
 
-# The browser, RabbitMQ, takeovers and the fault suite; then the nodes' tests through PgBouncer.
+# The browser, RabbitMQ, `up`, outages and the fault suite; then the nodes through PgBouncer.
 test-slow: install
 	$(PYTEST) -m slow
-	$(PYTEST) -m "not slow" --through-pgbouncer $(POOLED)
+	$(PYTEST) --through-pgbouncer $(POOLED)
 
 install: .venv/installed postgresql
 

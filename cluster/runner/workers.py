@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import socket
+from collections import deque
 from typing import Any
 
 from pydantic_core import to_json
@@ -68,18 +69,23 @@ class Worker:
 class WorkerPool:
     def __init__(self, lobby: socket.socket) -> None:
         self._lobby = lobby
-        self._idle: asyncio.Queue[Worker] = asyncio.Queue()
+        self._idle = deque[Worker]()
+        self._turn = asyncio.Semaphore(0)  # Unlike a queue, it lets no newcomer go first.
         asyncio.get_running_loop().add_reader(lobby, self._admit)
 
     def _admit(self) -> None:
         pid, descriptors, *_ = socket.recv_fds(self._lobby, 32, 2)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        self._idle.put_nowait(Worker(int(pid), *descriptors))
+        self._offer(Worker(int(pid), *descriptors))
+
+    def _offer(self, worker: Worker) -> None:
+        self._idle.append(worker)
+        self._turn.release()
 
     async def call(self, request: dict[str, Any], attempt: Attempt) -> str | None:
         while True:
-            worker = await self._free_worker() if self._idle.empty() else self._idle.get_nowait()
+            worker = await self._free_worker()
             try:
                 reason = await worker.ask(request, attempt)
             except ConnectionError:  # Another may take it.
@@ -88,12 +94,13 @@ class WorkerPool:
                 worker.hang_up()
                 raise
             else:
-                self._idle.put_nowait(worker)
+                self._offer(worker)
                 return reason
 
     async def _free_worker(self) -> Worker:
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
-                return await self._idle.get()
+                await self._turn.acquire()
         except TimeoutError:
             raise NoWorkerFree from None
+        return self._idle.popleft()

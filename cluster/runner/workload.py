@@ -17,8 +17,8 @@ from jobs.actions.base import Lane
 from jobs.models import Secret
 
 BATCH = 500
-# So many start between two looks at the replies. Connections are then used again, and slots come
-# free for the next claim while the rest are still starting.
+# So many calls start between two looks at the replies. Connections are then used again, and slots
+# come free for the next claim while the rest are still starting.
 SLICE = 50
 # For about this long after runs start, for each and at most, other work would slow them.
 START_SECONDS, BURST_SECONDS = 0.002, 0.2
@@ -85,10 +85,11 @@ class Workload:
                 seconds = min(len(executions) * START_SECONDS, BURST_SECONDS)
                 self._burst_until = max(self._burst_until, time.monotonic() + seconds)
             now = self._alarm.database_time()
-            for execution in executions[:SLICE]:
+            count = SLICE if executions[0].lane == Lane.CALL else len(executions)
+            for execution in executions[:count]:
                 execution.started_at = now
                 execution.task = loop.create_task(self._carry_out(execution))
-            if rest := executions[SLICE:]:
+            if rest := executions[count:]:
                 loop.call_soon(self._start_at, instant, rest)
         else:  # This node may have been frozen, and the runs reaped.
             self.has_dropped = True

@@ -23,6 +23,8 @@ from tests.rig.nodes import QUICK
 from tests.rig.processes import is_running, named
 from tests.rig.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 PLAN, CLAIM, RECORD = b"INSERT INTO jobs_run", b"SET state = 'running'", b"SET state = result.state"
 
 

@@ -12,6 +12,8 @@ from tests.rig.processes import is_running, named
 from tests.rig.waiting import wait_for
 from tests.site.visiting import can_sign_in, fetch
 
+pytestmark = pytest.mark.slow
+
 PRIVATE = {"DATABASE_URL": "", "TICKWELL_SECRET_KEY": ""}
 
 

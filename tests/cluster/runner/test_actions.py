@@ -251,7 +251,9 @@ def test_quick_functions_claimed_ahead_are_given_back_when_the_workers_turn_slow
     def states():
         return Counter(Run.objects.values_list("state", flat=True))
 
-    wait_for(lambda: states() == {"succeeded": 300, "running": 4, "waiting": 50}, "they wait")
+    running = Run.objects.filter(state="running").values_list("job__name", flat=True)
+    wait_for(lambda: set(running.all()) == {job.name for job in slow}, "it holds only the slow")
+    assert states()["waiting"]
     nodes.start("b")
 
     wait_for(lambda: states() == {"succeeded": 350, "running": 4}, "another node takes them")

@@ -20,7 +20,7 @@ from cluster.runner.claimer import (
     claim,
     read_agenda,
 )
-from cluster.runner.workload import SLICE, Workload
+from cluster.runner.workload import Workload
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.models import Run
 from tests.rig.engine import node
@@ -87,7 +87,7 @@ def test_a_crowd_is_called_once_and_never_early(nodes, target):
     assert sorted(call.path for call in target.calls) == sorted(f"/{n}" for n in range(len(jobs)))
     assert min(call.at for call in target.calls) >= instant.timestamp()
     # The history has when each really started, and not the instant that it was claimed for.
-    assert len(set(Run.objects.values_list("started_at"))) >= len(jobs) // SLICE
+    assert not Run.objects.filter(started_at__lte=instant).exists()
 
 
 def test_a_run_does_not_start_if_the_lease_ends_while_it_waits_for_its_instant():
