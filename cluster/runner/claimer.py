@@ -32,7 +32,7 @@ FALLBACK_SECONDS = 0.75
 HEAD_START = 0.02
 SOON = f"(statement_timestamp() + interval '{HEAD_START} s')"
 # So many calls due at one instant take longer to claim, and get a longer head start.
-CROWD, CROWD_HEAD_START = 500, 0.15
+CROWD, CROWD_HEAD_START = 500, 0.2
 
 ITS_TURN = f"""CASE
     WHEN pinned_to <> '' THEN pinned_to = %s

@@ -44,7 +44,7 @@ class Command(BaseCommand):
         add("--name", type=name, default=socket.gethostname(), help="default: the host's name")
         add("--workers", type=count, default=4, help="Python functions at once (default 4)")
         add("--processes", type=count, default=64, help="shell commands at once (default 64)")
-        add("--calls", type=count, default=1000, help="HTTP calls at once (default 1000)")
+        add("--calls", type=count, default=2000, help="HTTP calls at once (default 2000)")
         add("--label", type=name, action="append", default=[], help="for jobs that ask for it")
         add("--role", choices=NodeRole.values, default=NodeRole.ALL.value)
         add("--backup", action="store_true", help="lead only while no main scheduler is alive")
