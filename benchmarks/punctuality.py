@@ -12,7 +12,8 @@ from benchmarks.rig import Rig
 MAKE_WAY = """
 UPDATE jobs_trigger SET next_at = next_at + interval '1 day';
 UPDATE cluster_node SET expires_at = now(), ended_at = now(), stopped = true;
-DELETE FROM jobs_run WHERE state = 'running'"""
+DELETE FROM jobs_run WHERE state = 'running';
+DELETE FROM jobs_run WHERE state = 'waiting'"""
 
 
 class AmongMany(Tickwell):
@@ -24,5 +25,6 @@ class AmongMany(Tickwell):
 def measure() -> bool:
     with connection.cursor() as cursor:
         cursor.execute(MAKE_WAY)
+        cursor.execute("VACUUM jobs_run, jobs_trigger")
     print(f"steady: {steady(AmongMany):.3f} s")
     return True
