@@ -24,6 +24,7 @@ from cluster.consumer.keeper import Keeper
 from cluster.database.patience import limit_waits
 from cluster.database.statements import RETRY_SECONDS, Attempts, brief_transaction
 from cluster.duties import Duties
+from cluster.forking import retire_shared_locks
 from cluster.heartbeat import GAP, LEASE, Heartbeat
 from cluster.listener import Listener
 from cluster.models import Event, Node, NodeRole
@@ -52,6 +53,7 @@ class NodeProcess:
             signal.signal(number, self._on_signal)
         logs.Line.node = self.node.name
         lineage.adopt_orphans()
+        retire_shared_locks()
         limit_waits(GAP.total_seconds())
         if not self._join():
             return
