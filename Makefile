@@ -8,7 +8,7 @@ APT_INSTALL := $(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteract
 # Most tests wait for real processes, so three at once suit even two cores.
 PYTEST := .venv/bin/pytest -n 3 --dist worksteal
 POOLED := tests/cluster/runner tests/jobs/commands tests/jobs/operations/test_tasks.py \
-	$(patsubst %,tests/cluster/test_%.py,firing outages policies roles stopping)
+	$(patsubst %,tests/cluster/%.py,test_firing test_outages test_policies node/test_roles node/test_stopping)
 # The tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 

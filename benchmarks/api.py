@@ -11,10 +11,10 @@ from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection
 from pathlib import Path
 
-from jobs.access import Actor
 from jobs.models import Token
+from jobs.operations.access import Actor
 from jobs.operations.tokens import TokenSpec, create_token
-from scheduler_site.listening import listen
+from scheduler_site.web.listening import listen
 
 LIMIT_MS = 50
 REPEATS = 21

@@ -22,10 +22,10 @@ BROKEN_NODE = """
 import os, django
 os.environ["DJANGO_SETTINGS_MODULE"] = "scheduler_site.settings"
 django.setup()
-from cluster.runner import claimer
-from scheduler_site.entry import main
-sound = claimer._claim_statement
-claimer._claim_statement = lambda *arguments: (
+from cluster.runner import claims
+from scheduler_site.management.entry import main
+sound = claims._claim_statement
+claims._claim_statement = lambda *arguments: (
     sound(*arguments).replace("FOR UPDATE SKIP LOCKED", "").replace("%(out_of_turn)s", "true")
     .replace("WHERE id = ANY", "WHERE (SELECT pg_sleep(0.05) IS NOT NULL) AND id = ANY"))
 main()

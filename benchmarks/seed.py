@@ -6,14 +6,14 @@ from datetime import timedelta
 from django.core.management import call_command
 from django.db import connection
 
-from cluster.models import Event, Lease, Node
-from cluster.tallies import BATCH, tally
-from jobs.access import Actor
+from cluster.models import Event, Leadership, Node
+from cluster.monitoring.tallies import BATCH, tally
 from jobs.engine.sql import database_now
 from jobs.models import Job, Run
 from jobs.operations import saving, sharing
+from jobs.operations.access import Actor
 from jobs.schedules import CalendarSpec
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
 
 ACTOR = Actor("benchmark", "benchmark")
 BUSY_RUNS = 120_000  # These fall in the last minute, at 2,000 a second; the rest over a week.
@@ -89,10 +89,10 @@ def _add_the_present(job_ids: range) -> None:
             pid=1,
             started_at=now - hour,
             expires_at=expiry,
-            slots={"call": 1000},
+            capacity={"call": 1000},
         )
         Event.record(Event.Kind.TOOK_LEAD, node.name, "took the lead")
-    Lease.objects.update_or_create(pk=1, defaults={"holder": node})
+    Leadership.objects.update_or_create(pk=1, defaults={"holder": node})
     running = {"state": "running", "owner": node.pk, "node": node.name, "started_at": now}
     Run.objects.bulk_create(
         Run(

@@ -4,10 +4,10 @@ from django.contrib import admin
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
-from cluster import dismissing
+from cluster import operations
 from cluster.consumer.models import BrokerLink, DeadLetter, Inbox, Receipt
-from cluster.draining import set_draining
-from cluster.models import IS_ALIVE, DatabaseServer, Event, Lease, Node, Tally, TallyMark
+from cluster.models import IS_ALIVE, DatabaseServer, Event, Leadership, Node, Tally, TallyMark
+from cluster.operations import set_draining
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.models import Role
 from jobs.schedules.words import counted
@@ -46,7 +46,7 @@ class NodeAdmin(RoleAdmin[Node]):
     def dismiss(self, request: HttpRequest, nodes: QuerySet[Node]) -> None:
         names = {node.name for node in nodes.filter(ended_at__isnull=False)}
         for name in names:
-            dismissing.dismiss(actor_of(request), name)
+            operations.dismiss(actor_of(request), name)
         self.message_user(request, f"Dismissed {counted(len(names), 'node')}.")
 
 
@@ -58,8 +58,8 @@ class EventAdmin(RoleAdmin[Event]):
     search_fields = ("node", "message")
 
 
-@admin.register(Lease)
-class LeaseAdmin(RoleAdmin[Lease]):
+@admin.register(Leadership)
+class LeadershipAdmin(RoleAdmin[Leadership]):
     list_display = ("__str__", "since")
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from django.apps import apps
 
-from jobs.strict import Strict
+from jobs.specs.strict import Strict
 
 
 def retire_shared_locks() -> None:

@@ -33,7 +33,7 @@ class NodeQuerySet(models.QuerySet["Node"]):
                 When(stopped=True, then=Value("stopped")),
                 default=Value("dead"),
             ),
-            leader=Q(IS_ALIVE, Exists(Lease.objects.filter(holder=OuterRef("pk")))),
+            leader=Q(IS_ALIVE, Exists(Leadership.objects.filter(holder=OuterRef("pk")))),
         )
 
     def current(self) -> "NodeQuerySet":
@@ -52,7 +52,9 @@ class Node(models.Model):
     role = models.TextField(choices=NodeRole, default=NodeRole.ALL)
     backup = models.BooleanField(default=False, help_text="It leads only while no main one can.")
     labels = ArrayField(models.TextField(), default=list, blank=True)
-    slots = models.JSONField(default=dict, help_text="How many runs it holds at once, by lane.")
+    capacity = models.JSONField(
+        default=dict, db_column="slots", help_text="How many runs it holds at once, by lane."
+    )
 
     started_at = models.DateTimeField(db_default=Now())
     last_heartbeat = models.DateTimeField(db_default=Now())
@@ -84,13 +86,15 @@ class Node(models.Model):
         return self.name
 
 
-class Lease(models.Model):
+class Leadership(models.Model):
     """One row, which says whose duty it is to plan. It lasts as long as its holder is alive."""
 
     holder = models.ForeignKey(Node, models.SET_NULL, null=True, blank=True, related_name="+")
     since = models.DateTimeField(db_default=Now())
 
     class Meta:
+        db_table = "cluster_lease"
+        verbose_name_plural = "leadership"
         constraints = (models.CheckConstraint(condition=Q(id=1), name="lease_is_one_row"),)
 
     def __str__(self) -> str:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from cluster.metrics import metrics
+from cluster.monitoring.metrics import metrics
 from cluster.pages import broker, cluster, overview
 
 urlpatterns = [

@@ -8,8 +8,8 @@ import django_stubs_ext
 
 from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
-from scheduler_site import environment, messaging
 from scheduler_site.accounts.provider import configured_provider
+from scheduler_site.configuration import amqp_variables, environment
 
 django_stubs_ext.monkeypatch()  # Lets ModelAdmin[Job] and the like be written at run time.
 
@@ -21,7 +21,7 @@ SECRET_KEY = environment.secret_key()
 SECRET_KEY_FALLBACKS = [key for key in [os.environ.get("TICKWELL_OLD_SECRET_KEY")] if key]
 DENIED_NETWORKS = environment.denied_networks()
 PUBLIC_URL = os.environ.get("TICKWELL_PUBLIC_URL", "").rstrip("/")  # For links in alerts.
-AMQP = messaging.read()
+AMQP = amqp_variables.read()
 ALLOWED_HOSTS = environment.names("TICKWELL_ALLOWED_HOSTS") or ["*"]
 
 if environment.switch("TICKWELL_BEHIND_HTTPS_PROXY"):
@@ -57,7 +57,7 @@ MIGRATION_MODULES = {"django_q": None}  # There is one history, Run, so it gets 
 
 Q_CLUSTER = {
     "name": "tickwell",
-    "broker_class": "cluster.runner.broker.NodeBroker",
+    "broker_class": "cluster.runner.python_workers.task_channel.NodeBroker",
     "scheduler": False,
     "recycle": 0,
     "daemonize_workers": False,
@@ -72,7 +72,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "jobs.pages.middleware.content_security_policy",
     "jobs.api.errors.errors_as_json",
-    "scheduler_site.limits.refuse_large_requests",
+    "scheduler_site.web.limits.refuse_large_requests",
     "jobs.pages.middleware.refuse_nul",
     "jobs.pages.middleware.viewers_zone",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -132,7 +132,10 @@ _log_level = environment.choice("TICKWELL_LOG_LEVEL", "info", "debug", "warning"
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"text": {"()": "cluster.logs.Line"}, "json": {"()": "cluster.logs.Json"}},
+    "formatters": {
+        "text": {"()": "cluster.monitoring.logs.TextFormatter"},
+        "json": {"()": "cluster.monitoring.logs.JsonFormatter"},
+    },
     "handlers": {
         "stderr": {
             "class": "logging.StreamHandler",

@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 from django_q.models import Failure, Schedule, Success
 
-from cluster import probes
+from cluster.monitoring import probes
 
 admin.autodiscover()
 # django-q2's pages would offer schedules that never fire, from tables that don't exist.
@@ -15,7 +15,7 @@ urlpatterns = [
     path("healthz", probes.healthz, name="healthz"),
     path("readyz", probes.readyz, name="readyz"),
     path("accounts/", include("scheduler_site.accounts.urls")),
-    path("api/v1/", include("scheduler_site.api")),
+    path("api/v1/", include("scheduler_site.web.api")),
     path("admin/", admin.site.urls),
     path("", include("cluster.urls")),
     path("", include("jobs.urls")),

@@ -4,11 +4,11 @@ from django.core.signals import request_started
 from django.core.wsgi import get_wsgi_application
 from django.dispatch import receiver
 
-from cluster.database.patience import limit_waits
-from scheduler_site.limits import with_known_length
+from cluster.database.deadlines import limit_waits
+from scheduler_site.web.limits import with_known_length
 
 # Longer than any page needs, and shorter than the minute that proxies usually wait.
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_site.settings")
 application = with_known_length(get_wsgi_application())
@@ -16,4 +16,4 @@ application = with_known_length(get_wsgi_application())
 
 @receiver(request_started)
 def give_up_on_a_silent_database(**_: object) -> None:
-    limit_waits(PATIENCE_SECONDS)
+    limit_waits(TIMEOUT_SECONDS)

@@ -3,10 +3,9 @@ from typing import Any
 
 from ninja import Query, Router, Schema
 
-from cluster.dismissing import dismiss
-from cluster.draining import set_draining
-from cluster.listing import NodeRow, node_rows
 from cluster.models import Event
+from cluster.monitoring.nodes import NodeRow, node_rows
+from cluster.operations import dismiss, set_draining
 from jobs.api.calls import Call
 from jobs.api.paging import Page, Paging, page_of
 

@@ -10,10 +10,10 @@ from multiprocessing.process import BaseProcess
 from django.conf import settings
 from django.db import connection
 
-from cluster import lineage
-from cluster.board import Board, Phase
 from cluster.models import Node
-from cluster.runner.sentinel import STOP_SIGNALS
+from cluster.node import process_tree
+from cluster.node.shared_state import Phase, SharedState
+from cluster.runner.python_workers.sentinel import STOP_SIGNALS
 
 RESTART_SECONDS = 2
 
@@ -21,7 +21,7 @@ RESTART_SECONDS = 2
 class Keeper:
     """For the parent's main thread. The consumer may be killed at any point and lose nothing."""
 
-    def __init__(self, node: Node, board: Board) -> None:
+    def __init__(self, node: Node, board: SharedState) -> None:
         self.node, self.board = node, board
         self.child: BaseProcess | None = None
         self.next_start = 0.0
@@ -48,7 +48,7 @@ class Keeper:
         return self.board.phase == Phase.WORKING
 
     def _consume(self, parent: int) -> None:
-        lineage.die_with_parent(signal.SIGKILL, parent)
+        process_tree.die_with_parent(signal.SIGKILL, parent)
         from cluster.consumer.process import Consumer
 
         Consumer(self.node, lambda: self._is_wanted() and os.getppid() == parent).run()

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from django.db import DataError, transaction
 
 from cluster.consumer.reading import Order
-from jobs.access import EVERY_GROUP, Actor
+from jobs.exceptions import Invalid, Problem, Refusal
 from jobs.models import Role
+from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.reporting import report_result, run_with_key
 from jobs.operations.tasks import cancel_tasks, schedule_tasks
-from jobs.problems import Invalid, Problem, Refusal
-from jobs.task_spec import KeyedReport, TaskKey, TaskSpec
+from jobs.specs.task import KeyedReport, TaskKey, TaskSpec
 
 SENDER = Actor("a message", "RabbitMQ", ((Role.EDITOR, EVERY_GROUP),))
 

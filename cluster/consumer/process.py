@@ -13,12 +13,12 @@ from pika.exceptions import AMQPError, ConnectionBlockedTimeout
 from cluster.consumer.ledger import Overtaken
 from cluster.consumer.link import Link
 from cluster.consumer.models import BrokerLink
-from cluster.database.patience import limit_waits
-from cluster.database.statements import STATEMENT_SECONDS, Attempts, brief_transaction
+from cluster.database.deadlines import limit_waits
+from cluster.database.statements import STATEMENT_SECONDS, LoggedFailures, brief_transaction
 from cluster.models import Node
-from jobs import amqp
+from jobs.actions import amqp
 from jobs.engine.sql import database_now
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Consumer:
 
     def run(self) -> None:
         limit_waits(STATEMENT_SECONDS + 1)
-        attempts = Attempts("take messages")
+        attempts = LoggedFailures("take messages")
         while self.goes_on():
             with attempts:
                 database_now()  # Without a database, it leaves the queues to the other nodes.

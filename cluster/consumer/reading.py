@@ -11,9 +11,9 @@ from django.conf import settings
 from pydantic import ValidationError
 
 from cluster.consumer import trendyol
-from jobs.bodies import read_json
-from jobs.problems import Invalid, Refusal
-from jobs.task_spec import KeyedReport, TaskKey, TaskSpec
+from jobs.exceptions import Invalid, Refusal
+from jobs.specs.json_body import read_json
+from jobs.specs.task import KeyedReport, TaskKey, TaskSpec
 
 Order = TaskSpec | TaskKey | KeyedReport
 

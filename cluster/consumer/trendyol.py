@@ -13,9 +13,9 @@ from pydantic.alias_generators import to_camel
 from jobs.actions.http import Method
 from jobs.actions.placeholders import OPENING
 from jobs.actions.remote_method import AGENT, TASK_ID
-from jobs.problems import Invalid, Problem, suggestion
+from jobs.exceptions import Invalid, Problem, suggestion
 from jobs.schedules.instants import parse_instant
-from jobs.task_spec import KeyedReport, TaskSpec
+from jobs.specs.task import KeyedReport, TaskSpec
 
 GROUP = "trendyol"
 CORRELATION = "x-correlationId"

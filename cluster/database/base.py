@@ -23,7 +23,7 @@ DOUBT_SECONDS = 0.4
 class WaryConnection(psycopg.Connection[Any]):
     """A statement timeout is the server's to enforce, so it is no help when the server is mute."""
 
-    patience: float | None = None
+    timeout: float | None = None
     hosts: Sequence[ConnDict] = ()  # If there are several: this one's, then the others.
 
     @property
@@ -34,8 +34,8 @@ class WaryConnection(psycopg.Connection[Any]):
 
     def wait(self, gen: PQGen[Result], *args: Any, **kwargs: Any) -> Result:
         """Every round trip passes through here, commits included."""
-        if self.patience is not None:
-            gen = self._within(self.patience, gen)
+        if self.timeout is not None:
+            gen = self._within(self.timeout, gen)
         try:
             return super().wait(gen, *args, **kwargs)
         except (TimeoutError, ReadOnlySqlTransaction, IdleInTransactionSessionTimeout) as error:
@@ -74,12 +74,12 @@ class WaryConnection(psycopg.Connection[Any]):
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    patience: float | None = None
+    timeout: float | None = None
 
     def limit_waits(self, seconds: float | None) -> None:
-        self.patience = seconds
+        self.timeout = seconds
         if self.connection is not None:
-            self.connection.patience = seconds
+            self.connection.timeout = seconds
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> WaryConnection:
         self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
@@ -87,7 +87,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         hosts = choice.writable_first(libpq) if "," in libpq.get("host", "") else []
         chosen: dict[str, Any] = conn_params | (hosts[0] if hosts else {})
         connection = WaryConnection.connect(**chosen)
-        connection.patience, connection.hosts = self.patience, hosts
+        connection.timeout, connection.hosts = self.timeout, hosts
         return connection
 
     def ensure_connection(self) -> None:

@@ -13,7 +13,7 @@ from django.db import connection
 from cluster.database.failover.address import Address
 from cluster.database.failover.witness import DATABASE, Member, Witness, why_no_takeover
 from cluster.database.hosts import first_to_accept
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 WITNESS_SECONDS = 1
 LEAVE_ALONE_SECONDS = 10  # So that a silent witness holds up one page, and not each.

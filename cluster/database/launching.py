@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 
 from cluster.database.programs import OLDEST_VERSION, installed_versions
-from cluster.lineage import die_with_parent
-from jobs.problems import Refusal
+from cluster.node.process_tree import die_with_parent
+from jobs.exceptions import Refusal
 
 NAME = "tickwell"  # Of the role and of the database.
 FAST_SHUTDOWN = signal.SIGINT

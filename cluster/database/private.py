@@ -30,7 +30,7 @@ from cluster.database.launching import (
     taken_over,
     try_lock,
 )
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 PORT = 5432  # Only part of the socket's name: the server opens no TCP port.
 

@@ -94,7 +94,7 @@ def in_one_trip(statements: Sequence[str], values: Mapping[str, Any]) -> list[li
         return [cursor.fetchall() for _ in iter(cursor.nextset, None) if cursor.description]
 
 
-class Attempts:
+class LoggedFailures:
     """Wraps each try at one duty: a failure is logged once, and the caller goes on."""
 
     def __init__(self, duty: str) -> None:

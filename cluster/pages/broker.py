@@ -9,7 +9,7 @@ from cluster.consumer.models import BrokerLink, DeadLetter, Inbox
 from cluster.models import IS_ALIVE, Node
 from jobs.api.paging import Paging, page_of
 from jobs.models import Role
-from jobs.pages.visits import Visit, page
+from jobs.pages.context import Context, page
 
 SILENT = timedelta(seconds=15)  # A queue's reader reports every second.
 FORGOTTEN = timedelta(days=1)  # A queue that has been renamed or switched off.
@@ -26,23 +26,23 @@ class Broker(NamedTuple):
         return sum(inbox.dead for inbox, _ in self.queues)
 
 
-def broker(visit: Visit) -> Broker | None:
+def broker(context: Context) -> Broker | None:
     """None if no live node has one."""
     of_the_living = BrokerLink.objects.filter(node__in=Node.objects.filter(IS_ALIVE))
     if not (links := list(of_the_living.select_related("node").order_by("node__name"))):
         return None
     connected = {link.node.name for link in links if not link.error}
     queues = [
-        (inbox, inbox.reader in connected and inbox.seen_at > visit.now - SILENT)
-        for inbox in Inbox.objects.filter(seen_at__gt=visit.now - FORGOTTEN)
+        (inbox, inbox.reader in connected and inbox.seen_at > context.now - SILENT)
+        for inbox in Inbox.objects.filter(seen_at__gt=context.now - FORGOTTEN)
     ]
-    refusal = DeadLetter.objects.defer("body").first() if visit.actor.may(Role.VIEWER) else None
+    refusal = DeadLetter.objects.defer("body").first() if context.actor.may(Role.VIEWER) else None
     return Broker(links, [link for link in links if link.error], queues, refusal)
 
 
 @page
-def dead_letters(visit: Visit) -> HttpResponse:
-    visit.actor.require(Role.VIEWER)  # A message that can't be read belongs to no group.
-    paging = Paging(limit=50, cursor=visit.query.get("cursor", "")[:4000])
+def dead_letters(context: Context) -> HttpResponse:
+    context.actor.require(Role.VIEWER)  # A message that can't be read belongs to no group.
+    paging = Paging(limit=50, cursor=context.query.get("cursor", "")[:4000])
     letters = page_of(DeadLetter.objects.all(), paging, ["-id"], list)
-    return visit.show("cluster/dead_letters.html", page=letters)
+    return context.show("cluster/dead_letters.html", page=letters)

@@ -2,16 +2,16 @@
 
 from django.http import HttpResponse
 
-from cluster import dismissing
+from cluster import operations
 from cluster.database.health import replication
-from cluster.draining import set_draining
-from cluster.models import Event, Lease
+from cluster.models import Event, Leadership
+from cluster.operations import set_draining
 from cluster.pages.broker import broker
 from cluster.pages.database import health
 from cluster.pages.failover import last_failover
 from cluster.pages.nodes import cards, is_live, recent_nodes
 from cluster.pages.timeline import FLAGS, WINDOWS, Timeline
-from jobs.pages.visits import Visit, action, page
+from jobs.pages.context import Context, action, page
 
 EVENTS_SHOWN, EVENTS_PER_PAGE = 8, 100
 TONES = {kind: tone for kind, (tone, _) in FLAGS.items()} | {Event.Kind.RUNS_LOST: "bad"}
@@ -22,47 +22,49 @@ def _with_tones(events: list[Event]) -> list[tuple[Event, str]]:
 
 
 @page
-def cluster(visit: Visit) -> HttpResponse:
-    nodes = recent_nodes(visit.now)
-    window = asked if (asked := visit.query.get("window", "")) in WINDOWS else "1m"
-    return visit.show(
+def cluster(context: Context) -> HttpResponse:
+    nodes = recent_nodes(context.now)
+    window = asked if (asked := context.query.get("window", "")) in WINDOWS else "1m"
+    return context.show(
         "cluster/page.html",
-        cards=cards(nodes, visit.now),
+        cards=cards(nodes, context.now),
         alive=sum(map(is_live, nodes)),
         dead=sum(node.state == "dead" for node in nodes),
         leader=next((node for node in nodes if node.leader), None),
-        lease=Lease.objects.first(),
-        timeline=Timeline(visit, nodes, WINDOWS[window][1]),
+        leadership=Leadership.objects.first(),
+        timeline=Timeline(context, nodes, WINDOWS[window][1]),
         windows=WINDOWS,
         window=window,
-        failover=last_failover(visit),
+        failover=last_failover(context),
         events=_with_tones(list(Event.objects.all()[:EVENTS_SHOWN])),
         database=health(),
-        broker=broker(visit),
+        broker=broker(context),
         replication=replication(),
     )
 
 
 @page
-def event_log(visit: Visit) -> HttpResponse:
+def event_log(context: Context) -> HttpResponse:
     events = Event.objects.order_by("-pk")
-    if (before := visit.query.get("before", "")[:18]).isdecimal():
+    if (before := context.query.get("before", "")[:18]).isdecimal():
         events = events.filter(pk__lt=int(before))
     shown = list(events[: EVENTS_PER_PAGE + 1])
     older = shown[-2].pk if len(shown) > EVENTS_PER_PAGE else None
-    return visit.show("cluster/log.html", events=_with_tones(shown[:EVENTS_PER_PAGE]), older=older)
+    return context.show(
+        "cluster/log.html", events=_with_tones(shown[:EVENTS_PER_PAGE]), older=older
+    )
 
 
 @action
-def drain(visit: Visit, draining: bool) -> HttpResponse:
-    name = visit.request.POST.get("node", "")
-    set_draining(visit.actor, name, draining)
+def drain(context: Context, draining: bool) -> HttpResponse:
+    name = context.request.POST.get("node", "")
+    set_draining(context.actor, name, draining)
     outcome = "will finish its runs and take no more" if draining else "takes runs again"
-    return visit.done(f"{name} {outcome}.")
+    return context.done(f"{name} {outcome}.")
 
 
 @action
-def dismiss(visit: Visit) -> HttpResponse:
-    name = visit.request.POST.get("node", "")
-    dismissing.dismiss(visit.actor, name)
-    return visit.done(f"Dismissed {name}. It is listed again if it comes back.")
+def dismiss(context: Context) -> HttpResponse:
+    name = context.request.POST.get("node", "")
+    operations.dismiss(context.actor, name)
+    return context.done(f"Dismissed {name}. It is listed again if it comes back.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cluster.models import IS_ALIVE, Event, Node
 from jobs.models import State
-from jobs.pages.visits import Visit
+from jobs.pages.context import Context
 from jobs.schedules.words import counted, listed
 
 TOLD_FOR = timedelta(hours=24)
@@ -21,8 +21,10 @@ class Step(NamedTuple):
     detail: str
 
 
-def last_failover(visit: Visit) -> list[Step]:
-    dead = Node.objects.exclude(IS_ALIVE).filter(stopped=False, expires_at__gt=visit.now - TOLD_FOR)
+def last_failover(context: Context) -> list[Step]:
+    dead = Node.objects.exclude(IS_ALIVE).filter(
+        stopped=False, expires_at__gt=context.now - TOLD_FOR
+    )
     if not (node := dead.order_by("-expires_at").first()):
         return []
     silent, died = node.last_heartbeat, min(node.expires_at, node.ended_at or node.expires_at)
@@ -42,7 +44,7 @@ def last_failover(visit: Visit) -> list[Step]:
         steps.append(
             Step(heir.at, "lead", "star", f"{heir.node} took the lead", "It plans from here on.")
         )
-    steps.append(_its_runs(visit, node, died))
+    steps.append(_its_runs(context, node, died))
     if again := Node.objects.filter(name=node.name, pk__gt=node.pk).order_by("pk").first():
         steps.append(
             Step(again.started_at, "good", "check", f"{node} came back", "It was started again.")
@@ -50,8 +52,8 @@ def last_failover(visit: Visit) -> list[Step]:
     return [steps[0], *sorted(steps[1:], key=lambda step: step.at)]
 
 
-def _its_runs(visit: Visit, node: Node, died: datetime) -> Step:
-    its_own = visit.runs.filter(state__in=(State.LOST, State.RUNNING), owner=node.pk)
+def _its_runs(context: Context, node: Node, died: datetime) -> Step:
+    its_own = context.runs.filter(state__in=(State.LOST, State.RUNNING), owner=node.pk)
     recent = its_own.filter(scheduled_for__gte=node.started_at - TOLD_FOR, state=State.LOST)
     lost = list(
         recent.filter(finished_at__gte=died).values_list("slot", "attempt", "finished_at")[
@@ -69,7 +71,7 @@ def _its_runs(visit: Visit, node: Node, died: datetime) -> Step:
             )
         return Step(died, "good", "check", "No run was lost", "It was running nothing.")
     followers = {(slot, attempt + 1) for slot, attempt, _ in lost}
-    later = visit.runs.filter(slot__in=[slot for slot, _ in followers], started_at__isnull=False)
+    later = context.runs.filter(slot__in=[slot for slot, _ in followers], started_at__isnull=False)
     again = [run for run in later if (run.slot, run.attempt) in followers]
     title = f"{counted(len(lost), 'run')} lost"
     if not again:

@@ -21,7 +21,7 @@ class Card(NamedTuple):
     node: Node
     state: str
     is_live: bool
-    slots: list[tuple[str, int, int]]
+    lanes: list[tuple[str, int, int]]
     runs: int
     share: int
     offset: str
@@ -44,7 +44,7 @@ def cards(nodes: Sequence[Node], now: datetime) -> list[Card]:
             is_live(node),
             [
                 (LANES.get(lane, lane), in_use.get((node.pk, lane), 0), size)
-                for lane, size in sorted(node.slots.items())
+                for lane, size in sorted(node.capacity.items())
                 if size
             ],
             fired[node.name],

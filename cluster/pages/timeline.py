@@ -14,7 +14,7 @@ from cluster.models import Event, Node, Tally
 from cluster.pages.nodes import is_live
 from jobs.models import Job, Role, State
 from jobs.pages.charts import percent
-from jobs.pages.visits import Visit
+from jobs.pages.context import Context
 
 WINDOWS = {"1m": ("1 min", 60), "5m": ("5 min", 300), "15m": ("15 min", 900)}
 MOST_RUNS = 400  # Older ones are drawn as columns, from the tallies.
@@ -64,8 +64,8 @@ class Lane:
 
 
 class Timeline:
-    def __init__(self, visit: Visit, nodes: Sequence[Node], seconds: int) -> None:
-        self.visit, self.end, self.seconds = visit, visit.now, seconds
+    def __init__(self, context: Context, nodes: Sequence[Node], seconds: int) -> None:
+        self.context, self.end, self.seconds = context, context.now, seconds
         self.start = self.end - timedelta(seconds=seconds)
         names = {
             n.name: "leader" if n.leader else n.state
@@ -150,7 +150,7 @@ class Timeline:
 
     def _fired(self) -> list[Fired]:
         def fetch(limit: int, **conditions: object) -> list[Fired]:
-            runs = self.visit.runs.filter(started_at__isnull=False, **conditions)
+            runs = self.context.runs.filter(started_at__isnull=False, **conditions)
             rows = runs.order_by("-scheduled_for").values_list(*Fired._fields)[:limit]
             return [Fired(*row) for row in rows]
 
@@ -171,7 +171,7 @@ class Timeline:
     def _draw_runs(self) -> None:
         runs = self._fired()
         jobs = Job.with_deleted.filter(pk__in={run.job_id for run in runs}, deleted_at=None)
-        jobs = self.visit.actor.visible(jobs).order_by()
+        jobs = self.context.actor.visible(jobs).order_by()
         names = {
             pk: f"{group}/{name}" for pk, group, name in jobs.values_list("pk", "group", "name")
         }
@@ -197,7 +197,7 @@ class Timeline:
 
     def _draw_columns(self, until: datetime) -> None:
         self.is_condensed = True
-        if not self.visit.actor.may(Role.VIEWER):
+        if not self.context.actor.may(Role.VIEWER):
             return
         tallies = Tally.objects.filter(
             span=10, start__range=(self.start, until), node__in=self.lanes

@@ -11,7 +11,7 @@ from django.db.models.expressions import RawSQL
 from django.utils.timezone import localtime
 
 from cluster.models import Tally
-from cluster.tallies import seconds_late
+from cluster.monitoring.tallies import seconds_late
 from jobs.models import State
 from jobs.models.run import FAILURES
 from jobs.pages.charts import Chart, Column, column_chart, round_seconds

@@ -12,16 +12,16 @@ from contextlib import suppress
 import uvloop
 from django.conf import settings
 
-from cluster.board import Board, Phase
-from cluster.database.statements import RETRY_SECONDS, Attempts, brief_transaction
-from cluster.heartbeat import GAP
+from cluster.database.statements import RETRY_SECONDS, LoggedFailures, brief_transaction
 from cluster.models import Node
-from cluster.runner import custody
-from cluster.runner.alarm import POLL_SECONDS, Alarm
-from cluster.runner.claimer import Agenda, Claimed, Queue, claim_with_secrets, read_agenda
-from cluster.runner.line import Line
+from cluster.node.heartbeat import GAP
+from cluster.node.shared_state import Phase, SharedState
+from cluster.runner import reconcile
+from cluster.runner.claim_timer import POLL_SECONDS, ClaimTimer
+from cluster.runner.claims import Agenda, Claimed, Queue, claim_with_secrets, read_agenda
+from cluster.runner.database_thread import DatabaseThread
+from cluster.runner.python_workers.pool import WorkerPool
 from cluster.runner.recorder import Recorder
-from cluster.runner.workers import WorkerPool
 from cluster.runner.workload import PACE_SECONDS, Workload
 from jobs.actions import exchange
 from jobs.engine.finishing import Result
@@ -38,20 +38,20 @@ ISOLATION_MARGIN = min(1.2, settings.LEASE_SECONDS * 0.4)
 
 
 class Dispatcher:
-    def __init__(self, node: Node, board: Board, lobby: socket.socket) -> None:
+    def __init__(self, node: Node, board: SharedState, lobby: socket.socket) -> None:
         self.node, self.board = node, board
-        self.alarm = Alarm()
+        self.alarm = ClaimTimer()
         self.recorder = Recorder(self._on_written, self._is_in_a_burst)
         self.workload = Workload(
             node, board, WorkerPool(lobby), self.recorder, self.alarm, self._on_room
         )
-        self.line = Line("claimer", 2 * GAP.total_seconds())
+        self.line = DatabaseThread("claimer", 2 * GAP.total_seconds())
         self.woken = asyncio.Event()
         self.next_look = 0.0
         self._has_settled_in = self._is_stepping = self._wants_room = False
-        self._looks = Attempts("look for runs")
-        self._settling = Attempts("settle which runs it holds")
-        self._claims = defaultdict[Queue, Attempts](lambda: Attempts("claim runs"))
+        self._looks = LoggedFailures("look for runs")
+        self._settling = LoggedFailures("settle which runs it holds")
+        self._claims = defaultdict[Queue, LoggedFailures](lambda: LoggedFailures("claim runs"))
         self._claim_failed_at = 0.0
 
     async def run(self) -> None:
@@ -164,13 +164,13 @@ class Dispatcher:
             forgotten = set(unstarted).intersection(self.workload.performed)
             for run_id in forgotten:
                 self._end(run_id, State.LOST, "the database lost its result in a takeover")
-            await self.line.call(custody.release, set(unstarted) - forgotten, self.node.pk)
+            await self.line.call(reconcile.release, set(unstarted) - forgotten, self.node.pk)
 
     async def _settle_reaped(self, agenda: Agenda) -> None:
         running = self.workload.running
         reaped = dict.fromkeys(running.keys() - agenda.owned.keys(), self.node.pk)
         if reaped and agenda.is_alive:
-            taken = await self.line.call(brief_transaction()(custody.take_back), reaped)
+            taken = await self.line.call(brief_transaction()(reconcile.take_back), reaped)
             for run_id in (reaped.keys() - taken) & running.keys():
                 running[run_id].stop(
                     State.LOST, "it was settled elsewhere, so this copy is stopped"
@@ -200,7 +200,7 @@ class Dispatcher:
         return is_settled and not self.workload.running and self.recorder.is_safe_to_exit
 
 
-def dispatch(node: Node, board: Board, lobby: socket.socket) -> None:
+def dispatch(node: Node, board: SharedState, lobby: socket.socket) -> None:
     async def serve() -> None:
         # Now, so that the first call is as punctual as the rest.
         exchange.client_for("127.0.0.1", ("127.0.0.1",), None)

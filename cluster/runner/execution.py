@@ -10,17 +10,17 @@ from zoneinfo import ZoneInfo
 
 from pydantic_core import from_json
 
-from cluster.runner.claimer import Claimed
-from cluster.runner.workers import NoWorkerFree
+from cluster.runner.claims import Claimed
+from cluster.runner.python_workers.pool import NoWorkerFree
 from jobs.actions.attempt import Attempt, Failure, WorkerDied, Workers
 from jobs.actions.output import Output
 from jobs.alerts.wording import plain
-from jobs.credentials import hidden
 from jobs.engine.finishing import Result
+from jobs.exceptions import Refusal
 from jobs.models import Secret, State
-from jobs.problems import Refusal
 from jobs.schedules import spell_duration
-from jobs.spec import Work
+from jobs.specs.credentials import hidden
+from jobs.specs.job import Work
 
 log = logging.getLogger(__name__)
 LOGS_SUCCESSES = log.isEnabledFor(logging.DEBUG)

@@ -13,12 +13,12 @@ from cluster.database.statements import (
     OUTAGES,
     RETRY_SECONDS,
     STATEMENT_SECONDS,
-    Attempts,
+    LoggedFailures,
     brief_transaction,
 )
 from cluster.runner import spool
-from cluster.runner.custody import take_back
-from cluster.runner.line import Line
+from cluster.runner.database_thread import DatabaseThread
+from cluster.runner.reconcile import take_back
 from jobs.engine.finishing import Result, finish
 from jobs.engine.sql import execute
 from jobs.models import State
@@ -75,11 +75,11 @@ class Recorder:
     def __init__(self, on_written: Callable[[], None], must_yield: Callable[[], bool]) -> None:
         self.unwritten: dict[int, Result] = {}
         self._on_written, self._must_yield = on_written, must_yield
-        self._line = Line("recorder", STATEMENT_SECONDS + 1)
+        self._line = DatabaseThread("recorder", STATEMENT_SECONDS + 1)
         self._arrived = asyncio.Event()
         self._on_disk: set[int] = set()
         self._files: list[Path] = []
-        self._attempts = Attempts("record results")
+        self._attempts = LoggedFailures("record results")
         for path, results in spool.kept():
             self._files.append(path)
             self._on_disk.update(result.id for result in results)

@@ -6,13 +6,13 @@ from array import array
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 
-from cluster.board import Board
 from cluster.models import Node
-from cluster.runner.alarm import Alarm
-from cluster.runner.claimer import Claimed
+from cluster.node.shared_state import SharedState
+from cluster.runner.claim_timer import ClaimTimer
+from cluster.runner.claims import Claimed
 from cluster.runner.execution import Execution
+from cluster.runner.python_workers.pool import NoWorkerFree, WorkerPool
 from cluster.runner.recorder import Recorder
-from cluster.runner.workers import NoWorkerFree, WorkerPool
 from jobs.actions.base import Lane
 from jobs.models import Secret
 
@@ -33,10 +33,10 @@ class Workload:
     def __init__(
         self,
         node: Node,
-        board: Board,
+        board: SharedState,
         workers: WorkerPool,
         recorder: Recorder,
-        alarm: Alarm,
+        alarm: ClaimTimer,
         on_room: Callable[[str], None],
     ) -> None:
         self.running: dict[int, Execution] = {}
@@ -53,7 +53,7 @@ class Workload:
         return time.monotonic() < self._burst_until
 
     def has_free_slot(self, lane: str) -> bool:
-        return bool(self._busy[lane] < self._node.slots[lane])
+        return bool(self._busy[lane] < self._node.capacity[lane])
 
     def room(self, lane: str) -> int:
         """How many runs to claim now."""
@@ -61,7 +61,7 @@ class Workload:
         while endings and endings[0] < since:
             endings.popleft()
         pace = len(endings)
-        size: int = self._node.slots[lane] + (pace if lane == Lane.WORKER and pace > 8 else 0)
+        size: int = self._node.capacity[lane] + (pace if lane == Lane.WORKER and pace > 8 else 0)
         free = size - self._busy[lane]
         fair = BATCH if lane == Lane.CALL and self.is_in_a_burst else pace
         return min(free, BATCH) if free > min(fair, size) // 2 else 0

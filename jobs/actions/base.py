@@ -9,8 +9,8 @@ from typing import ClassVar
 
 from jobs.actions.attempt import Attempt
 from jobs.actions.placeholders import OPENING, names_in
-from jobs.problems import Place
-from jobs.strict import Strict
+from jobs.exceptions import Place
+from jobs.specs.strict import Strict
 
 
 class Lane(StrEnum):

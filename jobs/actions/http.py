@@ -14,10 +14,10 @@ from pydantic_core import to_json
 from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.base import Action, Lane
 from jobs.actions.placeholders import OPENING, PLACEHOLDER, fill, fill_json, names_in
-from jobs.credentials import may_hold_one
-from jobs.problems import Place, Problem
-from jobs.strict import refuse
-from jobs.values import Json, strings_in
+from jobs.exceptions import Place, Problem
+from jobs.specs.credentials import may_hold_one
+from jobs.specs.strict import refuse
+from jobs.specs.values import Json, strings_in
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")

@@ -14,9 +14,9 @@ from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.base import Action, Lane
 from jobs.actions.http import identity_headers
 from jobs.actions.placeholders import RUN_FACTS, fill
-from jobs.problems import Place, Problem
-from jobs.strict import refuse
-from jobs.values import strings_in
+from jobs.exceptions import Place, Problem
+from jobs.specs.strict import refuse
+from jobs.specs.values import strings_in
 
 LONGEST_NAME = 255  # In bytes: AMQP's short string.
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pydantic import JsonValue
 
 from jobs.actions.attempt import Attempt, Failure
-from jobs.problems import suggestion
+from jobs.exceptions import suggestion
 
 OPENING = "${{"
 PLACEHOLDER = re.compile(r"\$\{\{\s*(\w+)\.(\w+)\s*\}\}")

@@ -13,7 +13,7 @@ from pika.adapters.asyncio_connection import AsyncioConnection
 from pika.exceptions import AMQPError, ChannelClosedByBroker
 from pika.spec import Basic
 
-from jobs import amqp
+from jobs.actions import amqp
 from jobs.actions.attempt import Failure
 
 CHANNELS = 128
@@ -30,7 +30,7 @@ class Letter(NamedTuple):
     body: bytes
 
 
-class Line:
+class ConfirmingChannel:
     """A channel. `reply` is whatever the broker says next on it: a cause, or None for yes."""
 
     def __init__(self, connection: AsyncioConnection) -> None:
@@ -88,7 +88,7 @@ class Publisher:
     def __init__(self) -> None:
         self.opened = asyncio.Event()
         self.trouble = self.alarm = ""
-        self.idle: list[Line] = []
+        self.idle: list[ConfirmingChannel] = []
         self.turns = asyncio.Semaphore(CHANNELS)
         self.connection = AsyncioConnection(
             amqp.parameters("publisher"),
@@ -115,7 +115,7 @@ class Publisher:
             # A message written during an alarm would be delivered after its run had timed out.
             if self.trouble or self.alarm:
                 return self.trouble or self.alarm
-            line = self.idle.pop() if self.idle else Line(self.connection)
+            line = self.idle.pop() if self.idle else ConfirmingChannel(self.connection)
             try:
                 cause = None if line.is_used else await line.reply
                 cause = cause or await line.send(letter)

@@ -14,9 +14,9 @@ from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.base import Action, Lane
 from jobs.actions.placeholders import fill_json
 from jobs.actions.processes import environment, run_child
-from jobs.problems import Place, Problem
-from jobs.strict import refuse
-from jobs.values import Environment, Json, strings_in
+from jobs.exceptions import Place, Problem
+from jobs.specs.strict import refuse
+from jobs.specs.values import Environment, Json, strings_in
 
 OWN_PACKAGES = ("jobs", "cluster", "scheduler_site")
 

@@ -10,8 +10,8 @@ from pydantic import Field, model_validator
 from jobs.actions.attempt import Attempt
 from jobs.actions.base import Action, Lane
 from jobs.actions.http import Headers, HttpAction, WebAddress
-from jobs.problems import Place
-from jobs.values import strings_in
+from jobs.exceptions import Place
+from jobs.specs.values import strings_in
 
 TASK_ID = "${{ run.key }}"
 AGENT = "tickwell"

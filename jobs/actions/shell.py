@@ -10,8 +10,8 @@ from jobs.actions.attempt import Attempt
 from jobs.actions.base import Action, Lane
 from jobs.actions.placeholders import PLACEHOLDER, fill
 from jobs.actions.processes import environment, run_child
-from jobs.problems import Place
-from jobs.values import Environment, strings_in
+from jobs.exceptions import Place
+from jobs.specs.values import Environment, strings_in
 
 
 class ShellAction(Action):

@@ -7,11 +7,11 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, QueryDict
 
-from jobs.access import Actor
 from jobs.admin.base import RoleAdmin, Row, actor_of
 from jobs.admin.editors import EditorAdmin
 from jobs.models import AlertRule, Channel, Message, Retention, Role
 from jobs.operations import alerting
+from jobs.operations.access import Actor
 from jobs.pages.spec_forms import ChannelForm, RetentionForm, RuleForm
 
 

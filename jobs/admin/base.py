@@ -11,9 +11,9 @@ from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
 from django.utils.text import capfirst
 
-from jobs.access import Actor
+from jobs.exceptions import Forbidden, Refusal
 from jobs.models import Role
-from jobs.problems import Forbidden, Refusal
+from jobs.operations.access import Actor
 
 Row = TypeVar("Row", bound=Model)
 MOST_COUNTED = 10_000

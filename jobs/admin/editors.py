@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Protocol
 from django import forms
 from django.http import HttpRequest, QueryDict
 
-from jobs.access import Actor
 from jobs.admin.base import RoleAdmin, Row, actor_of
+from jobs.operations.access import Actor
 
 
 class Editor(Protocol):

@@ -8,12 +8,12 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
+from jobs.exceptions import Refusal
 from jobs.models import AuditEntry, Job, Role, Run
 from jobs.models.alert import Alert
-from jobs.names import split_job
 from jobs.operations import running
-from jobs.problems import Refusal
 from jobs.schedules.words import counted
+from jobs.specs.names import split_job
 
 MOST_AT_ONCE = 1000
 

@@ -5,14 +5,14 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, QueryDict
 
-from jobs.access import Actor
 from jobs.admin.base import RoleAdmin, actor_of
 from jobs.admin.editors import EditorAdmin
 from jobs.models import Job, Role, Trigger
 from jobs.operations import pausing, running, saving
+from jobs.operations.access import Actor
 from jobs.pages.editor.job_form import JobForm, new_trigger
+from jobs.queries.jobs import matching
 from jobs.schedules.words import counted
-from jobs.searching import matching
 from jobs.templatetags.components import job_state, job_url
 
 

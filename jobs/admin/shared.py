@@ -8,11 +8,11 @@ from django.contrib import admin
 from django.db.models import TextField
 from django.http import HttpRequest, QueryDict
 
-from jobs.access import Actor
 from jobs.admin.base import RoleAdmin, actor_of
 from jobs.admin.editors import EditorAdmin
 from jobs.models import Calendar, Grant, Pause, Pool, Role, Secret, Token
 from jobs.operations import pausing, sharing
+from jobs.operations.access import Actor
 from jobs.pages.editor.calendar_form import CalendarForm
 
 ONE_LINE: Any = {TextField: {"widget": forms.TextInput}}

@@ -6,11 +6,11 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
+from jobs.exceptions import Refusal
 from jobs.models import State, Task
 from jobs.operations.tasks import MOST_AT_ONCE, cancel_each
-from jobs.problems import Refusal
+from jobs.queries.tasks import STATES, in_state
 from jobs.schedules.words import counted
-from jobs.task_listing import STATES, in_state
 
 
 class ByState(admin.SimpleListFilter):

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from jobs.alerts.wording import plain
+from jobs.exceptions import Refusal
 from jobs.models import Channel, Message
-from jobs.problems import Refusal
 
 if TYPE_CHECKING:
     from apprise import NotifyBase

@@ -1,1 +1,1 @@
-"""The REST API for what `jobs` holds. `scheduler_site.api` lists the routers."""
+"""The REST API for what `jobs` holds. `scheduler_site.web.api` lists the routers."""

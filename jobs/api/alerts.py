@@ -8,13 +8,13 @@ from uuid import UUID
 from django.db.models import Model, QuerySet
 from ninja import Query, Router, Schema, Status
 
-from jobs.access import Actor
-from jobs.alerts.spec import ChannelSpec, RuleSpec
 from jobs.api.calls import Call
 from jobs.api.paging import Page, Paging, page_of
+from jobs.exceptions import Invalid, NotFound, Problem
 from jobs.models import Channel, Message, Role
 from jobs.operations import alerting
-from jobs.problems import Invalid, NotFound, Problem
+from jobs.operations.access import Actor
+from jobs.specs.alerts import ChannelSpec, RuleSpec
 
 Row = TypeVar("Row", bound=Model)
 Spec = TypeVar("Spec", ChannelSpec, RuleSpec)

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from jobs.api.calls import BearerToken, BoundedParser
 from jobs.api.errors import JSON, Error, handle_errors
-from jobs.problems import Invalid, Problem
+from jobs.exceptions import Invalid, Problem
 
 ERRORS = {
     "4XX": "Refused, and nothing was changed: 400 unreadable, 401 no valid token, 403 the role "

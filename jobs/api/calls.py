@@ -7,9 +7,9 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import Field
 
-from jobs.access import Actor
-from jobs.bodies import read_json
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
+from jobs.operations.access import Actor
+from jobs.specs.json_body import read_json
 
 LARGEST_JSON = 16 * 1024 * 1024
 

@@ -9,8 +9,8 @@ from jobs import converters
 from jobs.api.calls import Call, TooLarge
 from jobs.converters.conversion import Kind
 from jobs.converters.options import Options
+from jobs.exceptions import NotFound
 from jobs.models import Role
-from jobs.problems import NotFound
 
 router = Router(tags=["Job files"])
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, PlainValidator
 
 from jobs.api.errors import JSON
 from jobs.schedules import CalendarSpec
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
 
 Written = dict[str, Any]
 FROM_THE_ADDRESS: Any = Field(default_factory=str, description="Default: the one in the address.")

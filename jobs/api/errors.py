@@ -8,7 +8,7 @@ from ninja.errors import AuthenticationError, HttpError
 from pydantic import BaseModel, Field
 
 from jobs.api.calls import TooLarge
-from jobs.problems import Conflict, Forbidden, Invalid, NotFound, Problem, Refusal
+from jobs.exceptions import Conflict, Forbidden, Invalid, NotFound, Problem, Refusal
 
 Handler = Callable[[HttpRequest], HttpResponse]
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from jobs.access import Actor
+from jobs.exceptions import Invalid, NotFound, Problem, suggestion
 from jobs.models import Job, Role, Run
-from jobs.problems import Invalid, NotFound, Problem, suggestion
+from jobs.operations.access import Actor
 
 
 def job_named(actor: Actor, group: str, name: str) -> Job:

@@ -8,13 +8,13 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from jobs import trail
 from jobs.api.calls import Call, Id
 from jobs.api.paging import Page, Paging, page_of
 from jobs.models import AuditEntry, Role, Secret, Token
 from jobs.operations.secrets import delete_secrets, set_secret
 from jobs.operations.tokens import RoleName, TokenSpec, create_token, revoke_tokens
-from jobs.strict import Strict
+from jobs.queries import audit
+from jobs.specs.strict import Strict
 
 router = Router(tags=["Secrets, tokens and the audit trail"])
 
@@ -112,7 +112,7 @@ def list_audit_entries(request: Call, filters: Query[AuditFilters]) -> dict[str,
     """Who changed or ran what, and through which interface, newest first."""
 
     def shown(entries: Sequence[AuditEntry]) -> Sequence[AuditEntry]:
-        return trail.as_shown(request.auth, entries)
+        return audit.as_shown(request.auth, entries)
 
-    entries = trail.entries_for(request.auth, filters.job, filters.actor)
+    entries = audit.entries_for(request.auth, filters.job, filters.actor)
     return page_of(entries, filters, ["-id"], shown)

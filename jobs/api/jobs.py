@@ -9,25 +9,25 @@ from ninja import Body, Query, Router, Schema, Status
 from ninja.params.functions import Header
 from pydantic import Field
 
-from jobs.access import Actor
 from jobs.api import documents
 from jobs.api.calls import Call
 from jobs.api.documents import JobBody, Written, replies_with
 from jobs.api.finding import job_named, named_by_address
 from jobs.api.paging import Page, Paging, page_of
-from jobs.credentials import MASK
+from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.jobfile import pauses
 from jobs.jobfile.writing import in_order
-from jobs.listing import JobRow, job_rows
 from jobs.models import Job, Role
-from jobs.names import DEFAULT_GROUP, Name
 from jobs.operations import saving
+from jobs.operations.access import Actor
 from jobs.operations.retiming import editing
-from jobs.problems import Conflict, Invalid, Problem
-from jobs.searching import STATES, matching
-from jobs.spec import JobSpec
-from jobs.strict import Strict
-from jobs.values import strings_in
+from jobs.queries.jobs import STATES, matching
+from jobs.queries.rows import JobRow, job_rows
+from jobs.specs.credentials import MASK
+from jobs.specs.job import JobSpec
+from jobs.specs.names import DEFAULT_GROUP, Name
+from jobs.specs.strict import Strict
+from jobs.specs.values import strings_in
 
 router = Router(tags=["Jobs"])
 

@@ -8,7 +8,7 @@ from django.db.models import Model, Q, QuerySet
 from ninja import Schema
 from pydantic import BaseModel, Field
 
-from jobs.problems import Invalid, Problem
+from jobs.exceptions import Invalid, Problem
 
 Item = TypeVar("Item")
 Row = TypeVar("Row", bound=Model)

@@ -6,15 +6,15 @@ from typing import Any
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from jobs.access import EVERY_GROUP
 from jobs.api.calls import Call
 from jobs.api.finding import job_named
 from jobs.api.jobs import JOB, JobStatus, status_of
 from jobs.api.paging import Page, Paging, page_of
+from jobs.exceptions import NotFound
 from jobs.models import Pause
-from jobs.names import Name
 from jobs.operations import pausing
-from jobs.problems import NotFound
+from jobs.operations.access import EVERY_GROUP
+from jobs.specs.names import Name
 
 router = Router(tags=["Pauses"])
 

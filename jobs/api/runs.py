@@ -7,20 +7,20 @@ from ninja import Query, Router, Schema
 from ninja.params.functions import Header
 from pydantic import Field, JsonValue
 
-from jobs.access import Actor
 from jobs.api.calls import Call, Id
 from jobs.api.finding import job_named, run_numbered
 from jobs.api.jobs import JOB
 from jobs.api.paging import Page, Paging
-from jobs.listing import RunRow, run_rows
+from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Run
 from jobs.operations import running
-from jobs.pages.history import NEWEST_FIRST, STATES, History
-from jobs.pages.visits import Visit
-from jobs.problems import Conflict, Invalid, Problem
+from jobs.operations.access import Actor
+from jobs.pages.context import Context
+from jobs.queries.history import NEWEST_FIRST, STATES, History
+from jobs.queries.rows import RunRow, run_rows
 from jobs.schedules.triggers.base import Instant
-from jobs.strict import Strict
-from jobs.values import Params
+from jobs.specs.strict import Strict
+from jobs.specs.values import Params
 
 router = Router(tags=["Runs"])
 
@@ -60,7 +60,7 @@ class Backfilled(Schema):
     runs: int = Field(description="How many were added.")
 
 
-class _Search(Visit):
+class _Search(Context):
     """A call, as the history's search takes it."""
 
     def __init__(self, actor: Actor, filters: RunFilters) -> None:

@@ -13,13 +13,13 @@ from jobs.api.documents import CalendarBody, Written, replies_with
 from jobs.api.finding import named_by_address
 from jobs.api.paging import Page, Paging, page_of
 from jobs.engine.sql import database_now
+from jobs.exceptions import Invalid, Problem
 from jobs.models import Calendar, Pool, Role, Trigger
-from jobs.names import Name
 from jobs.operations import sharing
-from jobs.problems import Invalid, Problem
 from jobs.schedules import AnyTrigger, CalendarSpec
-from jobs.spec import PoolSize
-from jobs.strict import Strict
+from jobs.specs.job import PoolSize
+from jobs.specs.names import Name
+from jobs.specs.strict import Strict
 
 router = Router(tags=["Calendars and pools"])
 

@@ -13,13 +13,13 @@ from jobs.api.calls import Call, Id, TooLarge
 from jobs.api.errors import JSON, STATUSES
 from jobs.api.finding import run_numbered
 from jobs.api.paging import Page, Paging, page_of
-from jobs.listing import RunRow, run_rows
+from jobs.exceptions import Invalid, NotFound, Problem
 from jobs.models import Role, Run, Task
-from jobs.names import DEFAULT_GROUP
 from jobs.operations import reporting, tasks
-from jobs.problems import Invalid, NotFound, Problem
-from jobs.task_listing import TaskRow, as_shown, in_state, order_for, task_rows
-from jobs.task_spec import Report, TaskKey, TaskSpec
+from jobs.queries.rows import RunRow, run_rows
+from jobs.queries.tasks import TaskRow, as_shown, in_state, order_for, task_rows
+from jobs.specs.names import DEFAULT_GROUP
+from jobs.specs.task import Report, TaskKey, TaskSpec
 
 router = Router(tags=["Tasks"])
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from jobs.converters import crontab, quartz_db, quartz_xml, trendyol_db
 from jobs.converters.conversion import Conversion
 from jobs.converters.options import Options
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 LARGEST = 4 * 1024 * 1024
 

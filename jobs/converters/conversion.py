@@ -10,12 +10,12 @@ from pydantic import ValidationError
 
 from jobs.actions.placeholders import OPENING
 from jobs.converters.options import Options
+from jobs.exceptions import Invalid
 from jobs.jobfile.writing import in_order, to_yaml
-from jobs.names import DEFAULT_GROUP
-from jobs.problems import Invalid
 from jobs.schedules import CalendarSpec
 from jobs.schedules.words import counted
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
+from jobs.specs.names import DEFAULT_GROUP
 
 Written = dict[str, Any]
 Kind = Literal["note", "paused", "left out"]

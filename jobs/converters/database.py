@@ -9,7 +9,7 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 Row = dict[str, Any]
 Tables = Callable[[str, str], list[Row]]

@@ -8,9 +8,9 @@ import psutil
 from pydantic import Field, ValidationError, field_validator
 
 from jobs.actions.http import HttpAction
-from jobs.names import Name
 from jobs.schedules import Zone
-from jobs.strict import Strict
+from jobs.specs.names import Name
+from jobs.specs.strict import Strict
 
 
 def machine_zone() -> str:

@@ -6,7 +6,7 @@ from heapq import merge
 from itertools import islice
 
 from jobs.schedules import Calendar, CalendarSpec, ClockTrigger, Timetable
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
 
 
 def next_times(

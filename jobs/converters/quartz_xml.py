@@ -7,7 +7,7 @@ from jobs.converters.conversion import Conversion, Written
 from jobs.converters.quartz import triggers
 from jobs.converters.quartz.jobs import DEFAULT, USUAL_PRIORITY, Job, Trigger, add_jobs
 from jobs.converters.xml_tree import Element
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 from jobs.schedules import parse_instant
 
 ROOT, OLD_ROOT = "job-scheduling-data", "quartz"

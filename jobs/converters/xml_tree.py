@@ -8,7 +8,7 @@ from xml.sax.xmlreader import AttributesImpl
 
 from defusedxml import DTDForbidden, sax
 
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 DEEPEST = 40
 

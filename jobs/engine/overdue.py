@@ -16,7 +16,7 @@ from jobs.models import Cause, Run, State, Trigger
 from jobs.models.run import IS_READY, IS_RUNNING
 
 # A slot is not judged while a node may merely be on its way to it.
-GRACE = timedelta(seconds=1)
+OVERDUE_AFTER = timedelta(seconds=1)
 STILL_RUNNING = "the previous run was still going (overlap: skip)"
 WAS_PAUSED = "it was paused before this could start"
 IS_PAUSED = Q(trigger__active=False) | Q(job__held=True)  # An edit may have removed the trigger.

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 INSTANT = timedelta(microseconds=1)
 # Nodes find later runs by themselves, when they next look at the agenda.
-SOON = timedelta(seconds=3)
+NOTIFY_WITHIN = timedelta(seconds=3)
 BATCH_SECONDS = 0.5  # Far below the timeout of a node's idle transaction.
 
 
@@ -49,7 +49,7 @@ def plan(
             trigger.next_at, trigger.error = cursor, f"{type(error).__name__}: {error}"
     insert_counted(runs, triggers)
     update_each(triggers, "next_at", "planned", "error")
-    if any(run.scheduled_for < now + SOON for run in runs):
+    if any(run.scheduled_for < now + NOTIFY_WITHIN for run in runs):
         announce(News.RUNS)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 # Time for whoever waits on a run to read its result, and for a node to take back a lost one.
-GRACE = timedelta(minutes=1)
+KEPT_AT_LEAST = timedelta(minutes=1)
 # A request's key is remembered by its run alone, so no retention removes that run sooner.
 KEYS_HOLD_FOR = timedelta(days=7)
 

@@ -8,7 +8,7 @@ from django.db.models.expressions import Combinable
 
 from jobs.engine.finishing import Result, finish
 from jobs.engine.overdue import due_by
-from jobs.engine.planning import SOON
+from jobs.engine.planning import NOTIFY_WITHIN
 from jobs.engine.slots import NewRun, insert
 from jobs.engine.sql import News, announce, execute
 from jobs.models import Cause, Run, State, Task
@@ -45,7 +45,7 @@ def plan(tasks: Sequence[Task], now: datetime) -> None:
         for task in tasks
     ])  # fmt: skip
     Task.objects.filter(pk__in=[task.pk for task in tasks]).update(planned=True)
-    if any(task.at < now + SOON for task in tasks):
+    if any(task.at < now + NOTIFY_WITHIN for task in tasks):
         announce(News.RUNS)
 
 

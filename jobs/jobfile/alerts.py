@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from jobs.access import Actor
-from jobs.alerts.spec import ChannelSpec, RuleSpec
 from jobs.jobfile.reading import JobFile
 from jobs.models import Channel, Retention
+from jobs.operations.access import Actor
 from jobs.operations.alerting import delete_rules, save_channels, save_rules, visible_rules
 from jobs.operations.retention import set_retention
+from jobs.specs.alerts import ChannelSpec, RuleSpec
 
 Written = dict[str, Any]
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from django.db import transaction
 
-from jobs.access import Actor
 from jobs.jobfile import alerts, pauses
 from jobs.jobfile.reading import JobFile
 from jobs.jobfile.writing import difference
 from jobs.models import Calendar, Job, Pool
+from jobs.operations.access import Actor
 from jobs.operations.retiming import editing
 from jobs.operations.saving import delete_jobs, save_jobs, verb_for
 from jobs.operations.sharing import save_calendars, save_pools

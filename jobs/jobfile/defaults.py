@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from jobs.problems import Place, Problem, suggestion
+from jobs.exceptions import Place, Problem, suggestion
 from jobs.schedules import TRIGGER_KINDS
 from jobs.schedules.durations import parse_interval
-from jobs.spec import ACTION_KINDS, JobSpec
-from jobs.strict import keys_of
+from jobs.specs.job import ACTION_KINDS, JobSpec
+from jobs.specs.strict import keys_of
 
 Written = dict[str, Any]
 

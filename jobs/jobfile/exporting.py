@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-from jobs.access import EVERY_GROUP, Actor
+from jobs.exceptions import NotFound, suggestion
 from jobs.jobfile import alerts, pauses
 from jobs.jobfile.writing import in_order, to_yaml
 from jobs.models import Calendar, Job, Pool, Role
+from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.retiming import editing
-from jobs.problems import NotFound, suggestion
 
 
 def export(actor: Actor, groups: Collection[str] = ()) -> str:

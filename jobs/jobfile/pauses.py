@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from jobs.engine.sql import update_each
 from jobs.models import Job, Trigger
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
 
 BY_HAND = Q(paused=True) ^ Q(definition__has_key="paused")
 

@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from jobs.alerts.spec import ChannelSpec, RuleSpec
+from jobs.exceptions import Invalid, Problem, suggestion
 from jobs.jobfile import syntax
 from jobs.jobfile.defaults import Defaults, Written
 from jobs.jobfile.source import Source
 from jobs.jobfile.values import with_json_values
 from jobs.models.retention import RetentionSpec
-from jobs.names import Name
-from jobs.problems import Invalid, Problem, suggestion
 from jobs.schedules import CalendarSpec
-from jobs.spec import JobSpec, PoolSize
+from jobs.specs.alerts import ChannelSpec, RuleSpec
+from jobs.specs.job import JobSpec, PoolSize
+from jobs.specs.names import Name
 
 Spec = TypeVar("Spec")
 

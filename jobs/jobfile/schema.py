@@ -6,13 +6,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from jobs.alerts.spec import ChannelSpec, RuleSpec
 from jobs.jobfile.defaults import SETTINGS
 from jobs.jobfile.reading import EXTENSION
 from jobs.models.retention import RetentionSpec
-from jobs.names import Name
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
-from jobs.spec import ACTION_KINDS, JobSpec, PoolSize
+from jobs.specs.alerts import ChannelSpec, RuleSpec
+from jobs.specs.job import ACTION_KINDS, JobSpec, PoolSize
+from jobs.specs.names import Name
 
 ONE_OR_A_LIST = ("nodes", "labels", "weekdays", "dates", "yearly", "days_of_month", "when")
 ALSO = {"weekdays": [{"type": "string", "examples": ["mon-fri"]}]}

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
+from jobs.exceptions import Invalid, Place, Problem
 from jobs.jobfile import syntax
-from jobs.problems import Invalid, Place, Problem
 
 MOST_PROBLEMS = 50
 

@@ -8,7 +8,7 @@ import yaml
 
 from jobs.jobfile.values import LITERAL
 from jobs.schedules import TRIGGER_KINDS
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
 
 JOB_ORDER = [*dict.fromkeys(["name", "group", "description", *JobSpec.model_fields])]
 FLOAT, TEXT = "tag:yaml.org,2002:float", "tag:yaml.org,2002:str"

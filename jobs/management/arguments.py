@@ -8,8 +8,8 @@ from pathlib import Path
 
 from django.core.management import CommandParser
 
+from jobs.exceptions import NotFound, Refusal
 from jobs.models import Run
-from jobs.problems import NotFound, Refusal
 from jobs.schedules import parse_instant
 
 JOB_HELP = "group/name, or a name in the group default"

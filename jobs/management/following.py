@@ -13,7 +13,7 @@ from jobs.models import Run, State
 from jobs.models.run import IS_RUNNING
 
 POLL_SECONDS = 0.1
-PATIENCE_SECONDS = 2  # A free node starts a run well within this.
+WARN_AFTER_SECONDS = 2  # A free node starts a run well within this.
 CUT = re.compile(r"\n\[… ([\d,]+) bytes cut …\]\n")
 
 
@@ -67,13 +67,13 @@ def follow(run: Run) -> None:
 
 def _watch(run: Run) -> Run:
     stream, told = Stream(), ""
-    patience = time.monotonic() + PATIENCE_SECONDS
+    warn_at = time.monotonic() + WARN_AFTER_SECONDS
     while True:
         ended = run.finished_at is not None
         print(printable(stream.news(run.output, ended)), end="", flush=True)
         if ended:
             return run
-        overdue = run.state == State.WAITING and time.monotonic() > patience
+        overdue = run.state == State.WAITING and time.monotonic() > warn_at
         if overdue and (why := _why_waiting(run)) != told:
             remark(f"Run {run.pk} is waiting: {(told := why)}")
         time.sleep(POLL_SECONDS)

@@ -13,10 +13,10 @@ from django.db.models.functions import Concat, Lower, Now
 
 from jobs import schedules
 from jobs.actions.base import Lane
-from jobs.names import split_job
-from jobs.problems import NotFound, suggestion
+from jobs.exceptions import NotFound, suggestion
 from jobs.schedules import CalendarSpec, ClockTrigger, Timetable, TriggerSpec, parse_trigger
-from jobs.spec import JobSpec, Overlap
+from jobs.specs.job import JobSpec, Overlap
+from jobs.specs.names import split_job
 
 Calendars = dict[str, schedules.Calendar]
 

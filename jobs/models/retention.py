@@ -7,9 +7,9 @@ from django.db import models
 from django.db.models import Q
 from pydantic import Field, field_validator, model_validator
 
-from jobs.problems import Problem
+from jobs.exceptions import Problem
 from jobs.schedules import Duration, spell_duration
-from jobs.strict import Strict, refuse
+from jobs.specs.strict import Strict, refuse
 
 MOST_RUNS = 1_000_000  # The pruner counts this far back through a job in one statement.
 

@@ -10,7 +10,7 @@ from django.db.models import Case, F, Q, When
 
 from jobs.models.job import Job, Routing, Trigger
 from jobs.models.task import Task
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
 
 
 class State(models.TextChoices):

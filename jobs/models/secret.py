@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import models
 from django.utils.crypto import salted_hmac
 
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 if TYPE_CHECKING:
     from cryptography.fernet import MultiFernet

@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from jobs.models.job import Job
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
 
 
 class Task(models.Model):

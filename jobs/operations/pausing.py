@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from jobs.access import EVERY_GROUP, Actor, audit
 from jobs.engine.sql import update_each
 from jobs.models import Job, Pause, Role, Trigger
+from jobs.operations.access import EVERY_GROUP, Actor, audit
 from jobs.operations.retiming import apply_pauses, editing, lock_jobs, lock_triggers
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from jobs.access import Actor
 from jobs.actions.placeholders import names_in
+from jobs.exceptions import Invalid, Place, Problem, suggestion
 from jobs.models import Calendar, Job, Pool, Secret, Trigger
-from jobs.names import CARRIER
-from jobs.problems import Invalid, Place, Problem, suggestion
+from jobs.operations.access import Actor
 from jobs.schedules import AfterTrigger, ClockTrigger
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
+from jobs.specs.names import CARRIER
 
 
 def check_references(actor: Actor, specs: Sequence[JobSpec]) -> None:

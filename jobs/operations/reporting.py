@@ -4,12 +4,12 @@ from uuid import UUID
 
 from django.db import transaction
 
-from jobs.access import Actor
 from jobs.actions.output import Output
 from jobs.engine.finishing import Result, finish
 from jobs.engine.sql import database_now
+from jobs.exceptions import Conflict, NotFound
 from jobs.models import Role, Run, Secret, State
-from jobs.problems import Conflict, NotFound
+from jobs.operations.access import Actor
 
 
 def run_with_key(actor: Actor, key: UUID) -> Run:

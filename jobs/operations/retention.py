@@ -1,6 +1,6 @@
-from jobs.access import Actor, audit
 from jobs.models import Retention, Role
 from jobs.models.retention import RetentionSpec
+from jobs.operations.access import Actor, audit
 from jobs.operations.retiming import editing
 
 

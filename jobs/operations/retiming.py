@@ -6,11 +6,11 @@ from datetime import datetime
 
 from django.db import connection, transaction
 
-from jobs.access import EVERY_GROUP
 from jobs.engine import overdue, planning
 from jobs.engine.sql import News, announce, update_each
 from jobs.models import Cause, Job, Pause, Run, State, Trigger
 from jobs.models.run import HELD_BY_PAUSE
+from jobs.operations.access import EVERY_GROUP
 
 EDIT_LOCK = 0x7469636B_65646974  # "tickedit"
 
@@ -65,7 +65,7 @@ def restart(stopped: Sequence[Trigger], now: datetime) -> None:
     update_each(stopped, "active")
     planning.start(stopped, now)
     if paused := {trigger.job_id for trigger in stopped if not trigger.active}:
-        overdue.skip_paused(overdue.due_by(now - overdue.GRACE).filter(job__in=paused))
+        overdue.skip_paused(overdue.due_by(now - overdue.OVERDUE_AFTER).filter(job__in=paused))
         # Only here, where no resume can be counting on the slot to carry its chain on.
         delayed = overdue.due_by(now).filter(job__in=paused, cause=Cause.DELAY)
         overdue.skip(delayed.filter(overdue.IS_PAUSED), overdue.WAS_PAUSED)

@@ -9,17 +9,17 @@ from django.db import transaction
 from django.db.models import QuerySet
 from pydantic import TypeAdapter, ValidationError
 
-from jobs.access import Actor, audit
 from jobs.engine import overdue
 from jobs.engine.finishing import Result, finish
 from jobs.engine.planning import INSTANT
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import News, announce, database_now
+from jobs.exceptions import Conflict, Invalid, Problem, Refusal
 from jobs.models import Calendar, Cause, Job, Role, Run, State, Task
 from jobs.models.run import LIVE
+from jobs.operations.access import Actor, audit
 from jobs.operations.retiming import lock_jobs
-from jobs.problems import Conflict, Invalid, Problem, Refusal
-from jobs.values import Params
+from jobs.specs.values import Params
 
 LONGEST_BACKFILL = 10_000
 

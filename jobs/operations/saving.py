@@ -9,19 +9,19 @@ from typing import Any, Literal
 
 from django.db.models import OuterRef, Q, Subquery
 
-from jobs.access import Actor, audit
 from jobs.engine import planning
 from jobs.engine.sql import insert_each, update_each
 from jobs.engine.tasks import cancel_unplanned
+from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Calendar, Job, Role, Run, State, Task, Trigger
 from jobs.models.run import IN_ORDER
-from jobs.names import split_job
+from jobs.operations.access import Actor, audit
 from jobs.operations.references import check_references
 from jobs.operations.retiming import editing, flip, lock_jobs, lock_triggers, restart
 from jobs.operations.running import stop_runs
 from jobs.operations.trigger_edits import TriggerEdits
-from jobs.problems import Conflict, Invalid, Problem
-from jobs.spec import Actions, JobSpec, Work
+from jobs.specs.job import Actions, JobSpec, Work
+from jobs.specs.names import split_job
 
 ROUTING = ("lane", "pool", "priority", "nodes", "labels")
 DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", "paused", *ROUTING)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
-from jobs.access import Actor, audit
+from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Channel, Job, Role, Secret
+from jobs.operations.access import Actor, audit
 from jobs.operations.retiming import editing
-from jobs.problems import Conflict, Invalid, Problem
-from jobs.values import NAME_RULE, is_variable_name, unstorable
+from jobs.specs.values import NAME_RULE, is_variable_name, unstorable
 
 LONGEST = 32_768
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
-from jobs.access import Actor, audit
 from jobs.engine import planning
 from jobs.engine.sql import News, announce
+from jobs.exceptions import Conflict, Invalid, Problem, suggestion
 from jobs.models import Calendar, Job, Pool, Role, Trigger
-from jobs.names import Name
+from jobs.operations.access import Actor, audit
 from jobs.operations.retiming import editing, restart
-from jobs.problems import Conflict, Invalid, Problem, suggestion
 from jobs.schedules import CalendarSpec
-from jobs.spec import PoolSize
+from jobs.specs.job import PoolSize
+from jobs.specs.names import Name
 
 
 @editing()

@@ -9,19 +9,19 @@ from uuid import UUID
 
 from django.db import connection, transaction
 
-from jobs.access import Actor, audit
 from jobs.engine import tasks as engine
 from jobs.engine.slots import slot_of
 from jobs.engine.sql import database_now, insert_each
+from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal
 from jobs.models import Job, Role, Run, State, Task
-from jobs.names import CARRIER, split_job
+from jobs.operations.access import Actor, audit
 from jobs.operations.retiming import editing, flip
 from jobs.operations.running import stop_runs
 from jobs.operations.saving import role_to_save
-from jobs.problems import Conflict, Invalid, NotFound, Problem, Refusal
-from jobs.spec import Work
-from jobs.strict import keys_of
-from jobs.task_spec import TaskSpec
+from jobs.specs.job import Work
+from jobs.specs.names import CARRIER, split_job
+from jobs.specs.strict import keys_of
+from jobs.specs.task import TaskSpec
 
 MOST_AT_ONCE = 10_000
 KEY_LOCKS = 0x7461736B  # "task"

@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 from django.db import transaction
 from pydantic import AwareDatetime, Field
 
-from jobs.access import Actor, audit
 from jobs.engine.sql import database_now
+from jobs.exceptions import Invalid, Problem
 from jobs.models import Role, Token
-from jobs.names import Name
-from jobs.problems import Invalid, Problem
-from jobs.strict import Strict
+from jobs.operations.access import Actor, audit
+from jobs.specs.names import Name
+from jobs.specs.strict import Strict
 
 PREFIX = "tw_"  # By which a scanner can know a leaked one.
 

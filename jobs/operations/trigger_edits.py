@@ -7,7 +7,7 @@ from typing import Any
 from jobs.engine.sql import insert_each, update_each
 from jobs.models import Job, Trigger
 from jobs.schedules import TriggerSpec
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
 
 Written = dict[str, Any]
 

@@ -4,30 +4,30 @@ from collections.abc import Sequence
 
 from django.http import HttpResponse
 
-from jobs import trail
 from jobs.jobfile.writing import difference
 from jobs.models import AuditEntry
-from jobs.pages.visits import Visit, page
+from jobs.pages.context import Context, page
+from jobs.queries import audit
 
 PAGE_SIZE = 50
 ON_A_JOBS_PAGE = 5
 Told = list[tuple[AuditEntry, list[str]]]
 
 
-def _told(visit: Visit, entries: Sequence[AuditEntry]) -> Told:
-    return [(e, difference(e.before, e.after)) for e in trail.as_shown(visit.actor, entries)]
+def _told(context: Context, entries: Sequence[AuditEntry]) -> Told:
+    return [(e, difference(e.before, e.after)) for e in audit.as_shown(context.actor, entries)]
 
 
-def latest_changes(visit: Visit, job: str) -> Told:
-    return _told(visit, list(trail.entries_for(visit.actor, job)[:ON_A_JOBS_PAGE]))
+def latest_changes(context: Context, job: str) -> Told:
+    return _told(context, list(audit.entries_for(context.actor, job)[:ON_A_JOBS_PAGE]))
 
 
 @page
-def audit_trail(visit: Visit) -> HttpResponse:
-    job, by = (visit.query.get(name, "").strip() for name in ("job", "by"))
-    entries = trail.entries_for(visit.actor, job, by)
-    if (before := visit.query.get("before", "")[:18]).isdecimal():
+def audit_trail(context: Context) -> HttpResponse:
+    job, by = (context.query.get(name, "").strip() for name in ("job", "by"))
+    entries = audit.entries_for(context.actor, job, by)
+    if (before := context.query.get("before", "")[:18]).isdecimal():
         entries = entries.filter(pk__lt=int(before))
     found = list(entries[: PAGE_SIZE + 1])
     older = found[-2].pk if len(found) > PAGE_SIZE else None
-    return visit.show("audit/page.html", changes=_told(visit, found[:PAGE_SIZE]), older=older)
+    return context.show("audit/page.html", changes=_told(context, found[:PAGE_SIZE]), older=older)

@@ -13,9 +13,9 @@ from django.utils.timezone import get_current_timezone_name, localtime
 from jobs import schedules
 from jobs.models import Calendar, Role, Trigger
 from jobs.operations import sharing
+from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.editor.calendar_form import CalendarForm
 from jobs.pages.editor.inputs import Inputs
-from jobs.pages.visits import Visit, action, form_page, page
 from jobs.schedules.calendar_spec import Exclusions
 from jobs.schedules.instants import FIRST_YEAR, LAST_YEAR, zone_named
 from jobs.schedules.words import MONTHS
@@ -28,11 +28,11 @@ class Day(NamedTuple):
 
 
 @page
-def calendar_list(visit: Visit) -> HttpResponse:
-    triggers = visit.actor.visible(Trigger.objects.exclude(calendar=None), "job__group")
+def calendar_list(context: Context) -> HttpResponse:
+    triggers = context.actor.visible(Trigger.objects.exclude(calendar=None), "job__group")
     users = dict(triggers.order_by().values_list("calendar").annotate(Count("job", distinct=True)))
     calendars = [(each, _rules(each), users.get(each.pk, 0)) for each in Calendar.objects.all()]
-    return visit.show("calendars/list.html", calendars=calendars)
+    return context.show("calendars/list.html", calendars=calendars)
 
 
 def _rules(calendar: Calendar) -> list[str]:
@@ -42,32 +42,32 @@ def _rules(calendar: Calendar) -> list[str]:
 
 
 @form_page
-def edit(visit: Visit, pk: int | None = None) -> HttpResponse:
+def edit(context: Context, pk: int | None = None) -> HttpResponse:
     calendar = get_object_or_404(Calendar, pk=pk) if pk is not None else None
-    if visit.posted is not None or not calendar:
-        visit.actor.require(Role.EDITOR)
-    form = CalendarForm(visit.actor, visit.posted, calendar)
-    if visit.posted is not None and (saved := form.save()):
-        return visit.done(f"Saved the calendar {saved}.", reverse("calendar", args=[saved.pk]))
-    jobs = visit.jobs.filter(triggers__calendar=calendar).distinct()[:20] if calendar else []
-    return visit.show("calendars/edit.html", form=form, jobs=jobs)
+    if context.posted is not None or not calendar:
+        context.actor.require(Role.EDITOR)
+    form = CalendarForm(context.actor, context.posted, calendar)
+    if context.posted is not None and (saved := form.save()):
+        return context.done(f"Saved the calendar {saved}.", reverse("calendar", args=[saved.pk]))
+    jobs = context.jobs.filter(triggers__calendar=calendar).distinct()[:20] if calendar else []
+    return context.show("calendars/edit.html", form=form, jobs=jobs)
 
 
 @action
-def year(visit: Visit) -> HttpResponse:
+def year(context: Context) -> HttpResponse:
     """The year as the form has it now, saved or not."""
-    form = CalendarForm(visit.actor, visit.posted, None)
-    asked = [localtime(visit.now).year, *visit.ids("year")][-1] + sum(visit.ids("move"))
+    form = CalendarForm(context.actor, context.posted, None)
+    asked = [localtime(context.now).year, *context.ids("year")][-1] + sum(context.ids("move"))
     shown = min(max(asked, FIRST_YEAR + 1), LAST_YEAR - 1)
-    context: dict[str, Any] = {"year": shown, "form": form}
+    values: dict[str, Any] = {"year": shown, "form": form}
     if spec := form.spec(name="this"):
         base = Calendar.load_all().get(spec.base) if spec.base else None
         calendar = schedules.Calendar((spec, *(base.specs if base else ())))
         zone = spec.timezone or get_current_timezone_name()
         months = [_month(calendar, zone, shown, month) for month in range(1, 13)]
         closed = sum(day.css == "closed" for _, _, days in months for day in days)
-        context |= {"months": months, "closed": closed}
-    return visit.show("calendars/year.html", **context)
+        values |= {"months": months, "closed": closed}
+    return context.show("calendars/year.html", **values)
 
 
 def _month(
@@ -86,7 +86,7 @@ def _month(
 
 
 @action
-def delete(visit: Visit) -> HttpResponse:
-    calendars = list(Calendar.objects.filter(pk__in=visit.ids("calendar")))
-    sharing.delete_calendars(visit.actor, calendars)
-    return visit.done("Deleted the calendar.", reverse("calendars"))
+def delete(context: Context) -> HttpResponse:
+    calendars = list(Calendar.objects.filter(pk__in=context.ids("calendar")))
+    sharing.delete_calendars(context.actor, calendars)
+    return context.done("Deleted the calendar.", reverse("calendars"))

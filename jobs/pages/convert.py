@@ -10,13 +10,13 @@ from jobs import converters
 from jobs.converters.conversion import Conversion
 from jobs.converters.options import Options
 from jobs.converters.preview import next_times
+from jobs.exceptions import Refusal
 from jobs.jobfile.applying import Outcome, apply_file
 from jobs.jobfile.reading import read
 from jobs.models import Role
+from jobs.pages.context import Context, form_page
 from jobs.pages.files import MOST_LISTED, fingerprint_of, summary_of
 from jobs.pages.forms import Lines, problems_on
-from jobs.pages.visits import Visit, form_page
-from jobs.problems import Refusal
 
 FILE_NAME = "the converted jobs"
 TIMES_SHOWN = 3
@@ -79,26 +79,26 @@ class SourceForm(forms.Form):
 
 
 @form_page
-def convert(visit: Visit) -> HttpResponse:
-    visit.actor.require_somewhere(Role.EDITOR)
+def convert(context: Context) -> HttpResponse:
+    context.actor.require_somewhere(Role.EDITOR)
     assumed = Options().model_dump(include={"timezone", "user"})
-    form = SourceForm(visit.posted, visit.request.FILES or None, initial=assumed)
+    form = SourceForm(context.posted, context.request.FILES or None, initial=assumed)
     if not (conversion := form.conversion()):
-        return visit.show("jobs/convert.html", form=form)
+        return context.show("jobs/convert.html", form=form)
     job_file, outcomes, refusal = conversion.job_file(), list[Outcome](), None
     try:
-        outcomes = apply_file(visit.actor, read(job_file.encode(), FILE_NAME), dry_run=True)
+        outcomes = apply_file(context.actor, read(job_file.encode(), FILE_NAME), dry_run=True)
     except Refusal as error:
         refusal = error
     verbs = {outcome.name: outcome.verb for outcome in outcomes if outcome.kind == "job"}
     jobs = [
-        (job, verbs.get(job.key), next_times(job, conversion.calendars, visit.now, TIMES_SHOWN))
+        (job, verbs.get(job.key), next_times(job, conversion.calendars, context.now, TIMES_SHOWN))
         for job in islice(conversion.jobs.values(), MOST_LISTED)
     ]
     # A paused job's reason is in its row.
     remarks = [remark for remark in conversion.remarks if remark.kind != "paused"]
     remarks.sort(key=lambda remark: remark.kind != "left out")
-    return visit.show(
+    return context.show(
         "jobs/converted.html",
         form=form,
         summary=conversion.summary(),

@@ -10,52 +10,52 @@ from django.http import HttpResponse
 from django.urls import reverse
 from django.utils.http import content_disposition_header
 
+from jobs.exceptions import NotFound, Refusal
 from jobs.jobfile.applying import Outcome, apply_file
 from jobs.jobfile.exporting import export
 from jobs.jobfile.reading import read
 from jobs.models import Role
 from jobs.operations.retiming import editing
-from jobs.pages.visits import Visit, form_page, page
-from jobs.problems import NotFound, Refusal
+from jobs.pages.context import Context, form_page, page
 
 MOST_LISTED = 200
 
 
 @page
-def download(visit: Visit) -> HttpResponse:
-    groups = [group for group in visit.query.getlist("group") if group]
+def download(context: Context) -> HttpResponse:
+    groups = [group for group in context.query.getlist("group") if group]
     name = f"{groups[0] if len(groups) == 1 else 'jobs'}.yaml"
-    if not groups and not visit.actor.may(Role.EDITOR):
-        visit.actor.require_somewhere(Role.EDITOR)
-        present = visit.jobs.order_by().values_list("group", flat=True).distinct()
-        if not (groups := [group for group in present if visit.actor.may(Role.EDITOR, group)]):
+    if not groups and not context.actor.may(Role.EDITOR):
+        context.actor.require_somewhere(Role.EDITOR)
+        present = context.jobs.order_by().values_list("group", flat=True).distinct()
+        if not (groups := [group for group in present if context.actor.may(Role.EDITOR, group)]):
             raise NotFound("the groups that you may edit have no jobs")
     return HttpResponse(
-        export(visit.actor, groups),
+        export(context.actor, groups),
         "application/yaml; charset=utf-8",
         headers={"Content-Disposition": content_disposition_header(True, name)},
     )
 
 
 @form_page
-def upload(visit: Visit) -> HttpResponse:
-    visit.actor.require_somewhere(Role.EDITOR)
-    if visit.posted is None:
-        return visit.show("jobs/import.html")
-    name, content = _sent(visit)
-    prune, agreed = "prune" in visit.posted, visit.posted.get("agreed")
+def upload(context: Context) -> HttpResponse:
+    context.actor.require_somewhere(Role.EDITOR)
+    if context.posted is None:
+        return context.show("jobs/import.html")
+    name, content = _sent(context)
+    prune, agreed = "prune" in context.posted, context.posted.get("agreed")
     try:
         file = read(content, name)
         with editing():
-            outcomes = apply_file(visit.actor, file, dry_run=True, prune=prune)
+            outcomes = apply_file(context.actor, file, dry_run=True, prune=prune)
             if agreed == fingerprint_of(outcomes):
-                apply_file(visit.actor, file, prune=prune)
-                return visit.done(f"Applied {name}: {summary_of(outcomes)}.", reverse("jobs"))
+                apply_file(context.actor, file, prune=prune)
+                return context.done(f"Applied {name}: {summary_of(outcomes)}.", reverse("jobs"))
     except Refusal as refusal:
-        return visit.show("jobs/import.html", problems=str(refusal).splitlines(), prune=prune)
+        return context.show("jobs/import.html", problems=str(refusal).splitlines(), prune=prune)
     changes = [outcome for outcome in outcomes if outcome.verb != "unchanged"]
     changes.sort(key=lambda change: change.verb != "deleted")  # Never among those left out.
-    return visit.show(
+    return context.show(
         "jobs/preview.html",
         name=name,
         content=urlsafe_b64encode(content).decode(),
@@ -68,12 +68,12 @@ def upload(visit: Visit) -> HttpResponse:
     )
 
 
-def _sent(visit: Visit) -> tuple[str, bytes]:
+def _sent(context: Context) -> tuple[str, bytes]:
     """The file itself, or the copy that its preview has carried."""
-    if file := visit.request.FILES.get("file"):
+    if file := context.request.FILES.get("file"):
         return file.name or "the file", file.read()
     try:
-        return visit.request.POST["name"], urlsafe_b64decode(visit.request.POST["content"])
+        return context.request.POST["name"], urlsafe_b64decode(context.request.POST["content"])
     except (KeyError, ValueError):
         raise BadRequest("no file was sent") from None
 

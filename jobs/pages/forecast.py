@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from django.db.models import Case, Count, F, Min, Q, When
 
-from jobs.access import Actor
 from jobs.engine.planning import INSTANT
 from jobs.models import AuditEntry, Calendar, Trigger
+from jobs.operations.access import Actor
 from jobs.schedules import Timetable
 
 MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)

@@ -8,8 +8,8 @@ from django import forms
 from django.utils.text import capfirst
 from pydantic import ValidationError
 
+from jobs.exceptions import Conflict, Invalid
 from jobs.models import Role
-from jobs.problems import Conflict, Invalid
 
 ROLE_CHOICES = [(role.name.lower(), role.label) for role in Role]
 WHAT_ROLES_DO = (

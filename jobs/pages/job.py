@@ -13,18 +13,18 @@ from django.utils.http import urlencode
 from django.utils.timezone import localtime
 
 from jobs.engine.planning import calendars_for
+from jobs.exceptions import NotFound
 from jobs.models import Job, Run, State, Trigger
 from jobs.models.job import Calendars
 from jobs.models.run import FAILURES
 from jobs.operations import pausing
 from jobs.pages.audit import latest_changes
 from jobs.pages.charts import Chart, Column, column_chart, round_seconds
-from jobs.pages.visits import Visit, action, page
-from jobs.pages.waiting import explain
-from jobs.problems import NotFound
+from jobs.pages.context import Context, action, page
+from jobs.queries.upcoming import next_runs
+from jobs.queries.waiting import explain
 from jobs.schedules import Preview
 from jobs.templatetags.times import duration
-from jobs.upcoming import next_runs
 
 SAMPLE = 100  # The latest runs, on which the figures are based.
 CHARTED, FEWEST_COLUMNS = 50, 16
@@ -37,11 +37,11 @@ class Schedule(NamedTuple):
 
 
 @page
-def job_page(visit: Visit, group: str, name: str) -> HttpResponse:
-    job = get_object_or_404(visit.actor.visible(Job.with_deleted.all()), group=group, name=name)
+def job_page(context: Context, group: str, name: str) -> HttpResponse:
+    job = get_object_or_404(context.actor.visible(Job.with_deleted.all()), group=group, name=name)
     if job.carrier:  # It has no definition of its own, only its tasks' runs.
         return HttpResponseRedirect(f"{reverse('runs')}?{urlencode({'job': str(job)})}")
-    history = visit.runs.filter(job=job, scheduled_for__lte=visit.now)
+    history = context.runs.filter(job=job, scheduled_for__lte=context.now)
     runs = list(history.order_by("-scheduled_for", "-pk")[:SAMPLE])
     for run in runs:
         run.job = job
@@ -49,25 +49,25 @@ def job_page(visit: Visit, group: str, name: str) -> HttpResponse:
     durations = [_seconds(run) for run in ran]
     triggers = list(job.triggers.all())
     calendars = calendars_for(triggers)
-    return visit.show(
+    return context.show(
         "jobs/job.html",
         job=job,
         next_run=next_runs([job]).get(job.pk),
-        schedules=[Schedule(t, _next_times(t, calendars, visit.now)) for t in triggers],
-        follows=visit.jobs.filter(followers__job=job).distinct(),
-        followers=visit.jobs.filter(triggers__follows=job).distinct()[:50],
-        group_pause=visit.pauses.get(group),
-        runs=explain(runs[:LISTED], visit.now),
+        schedules=[Schedule(t, _next_times(t, calendars, context.now)) for t in triggers],
+        follows=context.jobs.filter(followers__job=job).distinct(),
+        followers=context.jobs.filter(triggers__follows=job).distinct()[:50],
+        group_pause=context.pauses.get(group),
+        runs=explain(runs[:LISTED], context.now),
         has_more=len(runs) > LISTED,
         ran=len(ran),
         success=ran and 100 * sum(run.state == State.SUCCEEDED for run in ran) // len(ran),
         typical=median(durations) if ran else None,
         longest=max(durations, default=None),
-        changes=latest_changes(visit, str(job)),
+        changes=latest_changes(context, str(job)),
         last_failure=next((run for run in ran if run.state in FAILURES), None),
         chart=_duration_chart(ran[:CHARTED][::-1]),
         definition=yaml.safe_dump(
-            visit.actor.shown(job.spec.definition, group), sort_keys=False, allow_unicode=True
+            context.actor.shown(job.spec.definition, group), sort_keys=False, allow_unicode=True
         ),
     )
 
@@ -106,9 +106,9 @@ def _duration_chart(runs: Sequence[Run]) -> Chart:
 
 
 @action
-def pause_trigger(visit: Visit, paused: bool) -> HttpResponse:
-    triggers = visit.actor.visible(Trigger.objects.all(), "job__group")
-    if not (chosen := list(triggers.filter(pk__in=visit.ids("trigger")))):
+def pause_trigger(context: Context, paused: bool) -> HttpResponse:
+    triggers = context.actor.visible(Trigger.objects.all(), "job__group")
+    if not (chosen := list(triggers.filter(pk__in=context.ids("trigger")))):
         raise NotFound("that trigger has been changed or removed")
-    pausing.set_triggers_paused(visit.actor, chosen, paused)
-    return visit.done(f"{'Paused' if paused else 'Resumed'} the trigger.")
+    pausing.set_triggers_paused(context.actor, chosen, paused)
+    return context.done(f"{'Paused' if paused else 'Resumed'} the trigger.")

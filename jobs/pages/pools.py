@@ -4,37 +4,37 @@ from django.db.models import Count
 from django.http import HttpResponse
 
 from jobs.engine.overdue import due_by
+from jobs.exceptions import Invalid
 from jobs.models import Pool, State
 from jobs.operations import sharing
-from jobs.pages.visits import Visit, action, form_page
-from jobs.problems import Invalid
+from jobs.pages.context import Context, action, form_page
 
 
 @form_page
-def pool_list(visit: Visit) -> HttpResponse:
+def pool_list(context: Context) -> HttpResponse:
     errors = []
-    if visit.posted is not None:
-        name = visit.posted.get("name", "")
+    if context.posted is not None:
+        name = context.posted.get("name", "")
         try:
-            sharing.save_pools(visit.actor, {name: visit.posted.get("size", "")})  # type: ignore[dict-item]
-            return visit.done(f"Saved the pool {name}.", visit.request.path)
+            sharing.save_pools(context.actor, {name: context.posted.get("size", "")})  # type: ignore[dict-item]
+            return context.done(f"Saved the pool {name}.", context.request.path)
         except Invalid as invalid:
             errors = [f"{'Name' if p[1:] else 'Size'}: {text}" for p, text in invalid.problems]
-    due = visit.actor.visible(due_by(visit.now), "job__group")
+    due = context.actor.visible(due_by(context.now), "job__group")
     jobs, running, waiting = (
         dict(rows.exclude(pool="").order_by().values_list("pool").annotate(Count("pk")))
-        for rows in (visit.jobs, visit.runs.filter(state=State.RUNNING), due)
+        for rows in (context.jobs, context.runs.filter(state=State.RUNNING), due)
     )
     pools = [
         (pool, jobs.get(pool.name, 0), running.get(pool.name, 0), waiting.get(pool.name, 0))
         for pool in Pool.objects.all()
     ]
-    return visit.show(
-        "jobs/pools.html", pools=pools, errors=errors, typed=visit.posted or visit.query
+    return context.show(
+        "jobs/pools.html", pools=pools, errors=errors, typed=context.posted or context.query
     )
 
 
 @action
-def delete(visit: Visit) -> HttpResponse:
-    sharing.delete_pools(visit.actor, list(Pool.objects.filter(pk__in=visit.ids("pool"))))
-    return visit.done("Deleted the pool.")
+def delete(context: Context) -> HttpResponse:
+    sharing.delete_pools(context.actor, list(Pool.objects.filter(pk__in=context.ids("pool"))))
+    return context.done("Deleted the pool.")

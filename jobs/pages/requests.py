@@ -6,12 +6,12 @@ from django import forms
 from django.http import HttpResponse
 from django.urls import reverse
 
+from jobs.exceptions import Refusal
 from jobs.models import Role
 from jobs.operations import running
+from jobs.pages.context import Context, form_page
 from jobs.pages.editor.notations import Pairs
-from jobs.pages.history import moment_field
-from jobs.pages.visits import Visit, form_page
-from jobs.problems import Refusal
+from jobs.queries.history import moment_field
 from jobs.schedules.words import counted
 from jobs.templatetags.components import job_url
 
@@ -33,20 +33,20 @@ class BackfillForm(forms.Form):
 
 
 @form_page
-def run_with_params(visit: Visit, group: str, name: str) -> HttpResponse:
-    job = visit.job(group, name)
-    visit.actor.require(Role.OPERATOR, [group])
+def run_with_params(context: Context, group: str, name: str) -> HttpResponse:
+    job = context.job(group, name)
+    context.actor.require(Role.OPERATOR, [group])
     # One that is hidden from this person is left out, and so keeps the job's own value.
-    shown = visit.actor.shown(job.spec.params, group)
+    shown = context.actor.shown(job.spec.params, group)
     params = {key: value for key, value in job.spec.params.items() if shown[key] == value}
-    form = ParamsForm(visit.posted, initial={"params": PARAMS.show(params)})
+    form = ParamsForm(context.posted, initial={"params": PARAMS.show(params)})
     if form.is_valid():
         try:
-            [run] = running.run_now(visit.actor, [job], PARAMS.read(form.cleaned_data["params"]))
-            return visit.done(f"Started {job}.", reverse("run", args=[run.pk]))
+            [run] = running.run_now(context.actor, [job], PARAMS.read(form.cleaned_data["params"]))
+            return context.done(f"Started {job}.", reverse("run", args=[run.pk]))
         except (ValueError, Refusal) as refusal:
             form.add_error("params", str(refusal))
-    return visit.show(
+    return context.show(
         "jobs/request.html",
         job=job,
         form=form,
@@ -56,17 +56,19 @@ def run_with_params(visit: Visit, group: str, name: str) -> HttpResponse:
 
 
 @form_page
-def backfill(visit: Visit, group: str, name: str) -> HttpResponse:
-    job = visit.job(group, name)
-    visit.actor.require(Role.OPERATOR, [group])
-    form = BackfillForm(visit.posted, initial={"start": visit.now - timedelta(1), "end": visit.now})
+def backfill(context: Context, group: str, name: str) -> HttpResponse:
+    job = context.job(group, name)
+    context.actor.require(Role.OPERATOR, [group])
+    form = BackfillForm(
+        context.posted, initial={"start": context.now - timedelta(1), "end": context.now}
+    )
     if form.is_valid():
         try:
-            added = running.backfill(visit.actor, job, **form.cleaned_data)
-            return visit.done(f"Added {counted(added, 'run')}.", job_url(job))
+            added = running.backfill(context.actor, job, **form.cleaned_data)
+            return context.done(f"Added {counted(added, 'run')}.", job_url(job))
         except Refusal as refusal:
             form.add_error("start", str(refusal).removeprefix("start: "))
-    return visit.show(
+    return context.show(
         "jobs/request.html",
         job=job,
         form=form,

@@ -1,17 +1,17 @@
 from django.http import HttpResponse
 
 from jobs.models import Retention, Role
+from jobs.pages.context import Context, form_page
 from jobs.pages.spec_forms import RetentionForm
-from jobs.pages.visits import Visit, form_page
 
 
 @form_page
-def retention(visit: Visit) -> HttpResponse:
-    form = RetentionForm(visit.actor, visit.posted)
+def retention(context: Context) -> HttpResponse:
+    form = RetentionForm(context.actor, context.posted)
     if form.save():
-        return visit.done("Saved the retention.", visit.request.path)
-    return visit.show(
+        return context.done("Saved the retention.", context.request.path)
+    return context.show(
         "runs/retention.html",
-        form=form if visit.actor.may(Role.ADMIN) else None,
+        form=form if context.actor.may(Role.ADMIN) else None,
         retention=Retention.current(),
     )

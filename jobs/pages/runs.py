@@ -10,14 +10,14 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
+from jobs.exceptions import NotFound
 from jobs.models import Run
 from jobs.models.run import LIVE
 from jobs.operations import running
 from jobs.pages.charts import percent
-from jobs.pages.history import History
-from jobs.pages.visits import Visit, action, page
-from jobs.pages.waiting import explain
-from jobs.problems import NotFound
+from jobs.pages.context import Context, action, page
+from jobs.queries.history import History
+from jobs.queries.waiting import explain
 
 PAGE_SIZE = 50
 CSV_COLUMNS = (
@@ -27,13 +27,13 @@ CSV_COLUMNS = (
 
 
 @page
-def run_list(visit: Visit) -> HttpResponse:
-    history = History(visit)
+def run_list(context: Context) -> HttpResponse:
+    history = History(context)
     runs, older = history.page(history.wanted.get("before"), PAGE_SIZE)
-    return visit.show(
+    return context.show(
         "runs/list.html",
         history=history,
-        runs=explain(runs, visit.now),
+        runs=explain(runs, context.now),
         older=older,
         cursor=older and str(older),
         stopped_early=older and len(runs) < PAGE_SIZE,
@@ -41,8 +41,8 @@ def run_list(visit: Visit) -> HttpResponse:
 
 
 @page
-def export(visit: Visit) -> StreamingHttpResponse:
-    history = History(visit)
+def export(context: Context) -> StreamingHttpResponse:
+    history = History(context)
     if history.filters.errors:
         raise BadRequest(history.filters.errors.as_text())
     return StreamingHttpResponse(
@@ -75,17 +75,17 @@ def _cell(value: object) -> object:
 
 
 @page
-def run_page(visit: Visit, pk: int) -> HttpResponse:
-    run = get_object_or_404(visit.runs.defer(None).select_related("job"), pk=pk)
-    attempts = list(visit.runs.filter(slot=run.slot).order_by("-attempt")[:50])[::-1]
-    explained = explain([run, *attempts], visit.now)
-    start = run.started_at or run.finished_at or visit.now
+def run_page(context: Context, pk: int) -> HttpResponse:
+    run = get_object_or_404(context.runs.defer(None).select_related("job"), pk=pk)
+    attempts = list(context.runs.filter(slot=run.slot).order_by("-attempt")[:50])[::-1]
+    explained = explain([run, *attempts], context.now)
+    start = run.started_at or run.finished_at or context.now
     waited = max(0, (start - run.due_at).total_seconds())
-    ran = ((run.finished_at or visit.now) - start).total_seconds()
+    ran = ((run.finished_at or context.now) - start).total_seconds()
     parent = run.origin.removeprefix("run ") if run.cause == "follower" else ""
-    return visit.show(
+    return context.show(
         "runs/run.html",
-        run=visit.actor.shown_run(run),
+        run=context.actor.shown_run(run),
         why=explained[0][1],
         attempts=explained[1:],
         is_live=run.state in LIVE,
@@ -97,19 +97,19 @@ def run_page(visit: Visit, pk: int) -> HttpResponse:
     )
 
 
-def _chosen(visit: Visit) -> list[Run]:
-    if not (runs := list(visit.runs.filter(pk__in=visit.ids("run")))):
+def _chosen(context: Context) -> list[Run]:
+    if not (runs := list(context.runs.filter(pk__in=context.ids("run")))):
         raise NotFound("that run is no longer in the history")
     return runs
 
 
 @action
-def cancel(visit: Visit) -> HttpResponse:
-    running.cancel(visit.actor, _chosen(visit))
-    return visit.done("Cancelled.")
+def cancel(context: Context) -> HttpResponse:
+    running.cancel(context.actor, _chosen(context))
+    return context.done("Cancelled.")
 
 
 @action
-def retry(visit: Visit) -> HttpResponse:
-    new = running.rerun(visit.actor, _chosen(visit))
-    return visit.done("Trying again.", reverse("run", args=[new[0].pk]) if new else None)
+def retry(context: Context) -> HttpResponse:
+    new = running.rerun(context.actor, _chosen(context))
+    return context.done("Trying again.", reverse("run", args=[new[0].pk]) if new else None)

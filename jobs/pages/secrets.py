@@ -5,8 +5,8 @@ from django.http import HttpResponse
 
 from jobs.models import Role, Secret
 from jobs.operations.secrets import delete_secrets, set_secret
+from jobs.pages.context import Context, action, form_page
 from jobs.pages.forms import problems_on
-from jobs.pages.visits import Visit, action, form_page
 
 
 class Forgetful(forms.Textarea):
@@ -25,18 +25,18 @@ class SecretForm(forms.Form):
 
 
 @form_page
-def secret_list(visit: Visit) -> HttpResponse:
-    visit.actor.require(Role.ADMIN)
-    form = SecretForm(visit.posted, initial={"name": visit.query.get("name")})
+def secret_list(context: Context) -> HttpResponse:
+    context.actor.require(Role.ADMIN)
+    form = SecretForm(context.posted, initial={"name": context.query.get("name")})
     if form.is_valid():
         with problems_on(form):
             value = form.cleaned_data["value"].replace("\r\n", "\n")  # The browser added the CRs.
-            secret = set_secret(visit.actor, form.cleaned_data["name"], value)
-            return visit.done(f"Set the secret {secret}.", visit.request.path)
-    return visit.show("accounts/secrets.html", secrets=Secret.listed(), form=form)
+            secret = set_secret(context.actor, form.cleaned_data["name"], value)
+            return context.done(f"Set the secret {secret}.", context.request.path)
+    return context.show("accounts/secrets.html", secrets=Secret.listed(), form=form)
 
 
 @action
-def delete(visit: Visit) -> HttpResponse:
-    delete_secrets(visit.actor, list(Secret.objects.filter(pk__in=visit.ids("secret"))))
-    return visit.done("Deleted the secret.")
+def delete(context: Context) -> HttpResponse:
+    delete_secrets(context.actor, list(Secret.objects.filter(pk__in=context.ids("secret"))))
+    return context.done("Deleted the secret.")

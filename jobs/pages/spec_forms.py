@@ -7,14 +7,14 @@ from django.db.models import Model
 from django.http import QueryDict
 from pydantic import ValidationError
 
-from jobs.access import Actor
-from jobs.alerts.spec import OF_JOBS, OF_THE_CLUSTER, ChannelSpec, RuleSpec
+from jobs.exceptions import Invalid, Problem
 from jobs.models import AlertRule, Channel, Retention
 from jobs.models.retention import RetentionSpec
+from jobs.operations.access import Actor
 from jobs.operations.alerting import save_channels, save_rules
 from jobs.operations.retention import set_retention
-from jobs.problems import Invalid, Problem
-from jobs.strict import Strict
+from jobs.specs.alerts import OF_JOBS, OF_THE_CLUSTER, ChannelSpec, RuleSpec
+from jobs.specs.strict import Strict
 
 
 def _line(example: str = "", **options: Any) -> forms.CharField:

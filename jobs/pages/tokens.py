@@ -9,8 +9,8 @@ from django.http import HttpResponse
 from jobs.models import Role, Token
 from jobs.models.access import IS_USABLE
 from jobs.operations.tokens import TokenSpec, create_token, revoke_tokens
+from jobs.pages.context import Context, action, form_page
 from jobs.pages.forms import ROLE_CHOICES, WHAT_ROLES_DO, Lines, problems_on
-from jobs.pages.visits import Visit, action, form_page
 
 MOST_LISTED = 500
 LIFETIMES = [(7, "In a week"), (30, "In 30 days"), (90, "In 90 days"), (365, "In a year")]
@@ -26,22 +26,22 @@ class TokenForm(forms.Form):
 
 
 @form_page
-def token_list(visit: Visit) -> HttpResponse:
-    visit.actor.require(Role.ADMIN)
-    form, made = TokenForm(visit.posted), None
+def token_list(context: Context) -> HttpResponse:
+    context.actor.require(Role.ADMIN)
+    form, made = TokenForm(context.posted), None
     if form.is_valid():
         with problems_on(form):
             given = dict(form.cleaned_data)
-            ends = visit.now + timedelta(days) if (days := given.pop("days")) else None
+            ends = context.now + timedelta(days) if (days := given.pop("days")) else None
             # Shown in this reply: a redirect would have to keep it in a cookie or the session.
-            _, made = create_token(visit.actor, TokenSpec(**given, expires_at=ends))
+            _, made = create_token(context.actor, TokenSpec(**given, expires_at=ends))
             form = TokenForm()
     tokens = Token.objects.annotate(is_usable=ExpressionWrapper(IS_USABLE, fields.BooleanField()))
     listed = tokens.order_by("-is_usable", "-pk")[:MOST_LISTED]
-    return visit.show("accounts/tokens.html", tokens=listed, form=form, made=made)
+    return context.show("accounts/tokens.html", tokens=listed, form=form, made=made)
 
 
 @action
-def revoke(visit: Visit) -> HttpResponse:
-    revoke_tokens(visit.actor, list(Token.objects.filter(pk__in=visit.ids("token"))))
-    return visit.done("Revoked the token.")
+def revoke(context: Context) -> HttpResponse:
+    revoke_tokens(context.actor, list(Token.objects.filter(pk__in=context.ids("token"))))
+    return context.done("Revoked the token.")

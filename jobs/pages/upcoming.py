@@ -9,37 +9,37 @@ from django.utils.timezone import localtime
 
 from jobs.models import Job
 from jobs.pages.charts import Chart, Column, column_chart
+from jobs.pages.context import Context, page
 from jobs.pages.forecast import MINUTE, Forecast, forecast
-from jobs.pages.visits import Visit, page
+from jobs.queries.upcoming import next_runs, soonest
 from jobs.schedules.words import counted
-from jobs.upcoming import next_runs, soonest
 
 DAY, WEEK = 24 * 60, 7 * 24 * 60
 SHADES = 5
 CROWDED = 1.2  # Times the runs of a typical minute.
 
 
-def next_up(visit: Visit, count: int) -> list[tuple[datetime, Job]]:
+def next_up(context: Context, count: int) -> list[tuple[datetime, Job]]:
     """The jobs that are due soonest, each once."""
     # More than are listed, since a calendar may exclude the slot that a job was found by.
-    jobs = visit.jobs.only("group", "name").in_bulk(soonest(visit.jobs, 3 * count, visit.now))
+    jobs = context.jobs.only("group", "name").in_bulk(soonest(context.jobs, 3 * count, context.now))
     due = sorted((at, job_id) for job_id, at in next_runs(jobs.values()).items() if at)
     return [(at, jobs[job_id]) for at, job_id in due[:count]]
 
 
 @page
-def upcoming(visit: Visit) -> HttpResponse:
-    ahead = forecast(visit.actor, visit.now)
-    first = (visit.now - ahead.start) // MINUTE + 1
+def upcoming(context: Context) -> HttpResponse:
+    ahead = forecast(context.actor, context.now)
+    first = (context.now - ahead.start) // MINUTE + 1
     day, week = range(first, first + DAY), range(first, first + WEEK)
     threshold = max(1, CROWDED * median(ahead.minutes[week.start : week.stop]))
     busiest = nlargest(8, week, key=ahead.minutes.__getitem__)
     crowded = [minute for minute in busiest if ahead.minutes[minute] > threshold]
     sources = [ahead.largest_at(minute) for minute in crowded]
-    jobs = visit.jobs.in_bulk([source.job_id for source in sources])
-    return visit.show(
+    jobs = context.jobs.in_bulk([source.job_id for source in sources])
+    return context.show(
         "jobs/upcoming.html",
-        next_up=next_up(visit, 10),
+        next_up=next_up(context, 10),
         in_day=sum(ahead.minutes[day.start : day.stop]),
         in_week=sum(ahead.minutes[week.start : week.stop]),
         chart=_day_chart(ahead, day),

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from jobs.problems import Problem
+from jobs.exceptions import Problem
 from jobs.schedules.cron.expression import parse_possible_cron
 from jobs.schedules.cron.fields import Dialect
 from jobs.schedules.instants import Zone, parse_instant
 from jobs.schedules.windows import DailyWindow, Weekdays
-from jobs.strict import Strict, refuse
+from jobs.specs.strict import Strict, refuse
 
 MAX_DATES = 10_000
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
-from jobs.problems import suggestion
+from jobs.exceptions import suggestion
 from jobs.schedules.words import counted
 
 MILLISECONDS = {

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from pydantic import AfterValidator
 
-from jobs.problems import suggestion
+from jobs.exceptions import suggestion
 from jobs.schedules.words import MONTHS, clock
 
 FIRST_YEAR, LAST_YEAR = 1970, 9000

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
 from typing import NamedTuple
 
-from jobs.problems import suggestion
+from jobs.exceptions import suggestion
 from jobs.schedules.calendars import Calendar
 from jobs.schedules.cron.expression import FIELD_COUNTS, parse_cron
 from jobs.schedules.days import END_OF_TIME, date_at, day_in

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from jobs.problems import suggestion
+from jobs.exceptions import suggestion
 from jobs.schedules.masks import DAY
 from jobs.schedules.words import WEEKDAYS, clock
 

@@ -10,8 +10,8 @@ from django.templatetags.static import static
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
-from jobs.access import EVERY_GROUP, Actor
 from jobs.models import Job, Role, Run, State, Task
+from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.saving import role_to_save
 
 register = template.Library()

@@ -12,11 +12,11 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
-from jobs.access import audit
+from jobs.exceptions import Forbidden
 from jobs.models import Role
+from jobs.operations.access import audit
+from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.forms import ROLE_CHOICES, WHAT_ROLES_DO, Lines, problems_on
-from jobs.pages.visits import Visit, action, form_page, page
-from jobs.problems import Forbidden
 from scheduler_site.accounts import users
 from scheduler_site.accounts.users import UserSpec
 
@@ -67,46 +67,46 @@ class UserForm(forms.Form):
 
 
 @page
-def user_list(visit: Visit) -> HttpResponse:
-    visit.actor.require(Role.ADMIN)
+def user_list(context: Context) -> HttpResponse:
+    context.actor.require(Role.ADMIN)
     found = User.objects.select_related("identity").prefetch_related("grants").order_by("username")
-    return visit.show("accounts/users.html", people=[(u, users.described(u)) for u in found])
+    return context.show("accounts/users.html", people=[(u, users.described(u)) for u in found])
 
 
 @form_page
-def edit_user(visit: Visit, pk: int | None = None) -> HttpResponse:
-    visit.actor.require(Role.ADMIN)
+def edit_user(context: Context, pk: int | None = None) -> HttpResponse:
+    context.actor.require(Role.ADMIN)
     person = get_object_or_404(User, pk=pk) if pk is not None else None
-    form = UserForm.of(person, visit.posted)
+    form = UserForm.of(person, context.posted)
     if form.is_valid():
         with problems_on(form):
             name = person.username if person else form.cleaned_data["name"]
-            saved = users.save_user(visit.actor, name, form.spec(), only_new=not person)
-            if saved == visit.request.user:
-                update_session_auth_hash(visit.request, saved)
-            return visit.done(f"Saved the user {saved}.", reverse("users"))
-    return visit.show("accounts/user.html", form=form, person=person)
+            saved = users.save_user(context.actor, name, form.spec(), only_new=not person)
+            if saved == context.request.user:
+                update_session_auth_hash(context.request, saved)
+            return context.done(f"Saved the user {saved}.", reverse("users"))
+    return context.show("accounts/user.html", form=form, person=person)
 
 
 @action
-def delete_user(visit: Visit) -> HttpResponse:
-    visit.actor.require(Role.ADMIN)
-    person = get_object_or_404(User, pk__in=visit.ids("user")[:1])
-    users.delete_user(visit.actor, person)
-    return visit.done(f"Deleted the user {person}.", reverse("users"))
+def delete_user(context: Context) -> HttpResponse:
+    context.actor.require(Role.ADMIN)
+    person = get_object_or_404(User, pk__in=context.ids("user")[:1])
+    users.delete_user(context.actor, person)
+    return context.done(f"Deleted the user {person}.", reverse("users"))
 
 
 @form_page
-def change_password(visit: Visit) -> HttpResponse:
-    user = visit.request.user
+def change_password(context: Context) -> HttpResponse:
+    user = context.request.user
     assert isinstance(user, User)
     if users.uses_single_sign_on(user):
         raise Forbidden("you sign in through the provider: change your password there")
-    form = PasswordChangeForm(user, visit.posted)
+    form = PasswordChangeForm(user, context.posted)
     form.fields["new_password1"].help_text = "At least 8 characters, and not a common one."
     form.fields["new_password2"].help_text = ""
     if form.is_valid():
-        update_session_auth_hash(visit.request, form.save())
-        audit([visit.actor.did("set", f"the password of {user}")])
-        return visit.done("Changed your password, and signed your other browsers out.", "/")
-    return visit.show("accounts/password.html", form=form)
+        update_session_auth_hash(context.request, form.save())
+        audit([context.actor.did("set", f"the password of {user}")])
+        return context.done("Changed your password, and signed your other browsers out.", "/")
+    return context.show("accounts/password.html", form=form)

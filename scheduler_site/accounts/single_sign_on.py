@@ -20,8 +20,8 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
-from jobs.access import Actor, audit
 from jobs.models import Role
+from jobs.operations.access import Actor, audit
 from jobs.operations.retiming import editing
 from scheduler_site.accounts.provider import Provider
 from scheduler_site.accounts.users import described, set_grants
@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 Claims = Mapping[str, Any]
 
 SESSION = timedelta(hours=12)  # A change at the provider is seen only at the next sign-in.
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 
 def _provider() -> Provider:
@@ -53,7 +53,7 @@ def _client(provider: Provider) -> Any:
         client_kwargs={
             "scope": provider.scopes,
             "code_challenge_method": "S256",
-            "default_timeout": PATIENCE_SECONDS,
+            "default_timeout": TIMEOUT_SECONDS,
         },
     )
 

@@ -10,13 +10,13 @@ from django.core.exceptions import ValidationError
 from django.db.models import Q
 from pydantic import Field
 
-from jobs.access import EVERY_GROUP, Actor, audit
+from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Grant, Role
-from jobs.names import Name
+from jobs.operations.access import EVERY_GROUP, Actor, audit
 from jobs.operations.retiming import editing
 from jobs.operations.tokens import RoleName
-from jobs.problems import Conflict, Invalid, Problem
-from jobs.strict import Strict
+from jobs.specs.names import Name
+from jobs.specs.strict import Strict
 
 Grants = Iterable[tuple[int, str]]
 

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
-from jobs.access import Actor
 from jobs.models import Secret
+from jobs.operations.access import Actor
 from tests.browser.conftest import confirm, serious_findings
 
 FILE = b"jobs: [{name: tidy, retries: %d, shell: {command: 'true'}}]"

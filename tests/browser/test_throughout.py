@@ -5,7 +5,7 @@ from django.contrib.sessions.models import Session
 from django.db import connection
 from playwright.sync_api import expect
 
-from cluster.tallies import tally
+from cluster.monitoring.tallies import tally
 from jobs.models import Calendar, Job
 from tests.browser.conftest import confirm, refreshed, serious_findings
 from tests.cluster.pages.test_every_page import QUERIES, populate

@@ -4,7 +4,7 @@ import subprocess
 from django.core.management import call_command
 from django.db.models.functions import Now
 
-from cluster.listing import node_rows
+from cluster.monitoring.nodes import node_rows
 from jobs.models import Run
 from tests.rig import engine
 from tests.rig.jobs import ended, reaches, save, start

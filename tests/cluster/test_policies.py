@@ -8,8 +8,8 @@ from itertools import pairwise
 import pytest
 from django.db.models import F
 
-from cluster.draining import set_draining
 from cluster.models import Event, Node
+from cluster.operations import set_draining
 from jobs.models import Run, Trigger
 from jobs.operations.pausing import set_jobs_paused
 from jobs.operations.running import cancel, rerun, run_now

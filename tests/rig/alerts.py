@@ -8,10 +8,10 @@ from email import message_from_bytes, policy
 
 from aiosmtpd.controller import Controller
 
-from cluster import notifier
-from jobs.alerts.spec import ChannelSpec, RuleSpec
+from cluster.duties import notifier
 from jobs.models import Alert, Channel
 from jobs.operations.alerting import save_channels, save_rules
+from jobs.specs.alerts import ChannelSpec, RuleSpec
 from tests.rig import engine
 from tests.rig.jobs import ADMIN, start
 

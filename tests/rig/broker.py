@@ -17,7 +17,7 @@ import pika
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from pika.exceptions import AMQPError
 
-from cluster.lineage import die_with_parent
+from cluster.node.process_tree import die_with_parent
 from tests.rig.processes import family_of, signal_each
 
 # Debian's /usr/sbin/rabbitmq-server is a wrapper that insists on the system's user and folders.

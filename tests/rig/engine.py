@@ -5,11 +5,11 @@ from datetime import timedelta
 from django.db import transaction
 from django.db.models import F
 
-from cluster import planner
-from cluster.judge import judge
+from cluster.duties import planner
+from cluster.duties.overdue import judge
+from cluster.duties.snapshot import look_around
 from cluster.models import Node
-from cluster.outlook import look_around
-from cluster.runner.claimer import Demand, Queue, claim
+from cluster.runner.claims import Demand, Queue, claim
 from jobs.engine.finishing import Result, finish
 from jobs.engine.sql import database_now
 from jobs.models import Run, Trigger

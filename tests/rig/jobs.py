@@ -4,12 +4,12 @@ from datetime import timedelta
 
 from django.db.models.functions import Now
 
-from jobs.access import Actor
 from jobs.engine.sql import database_now
 from jobs.models import Run
+from jobs.operations.access import Actor
 from jobs.operations.running import run_now
 from jobs.operations.saving import save_jobs
-from jobs.spec import ACTION_KINDS, JobSpec
+from jobs.specs.job import ACTION_KINDS, JobSpec
 from tests.rig.waiting import wait_for
 
 ADMIN = Actor("tester", "tests")

@@ -3,7 +3,7 @@ import stat
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from scheduler_site import environment
+from scheduler_site.configuration import environment
 
 
 @pytest.mark.parametrize("text", ["soon", "0", "-1", "nan", "inf"])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduler_site.supervisor import ECHO_SECONDS
+from cluster.node.children import ECHO_SECONDS
 from tests.rig.processes import is_running, named
 from tests.rig.waiting import wait_for
 from tests.site.visiting import can_sign_in, fetch

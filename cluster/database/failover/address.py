@@ -14,7 +14,7 @@ from cluster.database.launching import NAME
 # TLS session knows the password.
 SECURITY = {"sslmode": "require", "channel_binding": "require"}
 SECURITY_QUERY = urlencode(SECURITY)
-PATIENCE_SECONDS = 5
+TIMEOUT_SECONDS = 5
 LOOPBACK = "127.0.0.1"
 
 
@@ -43,7 +43,7 @@ class Address(NamedTuple):
     def connect(self, database: str, password: str) -> WaryConnection:
         conninfo = make_conninfo("", **self.login(database, password))
         connection = WaryConnection.connect(conninfo, autocommit=True)
-        connection.patience = PATIENCE_SECONDS
+        connection.timeout = TIMEOUT_SECONDS
         return connection
 
     def ask(self, database: str, password: str, query: str, *values: object) -> list[Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster.database.launching import give_to_server, make_server_folder, server_user, try_lock
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 log = logging.getLogger(__name__)
 

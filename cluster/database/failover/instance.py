@@ -15,7 +15,7 @@ from cluster.database.failover.folder import Folder
 from cluster.database.failover.programs import pg_autoctl
 from cluster.database.launching import NAME
 from cluster.database.url import PASSWORD_VARIABLE
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 REPLICATOR = "pgautofailover_replicator"
 # The witness's health check has a password that is public, so no rule admits it. Like

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from cluster.database.programs import installed_versions
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 
 def pg_autoctl(programs: Path) -> Path:

@@ -9,7 +9,7 @@ import psycopg
 
 from cluster.database.failover.instance import Instance
 from cluster.database.failover.witness import Member, Witness, database_url, why_no_takeover
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 log = logging.getLogger(__name__)
 

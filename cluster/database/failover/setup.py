@@ -13,7 +13,7 @@ from cluster.database.failover.programs import newest_version_with_extension, pr
 from cluster.database.failover.witness import DATABASE, Member, Witness, named
 from cluster.database.launching import NAME, version_of
 from cluster.database.private import PrivateDatabase
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import time
 
 from cluster.database.failover.witness import Witness, named, why_no_takeover
-from jobs.problems import Conflict, Refusal
+from jobs.exceptions import Conflict, Refusal
 
 LONGEST_SECONDS = 60
 

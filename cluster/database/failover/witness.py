@@ -11,7 +11,7 @@ import psycopg
 from cluster.database.failover.address import SECURITY_QUERY, Address, cause_of
 from cluster.database.launching import NAME
 from cluster.database.url import PASSWORD_VARIABLE
-from jobs.problems import NotFound, Refusal
+from jobs.exceptions import NotFound, Refusal
 
 DATABASE = "pg_auto_failover"
 WRITABLE_STATES = {"single", "wait_primary", "primary", "join_primary", "apply_settings"}

@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from cluster.dismissing import dismiss
-from jobs.access import Actor
+from cluster.operations import dismiss
 from jobs.management.terminal import printable
+from jobs.operations.access import Actor
 
 
 class Command(BaseCommand):

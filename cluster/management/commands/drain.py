@@ -3,14 +3,14 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from cluster.draining import set_draining
 from cluster.models import IS_ALIVE, Node
-from jobs.access import Actor
+from cluster.operations import set_draining
+from jobs.exceptions import Refusal
 from jobs.management.following import POLL_SECONDS
 from jobs.management.terminal import printable, remark
 from jobs.models import Run
 from jobs.models.run import IS_RUNNING
-from jobs.problems import Refusal
+from jobs.operations.access import Actor
 from jobs.schedules.words import counted
 
 

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from cluster.models import Node
-from jobs.problems import NotFound, Refusal
+from jobs.exceptions import NotFound, Refusal
 
 
 class Command(BaseCommand):

@@ -9,9 +9,9 @@ from django.core.management import BaseCommand
 
 from cluster.models import Node, NodeRole
 from jobs.actions.base import Lane
-from jobs.names import check_name
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 from jobs.schedules import parse_duration
+from jobs.specs.names import check_name
 
 Value = TypeVar("Value")
 
@@ -55,12 +55,12 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        from cluster.node import NodeProcess
+        from cluster.node.supervisor import NodeProcess
 
         role = options["role"]
         if options["backup"] and role == NodeRole.WORKER:
             raise Refusal("--backup is for a scheduler: a node with --role worker never leads.")
-        slots = {
+        capacity = {
             Lane.CALL: options["calls"],
             Lane.PROCESS: options["processes"],
             Lane.WORKER: options["workers"],
@@ -73,6 +73,6 @@ class Command(BaseCommand):
             role=role,
             backup=options["backup"],
             labels=options["label"],
-            slots={} if role == NodeRole.SCHEDULER else slots,
+            capacity={} if role == NodeRole.SCHEDULER else capacity,
         )
         NodeProcess(node, options["grace"]).run()

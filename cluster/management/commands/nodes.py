@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from cluster.listing import NodeRow, node_rows
+from cluster.monitoring.nodes import NodeRow, node_rows
 from jobs.management.arguments import add_json
 from jobs.management.terminal import print_json, print_table
 

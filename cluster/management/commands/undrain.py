@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from cluster.draining import set_draining
-from jobs.access import Actor
+from cluster.operations import set_draining
 from jobs.management.terminal import printable, remark
+from jobs.operations.access import Actor
 
 
 class Command(BaseCommand):

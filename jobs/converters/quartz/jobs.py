@@ -10,8 +10,8 @@ from typing import Any
 from jobs.converters.conversion import Conversion, Written, as_name, cause_of, digest, literal
 from jobs.converters.quartz.triggers import MILLISECOND, Schedule
 from jobs.converters.quartz.zones import iana_zone
-from jobs.names import DEFAULT_GROUP
 from jobs.schedules import ClockTrigger, Timetable, parse_trigger
+from jobs.specs.names import DEFAULT_GROUP
 
 DEFAULT = "DEFAULT"
 USUAL_PRIORITY, HIGHEST_PRIORITY = 5, 32_000

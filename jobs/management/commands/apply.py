@@ -5,12 +5,12 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.access import Actor
+from jobs.exceptions import Refusal
 from jobs.jobfile.applying import Outcome, apply_file
 from jobs.jobfile.reading import read
 from jobs.management.arguments import add_json, read_input
 from jobs.management.terminal import print_json, printable, working
-from jobs.problems import Refusal
+from jobs.operations.access import Actor
 
 MOST_LISTED = 50
 VERBS = ("created", "changed", "deleted", "unchanged")

@@ -2,12 +2,12 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.access import Actor
+from jobs.exceptions import Invalid, Refusal
 from jobs.management.arguments import JOB_HELP, instant
 from jobs.management.terminal import printable
 from jobs.models import Job
+from jobs.operations.access import Actor
 from jobs.operations.running import backfill
-from jobs.problems import Invalid, Refusal
 from jobs.schedules import ClockTrigger
 from jobs.schedules.words import counted
 

@@ -2,12 +2,12 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.access import Actor
+from jobs.exceptions import Conflict
 from jobs.management.arguments import add_run, run_numbered
 from jobs.management.terminal import printable
 from jobs.models import State
+from jobs.operations.access import Actor
 from jobs.operations.running import cancel
-from jobs.problems import Conflict
 
 
 class Command(BaseCommand):

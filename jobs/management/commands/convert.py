@@ -5,10 +5,10 @@ from django.core.management import BaseCommand, CommandParser
 
 from jobs import converters
 from jobs.converters.options import Options
+from jobs.exceptions import Refusal
 from jobs.jobfile.syntax import LARGEST
 from jobs.management.arguments import read_input
 from jobs.management.terminal import printable, remark
-from jobs.problems import Refusal
 
 
 class Command(BaseCommand):

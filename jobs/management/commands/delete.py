@@ -2,10 +2,10 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.access import Actor
 from jobs.management.arguments import JOB_HELP
 from jobs.management.terminal import printable
 from jobs.models import Job
+from jobs.operations.access import Actor
 from jobs.operations.saving import delete_jobs
 
 

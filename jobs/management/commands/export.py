@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.access import Actor
 from jobs.jobfile.exporting import export, exported
+from jobs.operations.access import Actor
 
 
 class Command(BaseCommand):

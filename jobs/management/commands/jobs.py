@@ -2,10 +2,10 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.listing import JobRow, job_rows
 from jobs.management.arguments import add_json
 from jobs.management.terminal import print_json, print_table
 from jobs.models import Job
+from jobs.queries.rows import JobRow, job_rows
 
 HEADINGS = ("JOB", "STATE", "NEXT RUN (UTC)", "FAILED IN A ROW", "SCHEDULE")
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
+from jobs.exceptions import Refusal
 from jobs.management.arguments import instant, positive
-from jobs.problems import Refusal
 from jobs.schedules import cron_instants
 from jobs.schedules.instants import zone_named
 

@@ -2,13 +2,13 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.access import EVERY_GROUP, Actor
+from jobs.exceptions import NotFound, Refusal, suggestion
 from jobs.management.arguments import JOB_HELP, positive
 from jobs.management.terminal import printable, remark
 from jobs.models import Job, Pause, Trigger
-from jobs.names import check_name
+from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.pausing import set_group_paused, set_jobs_paused, set_triggers_paused
-from jobs.problems import NotFound, Refusal, suggestion
+from jobs.specs.names import check_name
 
 
 class Command(BaseCommand):

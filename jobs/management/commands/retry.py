@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.access import Actor
 from jobs.management.arguments import add_run, add_wait, run_numbered
 from jobs.management.following import announce_and_follow
+from jobs.operations.access import Actor
 from jobs.operations.running import rerun
 
 

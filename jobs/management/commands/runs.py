@@ -3,11 +3,11 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 from django.db.models.functions import Now
 
-from jobs.listing import RunRow, run_rows
 from jobs.management.arguments import JOB_HELP, add_json, positive
 from jobs.management.terminal import print_json, print_table
 from jobs.models import Job, Run, State
-from jobs.names import CARRIER, split_job
+from jobs.queries.rows import RunRow, run_rows
+from jobs.specs.names import CARRIER, split_job
 
 HEADINGS = ("RUN", "JOB", "STATE", "DUE (UTC)", "LATE", "TOOK", "ATTEMPT", "NODE", "REASON")
 

@@ -3,12 +3,12 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 from pydantic import ValidationError
 
-from jobs.access import Actor
 from jobs.engine.sql import database_now
+from jobs.exceptions import Invalid, NotFound, Refusal
 from jobs.management.terminal import remark
 from jobs.models import Role, Token
+from jobs.operations.access import Actor
 from jobs.operations.tokens import TokenSpec, create_token, revoke_tokens
-from jobs.problems import Invalid, NotFound, Refusal
 from jobs.schedules import parse_duration
 from jobs.schedules.words import counted
 

@@ -6,12 +6,12 @@ from hashlib import sha256
 from django.http import QueryDict
 from pydantic import ValidationError
 
-from jobs.access import Actor
+from jobs.exceptions import Invalid, Problem
 from jobs.models import Calendar
+from jobs.operations.access import Actor
 from jobs.operations.retiming import editing
 from jobs.operations.sharing import save_calendars
 from jobs.pages.editor.inputs import Inputs
-from jobs.problems import Invalid, Problem
 from jobs.schedules import CalendarSpec
 from jobs.schedules.calendar_spec import Exclusions
 

@@ -11,8 +11,8 @@ from django.utils.html import format_html
 from django.utils.text import capfirst
 from pydantic import BaseModel
 
+from jobs.exceptions import Place
 from jobs.pages.editor import layout, notations
-from jobs.problems import Place
 
 Schema = dict[str, Any]
 Written = dict[str, Any]
@@ -36,7 +36,7 @@ def schemas_of(model: type[BaseModel]) -> dict[str, Schema]:
     }
 
 
-def _notation(key: str, schema: Schema, zone: str) -> notations.Line:
+def _notation(key: str, schema: Schema, zone: str) -> notations.Notation:
     match schema:
         case {"enum": _}:
             return notations.Choice()
@@ -45,7 +45,7 @@ def _notation(key: str, schema: Schema, zone: str) -> notations.Line:
         case {"format": "date-time"}:
             return notations.Moment(zone)
         case {"type": "string" | "integer" | "number"}:
-            return notations.Text() if key in layout.LONG_TEXT else notations.Line()
+            return notations.Text() if key in layout.LONG_TEXT else notations.Notation()
         case {"type": "array", "items": {"enum": _}}:
             return notations.Choices()
         case {"type": "array", "items": {"type": "string" | "integer"}}:
@@ -61,7 +61,7 @@ class Input:
     key: str
     name: str
     schema: Schema
-    notation: notations.Line
+    notation: notations.Notation
     stored: Any
     text: str = ""
     is_hidden: bool = False

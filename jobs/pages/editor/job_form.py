@@ -7,14 +7,14 @@ from typing import NamedTuple
 from django.http import QueryDict
 from django.utils.timezone import get_current_timezone_name
 
-from jobs.access import Actor
+from jobs.exceptions import Conflict, Forbidden, Invalid, Problem
 from jobs.models import AuditEntry, Job, Role
+from jobs.operations.access import Actor
 from jobs.operations.saving import save_job
 from jobs.pages.editor import layout
 from jobs.pages.editor.inputs import Fold, Input, Inputs, Written
 from jobs.pages.editor.trigger_form import TriggerForm
-from jobs.problems import Conflict, Forbidden, Invalid, Problem
-from jobs.spec import ACTION_KINDS, JobSpec
+from jobs.specs.job import ACTION_KINDS, JobSpec
 
 TRIGGER_KEY = re.compile(r"\w{1,12}", re.ASCII)
 MOST_TRIGGERS = 101  # One more than a job may have, so that the model is the one to refuse.

@@ -15,7 +15,7 @@ def _json(text: str) -> Any:
     return from_json(text, allow_inf_nan=False)
 
 
-class Line:
+class Notation:
     """Text as it is. The models turn it into numbers, durations and the rest."""
 
     widget: ClassVar[str] = "line"
@@ -28,18 +28,18 @@ class Line:
         return text.strip()
 
 
-class Text(Line):
+class Text(Notation):
     widget = "text"
 
     def read(self, text: str) -> Any:
         return text
 
 
-class Choice(Line):
+class Choice(Notation):
     widget = "choice"
 
 
-class Switch(Line):
+class Switch(Notation):
     widget = "switch"
 
     def show(self, value: Any) -> str:
@@ -49,7 +49,7 @@ class Switch(Line):
         return bool(text)
 
 
-class Items(Line):
+class Items(Notation):
     hint = "Separate them with commas."
 
     def show(self, value: Any) -> str:
@@ -111,7 +111,7 @@ class Pairs(Text):
 
 
 @dataclass
-class Moment(Line):
+class Moment(Notation):
     """Wall time in a zone, with an offset only where the clocks show that time twice."""
 
     zone: str

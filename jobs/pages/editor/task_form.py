@@ -4,16 +4,16 @@ from django.db import transaction
 from django.http import QueryDict
 from django.utils.timezone import get_current_timezone_name
 
-from jobs.access import Actor
+from jobs.exceptions import Invalid, Place, Refusal
 from jobs.models import Role, Task
+from jobs.operations.access import Actor
 from jobs.operations.tasks import cancel_each, schedule_tasks
 from jobs.pages.editor.inputs import Inputs, Written
 from jobs.pages.editor.job_form import action_form
-from jobs.problems import Invalid, Place, Refusal
+from jobs.queries.tasks import as_written
 from jobs.schedules.instants import parse_instant
-from jobs.spec import ACTION_KINDS
-from jobs.task_listing import as_written
-from jobs.task_spec import TaskSpec
+from jobs.specs.job import ACTION_KINDS
+from jobs.specs.task import TaskSpec
 
 TIMES = ("at", "expires_at")
 IDENTITY = ("name", "key", "group")

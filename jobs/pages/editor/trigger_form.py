@@ -7,10 +7,10 @@ from typing import NamedTuple
 from django.http import QueryDict
 from pydantic import ValidationError
 
+from jobs.exceptions import Invalid
 from jobs.models import Calendar, Trigger
 from jobs.pages.editor import layout
 from jobs.pages.editor.inputs import Inputs, Written, schemas_of
-from jobs.problems import Invalid
 from jobs.schedules import TRIGGER_KINDS, ClockTrigger, Timetable, parse_trigger
 from jobs.schedules.instants import zone_named
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from jobs.problems import suggestion
+from jobs.exceptions import suggestion
 from jobs.schedules.cron.dates import Dates, parse_dates
 from jobs.schedules.cron.fields import HOUR, MINUTE, SECOND, Dialect, numbers
 from jobs.schedules.cron.sentence import describe

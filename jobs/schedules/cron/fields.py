@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from jobs.problems import suggestion
+from jobs.exceptions import suggestion
 from jobs.schedules.words import MONTHS
 
 Dialect = Literal["unix", "spring", "quartz"]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator
 
-from jobs.problems import Problem, suggestion
+from jobs.exceptions import Problem, suggestion
 from jobs.schedules.triggers.after import AfterTrigger
 from jobs.schedules.triggers.at import AtTrigger
 from jobs.schedules.triggers.base import TriggerSpec
@@ -14,7 +14,7 @@ from jobs.schedules.triggers.cron import CronTrigger
 from jobs.schedules.triggers.delay import DelayTrigger
 from jobs.schedules.triggers.every import EveryTrigger
 from jobs.schedules.words import listed
-from jobs.strict import keys_of, refuse
+from jobs.specs.strict import keys_of, refuse
 
 TRIGGER_KINDS: dict[str, type[TriggerSpec]] = {
     spec.kind: spec for spec in (CronTrigger, EveryTrigger, AtTrigger, DelayTrigger, AfterTrigger)

@@ -5,13 +5,13 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from jobs.problems import Problem
+from jobs.exceptions import Problem
 from jobs.schedules.days import END_OF_TIME, ONCE
 from jobs.schedules.instants import instant_in_words
 from jobs.schedules.intervals import FixedGrid
 from jobs.schedules.series import Series
 from jobs.schedules.triggers.base import ClockTrigger, Instant
-from jobs.strict import refuse
+from jobs.specs.strict import refuse
 
 
 class AtTrigger(ClockTrigger):

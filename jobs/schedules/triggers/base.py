@@ -13,14 +13,14 @@ from pydantic import (
     model_validator,
 )
 
-from jobs.problems import Problem
+from jobs.exceptions import Problem
 from jobs.schedules.days import Dst, Gap, Repeat
 from jobs.schedules.durations import Duration, SecondOrMore, duration_in_words
 from jobs.schedules.instants import Zone, instant_in_words, parse_instant
 from jobs.schedules.series import Series
 from jobs.schedules.words import counted
-from jobs.strict import Strict, refuse
-from jobs.values import Params
+from jobs.specs.strict import Strict, refuse
+from jobs.specs.values import Params
 
 
 def _in_the_triggers_zone(value: object, info: ValidationInfo) -> datetime:

@@ -6,13 +6,13 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from jobs.problems import Problem
+from jobs.exceptions import Problem
 from jobs.schedules.cron.expression import Cron, parse_cron, parse_possible_cron
 from jobs.schedules.cron.fields import Dialect
 from jobs.schedules.days import ONCE, REAL_TIME, Day, Dst
 from jobs.schedules.series import Series
 from jobs.schedules.triggers.base import WallClockTrigger
-from jobs.strict import refuse
+from jobs.specs.strict import refuse
 
 
 @dataclass(frozen=True)

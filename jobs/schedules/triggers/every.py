@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from jobs.problems import Problem
+from jobs.exceptions import Problem
 from jobs.schedules.days import ONCE, REAL_TIME
 from jobs.schedules.durations import WrittenInterval
 from jobs.schedules.instants import second_of_day, zone_named
@@ -15,7 +15,7 @@ from jobs.schedules.series import Series
 from jobs.schedules.triggers.base import WallClockTrigger
 from jobs.schedules.windows import DailyWindow, Weekdays
 from jobs.schedules.words import listed, weekday_names
-from jobs.strict import refuse
+from jobs.specs.strict import refuse
 
 HOUR = 3600
 

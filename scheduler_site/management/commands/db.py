@@ -17,9 +17,10 @@ from cluster.database.failover.switching import switch
 from cluster.database.failover.witness import Witness, database_url, why_no_takeover
 from cluster.database.url import PASSWORD_VARIABLE
 from cluster.management.commands.node import explained
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 from jobs.schedules import parse_duration
-from scheduler_site import environment, serving
+from scheduler_site.configuration import environment
+from scheduler_site.management import database_server
 
 WITNESS_PORT, SERVER_PORT = 5440, 5441  # A PostgreSQL of the system's often has 5432.
 # Servers report every second, so less would take one slow report for a death.
@@ -70,14 +71,16 @@ class Command(BaseCommand):
     def witness(self, options: dict[str, Any]) -> None:
         """Run the witness, best on a third machine."""
         folder = Folder(settings.TICKWELL_HOME, "witness")
-        address, listen = serving.claim(folder, options, WITNESS_PORT)
+        address, listen = database_server.claim(folder, options, WITNESS_PORT)
         wait = options["takeover_after"]
-        serving.run(lambda: setup.prepare_witness(folder, address, listen, self.password, wait))
+        database_server.run(
+            lambda: setup.prepare_witness(folder, address, listen, self.password, wait)
+        )
 
     def serve(self, options: dict[str, Any]) -> None:
         """Run a database server. The first is the main, and the next its backup."""
         folder = Folder(settings.TICKWELL_HOME, "server")
-        address, listen = serving.claim(folder, options, SERVER_PORT)
+        address, listen = database_server.claim(folder, options, SERVER_PORT)
         witness = self._witness(options)
         if address.is_loopback and not witness.address.is_loopback:
             raise Refusal(
@@ -92,7 +95,7 @@ class Command(BaseCommand):
                 print(_advice_on_the_key(), flush=True)
             return instance
 
-        serving.run(prepare, witness)
+        database_server.run(prepare, witness)
 
     def status(self, options: dict[str, Any]) -> None:
         """Show which is which. Exits with 3 if no takeover is possible now."""

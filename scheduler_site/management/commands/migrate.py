@@ -8,7 +8,7 @@ from django.core.management.commands import migrate
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from scheduler_site import preflight
+from scheduler_site.management import preflight
 from scheduler_site.models import KeyFingerprint
 
 MIGRATION_LOCK = int.from_bytes(b"tickwell")

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 
 class Command(BaseCommand):

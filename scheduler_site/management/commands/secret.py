@@ -6,11 +6,11 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandParser
 from django.db import transaction
 
-from jobs.access import Actor
+from jobs.exceptions import NotFound, Refusal
 from jobs.models import Secret
+from jobs.operations.access import Actor
 from jobs.operations.secrets import LONGEST, delete_secrets, reseal_secrets, set_secret
-from jobs.problems import NotFound, Refusal
-from scheduler_site import preflight
+from scheduler_site.management import preflight
 from scheduler_site.models import KeyFingerprint
 
 

@@ -14,12 +14,13 @@ from django.db import connection
 
 from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
-from cluster.lineage import adopt_orphans, die_with_parent, kill_descendants
-from jobs.problems import Refusal
-from scheduler_site import environment, preflight
+from cluster.node.children import Part, Supervisor, stop_signals
+from cluster.node.process_tree import adopt_orphans, die_with_parent, kill_descendants
+from jobs.exceptions import Refusal
 from scheduler_site.accounts.first_user import create_first_user
-from scheduler_site.listening import add_address_arguments, listen, local_url
-from scheduler_site.supervisor import Part, Supervisor, stop_signals
+from scheduler_site.configuration import environment
+from scheduler_site.management import preflight
+from scheduler_site.web.listening import add_address_arguments, listen, local_url
 
 logger = logging.getLogger("scheduler_site.up")
 
@@ -49,7 +50,7 @@ class Command(BaseCommand):
             databases = [] if environment.database_url() else [_start_private_database(cleanup)]
             _migrate()
             if demo:
-                from jobs.demo import add_once
+                from jobs.management.demo import add_once
 
                 add_once(url)
             # The socket is open already, so a browser that comes early waits for its page.

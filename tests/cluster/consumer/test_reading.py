@@ -8,9 +8,9 @@ from django.utils import timezone
 from cluster.consumer.ledger import Ledger, Overtaken
 from cluster.consumer.models import DeadLetter, Receipt
 from cluster.consumer.reading import Delivery, read
-from cluster.pruner import tidy
+from cluster.duties.pruner import tidy
 from jobs.models import Task
-from scheduler_site import messaging
+from scheduler_site.configuration import amqp_variables
 from tests.cluster.consumer.conftest import order
 from tests.cluster.consumer.test_messages import FUTURE, future_job
 
@@ -86,5 +86,5 @@ def test_receipts_are_kept_for_a_week(db):
 def test_a_malformed_url_is_refused_without_being_quoted(monkeypatch, url):
     monkeypatch.setenv("TICKWELL_AMQP_URL", url)
     with pytest.raises(ImproperlyConfigured, match="must look like") as refusal:
-        messaging.read()
+        amqp_variables.read()
     assert "horse" not in str(refusal.value)

@@ -5,7 +5,7 @@ import pytest
 from django.db import OperationalError, connection, connections, transaction
 from django.db.utils import ConnectionHandler
 
-from cluster.database.patience import limit_waits
+from cluster.database.deadlines import limit_waits
 from cluster.database.url import database_settings
 from tests.cluster.database.loopback import proxy_to_test_database, unused_port
 

@@ -5,9 +5,9 @@ import time
 import pytest
 from django.db import OperationalError, connection
 
-from cluster.database.patience import limit_waits
+from cluster.database.deadlines import limit_waits
+from cluster.duties.takeovers import notice_takeover
 from cluster.models import Event
-from cluster.takeovers import notice_takeover
 from tests.cluster.database.elsewhere import (
     doubled,
     eventually,

@@ -8,7 +8,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from cluster.database.private import PrivateDatabase
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from cluster.models import Event, Lease, Node, Tally
+from cluster.models import Event, Leadership, Node, Tally
 from cluster.pages import timeline
 from jobs.models import Job, Trigger
 from tests.jobs.pages.conftest import add_job, add_run, signed_in
@@ -27,7 +27,7 @@ def add_node(name, leads=False, silent_for=0, **more):
         name=name, pid=1, started_at=ago(900), last_heartbeat=beat, expires_at=expiry, **more
     )
     if leads:
-        Lease.objects.update_or_create(pk=1, defaults={"holder": node})
+        Leadership.objects.update_or_create(pk=1, defaults={"holder": node})
     return node
 
 
@@ -44,7 +44,7 @@ def test_all_is_well_only_when_it_is(browser):
     Job.objects.update(failures=3)
     Trigger.objects.update(error="a broken zone")
     text = browser.get("/").text
-    for concern in (
+    for item in (
         "c is dead",
         "3 times in a row",
         "HTTP 503",
@@ -52,7 +52,7 @@ def test_all_is_well_only_when_it_is(browser):
         "label gpu",
         "a broken zone",
     ):
-        assert concern in text
+        assert item in text
     assert "All is well" not in text
 
 
@@ -92,7 +92,7 @@ def test_a_node_that_has_not_been_declared_dead_is_not_dismissed(browser, silenc
 
 
 def test_a_card_has_its_slots_its_share_and_a_missed_heartbeat(browser):
-    node = add_node("a", slots={"call": 1000}, silent_for=3)
+    node = add_node("a", capacity={"call": 1000}, silent_for=3)
     add_run(add_job(), "running", owner=node.pk)
     for name, runs in (("a", 30), ("b", 10)):
         Tally.objects.create(

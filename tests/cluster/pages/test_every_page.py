@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from cluster import urls as cluster_urls
-from cluster.models import Event, Lease, Node
+from cluster.models import Event, Leadership, Node
 from jobs import urls as job_urls
 from jobs.models import AuditEntry, Calendar, Grant, Job, Pool, Role
 from jobs.operations import sharing
@@ -49,7 +49,7 @@ def populate(name, group="default"):
     Job.objects.filter(pk=job.pk).update(failures=1)
     hour = timezone.now() + timedelta(hours=1)
     node = Node.objects.create(name=name, host=name, pid=1, labels=[name], expires_at=hour)
-    Lease.objects.update_or_create(pk=1, defaults={"holder": node})
+    Leadership.objects.update_or_create(pk=1, defaults={"holder": node})
     Event.record(Event.Kind.TOOK_LEAD, name, name)
     add_run(job, "running", 5, node=name, owner=node.pk, pool=name)
     add_run(job, "waiting", 20, pool=name)

@@ -6,8 +6,8 @@ import pytest
 from django.db.models import Sum
 from django.utils import timezone
 
-from cluster import tallies
 from cluster.models import Tally, TallyMark
+from cluster.monitoring import tallies
 from cluster.pages.trends import PERIODS, Trends
 from jobs.models import Run
 from tests.jobs.pages.conftest import add_job, add_run

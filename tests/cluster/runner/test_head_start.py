@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from cluster.board import Board
 from cluster.models import Node
-from cluster.runner.alarm import Alarm
-from cluster.runner.claimer import (
+from cluster.node.shared_state import SharedState
+from cluster.runner.claim_timer import ClaimTimer
+from cluster.runner.claims import (
     CROWD,
     CROWD_HEAD_START,
     HEAD_START,
@@ -43,7 +43,7 @@ def test_only_many_calls_at_one_instant_are_a_crowd(transactional_db, action, co
     plan(job, count, instant)
     plan(job, 5, instant + timedelta(seconds=1))
 
-    agenda = read_agenda(node(slots={"call": 1, "process": 1}))
+    agenda = read_agenda(node(capacity={"call": 1, "process": 1}))
 
     assert agenda.crowds == ({CALLS: instant.timestamp()} if is_crowd else {})
 
@@ -64,7 +64,7 @@ def test_a_crowd_is_tried_early_once_and_never_before_its_head_start():
         due = {CALLS: time.monotonic() + seconds_ahead}
         return Agenda(0, True, due, due, {}, {})
 
-    alarm = Alarm()
+    alarm = ClaimTimer()
     alarm.set(far := agenda(60))
     assert alarm.due[CALLS] == far.crowds[CALLS] - CROWD_HEAD_START
     assert alarm.demand(CALLS, 10).reach == 0
@@ -92,9 +92,9 @@ def test_a_crowd_is_called_once_and_never_early(nodes, target):
 
 def test_a_run_does_not_start_if_the_lease_ends_while_it_waits_for_its_instant():
     async def wait_past_the_lease():
-        board, gave_way = Board(), asyncio.Event()
+        board, gave_way = SharedState(), asyncio.Event()
         board.shared.lease_ends = time.monotonic() + 0.01
-        workload = Workload(Node(), board, None, None, Alarm(), lambda _: gave_way.set())
+        workload = Workload(Node(), board, None, None, ClaimTimer(), lambda _: gave_way.set())
         due_at = time.time() + 0.05
         workload.take([Claimed(1, "", 1, due_at, "UTC", due_at, None, "")], "call", {})
         await gave_way.wait()

@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 
 from cluster.database.statements import PLAN_SECONDS, in_one_trip, prepared
-from cluster.runner.claimer import Demand, _claim_statement
+from cluster.runner.claims import Demand, _claim_statement
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import database_now
 from jobs.models import Run

@@ -1,7 +1,7 @@
 import asyncio
 import socket
 
-from cluster.runner.workers import WorkerPool
+from cluster.runner.python_workers.pool import WorkerPool
 
 
 def test_runs_get_a_worker_in_the_order_in_which_they_asked():

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from jobs.exceptions import Invalid
 from jobs.models import Run
 from jobs.operations.running import cancel, run_now
-from jobs.problems import Invalid
 from tests.rig.broker import free_ports
 from tests.rig.jobs import ADMIN, ended, outcome, save, save_all, spec, start
 from tests.rig.proxy import Proxy

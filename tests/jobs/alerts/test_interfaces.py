@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 from django.core import serializers
 
+from jobs.exceptions import Invalid
 from jobs.jobfile.exporting import export
 from jobs.models import AlertRule, AuditEntry, Channel, Retention, Role, Secret
 from jobs.operations.secrets import set_secret
-from jobs.problems import Invalid
 from tests.jobs.jobfile.files import apply
 from tests.jobs.pages.conftest import signed_in, submit
 from tests.rig.alerts import channel, rule

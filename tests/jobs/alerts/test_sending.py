@@ -4,7 +4,7 @@ import pytest
 from django.db import transaction
 from django.db.models.functions import Now
 
-from cluster import notifier
+from cluster.duties import notifier
 from cluster.models import Node
 from jobs.alerts import outbox
 from jobs.alerts.delivery import MAY_REPEAT

@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
-from cluster import reaper
+from cluster.duties import reaper
+from cluster.duties.notifier import watch
 from cluster.models import Event
-from cluster.notifier import watch
 from jobs.engine.overdue import skip
 from jobs.engine.sql import database_now
 from jobs.models import Alert, AlertRule, AuditEntry, Run

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from jobs.api.calls import LARGEST_JSON
 from jobs.models import AuditEntry, Secret, Token
-from scheduler_site.limits import LARGEST_FORM, LARGEST_UPLOAD
+from scheduler_site.web.limits import LARGEST_FORM, LARGEST_UPLOAD
 from tests.jobs.api.conftest import CALL, fields
 from tests.rig.api import Caller
 

@@ -84,7 +84,7 @@ def test_runs_of_one_instant_are_each_listed_once_and_can_be_filtered(api):
 
 
 def test_a_search_that_stops_early_still_finds_every_run(api, monkeypatch):
-    monkeypatch.setattr("jobs.pages.history.MOST_SEARCHED", 20)
+    monkeypatch.setattr("jobs.queries.history.MOST_SEARCHED", 20)
     jobs = [save(group="ours"), save(group="theirs"), save("other", group="theirs")]
     states = ["failed", "lost", "failed", "succeeded"]
     runs = [add_run(jobs[n % 3], states[n % 4], ago=60 + n) for n in range(36)]

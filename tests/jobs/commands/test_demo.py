@@ -1,4 +1,4 @@
-from jobs.demo import add_once
+from jobs.management.demo import add_once
 from jobs.models import Job, Run
 from jobs.operations.saving import delete_jobs, save_job
 from tests.rig.jobs import ADMIN, ended, spec, start

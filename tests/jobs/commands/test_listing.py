@@ -5,11 +5,11 @@ import pytest
 
 from jobs.engine import planning
 from jobs.engine.sql import database_now
+from jobs.exceptions import NotFound, Refusal
 from jobs.models import Job, Run, Trigger
 from jobs.operations.sharing import save_calendars
-from jobs.problems import NotFound, Refusal
+from jobs.queries.upcoming import next_runs
 from jobs.schedules import CalendarSpec
-from jobs.upcoming import next_runs
 from tests.jobs.schedules.test_cron_cases import CASES
 from tests.rig.jobs import ADMIN, in_seconds, save, start
 

@@ -1,8 +1,8 @@
 import pytest
 from django.core.management import CommandError
 
+from jobs.exceptions import Refusal
 from jobs.models import Pause, Run, Trigger
-from jobs.problems import Refusal
 from tests.rig.jobs import save
 
 pytestmark = pytest.mark.django_db

@@ -1,8 +1,8 @@
 import pytest
 
 from jobs.converters import LARGEST
+from jobs.exceptions import Refusal
 from jobs.jobfile.applying import apply_file
-from jobs.problems import Refusal
 from tests.jobs.converters.converting import SAMPLES, Converted
 from tests.rig.jobs import ADMIN
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from jobs.problems import Invalid
+from jobs.exceptions import Invalid
 from tests.rig.jobs import outcome, spec
 
 PROJECT = {

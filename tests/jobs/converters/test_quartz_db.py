@@ -16,9 +16,9 @@ from jobs.converters.database import tables_at
 from jobs.converters.preview import next_times
 from jobs.converters.quartz import java
 from jobs.converters.quartz.calendars import calendars_in
+from jobs.exceptions import Refusal
 from jobs.jobfile.applying import apply_file
 from jobs.models import Job
-from jobs.problems import Refusal
 from tests.jobs.converters.converting import EVERY_CLASS, Converted, utc
 from tests.rig.jobs import ADMIN, ended, start
 from tests.rig.proxy import Proxy

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from jobs.converters.preview import next_times
+from jobs.exceptions import Refusal
 from jobs.jobfile.applying import apply_file
-from jobs.problems import Refusal
 from tests.jobs.converters.converting import EVERY_CLASS, SAMPLES, Converted, utc
 from tests.rig.jobs import ADMIN
 

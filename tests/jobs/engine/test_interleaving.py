@@ -13,7 +13,7 @@ from jobs.operations.pausing import set_jobs_paused
 from jobs.operations.retiming import lock_jobs
 from jobs.operations.running import cancel
 from jobs.operations.tasks import schedule_tasks
-from jobs.task_spec import TaskSpec
+from jobs.specs.task import TaskSpec
 from tests.rig.engine import end, go_back, lead, node, take
 from tests.rig.jobs import ADMIN, history, in_seconds, save, start
 from tests.rig.waiting import wait_for

@@ -2,9 +2,9 @@ from textwrap import dedent
 
 import pytest
 
+from jobs.exceptions import Invalid
 from jobs.jobfile.applying import apply_file
 from jobs.jobfile.reading import read
-from jobs.problems import Invalid
 from tests.rig.jobs import ADMIN
 
 SAMPLE = """\

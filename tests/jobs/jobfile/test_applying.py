@@ -3,12 +3,12 @@ import random
 
 import pytest
 
-from jobs.access import Actor
+from jobs.exceptions import Conflict, Forbidden, Invalid, NotFound
 from jobs.jobfile.applying import apply_file
 from jobs.jobfile.exporting import export, exported
 from jobs.models import AuditEntry, Calendar, Job, Pool, Role, Run, Trigger
+from jobs.operations.access import Actor
 from jobs.operations.pausing import set_jobs_paused, set_triggers_paused
-from jobs.problems import Conflict, Forbidden, Invalid, NotFound
 from tests.jobs.jobfile.files import SAMPLE, apply, parsed
 from tests.rig.jobs import ADMIN, save, start
 

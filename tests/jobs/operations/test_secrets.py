@@ -1,11 +1,11 @@
 import pytest
 
-from jobs.access import Actor
+from jobs.exceptions import Conflict, Forbidden, Invalid
 from jobs.models import AuditEntry, Job, Role, Run, Secret
+from jobs.operations.access import Actor
 from jobs.operations.saving import save_jobs
 from jobs.operations.secrets import delete_secrets, set_secret
-from jobs.problems import Conflict, Forbidden, Invalid
-from scheduler_site import preflight
+from scheduler_site.management import preflight
 from scheduler_site.models import KeyFingerprint
 from tests.rig.jobs import ADMIN, ended, outcome, save, spec, start
 

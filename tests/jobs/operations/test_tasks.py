@@ -5,18 +5,18 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
+from cluster.duties.pruner import tidy
 from cluster.models import Event
-from cluster.pruner import tidy
-from jobs.access import Actor
 from jobs.engine.sql import database_now
+from jobs.exceptions import Conflict, Forbidden, Invalid, NotFound
 from jobs.models import Job, Role, Run, Task
+from jobs.operations.access import Actor
 from jobs.operations.pausing import set_group_paused
 from jobs.operations.reporting import report_result
 from jobs.operations.running import cancel
 from jobs.operations.saving import delete_jobs
 from jobs.operations.tasks import cancel_tasks, schedule_tasks
-from jobs.problems import Conflict, Forbidden, Invalid, NotFound
-from jobs.task_spec import TaskSpec
+from jobs.specs.task import TaskSpec
 from tests.rig.engine import end, node, take
 from tests.rig.jobs import ADMIN, ended, history, in_seconds, reaches, save, start
 from tests.rig.nodes import QUICK

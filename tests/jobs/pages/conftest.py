@@ -9,10 +9,10 @@ from django.contrib.auth.models import User
 from django.test import Client
 from django.utils import timezone
 
-from jobs.access import Actor
 from jobs.models import Grant, Run
+from jobs.operations.access import Actor
 from jobs.operations.saving import save_job
-from jobs.spec import JobSpec
+from jobs.specs.job import JobSpec
 
 ROOT = Actor("root", "test")
 

@@ -6,8 +6,8 @@ from jobs.models import AuditEntry, Calendar, Job, Role
 from jobs.operations import pausing, saving, sharing
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.schedules.calendar_spec import Exclusions
-from jobs.spec import ACTION_KINDS, JobSpec
-from jobs.strict import keys_of
+from jobs.specs.job import ACTION_KINDS, JobSpec
+from jobs.specs.strict import keys_of
 from tests.jobs.pages.conftest import ROOT, add_job, form_in, signed_in, submit
 
 NEW, EDIT = "/jobs/-/new/", "/jobs/default/report/edit/"

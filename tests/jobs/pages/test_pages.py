@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from jobs.models import AuditEntry, Job, Pause, Pool, Run
 from jobs.operations import pausing, sharing
-from jobs.pages import history
 from jobs.pages.forecast import forecast
+from jobs.queries import history
 from jobs.schedules import CalendarSpec
 from tests.jobs.pages.conftest import ROOT, add_job, add_run, submit
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from pydantic import ValidationError
 
-from jobs.problems import Invalid
+from jobs.exceptions import Invalid
 from jobs.schedules import Calendar, CalendarSpec, Timetable, parse_trigger
 
 

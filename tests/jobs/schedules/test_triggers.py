@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from jobs.schedules import TRIGGER_KINDS, AnyTrigger, cron_instants, parse_trigger
-from jobs.strict import Strict
+from jobs.specs.strict import Strict
 from tests.jobs.schedules.building import NEW_YEAR, refusal
 
 

@@ -5,15 +5,15 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from cluster.consumer.models import DeadLetter
-from cluster.models import Event, Lease, Tally, TallyMark
-from jobs.alerts.spec import ChannelSpec, RuleSpec
+from cluster.models import Event, Leadership, Tally, TallyMark
 from jobs.engine.sql import database_now
 from jobs.models import Grant, Retention, Role
 from jobs.operations import alerting, pausing, sharing
 from jobs.operations.secrets import set_secret
 from jobs.operations.tasks import schedule_tasks
 from jobs.schedules import CalendarSpec
-from jobs.task_spec import TaskSpec
+from jobs.specs.alerts import ChannelSpec, RuleSpec
+from jobs.specs.task import TaskSpec
 from tests.jobs.pages.conftest import add_run
 from tests.rig import engine, jobs
 from tests.rig.api import new_token
@@ -54,7 +54,7 @@ def build():
     Retention.objects.get_or_create(pk=1)
     Grant.objects.create(user=User.objects.create(username="ann"), role=VIEWER)
     new_token("viewer")
-    Lease.objects.update_or_create(pk=1, defaults={"holder": engine.node("a")})
+    Leadership.objects.update_or_create(pk=1, defaults={"holder": engine.node("a")})
     engine.node("gone", ended_at=database_now())
     Event.record("joined", "a", "joined")
     Tally.objects.create(span=60, start=timezone.now(), state="failed", band=1, runs=1)

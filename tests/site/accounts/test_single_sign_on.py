@@ -8,8 +8,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.test import Client
 from joserfc.jwk import RSAKey
 
-from jobs.access import Actor
 from jobs.models import Role
+from jobs.operations.access import Actor
 from scheduler_site.accounts.provider import configured_provider
 from tests.rig.api import Caller
 from tests.site.accounts.provider import CLIENT_ID, CLIENT_SECRET, LoopbackProvider

@@ -2,8 +2,8 @@ import pytest
 from django.contrib.auth.models import User
 from django.test import Client
 
-from jobs.access import Actor
 from jobs.models import AuditEntry, Role
+from jobs.operations.access import Actor
 from tests.jobs.api.conftest import fields
 from tests.jobs.pages.conftest import signed_in, submit
 from tests.rig.api import Caller

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from cluster.database.failover import programs
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 from tests.cluster.database.failover.machines import Site
 
 

@@ -16,7 +16,7 @@ import psycopg
 
 from cluster.database.failover.address import Address
 from cluster.database.failover.witness import Witness, why_no_takeover
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 from tests.rig.processes import TICKWELL, family_of, is_running, signal_each
 from tests.rig.waiting import wait_for
 

@@ -5,7 +5,7 @@ import pytest
 from cluster.database.failover import programs
 from cluster.database.failover.address import Address
 from cluster.database.failover.witness import Member, why_no_takeover
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 from tests.cluster.database.loopback import unused_port
 
 PASSWORD = {"TICKWELL_DATABASE_PASSWORD": "long enough for a test"}

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from cluster.database.private import PrivateDatabase
-from jobs.problems import Refusal
+from jobs.exceptions import Refusal
 from tests.rig.processes import is_running
 from tests.rig.waiting import wait_for
 

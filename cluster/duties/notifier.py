@@ -1,0 +1,143 @@
+"""The leader sends alerts, from threads that no run and no other duty waits for.
+
+A message is claimed in the database, sent, and recorded. Another node takes over a claim only when
+its holder has been declared dead or has run out of time, so a change of leader repeats nothing.
+No service offers a commit that spans it and us: if the holder dies after the receiver has the
+message and before the record, it is sent again, with the same key and a note that says so.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import cache
+
+from django.db import connection
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
+
+from cluster.database.deadlines import limit_waits
+from cluster.database.statements import (
+    RETRY_SECONDS,
+    STATEMENT_SECONDS,
+    LoggedFailures,
+    brief_transaction,
+    compiled,
+)
+from cluster.duties.loop import Duties
+from cluster.models import Event, Node
+from jobs.alerts import outbox, watching
+from jobs.alerts.delivery import deliver
+from jobs.alerts.raising import NewAlert
+from jobs.models import AlertRule, Channel, Message
+from jobs.models.alert import Kind
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 3
+WATCH_SECONDS = 15
+WATCH_SHARE = 0.05  # Of the time, at most: among very many jobs it looks less often.
+EVENTS: dict[str, Kind] = {Event.Kind.DIED: Kind.NODE_DEAD, Event.Kind.TAKEOVER: Kind.TAKEOVER}
+EVENTS_ARE_NEWS_FOR = timedelta(days=1)
+
+
+class Notifier(threading.Thread):
+    def __init__(self, duties: Duties) -> None:
+        super().__init__(name="notifier", daemon=True)
+        self.duties = duties
+        self._couriers: dict[int, threading.Thread] = {}
+
+    def run(self) -> None:
+        limit_waits(STATEMENT_SECONDS + 1)
+        looking, sending = (
+            LoggedFailures("look for trouble to alert about"),
+            LoggedFailures("send alerts"),
+        )
+        next_watch = 0.0
+        while not self.duties.ended.is_set():
+            if self.duties.leading and (began := time.monotonic()) >= next_watch:
+                with looking:
+                    watch()
+                next_watch = began + max(WATCH_SECONDS, (time.monotonic() - began) / WATCH_SHARE)
+            if self.duties.leading:
+                with sending:
+                    self._dispatch()
+            # Just after the half second, when the fewest runs are due.
+            self.duties.ended.wait(POLL_SECONDS - (time.time() - 0.6) % 1)
+
+    def _dispatch(self) -> None:
+        """Each channel has a thread to itself, so one that hangs holds up no other."""
+        self._couriers = {pk: thread for pk, thread in self._couriers.items() if thread.is_alive()}
+        for pk in busy_channels() - self._couriers.keys():
+            # Not a daemon: a node that is told to stop records what it is sending first.
+            courier = threading.Thread(target=self._serve, args=(pk,), name="courier", daemon=False)
+            courier.start()
+            self._couriers[pk] = courier
+
+    def _serve(self, channel_id: int) -> None:
+        limit_waits(STATEMENT_SECONDS + 1)
+        with LoggedFailures("send an alert"):
+            serve(channel_id, self.duties.node.pk, self.duties.ended.is_set)
+        connection.close()
+
+
+@brief_transaction()
+def watch() -> None:
+    watching.watch([_events])
+
+
+def _events(rule: AlertRule, now: datetime) -> watching.Findings:
+    kinds = [event for event, kind in EVENTS.items() if kind in rule.when]
+    since = max(rule.since, now - EVENTS_ARE_NEWS_FOR)
+    for event in Event.objects.filter(kind__in=kinds, at__gt=since):
+        alert = NewAlert(rule.channel_id, EVENTS[event.kind], event.node, event.message, event.at)
+        yield f"event {event.pk}", alert
+
+
+def _due_messages() -> QuerySet[Message]:
+    sender_died = Node.objects.filter(pk=OuterRef("sender"), ended_at__isnull=False, stopped=False)
+    return Message.objects.filter(outbox.UNSENT, Q(next_try__lte=Now()) | Exists(sender_died))
+
+
+@cache
+def _poll() -> str:
+    has_message = Exists(_due_messages().filter(channel=OuterRef("pk")))
+    needs_ping = Q(ping_every__isnull=False, quiet_until__lte=Now())
+    return compiled(Channel.objects.filter(outbox.has_news() | has_message | needs_ping).only("pk"))
+
+
+def busy_channels() -> set[int]:
+    with connection.cursor() as cursor:
+        cursor.execute(_poll(), {})
+        return {row[0] for row in cursor.fetchall()}
+
+
+def serve(channel_id: int, node_id: int, is_stopping: Callable[[], bool] = bool) -> None:
+    """Send the channel's next message, or its ping."""
+    with brief_transaction():
+        channel = Channel.objects.select_related("secret").filter(pk=channel_id).first()
+        outbox.gather(channel_id)
+        message = outbox.claim(_due_messages().filter(channel=channel_id), node_id)
+        if not (channel and (message or outbox.claim_ping(channel_id))):
+            return
+    error = deliver(channel, message)
+    recording = LoggedFailures("record an alert")
+    while True:  # Through an outage too: an outcome that is forgotten becomes a second message.
+        with recording:
+            _record(channel, message, error)
+        if not recording.failing or is_stopping():
+            break
+        time.sleep(RETRY_SECONDS)
+    if error != channel.error:
+        level = logging.WARNING if error else logging.INFO
+        log.log(level, "the channel %s %s", channel, f"fails: {error}" if error else "works again")
+
+
+def _record(channel: Channel, message: Message | None, error: str) -> None:
+    if message and not error:
+        outbox.record_sent(message)
+    with brief_transaction():
+        if message and error:
+            outbox.record_failure(message, error)
+        outbox.record_health(channel.pk, error)

@@ -1,0 +1,53 @@
+"""The leader writes runs ahead of their time, so that only a claim is left for the instant."""
+
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from cluster.database.statements import brief_transaction
+from cluster.node.heartbeat import LEASE
+from jobs.engine import planning, tasks
+from jobs.engine.sql import database_now
+from jobs.models import Task, Trigger
+
+# Longer than a change of leader plus the timeout that frees a frozen leader's locks.
+HORIZON = LEASE + timedelta(seconds=10)
+NOTICED_AFTER = timedelta(seconds=0.25)  # By then a run that nothing holds back has started.
+BATCH = 1000
+
+
+def unplanned() -> QuerySet[Trigger]:
+    return Trigger.objects.filter(next_at__lte=Now() + HORIZON, error="").order_by("next_at")
+
+
+@brief_transaction()
+def plan_batch() -> bool:
+    """Whether there may be more to plan."""
+    triggers = list(unplanned().select_for_update(skip_locked=True, no_key=True)[:BATCH])
+    now = database_now()
+    planning.plan(triggers, now, now + HORIZON, planning.BATCH_SECONDS)
+    unfinished = (t.next_at and t.next_at <= now + HORIZON and not t.error for t in triggers)
+    return len(triggers) == BATCH or any(unfinished)
+
+
+def unplanned_tasks() -> QuerySet[Task]:
+    return Task.objects.filter(planned=False, at__lte=Now() + HORIZON).order_by("at")
+
+
+@brief_transaction()
+def plan_tasks() -> bool:
+    """Whether there may be more to plan."""
+    locked = unplanned_tasks().select_for_update(skip_locked=True, no_key=True)
+    batch = list(locked.defer("definition", "work")[:BATCH])
+    tasks.plan(batch, database_now())
+    return len(batch) == BATCH
+
+
+@brief_transaction()
+def retry_broken() -> None:
+    """What one leader could not compute, such as a new time zone, it or the next may now."""
+    broken = Trigger.objects.filter(next_at__lte=Now() + HORIZON).exclude(error="")
+    if triggers := list(broken.select_for_update(skip_locked=True, no_key=True)[:BATCH]):
+        now = database_now()
+        planning.plan(triggers, now, now + HORIZON, planning.BATCH_SECONDS)

@@ -1,0 +1,78 @@
+"""One statement that tells a node whether any of its duties is due."""
+
+from datetime import datetime, timedelta
+from functools import cache
+from typing import NamedTuple
+
+from django.db.models import Exists, OuterRef
+from django.db.models.functions import Now
+
+from cluster.database.statements import compiled, in_one_trip
+from cluster.duties import planner, reaper
+from cluster.models import Leadership, Node, NodeRole
+from cluster.node.heartbeat import GAP, LEASE
+from jobs.engine.overdue import due_by
+from jobs.engine.tasks import unanswered
+
+
+class Peer(NamedTuple):
+    """A node that has not ended. From `now` on, the fields are the same for all."""
+
+    id: int
+    name: str
+    role: str
+    backup: bool
+    labels: list[str]
+    draining: bool
+    stopping: bool
+    trouble: str
+    last_heartbeat: datetime
+    expires_at: datetime
+    steady_since: datetime
+    leads: bool
+    now: datetime
+    sees_unplanned: bool
+    sees_overdue: bool
+    sees_unplanned_tasks: bool
+    sees_unanswered: bool
+    sees_orphans: bool
+
+    @property
+    def is_alive(self) -> bool:
+        return self.expires_at > self.now
+
+    @property
+    def is_working(self) -> bool:
+        return self.is_alive and not self.trouble
+
+    @property
+    def may_lead(self) -> bool:
+        return self.is_working and self.role != NodeRole.WORKER and not self.stopping
+
+    @property
+    def takes_runs(self) -> bool:
+        is_worker = self.role != NodeRole.SCHEDULER
+        return self.is_working and is_worker and not (self.draining or self.stopping)
+
+    def has_been_steady(self, span: timedelta = LEASE) -> bool:
+        return self.now - self.last_heartbeat < GAP and self.now - self.steady_since >= span
+
+
+@cache
+def _statement() -> str:
+    present = Node.objects.filter(ended_at=None)
+    return compiled(
+        present.annotate(
+            leads=Exists(Leadership.objects.filter(holder=OuterRef("pk"))),
+            now=Now(),
+            sees_unplanned=Exists(planner.unplanned()),
+            sees_overdue=Exists(due_by(Now() - planner.NOTICED_AFTER)),
+            sees_unplanned_tasks=Exists(planner.unplanned_tasks()),
+            sees_unanswered=Exists(unanswered(Now())),
+            sees_orphans=Exists(reaper.orphans()),
+        ).values_list(*Peer._fields)
+    )
+
+
+def look_around() -> list[Peer]:
+    return [Peer(*row) for row in in_one_trip([_statement()], {})[0]]

@@ -1,0 +1,1 @@
+"""How the cluster is watched: metrics, probes, tallies and logs."""

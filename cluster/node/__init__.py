@@ -1,0 +1,1 @@
+"""A node's processes: the supervisor, what it forks, and what they share."""

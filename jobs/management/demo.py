@@ -1,0 +1,73 @@
+"""A few harmless jobs, so that a new cluster has something to show within seconds."""
+
+from typing import Any
+
+from jobs.models import AuditEntry, Job
+from jobs.operations.access import Actor
+from jobs.operations.retiming import editing
+from jobs.operations.saving import save_jobs
+from jobs.specs.job import JobSpec
+
+GROUP = "demo"
+ACTOR = Actor("demo", "tickwell up")
+
+
+@editing()
+def add_once(web_url: str) -> None:
+    """A deleted job's row stays, and the audit trail knows of those that were moved."""
+    was_added = AuditEntry.objects.filter(interface=ACTOR.interface).exists
+    specs = [JobSpec.parse({"group": GROUP, **job}) for job in _jobs(web_url)]
+    if not (Job.with_deleted.filter(group=GROUP).exists() or was_added()):
+        save_jobs(ACTOR, specs)
+    elif _is_untouched(specs[0]):
+        save_jobs(ACTOR, specs[:1])  # The dashboard may have moved to another port.
+
+
+def _is_untouched(spec: JobSpec) -> bool:
+    job = Job.objects.filter(group=spec.group, name=spec.name).first()
+    edits = AuditEntry.objects.filter(job=job, after__isnull=False)
+    return bool(job) and not edits.exclude(interface=ACTOR.interface).exists()
+
+
+def _jobs(web_url: str) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": "check-sign-in-page",
+            "description": "Calls this dashboard's own sign-in page.",
+            "http": {"url": f"{web_url.rstrip('/')}/accounts/login/"},
+            "triggers": [{"every": "3s"}],
+        },
+        {
+            "name": "count-to-five",
+            "description": "Prints a line a second. Open a run to watch it.",
+            "shell": {"command": 'for step in 1 2 3 4 5; do echo "step $step of 5"; sleep 1; done'},
+            "triggers": [{"every": "8s"}],
+            "recover": True,
+        },
+        {
+            "name": "after-counting",
+            "description": "Starts each time count-to-five succeeds.",
+            "shell": {"command": 'echo "Counting is done. This is run $TICKWELL_RUN_ID."'},
+            "triggers": [{"after": f"{GROUP}/count-to-five"}],
+        },
+        {
+            "name": "python-version",
+            "description": "Calls a function of Python's standard library.",
+            "python": {"function": "platform.python_version"},
+            "triggers": [{"cron": "*/5 * * * * *"}],
+        },
+        {
+            "name": "flaky",
+            "description": "Fails about one time in three, and is then tried once more.",
+            "shell": {"command": "((RANDOM % 3)) || { echo 'Out of luck.' >&2; exit 1; }; echo OK"},
+            "triggers": [{"every": "6s"}],
+            "retries": 1,
+            "retry_delay": "2s",
+        },
+        {
+            "name": "nightly-disk-report",
+            "description": "Runs once a night by Berlin's clocks, even as they change.",
+            "shell": {"command": "df -h ."},
+            "triggers": [{"cron": "30 2 * * *", "timezone": "Europe/Berlin"}],
+        },
+    ]

@@ -1,0 +1,99 @@
+"""Every operation takes an actor, checks it here, and records what it did."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Self, TypeVar
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.contrib.auth.models import AnonymousUser
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from jobs.engine.sql import insert_each
+from jobs.exceptions import Forbidden
+from jobs.models import AuditEntry, Grant, Job, Role, Run, Token
+from jobs.models.access import IS_USABLE
+from jobs.specs.credentials import Shown, hidden
+
+EVERY_GROUP = ""
+Rows = TypeVar("Rows", bound=QuerySet[Any, Any])
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    interface: str
+    grants: tuple[tuple[int, str], ...] = ((Role.ADMIN, EVERY_GROUP),)
+
+    @classmethod
+    def of(cls, user: AbstractBaseUser | AnonymousUser, interface: str) -> Self:
+        if getattr(user, "is_superuser", False):
+            return cls(user.get_username(), interface)
+        grants = Grant.objects.filter(user_id=user.pk or 0).values_list("role", "group")
+        return cls(user.get_username(), interface, tuple(grants))
+
+    @classmethod
+    def bearing(cls, token: str) -> Self | None:
+        """Nobody, if the token is unknown, expired or revoked."""
+        usable = Token.objects.filter(IS_USABLE, digest=Token.digest_of(token))
+        if not (found := usable.annotate(now=Now()).first()):
+            return None
+        if not found.last_used_at or found.now - found.last_used_at > timedelta(minutes=1):
+            usable.update(last_used_at=Now())
+        grants = tuple((found.role, group) for group in found.groups or [EVERY_GROUP])
+        return cls(f"token {found.name}", "API", grants)
+
+    @classmethod
+    def at_command_line(cls) -> Self:
+        """Whoever has the database's address and the key can do everything already."""
+        return cls(os.environ.get("USER") or f"uid {os.getuid()}", "command line")
+
+    def may(self, role: Role, group: str = EVERY_GROUP) -> bool:
+        return any(held >= role and scope in (EVERY_GROUP, group) for held, scope in self.grants)
+
+    def visible(self, rows: Rows, group: str = "group") -> Rows:
+        """Those in the groups that it may view. `group` is the path from a row to its group."""
+        if self.may(Role.VIEWER):
+            return rows
+        return rows.filter(**{f"{group}__in": [scope for _, scope in self.grants]})
+
+    def require(self, role: Role, groups: Iterable[str] = (EVERY_GROUP,)) -> None:
+        for group in set(groups):
+            if not self.may(role, group):
+                scope = f"the group {group}" if group else "every group"
+                raise Forbidden(f"this needs the {role.name.lower()} role for {scope}")
+
+    def require_somewhere(self, role: Role) -> None:
+        """Before work whose groups are not known yet."""
+        if not any(held >= role for held, _ in self.grants):
+            raise Forbidden(f"this needs the {role.name.lower()} role")
+
+    def shown(self, value: Shown, group: str, *sources: object) -> Shown:
+        """Only those who may edit a group's jobs see the credentials that were typed into them."""
+        return value if self.may(Role.EDITOR, group) else hidden(value, *sources)
+
+    def shown_run(self, run: Run) -> Run:
+        """Changed in memory only."""
+        group, own = run.job.group, run.task.definition if run.task else {}
+        sources = (run.job.definition, own, run.command, run.params)
+        run.output = self.shown(run.output, group, *sources)
+        run.command = self.shown(self.shown(run.command, group, *sources), group)
+        run.params = self.shown(run.params, group)
+        return run
+
+    def did(self, verb: str, subject: object, job: Job | None = None, **change: Any) -> AuditEntry:
+        """An unsaved entry; `change` is `before` and `after`."""
+        return AuditEntry(
+            actor=self.name,
+            interface=self.interface,
+            verb=verb,
+            subject=str(subject),
+            job=subject if isinstance(subject, Job) else job,
+            **change,
+        )
+
+
+def audit(entries: Iterable[AuditEntry]) -> None:
+    insert_each(list(entries))

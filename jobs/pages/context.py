@@ -1,0 +1,110 @@
+"""The frame round every view: who is asking, what they may see, and how a refusal is shown."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import cached_property, update_wrapper
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.shortcuts import get_object_or_404, render
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.text import capfirst
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST
+
+from jobs.engine.sql import database_now
+from jobs.exceptions import Forbidden, Refusal
+from jobs.models import Job, Pause, Run
+from jobs.operations.access import EVERY_GROUP, Actor
+
+View = Callable[..., HttpResponseBase]
+
+
+class Context:
+    def __init__(self, request: HttpRequest) -> None:
+        self.request = request
+        self.actor = Actor.of(request.user, "browser")
+        self.query = request.GET
+        self.posted = request.POST if request.method == "POST" else None
+
+    @cached_property
+    def now(self) -> datetime:
+        return database_now()
+
+    @property
+    def jobs(self) -> QuerySet[Job]:
+        return self.actor.visible(Job.objects.all())
+
+    @property
+    def runs(self) -> QuerySet[Run]:
+        return self.actor.visible(Run.objects.defer("output"), "job__group")
+
+    def job(self, group: str, name: str) -> Job:
+        return get_object_or_404(self.jobs, group=group, name=name)
+
+    @cached_property
+    def failing(self) -> int:
+        return self.jobs.filter(failures__gt=0).count()
+
+    @cached_property
+    def pauses(self) -> dict[str, Pause]:
+        return {pause.group: pause for pause in Pause.objects.order_by("group")}
+
+    @property
+    def cluster_pause(self) -> Pause | None:
+        return self.pauses.get(EVERY_GROUP)
+
+    def ids(self, name: str) -> list[int]:
+        try:
+            return [int(value) for value in self.request.POST.getlist(name)]
+        except ValueError:
+            raise BadRequest(f"{name} must be a number") from None
+
+    def show(self, template: str, **values: Any) -> HttpResponse:
+        """One template serves the first load and the refresh: it extends `frame`."""
+        frame = "layout/refresh.html" if "HX-Request" in self.request.headers else "layout/app.html"
+        shared = {"context": self, "actor": self.actor, "now": self.now, "frame": frame}
+        return render(self.request, template, shared | values)
+
+    def done(self, message: str, to: str | None = None) -> HttpResponse:
+        messages.success(self.request, message)
+        return HttpResponseRedirect(to) if to else self.back()
+
+    def back(self) -> HttpResponse:
+        origin = self.request.POST.get("next")
+        is_ours = url_has_allowed_host_and_scheme(origin, allowed_hosts=None)
+        return HttpResponseRedirect(origin if origin and is_ours else "/")
+
+
+def _with_context(view: View) -> View:
+    def respond(request: HttpRequest, **route: Any) -> HttpResponseBase:
+        context = Context(request)
+        try:
+            if not context.actor.grants:
+                raise Forbidden("you have no role yet: ask an admin for one")
+            return view(context, **route)
+        except Forbidden as refusal:
+            raise PermissionDenied(str(refusal)) from None
+        except Refusal as refusal:
+            messages.error(request, f"{capfirst(str(refusal))}.")
+            return context.back()
+
+    return never_cache(update_wrapper(respond, view))
+
+
+def page(view: View) -> View:
+    """A view that takes a Context and only reads."""
+    return require_http_methods(["GET", "HEAD"])(_with_context(view))
+
+
+def form_page(view: View) -> View:
+    """A view that shows a form, and takes it back in `context.posted`."""
+    return require_http_methods(["GET", "HEAD", "POST"])(_with_context(view))
+
+
+def action(view: View) -> View:
+    """What a button does. A refusal is shown on the page that the button was on."""
+    return require_POST(_with_context(view))

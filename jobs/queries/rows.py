@@ -1,0 +1,66 @@
+"""Runs and jobs as plain data, for scripts."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import cast
+
+from django.db.models import QuerySet
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
+
+from jobs.models import Job, Run, Task
+from jobs.queries.upcoming import next_runs
+
+
+class RunRow(TypedDict):
+    id: int
+    job: str
+    state: str
+    reason: str
+    attempt: int
+    node: str | None
+    scheduled_for: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    count: int
+    cause: str
+    code: int | None
+    task: str | None
+    awaits_until: datetime | None
+
+
+class JobRow(TypedDict):
+    group: str
+    name: str
+    paused: bool
+    next_run: datetime | None
+    description: str
+    failures: int
+
+
+def run_rows(runs: QuerySet[Run]) -> list[RunRow]:
+    rows = list(runs.values(*RunRow.__annotations__))
+    jobs = Job.with_deleted.filter(pk__in={row["job"] for row in rows}).order_by()
+    names = {pk: f"{group}/{name}" for pk, group, name in jobs.values_list("pk", "group", "name")}
+    tasks = Task.objects.filter(pk__in={row["task"] for row in rows})
+    keys = dict(tasks.values_list("pk", "key"))
+    for row in rows:
+        row["task"] = keys.get(row["task"])
+        row["awaits_until"] = None if row["finished_at"] else row["awaits_until"]
+        row["job"], row["node"] = names[row["job"]], row["node"] or None
+    return cast(list[RunRow], rows)
+
+
+def job_rows(jobs: Sequence[Job]) -> list[JobRow]:
+    """`paused` is also true while the job's group or the cluster is."""
+    upcoming = next_runs(jobs)
+    return [
+        JobRow(
+            group=job.group,
+            name=job.name,
+            paused=job.held,
+            next_run=upcoming[job.pk],
+            description=job.definition.get("description", ""),
+            failures=job.failures,
+        )
+        for job in jobs
+    ]

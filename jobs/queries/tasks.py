@@ -1,0 +1,100 @@
+"""Finding tasks by state, and telling each one's, however many there are."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from typing_extensions import TypedDict
+
+from jobs.models import Job, Run, State, Task
+from jobs.models.run import IS_RUNNING, LIVE
+from jobs.operations.access import Actor
+
+STATES = [state for state in State if state not in (State.SKIPPED, State.MISSED)]
+
+
+class TaskRow(TypedDict):
+    id: int
+    group: str
+    key: str
+    name: str
+    job: str | None
+    state: str
+    reason: str
+    at: datetime
+    expires_at: datetime | None
+    run: int | None
+    run_key: str
+
+
+def in_state(tasks: QuerySet[Task], state: str) -> QuerySet[Task]:
+    """A task has no state of its own until it ends: it is running while one of its runs is."""
+    if state not in LIVE:
+        return tasks.filter(outcome=state)
+    running = list(
+        Run.objects.filter(IS_RUNNING, task__isnull=False).values_list("task", flat=True)
+    )
+    if state == State.RUNNING:
+        return tasks.filter(pk__in=running)
+    return tasks.filter(outcome="").exclude(pk__in=running)
+
+
+def order_for(state: str | None) -> Sequence[str]:
+    """The next to be due, the last to have been, or with no state the last to be made."""
+    return ("at", "id") if state in LIVE else ("-at", "-id") if state else ("-id",)
+
+
+def latest_runs(tasks: Sequence[Task]) -> dict[int | None, Run]:
+    slots = [task.slot for task in tasks if task.planned]
+    runs = Run.objects.filter(slot__in=slots).defer("output", "params").order_by("attempt")
+    return {run.task_id: run for run in runs}
+
+
+def state_of(task: Task, latest: Run | None) -> str:
+    return task.outcome or (latest.state if latest else State.WAITING)
+
+
+def task_rows(tasks: Sequence[Task], are_new: bool = False) -> list[TaskRow]:
+    runs = {} if are_new else latest_runs(tasks)
+    jobs = Job.with_deleted.filter(pk__in={task.job_id for task in tasks}, carrier=False)
+    names = {job.pk: str(job) for job in jobs.only("group", "name")}
+    return [
+        TaskRow(
+            id=task.pk,
+            group=task.group,
+            key=task.key,
+            name=task.name,
+            job=names.get(task.job_id),
+            state=state_of(task, run := runs.get(task.pk)),
+            reason=task.reason,
+            at=task.at,
+            expires_at=task.expires_at,
+            run=run.pk if run else None,
+            run_key=str(task.slot),
+        )
+        for task in tasks
+    ]
+
+
+def as_written(task: Task) -> dict[str, Any]:
+    """What would schedule it again."""
+    written = {
+        "at": task.at.isoformat(),
+        "expires_at": task.expires_at and task.expires_at.isoformat(),
+        "key": task.key,
+        "group": task.group,
+        "name": task.name,
+        "job": None if task.job.carrier else str(task.job),
+        "params": task.params,
+    }
+    return {**{key: value for key, value in written.items() if value}, **task.definition}
+
+
+def as_shown(actor: Actor, task: Task) -> dict[str, Any]:
+    """Its `key` is no credential, whatever a field of that name in its params may be."""
+    written = as_written(task)
+    own: dict[str, Any] = {
+        key: written[key] for key in written.keys() & {"params", *task.definition}
+    }
+    return written | actor.shown(own, task.group)

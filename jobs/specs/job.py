@@ -1,0 +1,148 @@
+"""A valid job, defined once for the browser, the admin and job files."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from jobs.actions.base import Action
+from jobs.actions.http import HttpAction
+from jobs.actions.message import MessageAction
+from jobs.actions.placeholders import mistakes_in, names_in
+from jobs.actions.python import PythonAction
+from jobs.actions.remote_method import RemoteMethodAction
+from jobs.actions.shell import ShellAction
+from jobs.exceptions import Problem, suggestion
+from jobs.schedules import AnyTrigger, Duration
+from jobs.specs.names import DEFAULT_GROUP, Name
+from jobs.specs.strict import Strict, refuse
+from jobs.specs.values import Params, unstorable
+
+PoolSize = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+def _leaves_time_to_run(timeout: timedelta) -> timedelta:
+    if not timeout:
+        raise ValueError("must be longer than 0; leave it out for the default")
+    return timeout
+
+
+Timeout = Annotated[Duration, AfterValidator(_leaves_time_to_run)]
+Retries = Annotated[int, Field(ge=0, le=1000)]
+RESULT_TIMEOUT = timedelta(hours=1)
+
+Overlap = Literal["queue", "skip", "replace", "allow"]
+
+
+class Actions(Strict):
+    """A field for each kind of action, of which one is given."""
+
+    http: HttpAction | None = None
+    shell: ShellAction | None = None
+    python: PythonAction | None = None
+    remote_method: RemoteMethodAction | None = None
+    message: MessageAction | None = None
+
+    @cached_property
+    def kind(self) -> str:
+        return next(kind for kind in ACTION_KINDS if getattr(self, kind))
+
+    @cached_property
+    def action(self) -> Action:
+        action: Action = getattr(self, self.kind)
+        return action
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        return self.action.secrets
+
+    def action_problems(self, awaits_result: bool, otherwise: str = "") -> Iterator[Problem]:
+        given = [kind for kind in ACTION_KINDS if getattr(self, kind)]
+        if not given:
+            yield Problem(
+                (), f"needs an action: one of {', '.join(ACTION_KINDS)} {otherwise}".strip()
+            )
+        elif len(given) > 1:
+            yield Problem((given[1],), f"a job has one action, and this one has {given[0]} too")
+        else:
+            for place, template in self.action.placeholders:
+                yield from (Problem((self.kind, *place), text) for text in mistakes_in(template))
+            if awaits_result and self.action.runs_code:
+                yield Problem(("await_result",), f"is for calls and messages, not for {self.kind}")
+
+
+ACTION_KINDS: dict[str, type[Action]] = {
+    name: get_args(field.annotation)[0] for name, field in Actions.model_fields.items()
+}
+
+
+class Named(Strict):
+    name: Name
+    group: Name = Field(DEFAULT_GROUP, description="Jobs in a group can be paused together.")
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.group}/{self.name}"
+
+
+class Work(Actions, Named):
+    """The part of a job that a node needs in order to run it."""
+
+    params: Params = Field({}, description="Values for ${{ params.name }} placeholders.")
+    timeout: Timeout | None = Field(
+        None, description="The run is stopped after this. Default: 5m for calls, else none."
+    )
+    await_result: bool = Field(
+        False, description="The reply only starts the work, and a reported result ends the run."
+    )
+    stop_if_isolated: bool = Field(
+        False, description="Stop the run if its node loses the database, so it never overlaps."
+    )
+
+    @cached_property
+    def time_limit(self) -> timedelta | None:
+        return self.timeout or (
+            RESULT_TIMEOUT if self.await_result else self.action.default_timeout
+        )
+
+
+class JobSpec(Work):
+    description: str = Field("", max_length=10_000)
+    triggers: list[AnyTrigger] = Field([], max_length=100)
+    overlap: Overlap = Field("queue", description="What a slot does when the job is still running.")
+    recover: bool = Field(False, description="Start the run again if its node dies.")
+    retries: Retries = Field(0, description="More attempts after a failure.")
+    retry_delay: Duration = Field(
+        timedelta(seconds=10), description="The wait before the first retry. It doubles each time."
+    )
+    pool: Name | None = Field(None, description="Limits how many runs of its jobs go at once.")
+    priority: int = Field(5, ge=-32_000, le=32_000, description="Higher goes first.")
+    nodes: list[Name] = Field([], description="Run on the first available of these nodes.")
+    labels: list[Name] = Field([], description="Run only on a node that has all of these labels.")
+    paused: bool = False
+
+    @field_validator("nodes", "labels", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        problems = [*self.action_problems(self.await_result)]
+        if problems := problems or [*self._missing_params(), *unstorable(self.definition)]:
+            refuse(*problems)
+        return self
+
+    def _missing_params(self) -> Iterator[Problem]:
+        for place, template in self.action.placeholders:
+            for name in names_in(template, "params"):
+                # With no trigger, whoever runs the job gives the value.
+                if name not in self.params and any(name not in t.params for t in self.triggers):
+                    message = f"params has no {name!r}{suggestion(name, self.params)}"
+                    yield Problem((self.kind, *place), message)
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        return self.written()

@@ -1,0 +1,100 @@
+"""A valid future task, defined once for the API, the browser and messages."""
+
+from functools import cached_property
+from typing import Annotated, Any, Self
+from uuid import UUID
+
+from pydantic import Field, model_validator
+
+from jobs.actions.placeholders import names_in
+from jobs.exceptions import Problem
+from jobs.schedules.triggers.base import Instant
+from jobs.specs.job import ACTION_KINDS, Actions, Retries, Timeout
+from jobs.specs.names import CARRIER, DEFAULT_GROUP, Name, split_job
+from jobs.specs.strict import Strict, refuse
+from jobs.specs.values import Params, unstorable
+
+ShortText = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+
+
+class TaskSpec(Actions):
+    at: Instant = Field(description="When to run it. A time with no offset is in UTC.")
+    expires_at: Instant | None = Field(None, description="It does not start after this.")
+    job: ShortText | None = Field(
+        None, description="An existing job to run, in place of an action."
+    )
+    params: Params = Field(
+        default_factory=dict, description="Values that go on top of the job's own params."
+    )
+    key: ShortText | None = Field(None, description="It replaces a waiting task with this key.")
+    group: Name | None = Field(None, description="Default: its job's group, or default.")
+    name: ShortText | None = Field(None, description="A label for people.")
+    retries: Retries | None = Field(None, description="More attempts after a failure.")
+    recover: bool | None = Field(None, description="Start it again if its node dies.")
+    timeout: Timeout | None = Field(None, description="It is stopped after this.")
+    await_result: bool | None = Field(None, description="The reply only starts the work.")
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if self.expires_at and self.expires_at < self.at:
+            refuse(Problem(("expires_at",), "is before at"))
+        if problems := [*self._job_problems()] if self.job else self._own_action_problems():
+            refuse(*problems)
+        return self
+
+    def _job_problems(self) -> list[Problem]:
+        own = [key for key in (*ACTION_KINDS, "await_result") if getattr(self, key) is not None]
+        problems = [Problem((key,), "is its job's to say: leave it out, or job") for key in own]
+        if split_job(self.job or "")[1] == CARRIER:
+            problems.append(Problem(("job",), "is not a job"))
+        if self.group not in (None, self.its_group):
+            problems.append(Problem(("group",), f"is not the group of {self.job}"))
+        return problems
+
+    def _own_action_problems(self) -> list[Problem]:
+        problems = [*self.action_problems(bool(self.await_result), "or job")]
+        return problems or [
+            *unstorable(self.definition),
+            *(
+                Problem((self.kind, *place), f"params has no {name!r}")
+                for place, template in self.action.placeholders
+                for name in names_in(template, "params")
+                if name not in self.params
+            ),
+        ]
+
+    @property
+    def job_key(self) -> str | None:
+        """A bare name is in the task's group."""
+        if self.job and "/" not in self.job:
+            return f"{self.group or DEFAULT_GROUP}/{self.job}"
+        return self.job
+
+    @property
+    def its_group(self) -> str:
+        return split_job(self.job_key)[0] if self.job_key else self.group or DEFAULT_GROUP
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        """What it lays over a job's definition."""
+        settings = {*ACTION_KINDS, "retries", "recover", "timeout", "await_result"}
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=settings)
+
+
+class TaskKey(Strict):
+    key: ShortText
+    group: Name | None = Field(None, description="Default: default.")
+
+    @property
+    def its_group(self) -> str:
+        return self.group or DEFAULT_GROUP
+
+
+class Report(Strict):
+    success: bool
+    message: str | None = Field(None, description="Kept as output. Its first line is the reason.")
+    attempt: int | None = Field(None, ge=1, description="Refuse it if another attempt is open.")
+
+
+class KeyedReport(Report):
+    run: UUID = Field(description="The run's key, which the call had as Idempotency-Key.")

@@ -1,0 +1,67 @@
+"""The values that people hand to a job: any JSON that PostgreSQL can keep."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, JsonValue
+
+from jobs.exceptions import Place, Problem
+from jobs.specs.strict import refuse
+
+Checked = TypeVar("Checked")
+
+CONTAINERS = (dict, list)
+NAME_RULE = "a name has letters, digits and _, and does not start with a digit"
+HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+def strings_in(value: object, *place: str | int) -> Iterator[tuple[Place, str]]:
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, CONTAINERS):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(item, str):
+                yield (*place, key), item
+            elif item:
+                yield from strings_in(item, *place, key)
+
+
+def unstorable(value: object, *place: str | int) -> Iterator[Problem]:
+    if isinstance(value, CONTAINERS):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            # Nearly every text is plain, and a call for each would be most of a task's cost.
+            if not (isinstance(key, str) and key.isprintable()):
+                yield from unstorable(key, *place)
+            if not (isinstance(item, str) and item.isprintable()):
+                yield from unstorable(item, *place, key)
+    elif isinstance(value, str) and "\0" in value:
+        yield Problem(place, "holds a NUL character")
+    elif isinstance(value, str) and not value.isascii() and HALF_A_CHARACTER.search(value):
+        yield Problem(place, "holds half of a surrogate pair")
+    elif isinstance(value, float) and not math.isfinite(value):
+        yield Problem(place, "is not a finite number")
+
+
+def _storable(value: Checked) -> Checked:
+    for problem in unstorable(value):
+        refuse(problem)
+    return value
+
+
+def is_variable_name(name: str) -> bool:
+    return name.isascii() and name.isidentifier()
+
+
+def _has_variable_names(values: dict[str, Checked]) -> dict[str, Checked]:
+    for name in values:
+        if not is_variable_name(name):
+            refuse(Problem((name,), NAME_RULE))
+    return values
+
+
+Json = Annotated[JsonValue, AfterValidator(_storable)]
+# Params are named like environment variables, because a command gets them as such.
+Params = Annotated[dict[str, Json], AfterValidator(_has_variable_names)]
+Environment = Annotated[dict[str, str], AfterValidator(_has_variable_names)]

@@ -1,0 +1,1 @@
+"""Reading the environment variables that `settings.py` is made from."""

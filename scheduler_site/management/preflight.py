@@ -1,0 +1,136 @@
+"""What must hold before a command uses the database: it is ours, migrated, and shares our key."""
+
+import logging
+import pkgutil
+import signal
+import sys
+import time
+from pathlib import Path
+
+from django.apps import apps
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import InterfaceError, OperationalError, connection
+from django.db.migrations.recorder import MigrationRecorder
+from django.utils.crypto import salted_hmac
+
+from cluster.database.deadlines import limit_waits
+from jobs.exceptions import Refusal
+from jobs.models.secret import cluster_keys
+from scheduler_site.configuration import environment
+from scheduler_site.models import KeyFingerprint
+
+logger = logging.getLogger(__name__)
+
+Migration = tuple[str, str]
+
+FIRST_MIGRATION = ("scheduler_site", "0001_tickwell")
+TIMEOUT_SECONDS = 5
+RETRY_SECONDS = 0.25
+REMINDER_SECONDS = 30
+
+
+def check() -> None:
+    require_key()
+    limit_waits(TIMEOUT_SECONDS)
+    try:
+        if missing := missing_migrations():
+            raise Refusal(
+                f"The database {_address()} lacks {len(missing)} of this version's migrations. "
+                "Run `tickwell migrate`."
+            )
+        require_cluster_key()
+    finally:
+        limit_waits(None)
+        connection.close()  # The command may fork.
+
+
+def check_when_reachable() -> None:
+    """A server may start before its database does. Being stopped meanwhile is no failure."""
+    stop_signals = (signal.SIGINT, signal.SIGTERM)
+    handlers = {number: signal.signal(number, lambda *_: sys.exit(0)) for number in stop_signals}
+    reported, reported_at = "", 0.0
+    while True:
+        try:
+            check()
+            break
+        except (OperationalError, InterfaceError) as error:
+            outage = describe_outage(error)
+            if outage != reported or time.monotonic() > reported_at + REMINDER_SECONDS:
+                logger.warning("Waiting for the database. %s", outage)
+                reported, reported_at = outage, time.monotonic()
+            time.sleep(RETRY_SECONDS)
+    if reported:
+        logger.info("The database is reachable.")
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+def missing_migrations() -> set[Migration]:
+    """Migrations that we don't know are a newer version's, so an upgrade can go node by node."""
+    applied = set(MigrationRecorder(connection).applied_migrations())
+    if applied and FIRST_MIGRATION not in applied:
+        theirs = ", ".join(sorted({app for app, _ in applied}))
+        raise Refusal(
+            f"The database {_address()} holds another project's migrations ({theirs}), so it was "
+            "left alone. Point DATABASE_URL at an empty database, or unset it for a private one."
+        )
+    return _known_migrations() - applied
+
+
+def require_key() -> None:
+    try:
+        settings.SECRET_KEY  # noqa: B018
+    except ImproperlyConfigured:
+        if not environment.database_url():
+            raise Refusal(_private_database_is_down()) from None
+        raise Refusal(
+            "TICKWELL_SECRET_KEY is not set. Give every machine of the cluster the same long "
+            "random value, such as one from `openssl rand -hex 32`."
+        ) from None
+
+
+def require_cluster_key() -> None:
+    if KeyFingerprint.objects.exclude(digest__in=map(key_fingerprint, cluster_keys())).exists():
+        raise Refusal(
+            f"This secret key is not the one that the database {_address()} was set up with. "
+            "Set TICKWELL_SECRET_KEY to the cluster's key. "
+            "If that is lost, see `tickwell migrate --help`."
+        )
+
+
+def key_fingerprint(key: str | None = None) -> str:
+    return salted_hmac("tickwell.fingerprint", "", key, algorithm="sha256").hexdigest()
+
+
+def describe_outage(error: Exception) -> str:
+    cause = " ".join(str(error).split())
+    # A server that is running, but turns us away, says FATAL.
+    if not environment.database_url() and "socket" in cause and "FATAL" not in cause:
+        return _private_database_is_down()
+    return f"Cannot use the database {_address()}: {cause}"
+
+
+def _private_database_is_down() -> str:
+    return (
+        f"The private database in {settings.TICKWELL_HOME} is not running. "
+        "Start it with `tickwell up`, or set DATABASE_URL to use another."
+    )
+
+
+def _address() -> str:
+    if not environment.database_url():
+        return f"in {settings.TICKWELL_HOME}"
+    database = connection.settings_dict
+    port = f", port {database['PORT']}" if database["PORT"] else ""
+    return f"{database['NAME']!r} at {database['HOST'] or 'the default host'}{port}"
+
+
+def _known_migrations() -> set[Migration]:
+    """By file name, because Django's loader would import every one of them."""
+    return {
+        (app.label, module.name)
+        for app in apps.get_app_configs()
+        if app.label not in settings.MIGRATION_MODULES
+        for module in pkgutil.iter_modules([str(Path(app.path, "migrations"))])
+    }

@@ -1,0 +1,1 @@
+"""The web server, and what holds for every request to it."""

@@ -1,0 +1,71 @@
+"""The REST API, under /api/v1/. A new resource is a ninja `Router` and a line in `ROUTERS`.
+
+An operation takes `request: Call`, hands `request.auth` to `jobs.operations`, and lets a
+`Refusal` rise. A list is `Page[Item]`, made by `page_of`.
+"""
+
+from functools import cache
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.urls import URLPattern, path, reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from jobs.api import reference
+from jobs.api.base import Api
+from jobs.api.calls import BearerToken
+from jobs.api.errors import unauthenticated
+from jobs.operations.access import Actor
+from jobs.pages.context import Context, page
+
+ROUTERS = [
+    "jobs.api.jobs.router",
+    "jobs.api.runs.router",
+    "jobs.api.tasks.router",
+    "jobs.api.pausing.router",
+    "jobs.api.files.router",
+    "jobs.api.converting.router",
+    "jobs.api.shared.router",
+    "jobs.api.alerts.router",
+    "jobs.api.retention.router",
+    "cluster.api.nodes.router",
+    "jobs.api.guarding.router",
+    "scheduler_site.accounts.api.router",
+]
+
+api = Api(title="Tickwell", version="1", urls_namespace="api", openapi_url=None)
+for router in ROUTERS:
+    api.add_router("", router)
+
+_operations, _, _ = api.urls
+app_name = "api"
+urlpatterns = [
+    # A token stands in for signing in.
+    path(str(route.pattern), login_not_required(never_cache(route.callback)), name=route.name)
+    for route in _operations
+    if isinstance(route, URLPattern)
+]
+
+
+@cache
+def _document() -> dict[str, Any]:
+    return dict(api.get_openapi_schema(path_prefix=reverse("api:api-root")))
+
+
+@login_not_required
+@require_safe
+def openapi(request: HttpRequest) -> HttpResponse:
+    """For a token, or for someone who follows the link on the reference page."""
+    is_known = BearerToken()(request) or Actor.of(request.user, "browser").grants
+    return JsonResponse(_document()) if is_known else unauthenticated(request)
+
+
+@page
+def docs(context: Context) -> HttpResponse:
+    sections, models = reference.sections(_document()), reference.models(_document())
+    return context.show("api/reference.html", sections=sections, models=models)
+
+
+urlpatterns += [path("openapi.json", openapi, name="openapi"), path("docs", docs, name="docs")]

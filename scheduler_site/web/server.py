@@ -1,0 +1,41 @@
+import gc
+import signal
+import socket
+from typing import Any
+
+from django.db import connection
+from django.urls import get_resolver
+from gunicorn.app.base import BaseApplication
+
+from cluster.node.process_tree import die_with_parent
+
+THREADS = 4  # For each worker. Each keeps a connection to the database.
+
+
+class WebServer(BaseApplication):
+    def __init__(self, listener: socket.socket, workers: int) -> None:
+        self.options = {
+            "bind": f"fd://{listener.detach()}",
+            "workers": workers,
+            "worker_class": "gthread",
+            "threads": THREADS,
+            "preload_app": True,
+            "graceful_timeout": 5,
+            "loglevel": "warning",
+            "control_socket_disable": True,
+            "post_fork": lambda _, worker: die_with_parent(signal.SIGKILL, worker.ppid),
+        }
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self.options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        """Runs before the workers fork: they share the pages' code, and no connection."""
+        from scheduler_site.wsgi import application
+
+        get_resolver().url_patterns  # noqa: B018
+        connection.close()
+        gc.freeze()  # Or a full collection would now and then hold up a page to scan all this.
+        return application

@@ -1,0 +1,54 @@
+"""With stand-ins for the parts, which say what they are sent and end only when the test wants."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from cluster.node.children import ECHO_SECONDS, LONGEST_DELAY_SECONDS, Part
+
+SUPERVISOR = """
+from subprocess import Popen
+from cluster.node.children import Part, Supervisor
+
+def part(name, on_term):
+    script = f"trap 'echo {name} term; {on_term}' TERM; echo {name} up; "
+    script += "for _ in $(seq 600); do sleep 0.05; done"
+    return Part(name, lambda: Popen(["sh", "-c", script]))
+
+node, web = part("node", ":"), part("web", "exit")
+supervisor = Supervisor([node, web])
+supervisor.run_until_told_to_stop()
+supervisor.stop([node])
+print("node ended with", node.process.returncode, flush=True)
+supervisor.stop([web])
+"""
+
+
+@pytest.fixture
+def supervisor():
+    command = [sys.executable, "-c", SUPERVISOR]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert {process.stdout.readline() for _ in range(2)} == {"node up\n", "web up\n"}
+        yield process
+        process.kill()
+
+
+def test_two_requests_are_passed_on_and_the_third_kills(supervisor):
+    for expected in ("node term\n", "node term\n", "node ended with -9\n"):
+        supervisor.send_signal(signal.SIGINT)
+        assert supervisor.stdout.readline() == expected
+        time.sleep(ECHO_SECONDS)
+    assert supervisor.wait(20) == 0
+
+
+def test_a_part_that_keeps_failing_waits_longer_each_time_up_to_a_limit(caplog):
+    part = Part("node", lambda: subprocess.Popen(["/no/such/program"]))
+    for _ in range(8):
+        part.due_at = 0
+        part.keep_alive()
+        part.keep_alive()  # Too soon to count.
+    delays = [record.args[-1] for record in caplog.records]
+    assert delays == [0.25, 0.5, 1, 2, 4, 8, LONGEST_DELAY_SECONDS, LONGEST_DELAY_SECONDS]
