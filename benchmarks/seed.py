@@ -10,8 +10,10 @@ from cluster.models import Event, Leadership, Node
 from cluster.monitoring.tallies import BATCH, tally
 from jobs.engine.sql import database_now
 from jobs.models import Job, Run
-from jobs.operations import saving, sharing
+from jobs.operations import saving
 from jobs.operations.access import Actor
+from jobs.operations.calendars import save_calendars
+from jobs.operations.pools import save_pools
 from jobs.schedules import CalendarSpec
 from jobs.specs.job import JobSpec
 
@@ -55,8 +57,8 @@ def seed(jobs: int, runs: int) -> None:
         return
     chance = random.Random(4)
     workdays = {"name": "workdays", "exclude": {"weekdays": ["sat", "sun"], "holidays": "DE"}}
-    sharing.save_calendars(ACTOR, [CalendarSpec.model_validate(workdays)])
-    sharing.save_pools(ACTOR, {"warehouse": 4})
+    save_calendars(ACTOR, [CalendarSpec.model_validate(workdays)])
+    save_pools(ACTOR, {"warehouse": 4})
     definitions = (
         {
             "group": f"team-{number % 50}",

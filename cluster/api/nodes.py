@@ -6,8 +6,8 @@ from ninja import Query, Router, Schema
 from cluster.models import Event
 from cluster.monitoring.nodes import NodeRow, node_rows
 from cluster.operations import dismiss, set_draining
-from jobs.api.calls import Call
 from jobs.api.paging import Page, Paging, page_of
+from jobs.api.request import ApiRequest
 
 router = Router(tags=["Cluster"])
 
@@ -21,27 +21,27 @@ class EventRow(Schema):
 
 
 @router.get("nodes", response=Page[NodeRow])
-def list_nodes(request: Call) -> dict[str, Any]:
+def list_nodes(request: ApiRequest) -> dict[str, Any]:
     """The latest start of each node, all on one page."""
     return {"items": node_rows(), "next": None}
 
 
 @router.post("nodes/{name}/drain", response=Page[NodeRow])
-def drain_node(request: Call, name: str) -> dict[str, Any]:
+def drain_node(request: ApiRequest, name: str) -> dict[str, Any]:
     """It finishes its runs and takes no more. Every live node of the name is meant."""
     set_draining(request.auth, name, True)
     return _named(name)
 
 
 @router.post("nodes/{name}/undrain", response=Page[NodeRow])
-def undrain_node(request: Call, name: str) -> dict[str, Any]:
+def undrain_node(request: ApiRequest, name: str) -> dict[str, Any]:
     """It takes runs again."""
     set_draining(request.auth, name, False)
     return _named(name)
 
 
 @router.post("nodes/{name}/dismiss", response=Page[NodeRow])
-def dismiss_node(request: Call, name: str) -> dict[str, Any]:
+def dismiss_node(request: ApiRequest, name: str) -> dict[str, Any]:
     """Stop listing a node that has stopped or died. Its runs and events stay."""
     dismiss(request.auth, name)
     return _named(name)
@@ -52,6 +52,6 @@ def _named(name: str) -> dict[str, Any]:
 
 
 @router.get("events", response=Page[EventRow])
-def list_events(request: Call, paging: Query[Paging]) -> dict[str, Any]:
+def list_events(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """What happened to the nodes and the database, newest first."""
     return page_of(Event.objects.all(), paging, ["-id"], list)

@@ -8,7 +8,7 @@ from cluster.consumer.reading import Order
 from jobs.exceptions import Invalid, Problem, Refusal
 from jobs.models import Role
 from jobs.operations.access import EVERY_GROUP, Actor
-from jobs.operations.reporting import report_result, run_with_key
+from jobs.operations.results import report_result, run_with_key
 from jobs.operations.tasks import cancel_tasks, schedule_tasks
 from jobs.specs.task import KeyedReport, TaskKey, TaskSpec
 

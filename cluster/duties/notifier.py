@@ -27,9 +27,9 @@ from cluster.database.statements import (
 )
 from cluster.duties.loop import Duties
 from cluster.models import Event, Node
-from jobs.alerts import outbox, watching
+from jobs.alerts import checks, outbox
 from jobs.alerts.delivery import deliver
-from jobs.alerts.raising import NewAlert
+from jobs.alerts.events import NewAlert
 from jobs.models import AlertRule, Channel, Message
 from jobs.models.alert import Kind
 
@@ -84,10 +84,10 @@ class Notifier(threading.Thread):
 
 @brief_transaction()
 def watch() -> None:
-    watching.watch([_events])
+    checks.watch([_events])
 
 
-def _events(rule: AlertRule, now: datetime) -> watching.Findings:
+def _events(rule: AlertRule, now: datetime) -> checks.Findings:
     kinds = [event for event, kind in EVENTS.items() if kind in rule.when]
     since = max(rule.since, now - EVENTS_ARE_NEWS_FOR)
     for event in Event.objects.filter(kind__in=kinds, at__gt=since):

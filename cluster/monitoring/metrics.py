@@ -18,7 +18,7 @@ from cluster.monitoring.tallies import BANDS_PER_DOUBLING, seconds_late
 from cluster.monitoring.totals import totals
 from jobs.actions.base import Lane
 from jobs.alerts.outbox import UNSENT
-from jobs.api.calls import BearerToken
+from jobs.api.request import BearerToken
 from jobs.engine.overdue import OVERDUE_AFTER, due_by
 from jobs.engine.sql import database_now
 from jobs.models import Channel, Job, Message, Pause, Role, Run, State, Trigger

@@ -17,9 +17,9 @@ from jobs.models import Channel, Role, Run, Trigger
 from jobs.models.run import FAILURES
 from jobs.pages.context import Context
 from jobs.queries.waiting import explain
+from jobs.schedules.elapsed import duration
 from jobs.schedules.words import counted
 from jobs.templatetags.components import capped, job_url
-from jobs.templatetags.times import duration
 
 OVERDUE = timedelta(seconds=10)
 MOST_NAMED = 4

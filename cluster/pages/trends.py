@@ -15,7 +15,7 @@ from cluster.monitoring.tallies import seconds_late
 from jobs.models import State
 from jobs.models.run import FAILURES
 from jobs.pages.charts import Chart, Column, column_chart, round_seconds
-from jobs.templatetags.times import duration
+from jobs.schedules.elapsed import duration
 
 PERCENTILES = (50, 95, 99)
 OUTCOMES = {"succeeded": "succeeded", "skipped": "not run", "failed": "failed"}

@@ -23,7 +23,7 @@ from cluster.runner.database_thread import DatabaseThread
 from cluster.runner.python_workers.pool import WorkerPool
 from cluster.runner.recorder import Recorder
 from cluster.runner.workload import PACE_SECONDS, Workload
-from jobs.actions import exchange
+from jobs.actions import http_client
 from jobs.engine.finishing import Result
 from jobs.models import State
 
@@ -203,7 +203,7 @@ class Dispatcher:
 def dispatch(node: Node, board: SharedState, lobby: socket.socket) -> None:
     async def serve() -> None:
         # Now, so that the first call is as punctual as the rest.
-        exchange.client_for("127.0.0.1", ("127.0.0.1",), None)
+        http_client.client_for("127.0.0.1", ("127.0.0.1",), None)
         await Dispatcher(node, board, lobby).run()
 
     gc.set_threshold(200_000)  # A burst leaves few cycles, so collecting would only delay it.

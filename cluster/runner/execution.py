@@ -14,7 +14,7 @@ from cluster.runner.claims import Claimed
 from cluster.runner.python_workers.pool import NoWorkerFree
 from jobs.actions.attempt import Attempt, Failure, WorkerDied, Workers
 from jobs.actions.output import Output
-from jobs.alerts.wording import plain
+from jobs.alerts.message_text import plain
 from jobs.engine.finishing import Result
 from jobs.exceptions import Refusal
 from jobs.models import Secret, State

@@ -11,7 +11,7 @@ from jobs.engine.overdue import unclaimed
 from jobs.engine.sql import News, announce
 from jobs.models import Pool, Run, State
 from jobs.models.run import HELD_BY_PAUSE, IS_RUNNING
-from jobs.operations.retiming import lock_jobs
+from jobs.operations.reschedule import lock_jobs
 
 
 @brief_transaction()

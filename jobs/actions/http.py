@@ -107,7 +107,7 @@ class HttpAction(Action):
         return strings_in(self._texts())
 
     async def perform(self, attempt: Attempt) -> None:
-        import jobs.actions.exchange as exchange  # Slow to load, and only a node needs it.
+        from jobs.actions import http_client  # Slow to load, and only a node needs it.
 
         url = self._url(attempt) if OPENING in self.url else self.url
         attempt.command = f"{self.method} {url}"
@@ -117,7 +117,9 @@ class HttpAction(Action):
             body = to_json(fill_json(self.json_body, attempt))
         elif self.body is not None:
             body = fill(self.body, attempt).encode()
-        call = exchange.Exchange(self.method, exchange.address(url), headers, body, self.ca_file)
+        call = http_client.Exchange(
+            self.method, http_client.address(url), headers, body, self.ca_file
+        )
         if self.follow_redirects:
             await call.follow(attempt, for_any_host=identity_headers(attempt))
         else:

@@ -62,9 +62,9 @@ class MessageAction(Action):
         if not settings.AMQP.url:
             raise Failure("TICKWELL_AMQP_URL is not set on this node")
         if not MessageAction._is_loaded:  # On the loop, the import would hold up every call.
-            await asyncio.to_thread(import_module, "jobs.actions.publishing")
+            await asyncio.to_thread(import_module, "jobs.actions.amqp_publisher")
             MessageAction._is_loaded = True
-        from jobs.actions.publishing import Letter, publish
+        from jobs.actions.amqp_publisher import Letter, publish
 
         routing_key = self.type if self.routing_key is None else fill(self.routing_key, attempt)
         if len(routing_key.encode()) > LONGEST_NAME:

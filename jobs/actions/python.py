@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from jobs.actions import calling
+from jobs.actions import python_call
 from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.base import Action, Lane
 from jobs.actions.placeholders import fill_json
@@ -77,7 +77,7 @@ class PythonAction(Action):
             "has_cwd": bool(self.cwd),
         }
         if self.lane is Lane.PROCESS:
-            argv = [self.interpreter or sys.executable, "-u", "-c", inspect.getsource(calling)]
+            argv = [self.interpreter or sys.executable, "-u", "-c", inspect.getsource(python_call)]
             await run_child(argv, attempt, env, self.cwd, json.dumps(request))
         elif reason := await attempt.workers.call(request, attempt):
             raise Failure(reason)

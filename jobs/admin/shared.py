@@ -11,8 +11,10 @@ from django.http import HttpRequest, QueryDict
 from jobs.admin.base import RoleAdmin, actor_of
 from jobs.admin.editors import EditorAdmin
 from jobs.models import Calendar, Grant, Pause, Pool, Role, Secret, Token
-from jobs.operations import pausing, sharing
+from jobs.operations import pausing
 from jobs.operations.access import Actor
+from jobs.operations.calendars import delete_calendars
+from jobs.operations.pools import delete_pools, save_pools
 from jobs.pages.editor.calendar_form import CalendarForm
 
 ONE_LINE: Any = {TextField: {"widget": forms.TextInput}}
@@ -28,7 +30,7 @@ class CalendarAdmin(EditorAdmin[Calendar]):
         return CalendarForm(actor, posted, row)
 
     def remove(self, actor: Actor, rows: Sequence[Calendar]) -> None:
-        sharing.delete_calendars(actor, rows)
+        delete_calendars(actor, rows)
 
 
 @admin.register(Pool)
@@ -42,11 +44,11 @@ class PoolAdmin(RoleAdmin[Pool]):
         return ("name",) if obj else ()  # Jobs name it.
 
     def save_model(self, request: HttpRequest, obj: Pool, form: Any, change: bool) -> None:
-        sharing.save_pools(actor_of(request), {obj.name: obj.size})
+        save_pools(actor_of(request), {obj.name: obj.size})
         obj.pk = Pool.objects.get(name=obj.name).pk
 
     def remove(self, actor: Actor, rows: Sequence[Pool]) -> None:
-        sharing.delete_pools(actor, rows)
+        delete_pools(actor, rows)
 
 
 @admin.register(Pause)

@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from jobs.alerts.wording import plain
+from jobs.alerts.message_text import plain
 from jobs.exceptions import Refusal
 from jobs.models import Channel, Message
 

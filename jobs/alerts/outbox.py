@@ -9,7 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from jobs.alerts.delivery import SEND_SECONDS
-from jobs.alerts.wording import compose
+from jobs.alerts.message_text import compose
 from jobs.models import Alert, Channel, Message
 
 MOST_ALERTS = 10_000  # In one message. Their rows are locked while it is written.

@@ -8,8 +8,8 @@ from uuid import UUID
 from django.db.models import Model, QuerySet
 from ninja import Query, Router, Schema, Status
 
-from jobs.api.calls import Call
 from jobs.api.paging import Page, Paging, page_of
+from jobs.api.request import ApiRequest
 from jobs.exceptions import Invalid, NotFound, Problem
 from jobs.models import Channel, Message, Role
 from jobs.operations import alerting
@@ -59,61 +59,64 @@ def _named(rows: QuerySet[Row], name: str, noun: str) -> Row:
 
 
 def _put(
-    save: Callable[[Actor, Sequence[Spec]], list[alerting.Saved]], call: Call, name: str, spec: Spec
+    save: Callable[[Actor, Sequence[Spec]], list[alerting.Saved]],
+    request: ApiRequest,
+    name: str,
+    spec: Spec,
 ) -> int:
     if spec.name != name:
         raise Invalid([Problem(("name",), f"must be the one in the path, {name!r}")])
     try:
-        [(_, before, _)] = save(call.auth, [spec])
+        [(_, before, _)] = save(request.auth, [spec])
     except Invalid as invalid:
         raise Invalid(Problem(place[1:], text) for place, text in invalid.problems) from None
     return 200 if before else 201
 
 
 @router.get("channels", response=Page[ChannelRow])
-def list_channels(request: Call, paging: Query[Paging]) -> dict[str, Any]:
+def list_channels(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """With why each is failing, if it is. An address is never given out."""
     channels = Channel.objects.select_related("secret")
     return page_of(channels, paging, ["name"], lambda rows: [*map(_channel_row, rows)])
 
 
 @router.put("channels/{name}", response={200: ChannelRow, 201: ChannelRow})
-def put_channel(request: Call, name: str, channel: ChannelSpec) -> Status[dict[str, Any]]:
+def put_channel(request: ApiRequest, name: str, channel: ChannelSpec) -> Status[dict[str, Any]]:
     """Create or replace it. Needs the admin role."""
     status = _put(alerting.save_channels, request, name, channel)
     return Status(status, _channel_row(Channel.objects.get(name=name)))
 
 
 @router.delete("channels/{name}", response={204: None})
-def delete_channel(request: Call, name: str) -> Status[None]:
+def delete_channel(request: ApiRequest, name: str) -> Status[None]:
     """Refused while an alert names it."""
     alerting.delete_channels(request.auth, [_named(Channel.objects.all(), name, "channel")])
     return Status(204, None)
 
 
 @router.post("channels/{name}/test", response={202: MessageRow})
-def try_channel(request: Call, name: str) -> Status[Message]:
+def try_channel(request: ApiRequest, name: str) -> Status[Message]:
     """The leader sends it within seconds, and `alert-messages` has the outcome."""
     channel = _named(Channel.objects.all(), name, "channel")
     return Status(202, alerting.send_test(request.auth, channel))
 
 
 @router.get("alerts", response=Page[RuleSpec])
-def list_alerts(request: Call, paging: Query[Paging]) -> dict[str, Any]:
+def list_alerts(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """The rules that say what is told to which channel."""
     rules = alerting.visible_rules(request.auth)
     return page_of(rules, paging, ["name"], lambda rows: [RuleSpec.of(r).written() for r in rows])
 
 
 @router.put("alerts/{name}", response={200: RuleSpec, 201: RuleSpec})
-def put_alert(request: Call, name: str, alert: RuleSpec) -> Status[dict[str, Any]]:
+def put_alert(request: ApiRequest, name: str, alert: RuleSpec) -> Status[dict[str, Any]]:
     """Create or replace it. Needs the editor role for what it covers."""
     status = _put(alerting.save_rules, request, name, alert)
     return Status(status, alert.definition)
 
 
 @router.delete("alerts/{name}", response={204: None})
-def delete_alert(request: Call, name: str) -> Status[None]:
+def delete_alert(request: ApiRequest, name: str) -> Status[None]:
     """What it has already raised is still sent."""
     rule = _named(alerting.visible_rules(request.auth), name, "alert")
     alerting.delete_rules(request.auth, [rule])
@@ -121,7 +124,7 @@ def delete_alert(request: Call, name: str) -> Status[None]:
 
 
 @router.get("alert-messages", response=Page[MessageRow])
-def list_alert_messages(request: Call, paging: Query[Paging]) -> dict[str, Any]:
+def list_alert_messages(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """What was sent or is on its way, newest first. Needs a role for every group."""
     request.auth.require(Role.VIEWER)
     return page_of(Message.objects.select_related("channel"), paging, ["-id"], list)

@@ -10,8 +10,8 @@ from ninja.operation import Operation
 from ninja.renderers import JSONRenderer
 from pydantic_core import to_json
 
-from jobs.api.calls import BearerToken, BoundedParser
 from jobs.api.errors import JSON, Error, handle_errors
+from jobs.api.request import BearerToken, BoundedParser
 from jobs.exceptions import Invalid, Problem
 
 ERRORS = {

@@ -7,7 +7,7 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError
 from pydantic import BaseModel, Field
 
-from jobs.api.calls import TooLarge
+from jobs.api.request import TooLarge
 from jobs.exceptions import Conflict, Forbidden, Invalid, NotFound, Problem, Refusal
 
 Handler = Callable[[HttpRequest], HttpResponse]

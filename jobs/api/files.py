@@ -7,10 +7,10 @@ from django.http import HttpResponse, JsonResponse
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from jobs.api.calls import Call
 from jobs.api.documents import Written
 from jobs.api.errors import JSON
 from jobs.api.paging import Page
+from jobs.api.request import ApiRequest
 from jobs.jobfile.applying import apply_file
 from jobs.jobfile.exporting import export, exported
 from jobs.jobfile.reading import read
@@ -45,7 +45,7 @@ class Change(Schema):
     response=Page[Change],
     openapi_extra={"requestBody": {"required": True, "content": A_FILE}},
 )
-def apply_job_file(request: Call, options: Query[Applying]) -> dict[str, Any]:
+def apply_job_file(request: ApiRequest, options: Query[Applying]) -> dict[str, Any]:
     """The body is a job file, in YAML or JSON. All of it is applied, or none."""
     request.auth.require_somewhere(Role.EDITOR)
     outcomes = apply_file(request.auth, read(request.body, "the file"), **options.model_dump())
@@ -53,7 +53,7 @@ def apply_job_file(request: Call, options: Query[Applying]) -> dict[str, Any]:
 
 
 @router.get("export", openapi_extra={"responses": {200: {"content": A_FILE}}})
-def export_job_file(request: Call, options: Query[Exporting]) -> HttpResponse:
+def export_job_file(request: ApiRequest, options: Query[Exporting]) -> HttpResponse:
     """The jobs as a job file. It needs the editor role, because nothing in it is hidden."""
     if options.format == "json":
         return JsonResponse(exported(request.auth, options.group))

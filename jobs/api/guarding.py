@@ -8,8 +8,8 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from jobs.api.calls import Call, Id
 from jobs.api.paging import Page, Paging, page_of
+from jobs.api.request import ApiRequest, Id
 from jobs.models import AuditEntry, Role, Secret, Token
 from jobs.operations.secrets import delete_secrets, set_secret
 from jobs.operations.tokens import RoleName, TokenSpec, create_token, revoke_tokens
@@ -68,47 +68,47 @@ class AuditRow(Schema):
 
 
 @router.get("secrets", response=Page[SecretRow])
-def list_secrets(request: Call, paging: Query[Paging]) -> dict[str, Any]:
+def list_secrets(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """Their names, and never a value."""
     request.auth.require(Role.ADMIN)
     return page_of(Secret.listed(), paging, ["name"], list)
 
 
 @router.put("secrets/{name}", response=SecretRow)
-def save_secret(request: Call, name: str, body: SecretValue) -> Secret:
+def save_secret(request: ApiRequest, name: str, body: SecretValue) -> Secret:
     """Creates or replaces it. Runs that start from now on get the new value."""
     return set_secret(request.auth, name, body.value)
 
 
 @router.delete("secrets/{name}", response={204: None})
-def delete_secret(request: Call, name: str) -> None:
+def delete_secret(request: ApiRequest, name: str) -> None:
     """A 409 while a job uses it."""
     request.auth.require(Role.ADMIN)
     delete_secrets(request.auth, [get_object_or_404(Secret, name=name)])
 
 
 @router.get("tokens", response=Page[TokenRow])
-def list_tokens(request: Call, paging: Query[Paging]) -> dict[str, Any]:
+def list_tokens(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """Newest first, with those that have expired or been revoked."""
     request.auth.require(Role.ADMIN)
     return page_of(Token.objects.all(), paging, ["-id"], list)
 
 
 @router.post("tokens", response={201: NewToken})
-def make_token(request: Call, body: TokenSpec) -> dict[str, Any]:
+def make_token(request: ApiRequest, body: TokenSpec) -> dict[str, Any]:
     record, token = create_token(request.auth, body)
     return vars(record) | {"role_name": record.role_name, "token": token}
 
 
 @router.delete("tokens/{id}", response={204: None})
-def revoke_token(request: Call, id: Id) -> None:  # noqa: A002
+def revoke_token(request: ApiRequest, id: Id) -> None:  # noqa: A002
     """It stops working at once, and stays in the list."""
     request.auth.require(Role.ADMIN)
     revoke_tokens(request.auth, [get_object_or_404(Token, pk=id)])
 
 
 @router.get("audit", response=Page[AuditRow])
-def list_audit_entries(request: Call, filters: Query[AuditFilters]) -> dict[str, Any]:
+def list_audit_entries(request: ApiRequest, filters: Query[AuditFilters]) -> dict[str, Any]:
     """Who changed or ran what, and through which interface, newest first."""
 
     def shown(entries: Sequence[AuditEntry]) -> Sequence[AuditEntry]:

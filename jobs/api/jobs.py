@@ -10,17 +10,17 @@ from ninja.params.functions import Header
 from pydantic import Field
 
 from jobs.api import documents
-from jobs.api.calls import Call
 from jobs.api.documents import JobBody, Written, replies_with
 from jobs.api.finding import job_named, named_by_address
 from jobs.api.paging import Page, Paging, page_of
+from jobs.api.request import ApiRequest
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.jobfile import pauses
 from jobs.jobfile.writing import in_order
 from jobs.models import Job, Role
 from jobs.operations import saving
 from jobs.operations.access import Actor
-from jobs.operations.retiming import editing
+from jobs.operations.reschedule import editing
 from jobs.queries.jobs import STATES, matching
 from jobs.queries.rows import JobRow, job_rows
 from jobs.specs.credentials import MASK
@@ -59,7 +59,7 @@ class NewName(Strict):
 
 
 @router.get("jobs", response=Page[JobRow])
-def list_jobs(request: Call, filters: Query[JobFilters]) -> dict[str, Any]:
+def list_jobs(request: ApiRequest, filters: Query[JobFilters]) -> dict[str, Any]:
     """By group and name."""
     jobs = matching(request.auth.visible(Job.objects.defer("work")), filters.q)
     jobs = jobs.filter(STATES.get(filters.state, Q()))
@@ -68,14 +68,14 @@ def list_jobs(request: Call, filters: Query[JobFilters]) -> dict[str, Any]:
 
 
 @router.get(JOB, **replies_with(documents.Job, 200))
-def get_job(request: Call, group: str, name: str, response: HttpResponse) -> Written:
+def get_job(request: ApiRequest, group: str, name: str, response: HttpResponse) -> Written:
     """As in a job file, so an editor can send it back. It has an ETag."""
     return _written(request.auth, job_named(request.auth, group, name), response)
 
 
 @router.put(JOB, **replies_with(documents.Job, 200, 201))
 def save_job(
-    request: Call,
+    request: ApiRequest,
     group: str,
     name: str,
     body: Body[JobBody],
@@ -97,14 +97,14 @@ def save_job(
 
 
 @router.delete(JOB, response={204: None})
-def delete_job(request: Call, group: str, name: str) -> None:
+def delete_job(request: ApiRequest, group: str, name: str) -> None:
     """Its history stays. Waiting runs are cancelled, and a running one is left to finish."""
     saving.delete_jobs(request.auth, [job_named(request.auth, group, name)])
 
 
 @router.post(f"{JOB}/rename", **replies_with(documents.Job, 200))
 def rename_job(
-    request: Call, group: str, name: str, body: NewName, response: HttpResponse
+    request: ApiRequest, group: str, name: str, body: NewName, response: HttpResponse
 ) -> Written:
     """It keeps its history and its triggers' places."""
     job = job_named(request.auth, group, name)
@@ -113,7 +113,7 @@ def rename_job(
 
 
 @router.get(f"{JOB}/status", response=JobStatus)
-def get_job_status(request: Call, group: str, name: str) -> JobStatus:
+def get_job_status(request: ApiRequest, group: str, name: str) -> JobStatus:
     """How it is doing. `paused` is also true while its group or the cluster is."""
     return status_of(job_named(request.auth, group, name))
 

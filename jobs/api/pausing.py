@@ -6,10 +6,10 @@ from typing import Any
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from jobs.api.calls import Call
 from jobs.api.finding import job_named
 from jobs.api.jobs import JOB, JobStatus, status_of
 from jobs.api.paging import Page, Paging, page_of
+from jobs.api.request import ApiRequest
 from jobs.exceptions import NotFound
 from jobs.models import Pause
 from jobs.operations import pausing
@@ -26,17 +26,17 @@ class PauseRow(Schema):
 
 
 @router.post(f"{JOB}/pause", response=JobStatus)
-def pause_job(request: Call, group: str, name: str) -> JobStatus:
+def pause_job(request: ApiRequest, group: str, name: str) -> JobStatus:
     """Slots that pass meanwhile never run."""
     return _set_job(request, group, name, True)
 
 
 @router.post(f"{JOB}/resume", response=JobStatus)
-def resume_job(request: Call, group: str, name: str) -> JobStatus:
+def resume_job(request: ApiRequest, group: str, name: str) -> JobStatus:
     return _set_job(request, group, name, False)
 
 
-def _set_job(request: Call, group: str, name: str, paused: bool) -> JobStatus:
+def _set_job(request: ApiRequest, group: str, name: str, paused: bool) -> JobStatus:
     job = job_named(request.auth, group, name)
     pausing.set_jobs_paused(request.auth, [job], paused)
     job.refresh_from_db()
@@ -44,17 +44,19 @@ def _set_job(request: Call, group: str, name: str, paused: bool) -> JobStatus:
 
 
 @router.post(f"{JOB}/triggers/{{position}}/pause", response=JobStatus)
-def pause_trigger(request: Call, group: str, name: str, position: int) -> JobStatus:
+def pause_trigger(request: ApiRequest, group: str, name: str, position: int) -> JobStatus:
     """`position` is its place in the job's list of triggers, from 0."""
     return _set_trigger(request, group, name, position, True)
 
 
 @router.post(f"{JOB}/triggers/{{position}}/resume", response=JobStatus)
-def resume_trigger(request: Call, group: str, name: str, position: int) -> JobStatus:
+def resume_trigger(request: ApiRequest, group: str, name: str, position: int) -> JobStatus:
     return _set_trigger(request, group, name, position, False)
 
 
-def _set_trigger(request: Call, group: str, name: str, position: int, paused: bool) -> JobStatus:
+def _set_trigger(
+    request: ApiRequest, group: str, name: str, position: int, paused: bool
+) -> JobStatus:
     job = job_named(request.auth, group, name)
     if not (triggers := list(job.triggers.filter(position=position))):
         raise NotFound(f"{job} has no trigger at position {position}")
@@ -63,29 +65,29 @@ def _set_trigger(request: Call, group: str, name: str, position: int, paused: bo
 
 
 @router.post("groups/{group}/pause", response={204: None})
-def pause_group(request: Call, group: Name) -> None:
+def pause_group(request: ApiRequest, group: Name) -> None:
     """Holds every job of the group, present or future."""
     pausing.set_group_paused(request.auth, group, True)
 
 
 @router.post("groups/{group}/resume", response={204: None})
-def resume_group(request: Call, group: Name) -> None:
+def resume_group(request: ApiRequest, group: Name) -> None:
     pausing.set_group_paused(request.auth, group, False)
 
 
 @router.post("cluster/pause", response={204: None})
-def pause_cluster(request: Call) -> None:
+def pause_cluster(request: ApiRequest) -> None:
     """Holds every job."""
     pausing.set_group_paused(request.auth, EVERY_GROUP, True)
 
 
 @router.post("cluster/resume", response={204: None})
-def resume_cluster(request: Call) -> None:
+def resume_cluster(request: ApiRequest) -> None:
     pausing.set_group_paused(request.auth, EVERY_GROUP, False)
 
 
 @router.get("pauses", response=Page[PauseRow])
-def list_pauses(request: Call, paging: Query[Paging]) -> dict[str, Any]:
+def list_pauses(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """The groups that are paused, and the cluster if it is."""
     pauses = request.auth.visible(Pause.objects.all()) | Pause.objects.filter(group=EVERY_GROUP)
     return page_of(pauses, paging, ["group"], list)

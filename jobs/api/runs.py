@@ -7,10 +7,10 @@ from ninja import Query, Router, Schema
 from ninja.params.functions import Header
 from pydantic import Field, JsonValue
 
-from jobs.api.calls import Call, Id
 from jobs.api.finding import job_named, run_numbered
 from jobs.api.jobs import JOB
 from jobs.api.paging import Page, Paging
+from jobs.api.request import ApiRequest, Id
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Run
 from jobs.operations import running
@@ -75,7 +75,11 @@ def _row(number: int) -> RunRow:
 
 @router.post(f"{JOB}/run", response={201: RunRow})
 def run_job(
-    request: Call, group: str, name: str, body: RunRequest | None = None, key: str = IDEMPOTENCY_KEY
+    request: ApiRequest,
+    group: str,
+    name: str,
+    body: RunRequest | None = None,
+    key: str = IDEMPOTENCY_KEY,
 ) -> RunRow:
     """Starts it now, even if it is paused."""
     job = job_named(request.auth, group, name)
@@ -83,14 +87,14 @@ def run_job(
 
 
 @router.post(f"{JOB}/backfill", response=Backfilled)
-def backfill_job(request: Call, group: str, name: str, body: Backfill) -> Backfilled:
+def backfill_job(request: ApiRequest, group: str, name: str, body: Backfill) -> Backfilled:
     """Runs every slot of its schedule in a range of the past, oldest first, one at a time."""
     job = job_named(request.auth, group, name)
     return Backfilled(runs=running.backfill(request.auth, job, body.start, body.end, body.again))
 
 
 @router.get("runs", response=Page[RunRow])
-def list_runs(request: Call, filters: Query[RunFilters]) -> dict[str, Any]:
+def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> dict[str, Any]:
     """What is or was due, newest first. A page may be short, or empty, before the last."""
     history = History(_Search(request.auth, filters))
     if errors := history.filters.errors:
@@ -104,7 +108,7 @@ def list_runs(request: Call, filters: Query[RunFilters]) -> dict[str, Any]:
 
 
 @router.get("runs/{id}", response=RunDetail)
-def get_run(request: Call, id: Id) -> RunDetail:  # noqa: A002
+def get_run(request: ApiRequest, id: Id) -> RunDetail:  # noqa: A002
     """With its request or command, and what it has printed or been answered so far."""
     row = _row(run_numbered(request.auth, id).pk)  # First: a run that has ended has all its output.
     run = request.auth.shown_run(run_numbered(request.auth, id))
@@ -122,20 +126,20 @@ def get_run(request: Call, id: Id) -> RunDetail:  # noqa: A002
     "runs/{id}/output",
     openapi_extra={"responses": {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}},
 )
-def get_run_output(request: Call, id: Id) -> HttpResponse:  # noqa: A002
+def get_run_output(request: ApiRequest, id: Id) -> HttpResponse:  # noqa: A002
     """The output alone, as text."""
     return HttpResponse(request.auth.shown_run(run_numbered(request.auth, id)).output, TEXT)
 
 
 @router.post("runs/{id}/cancel", response=RunRow)
-def cancel_run(request: Call, id: Id) -> RunRow:  # noqa: A002
+def cancel_run(request: ApiRequest, id: Id) -> RunRow:  # noqa: A002
     """A running one is still `running` until its node has stopped it. One that ended is a 409."""
     running.cancel(request.auth, [run_numbered(request.auth, id)])
     return _row(id)
 
 
 @router.post("runs/{id}/retry", response={201: RunRow})
-def retry_run(request: Call, id: Id) -> RunRow:  # noqa: A002
+def retry_run(request: ApiRequest, id: Id) -> RunRow:  # noqa: A002
     """One more attempt at its slot. The reply is the new run."""
     if not (new := running.rerun(request.auth, [run_numbered(request.auth, id)])):
         raise Conflict("another attempt has just been added")

@@ -9,13 +9,13 @@ from ninja import Body, Query, Router, Schema, Status
 from pydantic import Field, JsonValue, PlainValidator, TypeAdapter, ValidationError, WrapValidator
 from pydantic_core import to_json
 
-from jobs.api.calls import Call, Id, TooLarge
 from jobs.api.errors import JSON, STATUSES
 from jobs.api.finding import run_numbered
 from jobs.api.paging import Page, Paging, page_of
+from jobs.api.request import ApiRequest, Id, TooLarge
 from jobs.exceptions import Invalid, NotFound, Problem
 from jobs.models import Role, Run, Task
-from jobs.operations import reporting, tasks
+from jobs.operations import results, tasks
 from jobs.queries.rows import RunRow, run_rows
 from jobs.queries.tasks import TaskRow, as_shown, in_state, order_for, task_rows
 from jobs.specs.names import DEFAULT_GROUP
@@ -74,7 +74,7 @@ class Cancelled(Schema):
 
 
 @router.post("tasks", response={201: TaskRow | Page[TaskRow]})
-def schedule_tasks(request: Call, body: Body[OneOrMany]) -> HttpResponse:
+def schedule_tasks(request: ApiRequest, body: Body[OneOrMany]) -> HttpResponse:
     """One, or a list of up to 10,000 that is taken whole or not at all.
 
     Each replaces a waiting task with its key in its group.
@@ -103,7 +103,7 @@ def _checked(adapter: TypeAdapter[list[Item]], body: object) -> list[Item]:
 
 
 @router.get("tasks", response=Page[TaskRow])
-def list_tasks(request: Call, filters: Query[TaskFilters]) -> dict[str, Any]:
+def list_tasks(request: ApiRequest, filters: Query[TaskFilters]) -> dict[str, Any]:
     """Newest first. With a state, by their time: the next due, or the latest that has ended."""
     found = request.auth.visible(Task.objects.defer("definition", "work", "params"))
     found = found.filter(group=filters.group) if filters.group else found
@@ -112,7 +112,7 @@ def list_tasks(request: Call, filters: Query[TaskFilters]) -> dict[str, Any]:
 
 
 @router.get(TASK, response=TaskDetail)
-def get_task(request: Call, key: str, group: str = DEFAULT_GROUP) -> TaskDetail:
+def get_task(request: ApiRequest, key: str, group: str = DEFAULT_GROUP) -> TaskDetail:
     """The latest with that key."""
     request.auth.require(Role.VIEWER, [group])
     if not (task := Task.objects.filter(holds_key=True, key=key, group=group).first()):
@@ -122,7 +122,7 @@ def get_task(request: Call, key: str, group: str = DEFAULT_GROUP) -> TaskDetail:
 
 
 @router.delete(TASK, response={204: None})
-def cancel_task(request: Call, key: str, group: str = DEFAULT_GROUP) -> Status[None]:
+def cancel_task(request: ApiRequest, key: str, group: str = DEFAULT_GROUP) -> Status[None]:
     """It may be repeated. One that has started or expired is a 409."""
     for refusal in tasks.cancel_tasks(request.auth, [(group, key)]).values():
         raise refusal
@@ -130,7 +130,7 @@ def cancel_task(request: Call, key: str, group: str = DEFAULT_GROUP) -> Status[N
 
 
 @router.post("cancel-tasks", response=Cancelled)
-def cancel_tasks(request: Call, body: Body[Keys]) -> Cancelled:
+def cancel_tasks(request: ApiRequest, body: Body[Keys]) -> Cancelled:
     """Up to 10,000. Those that can't be cancelled are listed, and don't hold back the rest."""
     request.auth.require_somewhere(Role.OPERATOR)
     keys = list(dict.fromkeys((one.its_group, one.key) for one in _checked(KEYS, body)))
@@ -142,12 +142,12 @@ def cancel_tasks(request: Call, body: Body[Keys]) -> Cancelled:
 
 
 @router.post("runs/{id}/result", response=RunRow)
-def report_result(request: Call, id: NumberOrKey, body: Report) -> RunRow:  # noqa: A002
+def report_result(request: ApiRequest, id: NumberOrKey, body: Report) -> RunRow:  # noqa: A002
     """Ends a run whose job has `await_result`. `id` may also be the run's key.
 
     The same result again changes nothing. Another, or one that is too late, is a 409.
     """
     actor = request.auth
-    run = reporting.run_with_key(actor, id) if isinstance(id, UUID) else run_numbered(actor, id)
-    reporting.report_result(actor, run, body.success, body.message or "", body.attempt)
+    run = results.run_with_key(actor, id) if isinstance(id, UUID) else run_numbered(actor, id)
+    results.report_result(actor, run, body.success, body.message or "", body.attempt)
     return run_rows(Run.objects.filter(pk=run.pk))[0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from jobs.alerts.raising import alert_about
+from jobs.alerts.events import alert_about
 from jobs.engine import planning, queues
 from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
 from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, update_each

@@ -11,9 +11,10 @@ from jobs.jobfile.reading import JobFile
 from jobs.jobfile.writing import difference
 from jobs.models import Calendar, Job, Pool
 from jobs.operations.access import Actor
-from jobs.operations.retiming import editing
+from jobs.operations.calendars import save_calendars
+from jobs.operations.pools import save_pools
+from jobs.operations.reschedule import editing
 from jobs.operations.saving import delete_jobs, save_jobs, verb_for
-from jobs.operations.sharing import save_calendars, save_pools
 
 
 @dataclass

@@ -8,7 +8,7 @@ from jobs.jobfile import alerts, pauses
 from jobs.jobfile.writing import in_order, to_yaml
 from jobs.models import Calendar, Job, Pool, Role
 from jobs.operations.access import EVERY_GROUP, Actor
-from jobs.operations.retiming import editing
+from jobs.operations.reschedule import editing
 
 
 def export(actor: Actor, groups: Collection[str] = ()) -> str:

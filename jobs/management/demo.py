@@ -4,7 +4,7 @@ from typing import Any
 
 from jobs.models import AuditEntry, Job
 from jobs.operations.access import Actor
-from jobs.operations.retiming import editing
+from jobs.operations.reschedule import editing
 from jobs.operations.saving import save_jobs
 from jobs.specs.job import JobSpec
 

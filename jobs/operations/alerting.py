@@ -9,15 +9,15 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from jobs.alerts import outbox
+from jobs.alerts.checks import newest_run
 from jobs.alerts.delivery import check_address
-from jobs.alerts.watching import newest_run
-from jobs.alerts.wording import plain
+from jobs.alerts.message_text import plain
 from jobs.exceptions import Conflict, Invalid, NotFound, Place, Problem, Refusal, suggestion
 from jobs.models import AlertRule, Channel, Job, Message, Role, Secret
 from jobs.models.alert import Kind
 from jobs.models.secret import OWN_SECRET
 from jobs.operations.access import Actor, audit
-from jobs.operations.retiming import editing
+from jobs.operations.reschedule import editing
 from jobs.specs.alerts import LIMITS, ChannelSpec, RuleSpec
 
 # What one name stood for before a save, and after it.

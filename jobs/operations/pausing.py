@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jobs.engine.sql import update_each
 from jobs.models import Job, Pause, Role, Trigger
 from jobs.operations.access import EVERY_GROUP, Actor, audit
-from jobs.operations.retiming import apply_pauses, editing, lock_jobs, lock_triggers
+from jobs.operations.reschedule import apply_pauses, editing, lock_jobs, lock_triggers
 
 
 def _verb(paused: bool) -> str:

@@ -1,7 +1,7 @@
 from jobs.models import Retention, Role
 from jobs.models.retention import RetentionSpec
 from jobs.operations.access import Actor, audit
-from jobs.operations.retiming import editing
+from jobs.operations.reschedule import editing
 
 
 @editing()

@@ -18,7 +18,7 @@ from jobs.exceptions import Conflict, Invalid, Problem, Refusal
 from jobs.models import Calendar, Cause, Job, Role, Run, State, Task
 from jobs.models.run import LIVE
 from jobs.operations.access import Actor, audit
-from jobs.operations.retiming import lock_jobs
+from jobs.operations.reschedule import lock_jobs
 from jobs.specs.values import Params
 
 LONGEST_BACKFILL = 10_000

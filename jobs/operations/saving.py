@@ -17,7 +17,7 @@ from jobs.models import Calendar, Job, Role, Run, State, Task, Trigger
 from jobs.models.run import IN_ORDER
 from jobs.operations.access import Actor, audit
 from jobs.operations.references import check_references
-from jobs.operations.retiming import editing, flip, lock_jobs, lock_triggers, restart
+from jobs.operations.reschedule import editing, flip, lock_jobs, lock_triggers, restart
 from jobs.operations.running import stop_runs
 from jobs.operations.trigger_edits import TriggerEdits
 from jobs.specs.job import Actions, JobSpec, Work

@@ -7,7 +7,7 @@ from django.db import transaction
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Channel, Job, Role, Secret
 from jobs.operations.access import Actor, audit
-from jobs.operations.retiming import editing
+from jobs.operations.reschedule import editing
 from jobs.specs.values import NAME_RULE, is_variable_name, unstorable
 
 LONGEST = 32_768

@@ -15,7 +15,7 @@ from jobs.engine.sql import database_now, insert_each
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal
 from jobs.models import Job, Role, Run, State, Task
 from jobs.operations.access import Actor, audit
-from jobs.operations.retiming import editing, flip
+from jobs.operations.reschedule import editing, flip
 from jobs.operations.running import stop_runs
 from jobs.operations.saving import role_to_save
 from jobs.specs.job import Work

@@ -12,7 +12,7 @@ from django.utils.timezone import get_current_timezone_name, localtime
 
 from jobs import schedules
 from jobs.models import Calendar, Role, Trigger
-from jobs.operations import sharing
+from jobs.operations.calendars import delete_calendars
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.editor.calendar_form import CalendarForm
 from jobs.pages.editor.inputs import Inputs
@@ -88,5 +88,5 @@ def _month(
 @action
 def delete(context: Context) -> HttpResponse:
     calendars = list(Calendar.objects.filter(pk__in=context.ids("calendar")))
-    sharing.delete_calendars(context.actor, calendars)
+    delete_calendars(context.actor, calendars)
     return context.done("Deleted the calendar.", reverse("calendars"))

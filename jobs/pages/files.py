@@ -15,7 +15,7 @@ from jobs.jobfile.applying import Outcome, apply_file
 from jobs.jobfile.exporting import export
 from jobs.jobfile.reading import read
 from jobs.models import Role
-from jobs.operations.retiming import editing
+from jobs.operations.reschedule import editing
 from jobs.pages.context import Context, form_page, page
 
 MOST_LISTED = 200

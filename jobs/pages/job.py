@@ -24,7 +24,7 @@ from jobs.pages.context import Context, action, page
 from jobs.queries.upcoming import next_runs
 from jobs.queries.waiting import explain
 from jobs.schedules import Preview
-from jobs.templatetags.times import duration
+from jobs.schedules.elapsed import duration
 
 SAMPLE = 100  # The latest runs, on which the figures are based.
 CHARTED, FEWEST_COLUMNS = 50, 16

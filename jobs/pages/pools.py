@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from jobs.engine.overdue import due_by
 from jobs.exceptions import Invalid
 from jobs.models import Pool, State
-from jobs.operations import sharing
+from jobs.operations.pools import delete_pools, save_pools
 from jobs.pages.context import Context, action, form_page
 
 
@@ -16,7 +16,7 @@ def pool_list(context: Context) -> HttpResponse:
     if context.posted is not None:
         name = context.posted.get("name", "")
         try:
-            sharing.save_pools(context.actor, {name: context.posted.get("size", "")})  # type: ignore[dict-item]
+            save_pools(context.actor, {name: context.posted.get("size", "")})  # type: ignore[dict-item]
             return context.done(f"Saved the pool {name}.", context.request.path)
         except Invalid as invalid:
             errors = [f"{'Name' if p[1:] else 'Size'}: {text}" for p, text in invalid.problems]
@@ -36,5 +36,5 @@ def pool_list(context: Context) -> HttpResponse:
 
 @action
 def delete(context: Context) -> HttpResponse:
-    sharing.delete_pools(context.actor, list(Pool.objects.filter(pk__in=context.ids("pool"))))
+    delete_pools(context.actor, list(Pool.objects.filter(pk__in=context.ids("pool"))))
     return context.done("Deleted the pool.")

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.db.models import Count
 
 from jobs.models import Pool, Run, State
-from jobs.templatetags.times import duration
+from jobs.schedules.elapsed import duration
 
 PROMPT = timedelta(seconds=2)
 

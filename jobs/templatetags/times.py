@@ -6,27 +6,10 @@ from django import template
 from django.utils.html import format_html
 from django.utils.timezone import localtime
 
+from jobs.schedules.elapsed import duration, in_units
+
 register = template.Library()
-UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
-
-
-def _in_units(seconds: float, most: int) -> str:
-    rest, parts = int(seconds), list[tuple[int, str]]()
-    for size, unit in UNITS:
-        amount, rest = divmod(rest, size)
-        if amount or parts:
-            parts.append((amount, unit))
-    return " ".join(f"{amount:,} {unit}" for amount, unit in parts[:most] if amount)
-
-
-@register.filter
-def duration(span: timedelta | float | None) -> str:
-    if not isinstance(span, timedelta | float | int):
-        return "\N{EN DASH}"
-    seconds = max(0, span.total_seconds() if isinstance(span, timedelta) else span)
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.1f} s".replace(".0", "") if seconds < 60 else _in_units(seconds, 2)
+register.filter(duration)
 
 
 @register.filter
@@ -52,7 +35,7 @@ def relative(instant: datetime | None, now: datetime) -> str:
     seconds = (instant - now).total_seconds() if instant else 0
     if abs(seconds) < 1:
         return _time(instant, "now" if seconds > 0 else "just now")
-    distance = _in_units(abs(seconds), 2 if seconds > 3600 else 1)
+    distance = in_units(abs(seconds), 2 if seconds > 3600 else 1)
     return _time(instant, f"in {distance}" if seconds > 0 else f"{distance} ago")
 
 

@@ -5,8 +5,8 @@ from django.contrib.auth.models import User
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Schema, Status
 
-from jobs.api.calls import Call
 from jobs.api.paging import Page, Paging, page_of
+from jobs.api.request import ApiRequest
 from jobs.models import Role
 from scheduler_site.accounts import users
 from scheduler_site.accounts.users import GrantSpec, UserSpec
@@ -31,21 +31,21 @@ def _row(user: User) -> dict[str, Any]:
 
 
 @router.get("users", response=Page[UserRow])
-def list_users(request: Call, paging: Query[Paging]) -> dict[str, Any]:
+def list_users(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     request.auth.require(Role.ADMIN)
     everyone = User.objects.select_related("identity").prefetch_related("grants")
     return page_of(everyone, paging, ["username"], lambda found: [*map(_row, found)])
 
 
 @router.put("users/{name}", response={200: UserRow, 201: UserRow})
-def save_user(request: Call, name: str, body: UserSpec) -> Status[dict[str, Any]]:
+def save_user(request: ApiRequest, name: str, body: UserSpec) -> Status[dict[str, Any]]:
     """Creates or changes it. A new password signs it out everywhere."""
     existed = User.objects.filter(username=name).exists()
     return Status(200 if existed else 201, _row(users.save_user(request.auth, name, body)))
 
 
 @router.delete("users/{name}", response={204: None})
-def delete_user(request: Call, name: str) -> None:
+def delete_user(request: ApiRequest, name: str) -> None:
     """A 409 for the last admin. What it did stays in the audit trail."""
     request.auth.require(Role.ADMIN)
     users.delete_user(request.auth, get_object_or_404(User, username=name))

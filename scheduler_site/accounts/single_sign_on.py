@@ -22,7 +22,7 @@ from django.views.decorators.http import require_GET
 
 from jobs.models import Role
 from jobs.operations.access import Actor, audit
-from jobs.operations.retiming import editing
+from jobs.operations.reschedule import editing
 from scheduler_site.accounts.provider import Provider
 from scheduler_site.accounts.users import described, set_grants
 from scheduler_site.models import Identity

@@ -13,7 +13,7 @@ from pydantic import Field
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Grant, Role
 from jobs.operations.access import EVERY_GROUP, Actor, audit
-from jobs.operations.retiming import editing
+from jobs.operations.reschedule import editing
 from jobs.operations.tokens import RoleName
 from jobs.specs.names import Name
 from jobs.specs.strict import Strict

@@ -1,6 +1,6 @@
 """The REST API, under /api/v1/. A new resource is a ninja `Router` and a line in `ROUTERS`.
 
-An operation takes `request: Call`, hands `request.auth` to `jobs.operations`, and lets a
+An operation takes `request: ApiRequest`, hands `request.auth` to `jobs.operations`, and lets a
 `Refusal` rise. A list is `Page[Item]`, made by `page_of`.
 """
 
@@ -15,8 +15,8 @@ from django.views.decorators.http import require_safe
 
 from jobs.api import reference
 from jobs.api.base import Api
-from jobs.api.calls import BearerToken
 from jobs.api.errors import unauthenticated
+from jobs.api.request import BearerToken
 from jobs.operations.access import Actor
 from jobs.pages.context import Context, page
 
@@ -26,7 +26,7 @@ ROUTERS = [
     "jobs.api.tasks.router",
     "jobs.api.pausing.router",
     "jobs.api.files.router",
-    "jobs.api.converting.router",
+    "jobs.api.convert.router",
     "jobs.api.shared.router",
     "jobs.api.alerts.router",
     "jobs.api.retention.router",

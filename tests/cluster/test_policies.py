@@ -12,8 +12,8 @@ from cluster.models import Event, Node
 from cluster.operations import set_draining
 from jobs.models import Run, Trigger
 from jobs.operations.pausing import set_jobs_paused
+from jobs.operations.pools import save_pools
 from jobs.operations.running import cancel, rerun, run_now
-from jobs.operations.sharing import save_pools
 from tests.rig.jobs import (
     ADMIN,
     EVERY_SECOND,

@@ -6,7 +6,7 @@ from django.core.management import BaseCommand, CommandParser
 from cluster.models import IS_ALIVE, Node
 from cluster.operations import set_draining
 from jobs.exceptions import Refusal
-from jobs.management.following import POLL_SECONDS
+from jobs.management.tail import POLL_SECONDS
 from jobs.management.terminal import printable, remark
 from jobs.models import Run
 from jobs.models.run import IS_RUNNING

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from django_q.brokers import Broker
 
-from jobs.actions.calling import call
+from jobs.actions.python_call import call
 from jobs.exceptions import Refusal
 
 # The C library never frees an environment variable's old value, and each run sets some.

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from jobs.management.arguments import add_run, run_numbered
-from jobs.management.following import follow
+from jobs.management.tail import follow
 from jobs.management.terminal import printable, remark
 
 

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from jobs.management.arguments import add_run, add_wait, run_numbered
-from jobs.management.following import announce_and_follow
+from jobs.management.tail import announce_and_follow
 from jobs.operations.access import Actor
 from jobs.operations.running import rerun
 

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from jobs.management.arguments import JOB_HELP, add_wait
-from jobs.management.following import announce_and_follow
+from jobs.management.tail import announce_and_follow
 from jobs.models import Job
 from jobs.operations.access import Actor
 from jobs.operations.running import run_now

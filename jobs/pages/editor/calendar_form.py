@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from jobs.exceptions import Invalid, Problem
 from jobs.models import Calendar
 from jobs.operations.access import Actor
-from jobs.operations.retiming import editing
-from jobs.operations.sharing import save_calendars
+from jobs.operations.calendars import save_calendars
+from jobs.operations.reschedule import editing
 from jobs.pages.editor.inputs import Inputs
 from jobs.schedules import CalendarSpec
 from jobs.schedules.calendar_spec import Exclusions

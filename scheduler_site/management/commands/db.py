@@ -13,7 +13,7 @@ from cluster.database.failover.address import LOOPBACK, Address
 from cluster.database.failover.folder import Folder
 from cluster.database.failover.instance import Instance
 from cluster.database.failover.reporter import verdict
-from cluster.database.failover.switching import switch
+from cluster.database.failover.switchover import switch
 from cluster.database.failover.witness import Witness, database_url, why_no_takeover
 from cluster.database.url import PASSWORD_VARIABLE
 from cluster.management.commands.node import explained

@@ -13,7 +13,8 @@ from cluster import urls as cluster_urls
 from cluster.models import Event, Leadership, Node
 from jobs import urls as job_urls
 from jobs.models import AuditEntry, Calendar, Grant, Job, Pool, Role
-from jobs.operations import sharing
+from jobs.operations.calendars import save_calendars
+from jobs.operations.pools import save_pools
 from jobs.schedules import CalendarSpec
 from jobs.templatetags.components import job_url
 from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
@@ -40,8 +41,8 @@ QUERIES = {
 
 def populate(name, group="default"):
     """A bit of everything, with `name` in every text."""
-    sharing.save_pools(ROOT, {name: 1})
-    sharing.save_calendars(ROOT, [CalendarSpec(name=name, description=name)])
+    save_pools(ROOT, {name: 1})
+    save_calendars(ROOT, [CalendarSpec(name=name, description=name)])
     triggers = [{"every": "1m", "calendar": name, "name": name}]
     job = add_job(
         name, group=group, description=name, pool=name, triggers=triggers, params={"a": name}

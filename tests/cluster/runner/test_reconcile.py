@@ -10,9 +10,9 @@ from jobs.engine.finishing import Result
 from jobs.engine.sql import database_now
 from jobs.models import Run
 from jobs.operations.pausing import set_jobs_paused
+from jobs.operations.pools import save_pools
 from jobs.operations.running import run_now
 from jobs.operations.saving import delete_jobs
-from jobs.operations.sharing import save_pools
 from tests.rig.engine import node, take
 from tests.rig.jobs import ADMIN, save, save_all, spec, start
 from tests.rig.waiting import wait_for

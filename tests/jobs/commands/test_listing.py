@@ -7,7 +7,7 @@ from jobs.engine import planning
 from jobs.engine.sql import database_now
 from jobs.exceptions import NotFound, Refusal
 from jobs.models import Job, Run, Trigger
-from jobs.operations.sharing import save_calendars
+from jobs.operations.calendars import save_calendars
 from jobs.queries.upcoming import next_runs
 from jobs.schedules import CalendarSpec
 from tests.jobs.schedules.test_cron_cases import CASES

@@ -10,7 +10,7 @@ from jobs.engine import tasks
 from jobs.engine.sql import database_now
 from jobs.models import Run, Task, Trigger
 from jobs.operations.pausing import set_jobs_paused
-from jobs.operations.retiming import lock_jobs
+from jobs.operations.reschedule import lock_jobs
 from jobs.operations.running import cancel
 from jobs.operations.tasks import schedule_tasks
 from jobs.specs.task import TaskSpec

@@ -6,10 +6,10 @@ from jobs.engine.sql import database_now
 from jobs.exceptions import Conflict, Forbidden, Invalid, Refusal
 from jobs.models import AuditEntry, Calendar, Job, Role, Run, Trigger
 from jobs.operations.access import Actor
+from jobs.operations.calendars import delete_calendars, save_calendars
 from jobs.operations.pausing import set_group_paused, set_jobs_paused, set_triggers_paused
 from jobs.operations.running import backfill, run_now
 from jobs.operations.saving import delete_jobs, save_job, save_jobs
-from jobs.operations.sharing import delete_calendars, save_calendars
 from jobs.schedules import CalendarSpec
 from tests.rig.engine import end, go_back, lead, node, take
 from tests.rig.jobs import ADMIN, history, save, spec, start

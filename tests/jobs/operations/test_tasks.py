@@ -12,7 +12,7 @@ from jobs.exceptions import Conflict, Forbidden, Invalid, NotFound
 from jobs.models import Job, Role, Run, Task
 from jobs.operations.access import Actor
 from jobs.operations.pausing import set_group_paused
-from jobs.operations.reporting import report_result
+from jobs.operations.results import report_result
 from jobs.operations.running import cancel
 from jobs.operations.saving import delete_jobs
 from jobs.operations.tasks import cancel_tasks, schedule_tasks

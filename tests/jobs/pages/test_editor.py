@@ -3,7 +3,9 @@ import re
 import pytest
 
 from jobs.models import AuditEntry, Calendar, Job, Role
-from jobs.operations import pausing, saving, sharing
+from jobs.operations import pausing, saving
+from jobs.operations.calendars import save_calendars
+from jobs.operations.pools import save_pools
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.schedules.calendar_spec import Exclusions
 from jobs.specs.job import ACTION_KINDS, JobSpec
@@ -59,8 +61,8 @@ def errors_in(response):
 
 @pytest.fixture
 def shared(db):
-    sharing.save_calendars(ROOT, [CalendarSpec(name="days")])
-    sharing.save_pools(ROOT, {"few": 1})
+    save_calendars(ROOT, [CalendarSpec(name="days")])
+    save_pools(ROOT, {"few": 1})
     add_job("first")
 
 
@@ -191,7 +193,7 @@ def test_an_editor_is_offered_no_code_and_is_kept_to_its_group(db):
 
 def test_the_preview_marks_clock_changes_and_excluded_days(browser):
     calendar = CalendarSpec.model_validate({"name": "days", "exclude": {"dates": ["2047-03-30"]}})
-    sharing.save_calendars(ROOT, [calendar])
+    save_calendars(ROOT, [calendar])
     typed = {"cron": "30 2 * * *", "timezone": "Europe/Berlin", "starts_at": "2047-03-29T00:00"}
     posted = {f"trigger-0-{key}": text for key, text in (typed | {"calendar": "days"}).items()}
     text = browser.post("/triggers/preview/0/", posted).text

@@ -7,7 +7,9 @@ import pytest
 from django.utils import timezone
 
 from jobs.models import AuditEntry, Job, Pause, Pool, Run
-from jobs.operations import pausing, sharing
+from jobs.operations import pausing
+from jobs.operations.calendars import save_calendars
+from jobs.operations.pools import save_pools
 from jobs.pages.forecast import forecast
 from jobs.queries import history
 from jobs.schedules import CalendarSpec
@@ -62,7 +64,7 @@ def test_jobs_are_paged_by_their_next_run_however_many_triggers_each_has(browser
 def test_up_next_passes_over_a_slot_that_a_calendar_excludes(browser):
     now = timezone.now()
     dates = [(now + timedelta(days=n)).date() for n in range(3)]
-    sharing.save_calendars(ROOT, [CalendarSpec(name="shut", exclude={"dates": dates})])
+    save_calendars(ROOT, [CalendarSpec(name="shut", exclude={"dates": dates})])
     shut = add_job("shut", triggers=[{"every": "1h", "calendar": "shut"}])
     daily = add_job("daily", triggers=[{"every": "24h"}])
 
@@ -126,7 +128,7 @@ def test_pools_are_saved_refused_and_deleted(browser):
 
 
 def test_the_history_says_why_each_slot_has_not_run(browser):
-    sharing.save_pools(ROOT, {"few": 1})
+    save_pools(ROOT, {"few": 1})
     job, other = add_job(pool="few"), add_job("other", pool="few")
     running = add_run(job, "running", pool="few")
     add_run(job, "waiting")

@@ -8,7 +8,9 @@ from cluster.consumer.models import DeadLetter
 from cluster.models import Event, Leadership, Tally, TallyMark
 from jobs.engine.sql import database_now
 from jobs.models import Grant, Retention, Role
-from jobs.operations import alerting, pausing, sharing
+from jobs.operations import alerting, pausing
+from jobs.operations.calendars import save_calendars
+from jobs.operations.pools import save_pools
 from jobs.operations.secrets import set_secret
 from jobs.operations.tasks import schedule_tasks
 from jobs.schedules import CalendarSpec
@@ -44,8 +46,8 @@ def build():
     _, job_task = schedule_tasks(actor, [*map(TaskSpec.parse, tasks)])
     DeadLetter.objects.create(queue="q", cause=f"there is no job {PRIVATE}", body=URL)
     pausing.set_group_paused(actor, "held", True)
-    sharing.save_pools(actor, {"db": 2})
-    sharing.save_calendars(actor, [CalendarSpec(name="work")])
+    save_pools(actor, {"db": 2})
+    save_calendars(actor, [CalendarSpec(name="work")])
     set_secret(actor, "KEY", SECRET)
     channels = [ChannelSpec(name=n, url=f"json://127.0.0.1:1/{SECRET}") for n in ("spare", "used")]
     alerting.save_channels(actor, channels)

@@ -4,7 +4,7 @@ import pytest
 from django.db import OperationalError
 from django.utils import timezone
 
-from jobs.api.calls import LARGEST_JSON
+from jobs.api.request import LARGEST_JSON
 from jobs.models import AuditEntry, Secret, Token
 from scheduler_site.web.limits import LARGEST_FORM, LARGEST_UPLOAD
 from tests.jobs.api.conftest import CALL, fields

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from django.db.models import Exists, F, Max, OuterRef, Q, Subquery, Value
 from django.db.models.functions import Coalesce
 
-from jobs.alerts.raising import NewAlert, raise_alerts
+from jobs.alerts.events import NewAlert, raise_alerts
 from jobs.engine.sql import database_now
 from jobs.models import AlertRule, AuditEntry, Job, Pause, Run, State, Trigger
 from jobs.models.alert import Kind

@@ -6,7 +6,7 @@ from ninja import Query, Router, Schema
 from pydantic import Field
 
 from jobs import converters
-from jobs.api.calls import Call, TooLarge
+from jobs.api.request import ApiRequest, TooLarge
 from jobs.converters.conversion import Kind
 from jobs.converters.options import Options
 from jobs.exceptions import NotFound
@@ -30,7 +30,7 @@ class Converted(Schema):
 
 
 @router.post("convert/{kind}", response=Converted, openapi_extra={"requestBody": A_FILE})
-def convert_file(request: Call, kind: str, options: Query[Options]) -> dict[str, Any]:
+def convert_file(request: ApiRequest, kind: str, options: Query[Options]) -> dict[str, Any]:
     """The body is a crontab, a system-crontab or quartz-xml. Nothing is saved."""
     request.auth.require_somewhere(Role.EDITOR)
     if kind not in converters.FILE_FORMATS:

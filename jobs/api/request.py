@@ -16,7 +16,7 @@ LARGEST_JSON = 16 * 1024 * 1024
 Id = Annotated[int, Field(ge=1, le=2**63 - 1)]
 
 
-class Call(HttpRequest):
+class ApiRequest(HttpRequest):
     """The request, as an operation sees it."""
 
     auth: Actor

@@ -4,7 +4,7 @@ import subprocess
 from contextlib import contextmanager
 
 from jobs.actions.output import Output
-from jobs.management.following import Stream
+from jobs.management.tail import Stream
 from jobs.models import Run
 from tests.rig.jobs import save
 from tests.rig.processes import TICKWELL
