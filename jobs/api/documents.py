@@ -6,6 +6,7 @@ from ninja.openapi.schema import REF_TEMPLATE
 from pydantic import BaseModel, Field, PlainValidator
 
 from jobs.api.errors import JSON
+from jobs.exceptions import Invalid, Problem
 from jobs.schedules import CalendarSpec
 from jobs.specs.job import JobSpec
 
@@ -43,3 +44,11 @@ def replies_with(model: type[BaseModel], *statuses: int) -> dict[str, Any]:
         "response": dict.fromkeys(statuses, Written),
         "openapi_extra": {"responses": {status: {"content": content} for status in statuses}},
     }
+
+
+def named_by_address(body: dict[str, Any], **address: str) -> dict[str, Any]:
+    """A body may leave out what its address says, and may not contradict it."""
+    for key, value in address.items():
+        if body.get(key, value) != value or value != value.strip():
+            raise Invalid([Problem((key,), f"is not the one in the address, {value!r}")])
+    return body | address

@@ -10,8 +10,7 @@ from ninja.params.functions import Header
 from pydantic import Field
 
 from jobs.api import documents
-from jobs.api.documents import JobBody, Written, replies_with
-from jobs.api.finding import job_named, named_by_address
+from jobs.api.documents import JobBody, Written, named_by_address, replies_with
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
 from jobs.exceptions import Conflict, Invalid, Problem
@@ -21,7 +20,7 @@ from jobs.models import Job, Role
 from jobs.operations import saving
 from jobs.operations.access import Actor
 from jobs.operations.reschedule import editing
-from jobs.queries.jobs import STATES, matching
+from jobs.queries.jobs import STATES, find_job, matching
 from jobs.queries.rows import JobRow, job_rows
 from jobs.specs.credentials import MASK
 from jobs.specs.job import JobSpec
@@ -70,7 +69,7 @@ def list_jobs(request: ApiRequest, filters: Query[JobFilters]) -> dict[str, Any]
 @router.get(JOB, **replies_with(documents.Job, 200))
 def get_job(request: ApiRequest, group: str, name: str, response: HttpResponse) -> Written:
     """As in a job file, so an editor can send it back. It has an ETag."""
-    return _written(request.auth, job_named(request.auth, group, name), response)
+    return _written(request.auth, find_job(request.auth, name, group=group), response)
 
 
 @router.put(JOB, **replies_with(documents.Job, 200, 201))
@@ -99,7 +98,7 @@ def save_job(
 @router.delete(JOB, response={204: None})
 def delete_job(request: ApiRequest, group: str, name: str) -> None:
     """Its history stays. Waiting runs are cancelled, and a running one is left to finish."""
-    saving.delete_jobs(request.auth, [job_named(request.auth, group, name)])
+    saving.delete_jobs(request.auth, [find_job(request.auth, name, group=group)])
 
 
 @router.post(f"{JOB}/rename", **replies_with(documents.Job, 200))
@@ -107,7 +106,7 @@ def rename_job(
     request: ApiRequest, group: str, name: str, body: NewName, response: HttpResponse
 ) -> Written:
     """It keeps its history and its triggers' places."""
-    job = job_named(request.auth, group, name)
+    job = find_job(request.auth, name, group=group)
     spec = JobSpec.parse(job.definition | {"name": body.name, "group": body.group or group})
     return _written(request.auth, saving.save_job(request.auth, spec, job), response)
 
@@ -115,7 +114,7 @@ def rename_job(
 @router.get(f"{JOB}/status", response=JobStatus)
 def get_job_status(request: ApiRequest, group: str, name: str) -> JobStatus:
     """How it is doing. `paused` is also true while its group or the cluster is."""
-    return status_of(job_named(request.auth, group, name))
+    return status_of(find_job(request.auth, name, group=group))
 
 
 def status_of(job: Job) -> JobStatus:

@@ -6,7 +6,6 @@ from typing import Any
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from jobs.api.finding import job_named
 from jobs.api.jobs import JOB, JobStatus, status_of
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
@@ -14,6 +13,7 @@ from jobs.exceptions import NotFound
 from jobs.models import Pause
 from jobs.operations import pausing
 from jobs.operations.access import EVERY_GROUP
+from jobs.queries.jobs import find_job
 from jobs.specs.names import Name
 
 router = Router(tags=["Pauses"])
@@ -37,7 +37,7 @@ def resume_job(request: ApiRequest, group: str, name: str) -> JobStatus:
 
 
 def _set_job(request: ApiRequest, group: str, name: str, paused: bool) -> JobStatus:
-    job = job_named(request.auth, group, name)
+    job = find_job(request.auth, name, group=group)
     pausing.set_jobs_paused(request.auth, [job], paused)
     job.refresh_from_db()
     return status_of(job)
@@ -57,7 +57,7 @@ def resume_trigger(request: ApiRequest, group: str, name: str, position: int) ->
 def _set_trigger(
     request: ApiRequest, group: str, name: str, position: int, paused: bool
 ) -> JobStatus:
-    job = job_named(request.auth, group, name)
+    job = find_job(request.auth, name, group=group)
     if not (triggers := list(job.triggers.filter(position=position))):
         raise NotFound(f"{job} has no trigger at position {position}")
     pausing.set_triggers_paused(request.auth, triggers, paused)

@@ -2,22 +2,22 @@
 
 from typing import Any
 
-from django.http import HttpResponse, QueryDict
+from django.http import HttpResponse
 from ninja import Query, Router, Schema
 from ninja.params.functions import Header
 from pydantic import Field, JsonValue
 
-from jobs.api.finding import job_named, run_numbered
 from jobs.api.jobs import JOB
 from jobs.api.paging import Page, Paging
 from jobs.api.request import ApiRequest, Id
-from jobs.exceptions import Conflict, Invalid, Problem
+from jobs.exceptions import Conflict, Invalid, NotFound, Problem
 from jobs.models import Run
 from jobs.operations import running
 from jobs.operations.access import Actor
-from jobs.pages.context import Context
-from jobs.queries.history import NEWEST_FIRST, STATES, History
+from jobs.queries.history import STATE_FILTERS, Cursor, Filters, History, job_to_search
+from jobs.queries.jobs import find_job
 from jobs.queries.rows import RunRow, run_rows
+from jobs.queries.runs import find_run
 from jobs.schedules.triggers.base import Instant
 from jobs.specs.strict import Strict
 from jobs.specs.values import Params
@@ -32,7 +32,7 @@ IDEMPOTENCY_KEY: Any = Header(
 
 class RunFilters(Paging):
     job: str = Field("", max_length=500, description="group/name. It may have been deleted.")
-    state: str = Field("", json_schema_extra={"enum": [*STATES]})
+    state: str = Field("", json_schema_extra={"enum": [*STATE_FILTERS]})
     node: str = Field("", max_length=200)
     since: Instant | None = Field(None, description="Scheduled for this time or later.")
     until: Instant | None = Field(None, description="Scheduled for this time or earlier.")
@@ -60,13 +60,23 @@ class Backfilled(Schema):
     runs: int = Field(description="How many were added.")
 
 
-class _Search(Context):
-    """A call, as the history's search takes it."""
-
-    def __init__(self, actor: Actor, filters: RunFilters) -> None:
-        self.actor, self.query = actor, QueryDict(mutable=True)  # type: ignore[assignment]
-        wanted = filters.model_dump(mode="json", exclude_none=True)
-        self.query.update(wanted | {"before": filters.cursor})
+def _parse(actor: Actor, given: RunFilters) -> tuple[Filters, Cursor | None]:
+    problems, cursor, job = [], None, None
+    if given.state and given.state not in STATE_FILTERS:
+        message = f"Select a valid choice. {given.state} is not one of the available choices."
+        problems.append(Problem(("state",), message))
+    try:
+        cursor = Cursor.parse(given.cursor) if given.cursor else None
+    except ValueError as error:
+        problems.append(Problem(("cursor",), str(error)))
+    try:
+        job = job_to_search(actor, typed) if (typed := given.job.strip()) else None
+    except NotFound as unknown:
+        problems.append(Problem(("job",), str(unknown)))
+    if problems:
+        raise Invalid(problems)
+    states, node = STATE_FILTERS.get(given.state, ()), given.node.strip()
+    return Filters(job=job, states=states, node=node, since=given.since, until=given.until), cursor
 
 
 def _row(number: int) -> RunRow:
@@ -82,36 +92,31 @@ def run_job(
     key: str = IDEMPOTENCY_KEY,
 ) -> RunRow:
     """Starts it now, even if it is paused."""
-    job = job_named(request.auth, group, name)
+    job = find_job(request.auth, name, group=group)
     return _row(running.run_now(request.auth, [job], body.params if body else None, key)[0].pk)
 
 
 @router.post(f"{JOB}/backfill", response=Backfilled)
 def backfill_job(request: ApiRequest, group: str, name: str, body: Backfill) -> Backfilled:
     """Runs every slot of its schedule in a range of the past, oldest first, one at a time."""
-    job = job_named(request.auth, group, name)
+    job = find_job(request.auth, name, group=group)
     return Backfilled(runs=running.backfill(request.auth, job, body.start, body.end, body.again))
 
 
 @router.get("runs", response=Page[RunRow])
 def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> dict[str, Any]:
     """What is or was due, newest first. A page may be short, or empty, before the last."""
-    history = History(_Search(request.auth, filters))
-    if errors := history.filters.errors:
-        raise Invalid(
-            Problem(("cursor" if field == "before" else field,), str(messages[0]))
-            for field, messages in errors.items()
-        )
-    runs, older = history.page(history.wanted["before"], filters.limit)
-    found = Run.objects.filter(pk__in=[run.pk for run in runs]).order_by(*NEWEST_FIRST)
-    return {"items": run_rows(found), "next": str(older) if older else None}
+    wanted, before = _parse(request.auth, filters)
+    rows, older = History(request.auth, wanted).page_of_rows(before, filters.limit)
+    return {"items": rows, "next": str(older) if older else None}
 
 
 @router.get("runs/{id}", response=RunDetail)
 def get_run(request: ApiRequest, id: Id) -> RunDetail:  # noqa: A002
     """With its request or command, and what it has printed or been answered so far."""
-    row = _row(run_numbered(request.auth, id).pk)  # First: a run that has ended has all its output.
-    run = request.auth.shown_run(run_numbered(request.auth, id))
+    # The state is read before the output, so that a run shown as ended has all of its output.
+    row = _row(find_run(request.auth, id).pk)
+    run = request.auth.shown_run(find_run(request.auth, id))
     return RunDetail(
         **row,
         key=str(run.slot),
@@ -128,19 +133,19 @@ def get_run(request: ApiRequest, id: Id) -> RunDetail:  # noqa: A002
 )
 def get_run_output(request: ApiRequest, id: Id) -> HttpResponse:  # noqa: A002
     """The output alone, as text."""
-    return HttpResponse(request.auth.shown_run(run_numbered(request.auth, id)).output, TEXT)
+    return HttpResponse(request.auth.shown_run(find_run(request.auth, id)).output, TEXT)
 
 
 @router.post("runs/{id}/cancel", response=RunRow)
 def cancel_run(request: ApiRequest, id: Id) -> RunRow:  # noqa: A002
     """A running one is still `running` until its node has stopped it. One that ended is a 409."""
-    running.cancel(request.auth, [run_numbered(request.auth, id)])
+    running.cancel(request.auth, [find_run(request.auth, id)])
     return _row(id)
 
 
 @router.post("runs/{id}/retry", response={201: RunRow})
 def retry_run(request: ApiRequest, id: Id) -> RunRow:  # noqa: A002
     """One more attempt at its slot. The reply is the new run."""
-    if not (new := running.rerun(request.auth, [run_numbered(request.auth, id)])):
+    if not (new := running.rerun(request.auth, [find_run(request.auth, id)])):
         raise Conflict("another attempt has just been added")
     return _row(new[0].pk)

@@ -10,13 +10,13 @@ from pydantic import Field, JsonValue, PlainValidator, TypeAdapter, ValidationEr
 from pydantic_core import to_json
 
 from jobs.api.errors import JSON, STATUSES
-from jobs.api.finding import run_numbered
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest, Id, TooLarge
 from jobs.exceptions import Invalid, NotFound, Problem
 from jobs.models import Role, Run, Task
 from jobs.operations import results, tasks
 from jobs.queries.rows import RunRow, run_rows
+from jobs.queries.runs import find_run
 from jobs.queries.tasks import TaskRow, as_shown, in_state, order_for, task_rows
 from jobs.specs.names import DEFAULT_GROUP
 from jobs.specs.task import Report, TaskKey, TaskSpec
@@ -148,6 +148,6 @@ def report_result(request: ApiRequest, id: NumberOrKey, body: Report) -> RunRow:
     The same result again changes nothing. Another, or one that is too late, is a 409.
     """
     actor = request.auth
-    run = results.run_with_key(actor, id) if isinstance(id, UUID) else run_numbered(actor, id)
+    run = results.run_with_key(actor, id) if isinstance(id, UUID) else find_run(actor, id)
     results.report_result(actor, run, body.success, body.message or "", body.attempt)
     return run_rows(Run.objects.filter(pk=run.pk))[0]

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from django.core.management import CommandParser
 
-from jobs.exceptions import NotFound, Refusal
-from jobs.models import Run
+from jobs.exceptions import Refusal
 from jobs.schedules import parse_instant
 
 JOB_HELP = "group/name, or a name in the group default"
@@ -33,12 +32,6 @@ def add_wait(parser: CommandParser) -> None:
     parser.add_argument(
         "--wait", action="store_true", help="Print its output instead, and exit as it does"
     )
-
-
-def run_numbered(number: int) -> Run:
-    if run := Run.objects.filter(pk=number).first():
-        return run
-    raise NotFound(f"there is no run {number}")
 
 
 def instant(option: str, text: str, zone: str) -> datetime:

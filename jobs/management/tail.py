@@ -7,10 +7,11 @@ from django.core.management import CommandError
 
 from jobs.actions.output import HEAD_BYTES, TAIL_BYTES
 from jobs.engine.sql import database_now
-from jobs.management.arguments import run_numbered
 from jobs.management.terminal import printable, remark
 from jobs.models import Run, State
 from jobs.models.run import IS_RUNNING
+from jobs.operations.access import Actor
+from jobs.queries.runs import find_run
 
 POLL_SECONDS = 0.1
 WARN_AFTER_SECONDS = 2  # A free node starts a run well within this.
@@ -77,7 +78,7 @@ def _watch(run: Run) -> Run:
         if overdue and (why := _why_waiting(run)) != told:
             remark(f"Run {run.pk} is waiting: {(told := why)}")
         time.sleep(POLL_SECONDS)
-        run = run_numbered(run.pk)
+        run = find_run(Actor.at_command_line(), run.pk)
 
 
 def _why_waiting(run: Run) -> str:

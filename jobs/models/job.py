@@ -13,10 +13,8 @@ from django.db.models.functions import Concat, Lower, Now
 
 from jobs import schedules
 from jobs.actions.base import Lane
-from jobs.exceptions import NotFound, suggestion
 from jobs.schedules import CalendarSpec, ClockTrigger, Timetable, TriggerSpec, parse_trigger
 from jobs.specs.job import JobSpec, Overlap
-from jobs.specs.names import split_job
 
 Calendars = dict[str, schedules.Calendar]
 
@@ -45,14 +43,6 @@ class Routing(models.Model):
 class ExistingJobs(models.Manager["Job"]):
     def get_queryset(self) -> models.QuerySet["Job"]:
         return super().get_queryset().filter(EXISTS)
-
-    def named(self, key: str) -> "Job":
-        group, name = split_job(key)
-        if job := self.filter(group=group, name=name).first():
-            return job
-        near = self.filter(Q(group=group) | Q(name=name)).values_list("group", "name")[:1000]
-        hint = suggestion(f"{group}/{name}", map("/".join, near))
-        raise NotFound(f"there is no job {group}/{name}{hint}")
 
 
 class Job(Routing):

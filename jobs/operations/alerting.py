@@ -12,13 +12,24 @@ from jobs.alerts import outbox
 from jobs.alerts.checks import newest_run
 from jobs.alerts.delivery import check_address
 from jobs.alerts.message_text import plain
-from jobs.exceptions import Conflict, Invalid, NotFound, Place, Problem, Refusal, suggestion
-from jobs.models import AlertRule, Channel, Job, Message, Role, Secret
+from jobs.exceptions import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    NotFound,
+    Place,
+    Problem,
+    Refusal,
+    suggestion,
+)
+from jobs.models import AlertRule, Channel, Message, Role, Secret
 from jobs.models.alert import Kind
 from jobs.models.secret import OWN_SECRET
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
+from jobs.queries.jobs import find_job
 from jobs.specs.alerts import LIMITS, ChannelSpec, RuleSpec
+from jobs.specs.names import split_job
 
 # What one name stood for before a save, and after it.
 Saved = tuple[str, dict[str, Any] | None, dict[str, Any]]
@@ -118,12 +129,14 @@ def save_rules(actor: Actor, specs: Sequence[RuleSpec]) -> list[Saved]:
     """Create or replace each by its name. Each problem's place starts with its position."""
     _refuse_twins(specs)
     channels = Channel.objects.in_bulk(field_name="name")
-    if problems := list(_rule_problems(specs, channels)):
+    if problems := list(_rule_problems(actor, specs, channels)):
         raise Invalid(problems)
     return [_save_rule(actor, spec, channels[spec.channel]) for spec in specs]
 
 
-def _rule_problems(specs: Sequence[RuleSpec], channels: dict[str, Channel]) -> Iterator[Problem]:
+def _rule_problems(
+    actor: Actor, specs: Sequence[RuleSpec], channels: dict[str, Channel]
+) -> Iterator[Problem]:
     for index, spec in enumerate(specs):
         if spec.channel not in channels:
             hint = suggestion(spec.channel, channels)
@@ -132,9 +145,11 @@ def _rule_problems(specs: Sequence[RuleSpec], channels: dict[str, Channel]) -> I
             yield Problem((index, "channel"), f"{spec.channel} is a monitor, and takes only pings")
         try:
             if spec.job:
-                Job.objects.named(spec.job)
+                find_job(actor, spec.job)
         except NotFound as missing:
             yield Problem((index, "job"), str(missing))
+        except Forbidden:  # Name the role that saving needs, rather than the one that looking does.
+            actor.require(Role.EDITOR, [split_job(spec.job or "")[0]])
 
 
 def _save_rule(actor: Actor, spec: RuleSpec, channel: Channel) -> Saved:
@@ -146,7 +161,7 @@ def _save_rule(actor: Actor, spec: RuleSpec, channel: Channel) -> Saved:
     rule = rule or AlertRule(name=spec.name)
     if Kind.MISSED not in rule.when:
         rule.marks = [newest_run()]
-    rule.job = Job.objects.named(spec.job) if spec.job else None
+    rule.job = find_job(actor, spec.job) if spec.job else None
     rule.channel, rule.group, rule.when = channel, spec.group or "", spec.occasions
     for limit in LIMITS:
         setattr(rule, limit, getattr(spec, limit))

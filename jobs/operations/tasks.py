@@ -18,6 +18,7 @@ from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing, flip
 from jobs.operations.running import stop_runs
 from jobs.operations.saving import role_to_save
+from jobs.queries.jobs import find_job
 from jobs.specs.job import Work
 from jobs.specs.names import CARRIER, split_job
 from jobs.specs.strict import keys_of
@@ -34,7 +35,7 @@ def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
         raise Refusal(f"that is more than {MOST_AT_ONCE:,} tasks at once")
     for role, group in {(role_to_schedule(spec), spec.its_group) for spec in specs}:
         actor.require(role, [group])
-    jobs, now = _jobs_of(specs), database_now()
+    jobs, now = _jobs_of(actor, specs), database_now()
     tasks = [_task(actor, spec, job, now) for spec, job in zip(specs, jobs, strict=True)]
     keyed = [task for task, spec in zip(tasks, specs, strict=True) if spec.key]
     _take_turns(task.group for task in keyed)
@@ -115,13 +116,13 @@ def _withdraw(tasks: Sequence[Task], reason: str) -> set[int]:
     return unplanned | {run.task_id or 0 for run in (stop_runs(waiting, reason) if slots else ())}
 
 
-def _jobs_of(specs: Sequence[TaskSpec]) -> list[Job]:
+def _jobs_of(actor: Actor, specs: Sequence[TaskSpec]) -> list[Job]:
     keys = [spec.job_key or f"{spec.its_group}/{CARRIER}" for spec in specs]
     jobs: dict[str, Job | NotFound] = {}
     for key in set(keys):
         group, name = split_job(key)
         try:
-            jobs[key] = _carrier(group) if name == CARRIER else Job.objects.named(key)
+            jobs[key] = _carrier(group) if name == CARRIER else find_job(actor, key)
         except NotFound as unknown:
             jobs[key] = unknown
     found = [jobs[key] for key in keys]

@@ -1,4 +1,4 @@
-"""The frame round every view: who is asking, what they may see, and how a refusal is shown."""
+"""What every view is given: who is asking, what they may see, and how a refusal is shown."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -8,17 +8,18 @@ from typing import Any
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
-from django.shortcuts import get_object_or_404, render
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.shortcuts import render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
 from jobs.engine.sql import database_now
-from jobs.exceptions import Forbidden, Refusal
+from jobs.exceptions import Forbidden, NotFound, Refusal
 from jobs.models import Job, Pause, Run
 from jobs.operations.access import EVERY_GROUP, Actor
+from jobs.queries.jobs import find_job
 
 View = Callable[..., HttpResponseBase]
 
@@ -42,8 +43,11 @@ class Context:
     def runs(self) -> QuerySet[Run]:
         return self.actor.visible(Run.objects.defer("output"), "job__group")
 
-    def job(self, group: str, name: str) -> Job:
-        return get_object_or_404(self.jobs, group=group, name=name)
+    def job(self, group: str, name: str, *, include_deleted: bool = False) -> Job:
+        try:
+            return find_job(self.actor, name, group=group, include_deleted=include_deleted)
+        except (Forbidden, NotFound):
+            raise Http404 from None
 
     @cached_property
     def failing(self) -> int:

@@ -27,6 +27,11 @@ class Lines(forms.CharField):
         return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
 
 
+def moment_field(**options: Any) -> forms.DateTimeField:
+    widget = forms.DateTimeInput({"type": "datetime-local", "step": "any"}, "%Y-%m-%dT%H:%M")
+    return forms.DateTimeField(widget=widget, **options)
+
+
 @contextmanager
 def problems_on(form: forms.Form) -> Iterator[None]:
     try:

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import yaml
 from django.http import HttpResponse, HttpResponseRedirect
-from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.utils.http import urlencode
 from django.utils.timezone import localtime
 
 from jobs.engine.planning import calendars_for
 from jobs.exceptions import NotFound
-from jobs.models import Job, Run, State, Trigger
+from jobs.models import Run, State, Trigger
 from jobs.models.job import Calendars
 from jobs.models.run import FAILURES
 from jobs.operations import pausing
@@ -38,7 +37,7 @@ class Schedule(NamedTuple):
 
 @page
 def job_page(context: Context, group: str, name: str) -> HttpResponse:
-    job = get_object_or_404(context.actor.visible(Job.with_deleted.all()), group=group, name=name)
+    job = context.job(group, name, include_deleted=True)
     if job.carrier:  # It has no definition of its own, only its tasks' runs.
         return HttpResponseRedirect(f"{reverse('runs')}?{urlencode({'job': str(job)})}")
     history = context.runs.filter(job=job, scheduled_for__lte=context.now)

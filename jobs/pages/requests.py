@@ -11,7 +11,7 @@ from jobs.models import Role
 from jobs.operations import running
 from jobs.pages.context import Context, form_page
 from jobs.pages.editor.notations import Pairs
-from jobs.queries.history import moment_field
+from jobs.pages.forms import moment_field
 from jobs.schedules.words import counted
 from jobs.templatetags.components import job_url
 

@@ -16,7 +16,7 @@ from jobs.models.run import LIVE
 from jobs.operations import running
 from jobs.pages.charts import percent
 from jobs.pages.context import Context, action, page
-from jobs.queries.history import History
+from jobs.pages.run_search import RunSearch
 from jobs.queries.waiting import explain
 
 PAGE_SIZE = 50
@@ -28,7 +28,7 @@ CSV_COLUMNS = (
 
 @page
 def run_list(context: Context) -> HttpResponse:
-    history = History(context)
+    history = RunSearch(context)
     runs, older = history.page(history.wanted.get("before"), PAGE_SIZE)
     return context.show(
         "runs/list.html",
@@ -42,7 +42,7 @@ def run_list(context: Context) -> HttpResponse:
 
 @page
 def export(context: Context) -> StreamingHttpResponse:
-    history = History(context)
+    history = RunSearch(context)
     if history.filters.errors:
         raise BadRequest(history.filters.errors.as_text())
     return StreamingHttpResponse(
@@ -52,7 +52,7 @@ def export(context: Context) -> StreamingHttpResponse:
     )
 
 
-def _csv(history: History) -> Iterator[str]:
+def _csv(history: RunSearch) -> Iterator[str]:
     yield "\N{BYTE ORDER MARK}" + ",".join(CSV_COLUMNS) + "\r\n"  # Excel needs it to read UTF-8.
     cursor = None
     while True:

@@ -1,33 +1,43 @@
-"""Searching the history in bounded time, however many runs it holds."""
+"""The search of the run history, for the pages, the API and the `runs` command.
 
+Runs come newest first, a page at a time. Where no index serves the filters, a page reads a bounded
+number of runs and stops at a "floor". It may then be short or empty, and its cursor goes on from
+the floor, so following the cursors finds every match however large the history is.
+"""
+
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import chain
-from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple, Self, TypeVar
 
-from django import forms
 from django.db.models import Q, QuerySet
 
+from jobs.engine.sql import database_now
+from jobs.exceptions import Forbidden, NotFound
 from jobs.models import Job, Role, Run, State
 from jobs.models.run import FAILURES, LIVE
-from jobs.pages.context import Context
+from jobs.operations.access import Actor
+from jobs.queries.jobs import find_job
+from jobs.queries.rows import RunRow, run_rows
 from jobs.specs.names import split_job
 
-MOST_COUNTED = 1000
+MOST_RUNS_COUNTED = 1000
 # No index has the node, the reason or the group, so such a search reads this many runs a page.
 MOST_SEARCHED = 20_000
+ROWS_PER_QUERY = 10_000
 NEWEST_FIRST = ("-scheduled_for", "-pk")
 EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-STATES: dict[str, Sequence[State]] = {"failures": FAILURES}
-STATES |= {state.value: (state,) for state in State}
-ALWAYS_OFFERED = (State.RUNNING, State.SUCCEEDED, State.FAILED)
+STATE_FILTERS: dict[str, Sequence[State]] = {"failures": FAILURES}
+STATE_FILTERS |= {state.value: (state,) for state in State}
+
+Item = TypeVar("Item")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Cursor:
     """A place in the history. What follows it is older."""
 
@@ -36,6 +46,13 @@ class Cursor:
 
     def __str__(self) -> str:
         return f"{(self.scheduled_for - EPOCH) // MICROSECOND}_{self.id}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """The inverse of `str`. Raises ValueError for any other text."""
+        if not (match := re.match(r"(\d{1,17})_(\d{1,18})$", text)):
+            raise ValueError("Enter a valid value.")
+        return cls(EPOCH + int(match[1]) * MICROSECOND, int(match[2]))
 
     @property
     def older(self) -> Q:
@@ -48,77 +65,144 @@ class Cursor:
         return Q(scheduled_for__gte=at) & (Q(scheduled_for__gt=at) | Q(pk__gte=self.id))
 
 
-def moment_field(**options: Any) -> forms.DateTimeField:
-    widget = forms.DateTimeInput({"type": "datetime-local", "step": "any"}, "%Y-%m-%dT%H:%M")
-    return forms.DateTimeField(widget=widget, **options)
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    """One that is left empty lets every run through. `since` and `until` are inclusive."""
+
+    job: Job | None = None
+    states: Sequence[State] = ()
+    node: str = ""
+    reason: str = ""
+    since: datetime | None = None
+    until: datetime | None = None
 
 
-class Filters(forms.Form):
-    job = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "group/name"}))
-    node = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Any"}))
-    since = moment_field(required=False, label="From")
-    until = moment_field(required=False, label="To")
-    state = forms.ChoiceField(required=False, choices=zip(STATES, STATES, strict=True))
-    reason = forms.CharField(required=False, strip=False)
-    before = forms.RegexField(r"^\d{1,17}_\d{1,18}$", required=False)
+class FailureCause(NamedTuple):
+    reason: str
+    runs: int
+    jobs: int
+    latest: datetime
 
-    def clean_before(self) -> Cursor | None:
-        if not (text := self.cleaned_data["before"]):
-            return None
-        microseconds, pk = map(int, text.split("_"))
-        return Cursor(EPOCH + microseconds * MICROSECOND, pk)
+
+def job_to_search(actor: Actor, typed: str) -> Job:
+    """The job in a search box, where a name needs no group if only one job has that name."""
+    key = typed
+    if "/" not in typed:
+        namesakes = actor.visible(Job.with_deleted.filter(name=typed))[:2]
+        key = str(namesakes[0]) if len(namesakes) == 1 else typed
+    try:
+        return find_job(actor, key, include_deleted=True)
+    except (Forbidden, NotFound):
+        raise NotFound(f"There is no job {'/'.join(split_job(typed))}.") from None
 
 
 class History:
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self.filters = Filters(context.query)
-        self.filters.is_valid()
-        self.wanted = self.filters.cleaned_data
-        self.job = self._job(key) if (key := self.wanted.get("job")) else None
+    """The runs that the actor may view, that match the filters, and that were due by `now`."""
 
-    def _job(self, key: str) -> Job | None:
-        group, name = split_job(key)
-        jobs = self.context.actor.visible(Job.with_deleted.filter(name=name))
-        exact = jobs.filter(group=group).first()
-        near = [] if exact or "/" in key else list(jobs[:2])
-        if not (job := exact or (near[0] if len(near) == 1 else None)):
-            self.filters.add_error("job", f"There is no job {group}/{name}.")
-        return job
+    def __init__(self, actor: Actor, filters: Filters, now: datetime | None = None) -> None:
+        self.actor, self.filters, self.now = actor, filters, now or database_now()
+
+    def page(self, before: Cursor | None, size: int) -> tuple[list[Run], Cursor | None]:
+        """At most `size` runs, and where to go on from if there may be more."""
+        found, floor = self._search(before)
+        runs = list(found.defer("output").prefetch_related("job", "task")[: size + 1])
+        return _cut(runs, size, floor, lambda run: Cursor(run.scheduled_for, run.pk))
+
+    def page_of_rows(self, before: Cursor | None, size: int) -> tuple[list[RunRow], Cursor | None]:
+        """The same page as plain data."""
+        found, floor = self._search(before)
+        rows = run_rows(found[: size + 1])
+        return _cut(rows, size, floor, lambda row: Cursor(row["scheduled_for"], row["id"]))
+
+    def rows(self, limit: int) -> Iterator[RunRow]:
+        """The newest `limit` matches, from as many pages as that takes."""
+        cursor = None
+        while limit:
+            rows, cursor = self.page_of_rows(cursor, min(limit, ROWS_PER_QUERY))
+            yield from rows
+            limit = limit - len(rows) if cursor else 0
+
+    def counts(self) -> Counter[str]:
+        """The matches by state, ignoring the state filter. Each stops just past the limit."""
+        return Counter(state for (state,) in self._latest(State, "state"))
+
+    @property
+    def counts_are_partial(self) -> bool:
+        """Whether counting stopped at a floor, so that older runs may match too."""
+        return self._counting_floor is not None
+
+    def causes(self) -> list[FailureCause]:
+        """The five commonest reasons among the latest failures."""
+        states = [state for state in self.filters.states or FAILURES if state in FAILURES]
+        failures = sorted(self._latest(states, "scheduled_for", "reason", "job"), reverse=True)
+        by_reason: dict[str, list[tuple[int, datetime]]] = {}
+        for at, reason, job in failures[:MOST_RUNS_COUNTED]:
+            by_reason.setdefault(reason, []).append((job, at))
+        by_reason.pop("", None)
+        commonest = sorted(by_reason.items(), key=lambda cause: -len(cause[1]))[:5]
+        return [
+            FailureCause(reason, len(seen), len(dict(seen)), seen[0][1])
+            for reason, seen in commonest
+        ]
+
+    def _search(self, before: Cursor | None) -> tuple[QuerySet[Run], Cursor | None]:
+        """The matches between `before` and the floor, and the floor if there is one."""
+        start, floor = before.older if before else Q(), None
+        in_state = self._in_state_by_index or Q()
+        if self._lacks_an_index or self._scans_for_live_runs:
+            floor = self._floor(MOST_SEARCHED, start, in_state)
+        if self.filters.states and not in_state:
+            in_state = Q(state__in=self.filters.states)
+        return self._found(floor).filter(start, in_state).order_by(*NEWEST_FIRST), floor
 
     @cached_property
     def _indexed(self) -> Q:
-        now, since = self.context.now, self.wanted.get("since")
-        condition = Q(scheduled_for__lte=min(self.wanted.get("until") or now, now))
+        job, since, until = self.filters.job, self.filters.since, self.filters.until
+        condition = Q(scheduled_for__lte=min(until or self.now, self.now))
         condition &= Q(scheduled_for__gte=since) if since else Q()
-        return condition & Q(job=self.job) if self.job else condition
+        return condition & Q(job=job) if job else condition
 
     @cached_property
     def _unindexed(self) -> Q:
-        return Q(**{name: value for name in ("node", "reason") if (value := self.wanted.get(name))})
-
-    @cached_property
-    def _states(self) -> Sequence[State]:
-        return STATES.get(self.wanted.get("state", ""), ())
-
-    @cached_property
-    def _in_state(self) -> Q:
-        if self._states and self._states[0] in LIVE:
-            live = _by_its_index(Run.objects.filter(self._indexed), self._states[0])
-            return Q(pk__in=live.values("pk")[:MOST_SEARCHED])
-        return Q(state__in=self._states) if self._states else Q()
+        wanted = {"node": self.filters.node, "reason": self.filters.reason}
+        return Q(**{column: value for column, value in wanted.items() if value})
 
     @property
     def _lacks_an_index(self) -> bool:
-        return bool(self._unindexed) or not (self.job or self.context.actor.may(Role.VIEWER))
+        is_limited_to_groups = not (self.filters.job or self.actor.may(Role.VIEWER))
+        return bool(self._unindexed) or is_limited_to_groups
+
+    @cached_property
+    def _in_state_by_index(self) -> Q | None:
+        """The state filter, if the partial indexes can answer it. None of them holds successes."""
+        states = set(self.filters.states)
+        if not states or State.SUCCEEDED in states:
+            return None
+        if states.isdisjoint(LIVE):
+            return Q(state__in=self.filters.states)
+        if not states.issubset(LIVE):
+            return None
+        # The indexes of live runs are not in order of time, so their matches are all read and
+        # sorted. That is bounded only while there are few.
+        due = Run.objects.filter(self._indexed)
+        first, *others = each = [_by_its_index(due, state).values("pk") for state in states]
+        if any(ids[MOST_SEARCHED : MOST_SEARCHED + 1] for ids in each):
+            return None
+        first, others = first[:MOST_SEARCHED], [ids[:MOST_SEARCHED] for ids in others]
+        return Q(pk__in=first.union(*others, all=True) if others else first)
+
+    @property
+    def _scans_for_live_runs(self) -> bool:
+        return not (self._in_state_by_index or set(self.filters.states).isdisjoint(LIVE))
 
     def _floor(self, rows: int, *conditions: Q) -> Cursor | None:
-        """Where a search that no index serves must stop."""
-        if not self._states or State.SUCCEEDED in self._states:
+        """Where to stop so as to read about `rows` runs, or None if the history ends sooner."""
+        if not self._in_state_by_index:
             return self._after(rows, *conditions)
         # Runs in a rare state lie far apart on disk, and their index has one state at a time.
-        floors = (self._after(rows // 10, *conditions, Q(state=state)) for state in self._states)
-        return max(filter(None, floors), key=attrgetter("scheduled_for", "id"), default=None)
+        states = self.filters.states
+        floors = (self._after(rows // 10, *conditions, Q(state=state)) for state in states)
+        return max(filter(None, floors), default=None)
 
     def _after(self, rows: int, *conditions: Q) -> Cursor | None:
         searched = Run.objects.filter(self._indexed, *conditions).order_by(*NEWEST_FIRST)
@@ -126,59 +210,33 @@ class History:
         return next((Cursor(*row) for row in last), None)
 
     def _found(self, floor: Cursor | None) -> QuerySet[Run]:
-        runs = self.context.runs.none() if self.filters.errors else self.context.runs
+        runs = self.actor.visible(Run.objects.all(), "job__group")
         return runs.filter(self._indexed, self._unindexed, floor.not_older if floor else Q())
-
-    def page(self, before: Cursor | None, size: int) -> tuple[list[Run], Cursor | None]:
-        """Some runs, and where to go on from if there may be more."""
-        start = before.older if before else Q()
-        # Nearly every run has succeeded, and leaving that out lets the index alone answer.
-        is_common = State.SUCCEEDED in self._states
-        searched = start if is_common else start & self._in_state
-        floor = self._floor(MOST_SEARCHED, searched) if self._lacks_an_index else None
-        found = self._found(floor).filter(start, self._in_state).order_by(*NEWEST_FIRST)
-        runs = list(found.prefetch_related("job", "task")[: size + 1])
-        if len(runs) > size:
-            return runs[:size], Cursor(runs[size - 1].scheduled_for, runs[size - 1].pk)
-        return runs, floor
 
     @cached_property
     def _counting_floor(self) -> Cursor | None:
-        """No index has both the job and the state."""
-        return self._floor(MOST_SEARCHED // 4) if self._lacks_an_index or self.job else None
+        """Counting one job's runs needs a floor too: no index has both the job and the state."""
+        needs_one = self._lacks_an_index or self.filters.job
+        return self._floor(MOST_SEARCHED // 4) if needs_one else None
 
     def _latest(self, states: Iterable[State], *columns: str) -> list[Any]:
-        """One more than MOST_COUNTED of each state."""
-        runs = self._found(self._counting_floor)
-        each = [_by_its_index(runs, s).values_list(*columns)[: MOST_COUNTED + 1] for s in states]
+        """These columns of up to MOST_RUNS_COUNTED + 1 runs in each state."""
+        runs, most = self._found(self._counting_floor), MOST_RUNS_COUNTED + 1
+        each = [_by_its_index(runs, state).values_list(*columns)[:most] for state in states]
         return list(each[0].union(*each[1:], all=True) if each[1:] else chain(*each))
 
-    def counts(self) -> list[tuple[State, str]]:
-        """Each state's count as text, with a + where counting stopped early."""
-        counts = Counter(state for (state,) in self._latest(State, "state"))
-        is_partial = self._counting_floor is not None
-        return [
-            (state, f"{min(n, MOST_COUNTED):,}{'+' if n > MOST_COUNTED or is_partial else ''}")
-            for state in State
-            if (n := counts[state]) or state in ALWAYS_OFFERED or self._states == (state,)
-        ]
 
-    def causes(self) -> list[tuple[str, int, int, datetime]]:
-        """The commonest reasons among the latest failures: runs, jobs and the latest time."""
-        states = [state for state in self._states or FAILURES if state in FAILURES]
-        failures = sorted(self._latest(states, "scheduled_for", "reason", "job"), reverse=True)
-        by_reason: dict[str, list[tuple[int, datetime]]] = {}
-        for at, reason, job in failures[:MOST_COUNTED]:
-            by_reason.setdefault(reason, []).append((job, at))
-        by_reason.pop("", None)
-        commonest = sorted(by_reason.items(), key=lambda cause: -len(cause[1]))[:5]
-        return [(reason, len(seen), len(dict(seen)), seen[0][1]) for reason, seen in commonest]
+def _cut(
+    items: list[Item], size: int, floor: Cursor | None, place_of: Callable[[Item], Cursor]
+) -> tuple[list[Item], Cursor | None]:
+    """One item too many was asked for. If it came, the next page starts with it."""
+    return (items[:size], place_of(items[size - 1])) if len(items) > size else (items, floor)
 
 
 def _by_its_index(runs: QuerySet[Run], state: State) -> QuerySet[Run]:
-    """In an order that only that state's partial index has.
+    """The runs in a state, in an order that makes PostgreSQL use that state's partial index.
 
-    Given a limit and the order of time, PostgreSQL reads the whole history in search of a few.
+    Given a limit and the order of time, it would read the whole history in search of a few.
     """
     if state == State.SUCCEEDED:
         return runs.filter(state=state).order_by("-scheduled_for")

@@ -27,11 +27,15 @@ ROUTERS = [
     "jobs.api.pausing.router",
     "jobs.api.files.router",
     "jobs.api.convert.router",
-    "jobs.api.shared.router",
+    "jobs.api.calendars.router",
+    "jobs.api.triggers.router",
+    "jobs.api.pools.router",
     "jobs.api.alerts.router",
     "jobs.api.retention.router",
     "cluster.api.nodes.router",
-    "jobs.api.guarding.router",
+    "jobs.api.secrets.router",
+    "jobs.api.tokens.router",
+    "jobs.api.audit.router",
     "scheduler_site.accounts.api.router",
 ]
 

@@ -5,9 +5,9 @@ from django.core.management import BaseCommand, CommandParser
 from jobs.exceptions import Invalid, Refusal
 from jobs.management.arguments import JOB_HELP, instant
 from jobs.management.terminal import printable
-from jobs.models import Job
 from jobs.operations.access import Actor
 from jobs.operations.running import backfill
+from jobs.queries.jobs import find_job
 from jobs.schedules import ClockTrigger
 from jobs.schedules.words import counted
 
@@ -23,7 +23,8 @@ class Command(BaseCommand):
         parser.add_argument("--again", action="store_true", help="Also the slots that succeeded")
 
     def handle(self, *, job: str, start: str, end: str, again: bool, **_: Any) -> None:
-        found = Job.objects.named(job)
+        actor = Actor.at_command_line()
+        found = find_job(actor, job)
         zones = {t.timezone for t in found.spec.triggers if isinstance(t, ClockTrigger)}
         if not zones:
             raise Refusal(f"{found} has no cron, every or at trigger, so it has no slots")
@@ -32,7 +33,7 @@ class Command(BaseCommand):
             raise Refusal(f"{found} has triggers in several zones: give each time an offset, or Z")
         [(first, last)] = ranges
         try:
-            added = backfill(Actor.at_command_line(), found, first, last, again)
+            added = backfill(actor, found, first, last, again)
         except Invalid as invalid:
             raise Refusal(f"--from: {invalid.problems[0].message}") from None
         print(printable(f"Queued {counted(added, 'run')} of {found}, from {first} to {last}."))

@@ -4,9 +4,9 @@ from django.core.management import BaseCommand, CommandParser
 
 from jobs.management.arguments import JOB_HELP
 from jobs.management.terminal import printable
-from jobs.models import Job
 from jobs.operations.access import Actor
 from jobs.operations.saving import delete_jobs
+from jobs.queries.jobs import find_job
 
 
 class Command(BaseCommand):
@@ -16,6 +16,7 @@ class Command(BaseCommand):
         parser.add_argument("job", metavar="JOB", help=JOB_HELP)
 
     def handle(self, *, job: str, **_: Any) -> None:
-        found = Job.objects.named(job)
-        delete_jobs(Actor.at_command_line(), [found])
+        actor = Actor.at_command_line()
+        found = find_job(actor, job)
+        delete_jobs(actor, [found])
         print(printable(f"Deleted {found}."))

@@ -2,9 +2,11 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.management.arguments import add_run, run_numbered
+from jobs.management.arguments import add_run
 from jobs.management.tail import follow
 from jobs.management.terminal import printable, remark
+from jobs.operations.access import Actor
+from jobs.queries.runs import find_run
 
 
 class Command(BaseCommand):
@@ -17,7 +19,8 @@ class Command(BaseCommand):
         mode.add_argument("--raw", action="store_true", help="Leave control characters as they are")
 
     def handle(self, *, run: int, wait: bool, raw: bool, **_: Any) -> None:
-        found = run_numbered(run)
+        actor = Actor.at_command_line()
+        found = find_run(actor, run)
         if wait:
             follow(found)
             return

@@ -8,6 +8,7 @@ from jobs.management.terminal import printable, remark
 from jobs.models import Job, Pause, Trigger
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.pausing import set_group_paused, set_jobs_paused, set_triggers_paused
+from jobs.queries.jobs import find_job
 from jobs.specs.names import check_name
 
 
@@ -33,7 +34,7 @@ class Command(BaseCommand):
             set_group_paused(actor, scope, self.paused)
             self._report(str(Pause(group=scope)), scope)
             return
-        found = Job.objects.named(job)
+        found = find_job(actor, job)
         if trigger:
             chosen = _trigger(found, trigger)
             set_triggers_paused(actor, [chosen], self.paused)

@@ -2,10 +2,11 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.management.arguments import add_run, add_wait, run_numbered
+from jobs.management.arguments import add_run, add_wait
 from jobs.management.tail import announce_and_follow
 from jobs.operations.access import Actor
 from jobs.operations.running import rerun
+from jobs.queries.runs import find_run
 
 
 class Command(BaseCommand):
@@ -16,5 +17,6 @@ class Command(BaseCommand):
         add_wait(parser)
 
     def handle(self, *, run: int, wait: bool, **_: Any) -> None:
-        [attempt] = rerun(Actor.at_command_line(), [run_numbered(run)])
+        actor = Actor.at_command_line()
+        [attempt] = rerun(actor, [find_run(actor, run)])
         announce_and_follow(attempt, wait)

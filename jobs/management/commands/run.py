@@ -5,9 +5,9 @@ from django.core.management import BaseCommand, CommandParser
 
 from jobs.management.arguments import JOB_HELP, add_wait
 from jobs.management.tail import announce_and_follow
-from jobs.models import Job
 from jobs.operations.access import Actor
 from jobs.operations.running import run_now
+from jobs.queries.jobs import find_job
 
 
 def _param(text: str) -> tuple[str, str]:
@@ -33,5 +33,6 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, job: str, wait: bool, param: list[tuple[str, str]], **_: Any) -> None:
-        [run] = run_now(Actor.at_command_line(), [Job.objects.named(job)], dict(param))
+        actor = Actor.at_command_line()
+        [run] = run_now(actor, [find_job(actor, job)], dict(param))
         announce_and_follow(run, wait)

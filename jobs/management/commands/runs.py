@@ -1,13 +1,15 @@
 from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
-from django.db.models.functions import Now
 
 from jobs.management.arguments import JOB_HELP, add_json, positive
 from jobs.management.terminal import print_json, print_table
-from jobs.models import Job, Run, State
-from jobs.queries.rows import RunRow, run_rows
-from jobs.specs.names import CARRIER, split_job
+from jobs.models import State
+from jobs.operations.access import Actor
+from jobs.queries.history import Filters, History
+from jobs.queries.jobs import find_job
+from jobs.queries.rows import RunRow
+from jobs.specs.names import CARRIER
 
 HEADINGS = ("RUN", "JOB", "STATE", "DUE (UTC)", "LATE", "TOOK", "ATTEMPT", "NODE", "REASON")
 
@@ -25,16 +27,13 @@ class Command(BaseCommand):
     def handle(
         self, *, job: str | None, state: list[str], node: str, limit: int, json: bool, **_: Any
     ) -> None:
-        runs = Run.objects.filter(scheduled_for__lte=Now()).order_by("-scheduled_for", "-id")
-        if job is not None:
-            group, name = split_job(job)
-            found = Job.with_deleted.filter(group=group, name=name).first()
-            runs = runs.filter(job=found or Job.objects.named(job))
-        if state:
-            runs = runs.filter(state__in=state)
-        if node:
-            runs = runs.filter(node=node)
-        rows = run_rows(runs[:limit])
+        actor = Actor.at_command_line()
+        filters = Filters(
+            job=None if job is None else find_job(actor, job, include_deleted=True),
+            states=[State(name) for name in state or ()],
+            node=node or "",
+        )
+        rows = list(History(actor, filters).rows(limit))
         if json:
             print_json(rows)
         else:

@@ -1,6 +1,7 @@
 from jobs.management.demo import add_once
 from jobs.models import Job, Run
 from jobs.operations.saving import delete_jobs, save_job
+from jobs.queries.jobs import find_job
 from tests.rig.jobs import ADMIN, ended, spec, start
 from tests.rig.waiting import wait_for
 
@@ -20,7 +21,7 @@ def test_the_demo_jobs_really_work(nodes, target):
 
 def test_the_demo_does_not_come_back_once_it_is_edited_or_deleted(db):
     add_once("http://127.0.0.1:8000")
-    save_job(ADMIN, spec("mine"), replacing=Job.objects.named("demo/flaky"))
+    save_job(ADMIN, spec("mine"), replacing=find_job(ADMIN, "demo/flaky"))
     delete_jobs(ADMIN, list(Job.objects.filter(group="demo")))
 
     add_once("http://127.0.0.1:8000")
@@ -30,7 +31,7 @@ def test_the_demo_does_not_come_back_once_it_is_edited_or_deleted(db):
 
 def test_the_demos_call_follows_the_dashboard_to_another_port_until_someone_edits_it(db):
     def job():
-        return Job.objects.named("demo/check-sign-in-page")
+        return find_job(ADMIN, "demo/check-sign-in-page")
 
     add_once("http://127.0.0.1:8000")
     add_once("http://127.0.0.1:9000")

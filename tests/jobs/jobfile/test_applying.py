@@ -9,6 +9,7 @@ from jobs.jobfile.exporting import export, exported
 from jobs.models import AuditEntry, Calendar, Job, Pool, Role, Run, Trigger
 from jobs.operations.access import Actor
 from jobs.operations.pausing import set_jobs_paused, set_triggers_paused
+from jobs.queries.jobs import find_job
 from tests.jobs.jobfile.files import SAMPLE, apply, parsed
 from tests.rig.jobs import ADMIN, save, start
 
@@ -27,7 +28,7 @@ def file_of(*jobs):
 def test_a_file_creates_all_that_it_holds_and_a_second_apply_touches_nothing():
     names = ["warehouse", "weekdays", "trading", "billing/café", "chores/tidy"]
     assert apply(SAMPLE) == dict.fromkeys(names, "created")
-    set_jobs_paused(ADMIN, [Job.objects.named("billing/café")], True)
+    set_jobs_paused(ADMIN, [find_job(ADMIN, "billing/café")], True)
     before = everything()
 
     assert apply(SAMPLE, prune=True) == {}
@@ -137,8 +138,8 @@ def test_a_pause_made_by_hand_is_exported_and_applying_that_changes_nothing():
         {"name": "a"}, {"name": "b", "paused": True}, {"name": "c", "triggers": [{"every": "1h"}]}
     )
     apply(original)
-    set_jobs_paused(ADMIN, [Job.objects.named("a")], True)
-    set_jobs_paused(ADMIN, [Job.objects.named("b")], False)
+    set_jobs_paused(ADMIN, [find_job(ADMIN, "a")], True)
+    set_jobs_paused(ADMIN, [find_job(ADMIN, "b")], False)
     set_triggers_paused(ADMIN, [Trigger.objects.get()], True)
     assert apply(original) == {}
     text, entries = export(ADMIN), AuditEntry.objects.count()

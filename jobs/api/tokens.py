@@ -1,0 +1,52 @@
+"""Listing, making and revoking API tokens."""
+
+from datetime import datetime
+from typing import Any
+
+from django.shortcuts import get_object_or_404
+from ninja import Query, Router, Schema
+from pydantic import Field
+
+from jobs.api.paging import Page, Paging, page_of
+from jobs.api.request import ApiRequest, Id
+from jobs.models import Role, Token
+from jobs.operations.tokens import RoleName, TokenSpec, create_token, revoke_tokens
+
+router = Router(tags=["Secrets, tokens and the audit trail"])
+
+
+class TokenRow(Schema):
+    id: int
+    name: str
+    ending: str = Field(description="Its last four characters.")
+    role: RoleName = Field(validation_alias="role_name")
+    groups: list[str] = Field(description="Empty: every group.")
+    created_at: datetime
+    created_by: str
+    expires_at: datetime | None
+    revoked_at: datetime | None
+    last_used_at: datetime | None
+
+
+class NewToken(TokenRow):
+    token: str = Field(description="It is shown only here.")
+
+
+@router.get("tokens", response=Page[TokenRow])
+def list_tokens(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
+    """Newest first, with those that have expired or been revoked."""
+    request.auth.require(Role.ADMIN)
+    return page_of(Token.objects.all(), paging, ["-id"], list)
+
+
+@router.post("tokens", response={201: NewToken})
+def make_token(request: ApiRequest, body: TokenSpec) -> dict[str, Any]:
+    record, token = create_token(request.auth, body)
+    return vars(record) | {"role_name": record.role_name, "token": token}
+
+
+@router.delete("tokens/{id}", response={204: None})
+def revoke_token(request: ApiRequest, id: Id) -> None:  # noqa: A002
+    """It stops working at once, and stays in the list."""
+    request.auth.require(Role.ADMIN)
+    revoke_tokens(request.auth, [get_object_or_404(Token, pk=id)])

@@ -1,0 +1,38 @@
+"""Previewing a trigger before it is saved."""
+
+from datetime import datetime
+
+from ninja import Router, Schema
+from pydantic import Field
+
+from jobs.api.request import ApiRequest
+from jobs.engine.sql import database_now
+from jobs.exceptions import Invalid, Problem
+from jobs.models import Calendar, Trigger
+from jobs.schedules import AnyTrigger
+from jobs.specs.strict import Strict
+
+router = Router(tags=["Calendars and pools"])
+
+
+class Draft(Strict):
+    trigger: AnyTrigger
+    count: int = Field(5, ge=1, le=100)
+
+
+class Outlook(Schema):
+    sentence: str
+    times: list[datetime] = Field(description="Its next slots, if the clock decides them.")
+
+
+@router.post("triggers/preview", response=Outlook)
+def preview_trigger(request: ApiRequest, body: Draft) -> Outlook:
+    """What a trigger means, and when it would fire. Nothing is saved."""
+    now, calendars = database_now(), Calendar.load_all()
+    trigger = Trigger(pk=0, definition=body.trigger.written(), anchor=now.replace(microsecond=0))
+    if (name := trigger.definition.get("calendar")) and name not in calendars:
+        raise Invalid([Problem(("trigger", "calendar"), f"there is no calendar {name!r}")])
+    timetable = trigger.timetable(calendars)
+    count = min(body.count, body.trigger.max_runs or body.count)
+    times = [slot.at for slot in timetable.upcoming(now, count)] if timetable else []
+    return Outlook(sentence=str(trigger), times=times)

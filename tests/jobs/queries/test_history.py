@@ -1,0 +1,98 @@
+import json
+import random
+from datetime import timedelta
+
+import pytest
+from django.core.management import call_command
+
+from jobs.engine.sql import database_now
+from jobs.exceptions import NotFound
+from jobs.models import Role, Run, State
+from jobs.models.run import LIVE
+from jobs.operations.access import Actor
+from jobs.queries import history
+from jobs.queries.history import Filters, History, job_to_search
+from tests.rig.jobs import ADMIN, save
+
+pytestmark = pytest.mark.django_db
+
+VIEWER_OF_OPS = Actor("ana", "test", ((Role.VIEWER, "ops"),))
+
+
+@pytest.fixture
+def runs():
+    """Newest first, in every state, with many at each instant."""
+    rng, now = random.Random(1), database_now()
+    jobs = [save("a"), save("b", group="ops"), save("c", group="ops")]
+    made = []
+    for number in range(120):
+        state, at = rng.choice([*State, *LIVE]), now - timedelta(seconds=rng.randrange(1, 9))
+        has_started = state != State.WAITING
+        made.append(
+            Run(
+                job=rng.choice(jobs),
+                slot=f"{number:032x}",
+                state=state,
+                exclusive=False,
+                node=rng.choice("xy"),
+                scheduled_for=at,
+                due_at=at,
+                owner=1 if has_started else None,
+                started_at=at if has_started else None,
+                finished_at=None if state in LIVE else at,
+            )
+        )
+    Run.objects.bulk_create(made)
+    return sorted(made, key=lambda run: (run.scheduled_for, run.pk), reverse=True)
+
+
+@pytest.mark.parametrize("most_searched", [10, 40])  # Fewer than the live runs, and more.
+def test_paging_finds_what_a_scan_of_everything_would(runs, monkeypatch, most_searched):
+    monkeypatch.setattr(history, "MOST_SEARCHED", most_searched)
+    monkeypatch.setattr(history, "ROWS_PER_QUERY", 7)
+    rng = random.Random(most_searched)
+    mixes = [(), LIVE, *([state] for state in State), *(rng.sample([*State], 3) for _ in range(8))]
+    for states in mixes:
+        narrowed = (rng.choice([ADMIN, VIEWER_OF_OPS]), rng.choice([None, runs[0].job]), "x")
+        for actor, job, node in [(ADMIN, None, ""), narrowed]:
+            expected = [
+                run.pk
+                for run in runs
+                if run.state in (states or State)
+                and job in (None, run.job)
+                and node in ("", run.node)
+                and actor.may(Role.VIEWER, run.job.group)
+            ]
+            search = History(actor, Filters(job=job, states=states, node=node))
+            for limit in (9, 1000):
+                assert [row["id"] for row in search.rows(limit)] == expected[:limit], states
+
+
+def test_a_search_that_no_index_serves_stops_early(runs, monkeypatch):
+    monkeypatch.setattr(history, "MOST_SEARCHED", 10)
+
+    for filters in (Filters(node="x"), Filters(states=[State.WAITING, State.FAILED])):
+        _, cursor = History(ADMIN, filters).page(None, 1000)
+        assert cursor.id == runs[10].pk
+
+
+def test_the_command_gives_its_limit_however_many_pages_that_takes(runs, monkeypatch, capsys):
+    monkeypatch.setattr(history, "MOST_SEARCHED", 10)
+
+    call_command("runs", "--json", "--state=waiting", "--state=lost", "--node=x", "--limit=8")
+
+    expected = [run.pk for run in runs if run.state in ("waiting", "lost") and run.node == "x"]
+    assert len(expected) > 8
+    assert [run["id"] for run in json.loads(capsys.readouterr().out)] == expected[:8]
+
+
+def test_a_name_needs_no_group_while_the_actor_sees_only_one_job_with_it():
+    ours, _ = save("tidy", group="ops"), save("tidy", group="payroll")
+
+    assert job_to_search(VIEWER_OF_OPS, "tidy") == ours
+    with pytest.raises(NotFound, match="no job default/tidy"):
+        job_to_search(ADMIN, "tidy")
+    with pytest.raises(NotFound, match="no job payroll/tidy"):
+        job_to_search(VIEWER_OF_OPS, "payroll/tidy")
+    default = save("tidy")
+    assert job_to_search(ADMIN, "tidy") == default
