@@ -191,7 +191,7 @@ MODELS = {
     "cluster/deadletter": (ADMIN, None),
     "cluster/event": (VIEWER, None),
     "cluster/inbox": (ADMIN, None),
-    "cluster/lease": (VIEWER, None),
+    "cluster/leadership": (VIEWER, None),
     "cluster/node": (VIEWER, OPERATOR),
     "cluster/receipt": (ADMIN, None),
     "cluster/tally": (VIEWER, None),
