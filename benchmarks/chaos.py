@@ -22,7 +22,7 @@ BROKEN_NODE = """
 import os, django
 os.environ["DJANGO_SETTINGS_MODULE"] = "scheduler_site.settings"
 django.setup()
-from cluster.runner import claims
+from cluster.runner.postgres import claims
 from scheduler_site.management.entry import main
 sound = claims._claim_statement
 claims._claim_statement = lambda *arguments: (
@@ -132,10 +132,11 @@ class Chaos:
         return start_again
 
     def _part(self, name: str, detail: random.Random) -> list[psutil.Process]:
-        """The sentinel, the dispatcher or a worker, if the node has got that far."""
+        """One of the node's own processes, if the node has got that far."""
         parent = psutil.Process(self.nodes[name].pid)
         with suppress(psutil.Error, IndexError):
-            parts = [p for p in parent.children(recursive=True) if p.name() == parent.name()]
+            family = parent.children(recursive=True)
+            parts = [p for p in family if p.name().startswith(("tw:", parent.name()))]
             return [detail.choice(parts)]
         return []
 

@@ -1,6 +1,8 @@
 """Who runs the jobs, who leads, and what happened to them."""
 
 import logging
+from collections.abc import Sequence
+from typing import TypedDict
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -20,7 +22,24 @@ class NodeRole(models.TextChoices):
 
 IS_ALIVE = Q(ended_at=None, expires_at__gt=Now())
 MAY_CLAIM = IS_ALIVE & Q(draining=False, stopping=False) & ~Q(role=NodeRole.SCHEDULER)
-TAKES_RUNS = MAY_CLAIM & Q(trouble="")  # One in trouble keeps trying, but is not counted on.
+# One that reports trouble keeps trying to claim, but no run waits for it.
+TAKES_RUNS = MAY_CLAIM & Q(trouble="")
+
+
+class LoopFailure(TypedDict):
+    """One of a node's loops that has stopped making progress."""
+
+    loop: str
+    seconds: int  # Since it last worked.
+    error_type: str  # Safe to show to anyone. The cause may name a host or a job.
+    cause: str
+
+
+def describe_failures(failures: Sequence[LoopFailure]) -> str:
+    return "; ".join(
+        "it has not been able to {loop} for {seconds} s: {cause}".format(**failure)
+        for failure in failures
+    )
 
 
 class NodeQuerySet(models.QuerySet["Node"]):
@@ -63,6 +82,7 @@ class Node(models.Model):
     draining = models.BooleanField(default=False, help_text="Someone told it to take no runs.")
     stopping = models.BooleanField(default=False, help_text="It was signalled to stop.")
     trouble = models.TextField(blank=True, db_default="", help_text="Why it beats but can't work.")
+    failing_loops = models.JSONField(default=list, db_default=[], blank=True)
     ended_at = models.DateTimeField(null=True, blank=True, help_text="Stopped or declared dead.")
     stopped = models.BooleanField(default=False)
 
@@ -84,6 +104,12 @@ class Node(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def fault(self) -> str:
+        """All that it last reported to be wrong with it."""
+        failures = describe_failures(self.failing_loops)
+        return failures if self.trouble in failures else self.trouble
 
 
 class Leadership(models.Model):
@@ -126,7 +152,7 @@ class Event(models.Model):
         DRAINED = "drained"
         UNDRAINED = "undrained"
         RUNS_LOST = "runs_lost", "Runs lost"
-        RESTARTED = "restarted", "Workers restarted"
+        RESTARTED = "restarted", "Process restarted"
         TAKEOVER = "takeover", "Database taken over"
 
     at = models.DateTimeField(db_default=Now(), db_index=True)

@@ -57,7 +57,7 @@ MIGRATION_MODULES = {"django_q": None}  # There is one history, Run, so it gets 
 
 Q_CLUSTER = {
     "name": "tickwell",
-    "broker_class": "cluster.runner.python_workers.task_channel.NodeBroker",
+    "broker_class": "cluster.runner.python_workers.task_channel.TaskChannel",
     "scheduler": False,
     "recycle": 0,
     "daemonize_workers": False,

@@ -1,8 +1,8 @@
 """The consumer's process. Whatever goes wrong, it lets go of the queues and starts over."""
 
 import logging
+import os
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from django.conf import settings
@@ -14,8 +14,10 @@ from cluster.consumer.ledger import Overtaken
 from cluster.consumer.link import Link
 from cluster.consumer.models import BrokerLink
 from cluster.database.deadlines import limit_waits
-from cluster.database.statements import STATEMENT_SECONDS, LoggedFailures, brief_transaction
+from cluster.database.statements import STATEMENT_SECONDS, brief_transaction
 from cluster.models import Node
+from cluster.node.health import Loop
+from cluster.node.shared_state import Part, SharedState
 from jobs.actions import amqp
 from jobs.engine.sql import database_now
 from jobs.exceptions import Refusal
@@ -31,16 +33,17 @@ BROKER_TROUBLE = (AMQPError, AMQPConnectorException, OSError, Overtaken, Refusal
 
 
 class Consumer:
-    def __init__(self, node: Node, goes_on: Callable[[], bool]) -> None:
-        self.node, self.goes_on = node, goes_on
+    def __init__(self, node: Node, shared: SharedState) -> None:
+        self.node, self.shared = node, shared
+        self.progress = shared.progress(Loop.CONSUME)
         self.reported: str | None = None
         self.publishes_from = 0.0
+        self.looks = 0  # At the queues, through the present connection.
 
     def run(self) -> None:
         limit_waits(STATEMENT_SECONDS + 1)
-        attempts = LoggedFailures("take messages")
-        while self.goes_on():
-            with attempts:
+        while self._goes_on():
+            with self.progress:
                 database_now()  # Without a database, it leaves the queues to the other nodes.
                 try:
                     self._consume()
@@ -48,13 +51,24 @@ class Consumer:
                     self._report(amqp.cause_of(error))
             time.sleep(RETRY_SECONDS)
 
+    def _goes_on(self) -> bool:
+        self.shared.pulse(Part.CONSUMER)
+        return not self.shared.is_stopping and os.getppid() == self.node.pid
+
+    def _on_look(self) -> None:
+        self._report("")
+        self.looks += 1
+        if self.looks > 1:  # The first comes before any message, so it proves too little.
+            self.progress.report(None)
+        self.progress.begin()
+
     def _consume(self) -> None:
         parameters = amqp.parameters(f"consumer on {self.node.name}")
         parameters.blocked_connection_timeout = BLOCKED_SECONDS
-        connection = BlockingConnection(parameters)
+        connection, self.looks = BlockingConnection(parameters), 0
         try:
             link = Link(connection, self.node.name, self.publishes_from)
-            link.serve(self.goes_on, lambda: self._report(""))
+            link.serve(self._goes_on, self._on_look)
         except ConnectionBlockedTimeout:
             self.publishes_from = time.monotonic() + ALARM_SECONDS
             raise Refusal("it has a memory or disk alarm") from None

@@ -95,23 +95,26 @@ def in_one_trip(statements: Sequence[str], values: Mapping[str, Any]) -> list[li
 
 
 class LoggedFailures:
-    """Wraps each try at one duty: a failure is logged once, and the caller goes on."""
+    """Wraps each try at one piece of work: a failure is logged once, and the caller goes on."""
 
-    def __init__(self, duty: str) -> None:
-        self._duty, self._reported = duty, ""
+    def __init__(self, work: str) -> None:
+        self._work, self.cause = work, ""
         self.failing = False
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
-        if error and not isinstance(error, Exception):
+        if error is not None and not isinstance(error, Exception):
             return False
-        cause = str(error).partition("\n")[0] if error else ""
-        if error and cause != self._reported:
-            trace = None if isinstance(error, OUTAGES) else error
-            log.warning("can't %s: %s", self._duty, cause, exc_info=trace)
-        elif self.failing and not error:
-            log.info("can %s again", self._duty)
-        self._reported, self.failing = cause, error is not None
+        self.report(error)
         return True
+
+    def report(self, error: Exception | None) -> None:
+        cause = (str(error).partition("\n")[0] or type(error).__name__) if error else ""
+        if error and cause != self.cause:
+            is_expected = isinstance(error, (*OUTAGES, ConnectionError, TimeoutError))
+            log.warning("can't %s: %s", self._work, cause, exc_info=None if is_expected else error)
+        elif self.failing and not error:
+            log.info("can %s again", self._work)
+        self.cause, self.failing = cause, error is not None

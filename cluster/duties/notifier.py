@@ -25,8 +25,8 @@ from cluster.database.statements import (
     brief_transaction,
     compiled,
 )
-from cluster.duties.loop import Duties
 from cluster.models import Event, Node
+from cluster.node.shared_state import SharedState
 from jobs.alerts import checks, outbox
 from jobs.alerts.delivery import deliver
 from jobs.alerts.events import NewAlert
@@ -42,44 +42,46 @@ EVENTS: dict[str, Kind] = {Event.Kind.DIED: Kind.NODE_DEAD, Event.Kind.TAKEOVER:
 EVENTS_ARE_NEWS_FOR = timedelta(days=1)
 
 
-class Notifier(threading.Thread):
-    def __init__(self, duties: Duties) -> None:
-        super().__init__(name="notifier", daemon=True)
-        self.duties = duties
-        self._couriers: dict[int, threading.Thread] = {}
+class Senders:
+    """Each channel has a thread to itself, so one that hangs holds up no other."""
 
-    def run(self) -> None:
-        limit_waits(STATEMENT_SECONDS + 1)
-        looking, sending = (
-            LoggedFailures("look for trouble to alert about"),
-            LoggedFailures("send alerts"),
-        )
-        next_watch = 0.0
-        while not self.duties.ended.is_set():
-            if self.duties.leading and (began := time.monotonic()) >= next_watch:
-                with looking:
-                    watch()
-                next_watch = began + max(WATCH_SECONDS, (time.monotonic() - began) / WATCH_SHARE)
-            if self.duties.leading:
-                with sending:
-                    self._dispatch()
-            # Just after the half second, when the fewest runs are due.
-            self.duties.ended.wait(POLL_SECONDS - (time.time() - 0.6) % 1)
+    def __init__(self, node: Node, shared: SharedState) -> None:
+        self._node, self._shared = node, shared
+        self._threads: dict[int, threading.Thread] = {}
+        self._errors: dict[int, Exception] = {}
 
-    def _dispatch(self) -> None:
-        """Each channel has a thread to itself, so one that hangs holds up no other."""
-        self._couriers = {pk: thread for pk, thread in self._couriers.items() if thread.is_alive()}
-        for pk in busy_channels() - self._couriers.keys():
+    @property
+    def are_busy(self) -> bool:
+        return any(thread.is_alive() for thread in self._threads.copy().values())
+
+    def dispatch(self) -> float:
+        """Start a thread for each channel with something to send. Raises what one of them met."""
+        self._threads = {pk: thread for pk, thread in self._threads.items() if thread.is_alive()}
+        busy = busy_channels()
+        errors = [error for pk, error in self._errors.copy().items() if pk in busy]
+        for pk in busy - self._threads.keys():
             # Not a daemon: a node that is told to stop records what it is sending first.
-            courier = threading.Thread(target=self._serve, args=(pk,), name="courier", daemon=False)
-            courier.start()
-            self._couriers[pk] = courier
+            self._threads[pk] = threading.Thread(target=self._serve, args=(pk,), daemon=False)
+            self._threads[pk].start()
+        if errors:
+            raise errors[0]
+        # Just after the half second, when the fewest runs are due.
+        return POLL_SECONDS - (time.time() - 0.6) % 1
 
     def _serve(self, channel_id: int) -> None:
         limit_waits(STATEMENT_SECONDS + 1)
-        with LoggedFailures("send an alert"):
-            serve(channel_id, self.duties.node.pk, self.duties.ended.is_set)
+        try:
+            serve(channel_id, self._node.pk, lambda: self._shared.is_stopping)
+            self._errors.pop(channel_id, None)
+        except Exception as error:
+            self._errors[channel_id] = error
         connection.close()
+
+
+def watch_and_rest() -> float:
+    began = time.monotonic()
+    watch()
+    return max(WATCH_SECONDS, (time.monotonic() - began) / WATCH_SHARE)
 
 
 @brief_transaction()

@@ -1,7 +1,5 @@
-"""The leader removes old history, in a thread of its own, so that planning never waits for it."""
+"""The leader removes old history, a statement at a time."""
 
-import logging
-import threading
 import time
 from collections.abc import Iterator
 from datetime import timedelta
@@ -13,24 +11,17 @@ from django.db.models.functions import Now
 from pydantic_core import to_json
 
 from cluster.consumer.models import RECEIPTS_KEPT, DeadLetter, Receipt
-from cluster.database.deadlines import limit_waits
 from cluster.database.statements import (
-    STATEMENT_SECONDS,
-    LoggedFailures,
     brief_transaction,
     in_one_trip,
 )
-from cluster.duties.loop import Duties
 from cluster.models import Event, Node
 from cluster.monitoring import totals
 from jobs.engine.pruning import KEPT_AT_LEAST, KEYS_HOLD_FOR, REMOVE, SURVEY, Edges
 from jobs.models import Message, Retention, Run, State, Task
 from jobs.models.run import FAILURES
 
-log = logging.getLogger(__name__)
-
 BATCH = 2000
-REST = 2  # After each step, this many times as long as it took.
 SWEEP_SECONDS = 20  # The shortest wait between two sweeps of the runs.
 SURVEY_SHARE = 0.05  # Of the time, at most: a large history is surveyed less often.
 SURVEY_SECONDS = 0.05  # A survey takes as many jobs as fit in about this.
@@ -66,6 +57,10 @@ class Sweeper:
             if len(surveyed) < asked:
                 return
             after = max(edges.job for edges in surveyed)
+
+    def rest(self) -> float:
+        """Seconds until the next sweep."""
+        return max(SWEEP_SECONDS, self.surveying / SURVEY_SHARE)
 
     def _survey(self, values: dict[str, Any]) -> list[Edges]:
         began, asked = time.monotonic(), self.jobs
@@ -116,35 +111,3 @@ def tidy() -> Iterator[int]:
                 batch = list(rows.order_by().values_list("pk", flat=True)[:BATCH])
                 rows.filter(pk__in=batch).delete()
             yield (removed := len(batch))
-
-
-class Pruner(threading.Thread):
-    def __init__(self, duties: Duties) -> None:
-        super().__init__(name="pruner", daemon=True)
-        self.duties = duties
-
-    def run(self) -> None:
-        limit_waits(STATEMENT_SECONDS + 1)
-        pruning, tidying = LoggedFailures("prune old runs"), LoggedFailures("prune old records")
-        sweeper, next_tidy = Sweeper(), 0.0
-        while not self.duties.ended.wait(1):
-            if not self.duties.leading:
-                continue
-            with pruning:
-                log.debug("pruned %s runs", self._pace(sweeper.sweep()))
-            if time.monotonic() >= next_tidy:
-                with tidying:
-                    self._pace(tidy())
-                    next_tidy = time.monotonic() + TIDY_SECONDS
-            self.duties.ended.wait(max(SWEEP_SECONDS, sweeper.surveying / SURVEY_SHARE))
-
-    def _pace(self, steps: Iterator[int]) -> int:
-        """The busier the database, the longer a step takes, and so the longer the rest."""
-        total, began = 0, time.monotonic()
-        for removed in steps:
-            total += removed
-            rest = (time.monotonic() - began) * REST
-            if self.duties.ended.wait(rest) or not self.duties.leading:
-                break
-            began = time.monotonic()
-        return total

@@ -1,5 +1,6 @@
 """One statement that tells a node whether any of its duties is due."""
 
+import json
 from datetime import datetime, timedelta
 from functools import cache
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from django.db.models.functions import Now
 
 from cluster.database.statements import compiled, in_one_trip
 from cluster.duties import planner, reaper
-from cluster.models import Leadership, Node, NodeRole
-from cluster.node.heartbeat import GAP, LEASE
+from cluster.models import Leadership, LoopFailure, Node, NodeRole
+from cluster.node.heartbeat import LEASE, LONGEST_GAP
 from jobs.engine.overdue import due_by
 from jobs.engine.tasks import unanswered
 
@@ -26,6 +27,7 @@ class Peer(NamedTuple):
     draining: bool
     stopping: bool
     trouble: str
+    failing_loops: list[LoopFailure]
     last_heartbeat: datetime
     expires_at: datetime
     steady_since: datetime
@@ -55,7 +57,7 @@ class Peer(NamedTuple):
         return self.is_working and is_worker and not (self.draining or self.stopping)
 
     def has_been_steady(self, span: timedelta = LEASE) -> bool:
-        return self.now - self.last_heartbeat < GAP and self.now - self.steady_since >= span
+        return self.now - self.last_heartbeat < LONGEST_GAP and self.now - self.steady_since >= span
 
 
 @cache
@@ -74,5 +76,7 @@ def _statement() -> str:
     )
 
 
-def look_around() -> list[Peer]:
-    return [Peer(*row) for row in in_one_trip([_statement()], {})[0]]
+def take_snapshot() -> list[Peer]:
+    peers = map(Peer._make, in_one_trip([_statement()], {})[0])
+    # Outside the ORM, Django has the driver hand over JSON as text.
+    return [peer._replace(failing_loops=json.loads(str(peer.failing_loops))) for peer in peers]

@@ -32,8 +32,8 @@ def node_rows() -> list[NodeRow]:
     columns = [column for column in NodeRow.__annotations__ if column != "running"]
     rows = []
     for node in Node.objects.current().with_status():
-        if node.state in ("stopped", "dead"):
-            node.trouble = ""  # What it last reported is no longer what is wrong with it.
+        # What a node last reported is no longer what is wrong with it once it has gone.
+        node.trouble = "" if node.state in ("stopped", "dead") else node.fault
         row = {column: getattr(node, column) for column in columns}
         rows.append(cast(NodeRow, row | {"running": running.get(node.pk, 0)}))
     return rows

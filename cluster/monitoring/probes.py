@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 from cluster.database.deadlines import waits_limited_to
 from cluster.database.statements import OUTAGES
 from cluster.duties.planner import unplanned, unplanned_tasks
-from cluster.models import TAKES_RUNS, Node
+from cluster.models import IS_ALIVE, TAKES_RUNS, Node
 from cluster.monitoring.schema_check import schema_mismatch
 from cluster.node.heartbeat import LEASE
 from jobs.engine.overdue import due_by
@@ -37,6 +37,14 @@ def _stalled() -> str:
     return ""
 
 
+def _failing() -> str:
+    reports = Node.objects.filter(IS_ALIVE).values_list("failing_loops", flat=True)
+    failures = {failure["loop"]: failure["error_type"] for report in reports for failure in report}
+    return "; ".join(
+        f"a node has not been able to {loop} ({why})" for loop, why in failures.items()
+    )
+
+
 def _probe(check: Callable[[], str]) -> Callable[[HttpRequest], HttpResponse]:
     """Open to anyone, so it names no host, job or node."""
 
@@ -55,4 +63,4 @@ def _probe(check: Callable[[], str]) -> Callable[[HttpRequest], HttpResponse]:
 
 
 readyz = _probe(_unready)
-healthz = _probe(lambda: _unready() or _stalled())
+healthz = _probe(lambda: _unready() or _failing() or _stalled())

@@ -1,7 +1,10 @@
-"""Proof of life, from the node's parent process, so that no job can delay it."""
+"""Proof of life, and a report of what is failing. No job runs in this process to delay it.
 
+Each heartbeat renews the node's lease: the time for which no other node may declare it dead.
+"""
+
+import json
 import logging
-import threading
 import time
 from datetime import timedelta
 
@@ -9,107 +12,103 @@ import psutil
 from django.conf import settings
 
 from cluster.database.deadlines import limit_waits
-from cluster.database.statements import (
-    RETRY_SECONDS,
-    STATEMENT_SECONDS,
-    LoggedFailures,
-    brief_transaction,
-    in_one_trip,
-)
-from cluster.models import Event, Node
+from cluster.database.statements import RETRY_SECONDS, brief_transaction, in_one_trip
+from cluster.models import Event, LoopFailure, Node, describe_failures
 from cluster.monitoring.schema_check import schema_mismatch
+from cluster.node.health import Loop
 from cluster.node.shared_state import Phase, SharedState
+from jobs.engine.sql import database_now
 
 log = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=settings.LEASE_SECONDS)
-# A longer wait between two beats means that the fault may be here, or in the database.
-GAP = timedelta(seconds=settings.HEARTBEAT_SECONDS * 2.5)
-STALLED_SECONDS = STATEMENT_SECONDS + 2
+# A longer wait between two heartbeats means that the fault may be here, or in the database.
+LONGEST_GAP = timedelta(seconds=settings.HEARTBEAT_SECONDS * 2.5)
 RECHECK_SECONDS = 10
 
 BEAT = """
 UPDATE cluster_node
 SET steady_since = CASE WHEN last_heartbeat < now() - %(gap)s THEN now() ELSE steady_since END,
     last_heartbeat = now(), expires_at = now() + %(lease)s, stopping = %(stopping)s,
-    trouble = %(trouble)s, cpu_percent = %(cpu)s, memory_percent = %(memory)s,
+    trouble = %(trouble)s, failing_loops = %(failing_loops)s,
+    cpu_percent = %(cpu)s, memory_percent = %(memory)s,
     clock_offset = %(clock)s - extract(epoch FROM now())
 WHERE id = %(id)s AND ended_at IS NULL
 RETURNING (SELECT max(id) FROM django_migrations)
 """
 
 
-class Heartbeat(threading.Thread):
-    def __init__(self, node: Node, board: SharedState) -> None:
-        super().__init__(name="heartbeat", daemon=True)
-        self.node, self.board = node, board
-        self.ended = threading.Event()
-        self._mismatch = self._reported = ""
-        self._schema_checked = (0, 0.0)  # At which migration, and when.
-        self._beating_since = time.monotonic()
+class Heartbeat:
+    def __init__(self, node: Node, shared: SharedState) -> None:
+        self.node, self.shared = node, shared
+        self._mismatch = ""
+        self._logged: list[str] = []
+        self._checked_migration, self._checked_at = 0, 0.0
 
     def run(self) -> None:
-        limit_waits(GAP.total_seconds())
-        attempts = LoggedFailures("write the heartbeat")
-        while not self.ended.is_set():
+        """Returns when the node's runs have ended, and it is about to exit."""
+        limit_waits(LONGEST_GAP.total_seconds())
+        progress = self.shared.progress(Loop.HEARTBEAT)
+        while self.shared.phase != Phase.LEAVING:
             began = time.monotonic()
-            with attempts:
+            with progress:
                 self.beat()
-            pause = RETRY_SECONDS if attempts.failing else settings.HEARTBEAT_SECONDS
-            self.ended.wait(began + pause - time.monotonic())
+            due_at = began + (RETRY_SECONDS if progress.failing else settings.HEARTBEAT_SECONDS)
+            while (pause := due_at - time.monotonic()) > 0 and self.shared.phase != Phase.LEAVING:
+                time.sleep(min(pause, 0.02 if self.shared.is_stopping else 0.25))
 
     def beat(self) -> None:
-        had_lapsed = self.board.lease_left <= 0
-        sent = time.monotonic()
-        if had_lapsed:
-            self._beating_since = sent
+        shared, sent = self.shared, time.monotonic()
+        if had_lapsed := shared.lease_left <= 0:
+            shared.beating_since = sent
+        failures = self._failing_loops()
+        cannot_claim = [failure for failure in failures if failure["loop"] == Loop.CLAIM]
         facts = {
             "id": self.node.pk,
-            "gap": GAP,
+            "gap": LONGEST_GAP,
             "lease": LEASE,
-            "stopping": self.board.phase != Phase.WORKING,
-            "trouble": self._trouble(),
+            "stopping": shared.is_stopping,
+            "trouble": self._mismatch or describe_failures(cannot_claim),
+            "failing_loops": json.dumps(failures),
             "cpu": psutil.cpu_percent(),
             "memory": psutil.virtual_memory().percent,
             "clock": time.time(),
         }
-        [beaten] = in_one_trip([BEAT], facts)
-        if not beaten:
+        self._log_change(failures)
+        [renewed] = in_one_trip([BEAT], facts)
+        if renewed:
+            self._check_schema(latest_migration=renewed[0][0])
+        else:
             self._rejoin(facts)
-        elif (
-            beaten[0][0] != self._schema_checked[0]
-            or sent > self._schema_checked[1] + RECHECK_SECONDS
-        ):
-            self._mismatch = schema_mismatch()
-            self.board.shared.is_unfit = bool(self._mismatch)
-            self._schema_checked = (beaten[0][0], sent)
         # Counted from before the statement, so it ends here no later than in the database.
-        self.board.shared.lease_ends = sent + settings.LEASE_SECONDS
+        shared.lease_ends = sent + settings.LEASE_SECONDS
         if had_lapsed:
-            self.board.ring()
+            shared.wake_pipe.send()
 
-    def _trouble(self) -> str:
-        """Time counts only while the beats get through: in an outage nothing can make progress."""
-        shared, stalled = self.board.shared, time.monotonic() - STALLED_SECONDS
-        trouble = self._mismatch
-        if (
-            not trouble
-            and self.node.capacity
-            and max(shared.claimed_at, self._beating_since) < stalled
-        ):
-            trouble = "it has not been able to claim runs; see its log"
-        if not trouble and max(shared.did_duties_at, self._beating_since) < stalled:
-            trouble = "it has not been able to plan or reap; see its log"
-        if trouble != self._reported:
-            log.warning(
-                "%s %s", self.node.name, f"is not working: {trouble}" if trouble else "works again"
-            )
-        self._reported = trouble
-        return trouble
+    def _failing_loops(self) -> list[LoopFailure]:
+        """Time counts only while heartbeats get through: in an outage nothing can make progress."""
+        loops, since = self.shared.loops.items(), self.shared.beating_since
+        return [failure for loop, status in loops if (failure := status.failure(loop, since))]
+
+    def _log_change(self, failures: list[LoopFailure]) -> None:
+        faults = [*filter(None, [self._mismatch]), *(failure["loop"] for failure in failures)]
+        if faults != self._logged:
+            fault = self._mismatch or describe_failures(failures)
+            news = f"is not working: {fault}" if fault else "works again"
+            log.warning("%s %s", self.node.name, news)
+        self._logged = faults
+
+    def _check_schema(self, latest_migration: int) -> None:
+        now = time.monotonic()
+        if latest_migration != self._checked_migration or now > self._checked_at + RECHECK_SECONDS:
+            self._mismatch = schema_mismatch()
+            self.shared.is_outdated = bool(self._mismatch)
+            self._checked_migration, self._checked_at = latest_migration, now
 
     @brief_transaction()
     def _rejoin(self, facts: dict[str, object]) -> None:
-        # The row is missing if a failover to an asynchronous standby forgot it.
+        # The row is missing if someone dismissed the node, or an asynchronous standby never had it.
+        self.node.expires_at = database_now()
         Node.objects.bulk_create([self.node], ignore_conflicts=True)
         Node.objects.filter(pk=self.node.pk).update(ended_at=None)
         in_one_trip([BEAT], facts)

@@ -4,11 +4,13 @@ import ctypes
 import os
 import sys
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 import psutil
 
 PR_SET_PDEATHSIG = 1
+PR_SET_NAME = 15
 PR_SET_CHILD_SUBREAPER = 36
 
 # Loaded now, because loading a library between fork and exec can deadlock.
@@ -30,13 +32,29 @@ def die_with_parent(signal: int, parent: int | None = None) -> None:
         os.kill(os.getpid(), signal)
 
 
-def kill_descendants() -> None:
-    """Kill and reap every descendant, including those forked meanwhile.
+def rename(role: str) -> None:
+    """For `ps` and `top`, which would otherwise show a node's processes under one name."""
+    name = ctypes.create_string_buffer(f"tw:{role}".encode())
+    _prctl(PR_SET_NAME, ctypes.addressof(name))
+
+
+def reap_orphans(sparing: Collection[int]) -> None:
+    """Collect adopted processes that have exited. The exits of `sparing` are the caller's."""
+    peek = os.WEXITED | os.WNOHANG | os.WNOWAIT
+    with suppress(ChildProcessError):
+        while sys.platform == "linux" and (exited := os.waitid(os.P_ALL, 0, peek)):
+            if exited.si_pid in sparing:
+                return
+            os.waitpid(exited.si_pid, 0)
+
+
+def kill_descendants(sparing: Collection[int] = ()) -> None:
+    """Kill and reap every descendant but these children and theirs, even if forked meanwhile.
 
     Only after `adopt_orphans` does that cover the ones whose parent has already gone.
     """
     out_of_reach: set[psutil.Process] = set()
-    while descendants := set(psutil.Process().children(recursive=True)) - out_of_reach:
+    while descendants := _descendants(sparing) - out_of_reach:
         for process in descendants:
             try:
                 process.kill()
@@ -50,6 +68,15 @@ def kill_descendants() -> None:
                 if any(parent in out_of_reach for parent in process.parents()):
                     out_of_reach.add(process)  # Its zombie is not ours to reap.
                 os.waitpid(process.pid, os.WNOHANG)
+
+
+def _descendants(sparing: Collection[int]) -> set[psutil.Process]:
+    found = set()
+    for child in psutil.Process().children():
+        if child.pid not in sparing:
+            with suppress(psutil.NoSuchProcess):
+                found |= {child, *child.children(recursive=True)}
+    return found
 
 
 def _prctl(option: int, value: int) -> None:

@@ -1,150 +1,138 @@
-"""A node's parent process. It alone acts on signals, and it runs no job.
+"""A node's first process. It forks, watches and replaces the others, and alone acts on signals.
 
-parent: heartbeat, duties, listener, notifier, pruner
+supervisor: one thread, no database
+├── control: heartbeat, listener, duties
+├── housekeeping: alerts, tallies, pruning
 ├── consumer: takes messages from RabbitMQ, if there is a broker
 └── sentinel (django-q2), in a session of its own
     ├── dispatcher: claims, runs calls and child processes, records
     └── workers: one Python function each
+
+Stopping. The first signal moves the node to FINISHING: the dispatcher claims nothing more, the lead
+is given up, and the consumer and housekeeping end. The heartbeat goes on, so runs may take as long
+as they need. A second signal, or the end of the grace, moves it to ABORTING, which stops the runs.
+The dispatcher exits once every result is in the database or on disk, and the sentinel follows it.
+Only then, in LEAVING, does control end the heartbeat and record the stop.
 """
 
 import gc
 import logging
-import multiprocessing
+import os
 import signal
 import time
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
-from multiprocessing.process import BaseProcess
+from functools import partial
 
-from django.db import connection
-from django.db.models.functions import Now
+from django.conf import settings
 
-from cluster.consumer.keeper import Keeper
-from cluster.database.deadlines import limit_waits
-from cluster.database.statements import RETRY_SECONDS, LoggedFailures, brief_transaction
-from cluster.duties import election
-from cluster.duties.loop import Duties
-from cluster.duties.notifier import Notifier
-from cluster.duties.pruner import Pruner
-from cluster.forking import retire_shared_locks
-from cluster.models import Event, Node, NodeRole
-from cluster.monitoring import logs
-from cluster.node import process_tree
-from cluster.node.heartbeat import GAP, LEASE, Heartbeat
-from cluster.node.listener import Listener
-from cluster.node.shared_state import Phase, SharedState
-from cluster.runner.python_workers.sentinel import STOP_SIGNALS, guard
-from jobs.engine.sql import News, database_now
+from cluster.models import Node, NodeRole
+from cluster.monitoring.logs import TextFormatter
+from cluster.node import control, housekeeping, process_tree
+from cluster.node.children import TICK_SECONDS, Child, Supervisor, Watchdog, fork
+from cluster.node.health import Loop
+from cluster.node.shared_state import Part, Phase, SharedState
+from cluster.runner.python_workers import sentinel
+from jobs.specs.job import JobSpec, Work
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.5
-# Counted in this process's own ticks, so that a node frozen as a whole does not blame its runner.
-STALLED_TICKS = 20
+UNRESPONSIVE_SECONDS = 10
+# A loop's one try can be several statements, each of which may run into its time limit.
+HUNG_SECONDS = 60
+FAILING_SECONDS = 300
+LONGEST_DELAY_SECONDS = 1
 
 
-class NodeProcess:
+class NodeSupervisor:
     def __init__(self, node: Node, grace: timedelta | None) -> None:
         self.node, self.grace = node, grace
-        self.board = SharedState()
-        self.duties = Duties(node, self.board)
-        self.consumer = Keeper(node, self.board)
-        self.told_to_stop_at = 0.0
+        self.shared = SharedState.create()
+        self._pid = os.getpid()
+        self._stopping_since = 0.0
+        self._control = self._child(Part.CONTROL, control.main, control.LOOPS)
+        self._control.is_wanted = lambda: self.shared.phase < Phase.LEAVING
+        self._others = [self._child(Part.HOUSEKEEPING, housekeeping.main, housekeeping.LOOPS)]
+        self._consumer = self._child(Part.CONSUMER, _consume, [Loop.CONSUME])
+        if settings.AMQP.url:
+            self._others.append(self._consumer)
+        if node.role != NodeRole.SCHEDULER:
+            self._others.append(self._child(Part.SENTINEL, sentinel.main, sentinel.LOOPS))
 
     def run(self) -> None:
-        for number in STOP_SIGNALS:
-            signal.signal(number, self._on_signal)
-        logs.TextFormatter.node = self.node.name
+        TextFormatter.node = self.node.name
         process_tree.adopt_orphans()
-        retire_shared_locks()
-        limit_waits(GAP.total_seconds())
-        if not self._join():
-            return
-        runner = self._start_runner() if self.node.role != NodeRole.SCHEDULER else None
-        self.consumer.tend()
-        heartbeat = Heartbeat(self.node, self.board)
-        reactions = {News.RUNS: self.board.ring, News.TRIGGERS: self.duties.woken.set}
-        helpers = (Listener(self.board, reactions), Notifier(self.duties), Pruner(self.duties))
-        for thread in (heartbeat, self.duties, *helpers):
-            thread.start()
-        while runner:
-            runner = self._outlast(runner)
-        while self.board.phase == Phase.WORKING:
-            time.sleep(TICK_SECONDS)
-            self.consumer.tend()
-        self.consumer.end()
-        self.duties.ended.set()
-        heartbeat.ended.set()
-        heartbeat.join()
-        with LoggedFailures("record the stop"):
-            self._leave()
-
-    def _on_signal(self, *_: object) -> None:
-        self.told_to_stop_at = self.told_to_stop_at or time.monotonic()
-        self.board.enter(Phase.FINISHING if self.board.phase == Phase.WORKING else Phase.ABORTING)
-
-    def _join(self) -> bool:
-        attempts = LoggedFailures("join the cluster")
-        while self.board.phase == Phase.WORKING:
-            with attempts:
-                with brief_transaction():
-                    self.node.pk, self.node.expires_at = None, database_now() + LEASE
-                    self.node.save()
-                    Event.record(Event.Kind.JOINED, self.node.name, f"joined from {self.node.host}")
-                return True
-            time.sleep(RETRY_SECONDS)
-        return False
-
-    def _leave(self) -> None:
-        election.resign(self.node.pk, self.node.name, "gave up the lead: it is stopping")
-        with brief_transaction():
-            Node.objects.filter(pk=self.node.pk).update(ended_at=Now(), stopped=True)
-            Event.record(Event.Kind.STOPPED, self.node.name, "stopped")
-
-    def _start_runner(self) -> BaseProcess:
-        connection.close()
+        supervisor = Supervisor([self._control, *self._others], echo=0)
+        for spec in (Work, JobSpec):
+            spec.model_rebuild()  # Once for every child, and not while a run is due.
         gc.freeze()  # Or each child's collector would write to, and so copy, every shared page.
-        fork = multiprocessing.get_context("fork")
-        runner = fork.Process(target=guard, args=(self.node, self.board), name="sentinel")
-        # Blocked until the child has handlers of its own.
-        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-        runner.start()
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-        return runner
+        while True:
+            self._follow(supervisor.stop_requests)
+            supervisor.tend()
+            if self.shared.is_stopping and not any(child.process for child in self._others):
+                self.shared.advance_to(Phase.LEAVING)
+                if not self._control.process:
+                    return
+            # The others start as soon as control has joined the cluster.
+            supervisor.wait(TICK_SECONDS if self.shared.node_id else 0.01)
 
-    def _outlast(self, runner: BaseProcess) -> BaseProcess | None:
-        """Wait for the runner to end or stall; its successor, if there is work for one."""
-        began = time.monotonic()
-        fault = self._watch(runner)
-        runner.kill()
-        runner.join()
-        process_tree.kill_descendants()
-        runner.close()
-        if not fault or self.board.phase != Phase.WORKING:
-            return None
-        time.sleep(max(0, began + 1 - time.monotonic()))  # No tight loop if it can't start.
-        successor = self._start_runner()
-        with LoggedFailures("record the restart"):
-            Event.record(Event.Kind.RESTARTED, self.node.name, f"restarted its workers: {fault}")
-        return successor
+    def _follow(self, stop_requests: int) -> None:
+        if not stop_requests:
+            return
+        self._stopping_since = self._stopping_since or time.monotonic()
+        waited = timedelta(seconds=time.monotonic() - self._stopping_since)
+        must_hurry = stop_requests > 1 or (self.grace is not None and waited >= self.grace)
+        self.shared.advance_to(Phase.ABORTING if must_hurry else Phase.FINISHING)
+        self._consumer.send(signal.SIGKILL)  # It may be killed at any point and lose nothing.
 
-    def _watch(self, runner: BaseProcess) -> str | None:
-        shared = self.board.shared
-        last, unchanged = (0, 0), (0, 0)
-        while runner.is_alive():
-            runner.join(TICK_SECONDS)
-            self.consumer.tend()
-            pulses = (shared.sentinel_pulse, shared.dispatcher_pulse)
-            unchanged = (
-                (unchanged[0] + 1) * (pulses[0] == last[0]),
-                (unchanged[1] + 1) * (pulses[1] == last[1]),
-            )
-            last = pulses
-            if max(unchanged) >= STALLED_TICKS:
-                return "they made no progress"
-            if self.board.phase == Phase.FINISHING and self._grace_is_over():
-                self.board.enter(Phase.ABORTING)
-        return "a process that they need died" if runner.exitcode else None
+    def _child(
+        self, part: Part, main: Callable[[Node, SharedState], None], loops: Sequence[Loop]
+    ) -> Child:
+        def in_child() -> None:
+            process_tree.rename(part)
+            # The sentinel must outlive this process, to kill the jobs. It is only woken.
+            on_death = signal.SIGCHLD if part == Part.SENTINEL else signal.SIGKILL
+            process_tree.die_with_parent(on_death, self._pid)
+            self.node.pk = self.shared.node_id or None
+            main(self.node, self.shared)
 
-    def _grace_is_over(self) -> bool:
-        waited = timedelta(seconds=time.monotonic() - self.told_to_stop_at)
-        return self.grace is not None and waited >= self.grace
+        return Child(
+            part,
+            lambda: fork(in_child),
+            is_wanted=lambda: bool(self.shared.node_id) and not self.shared.is_stopping,
+            on_failure=self._report,
+            watchdogs=list(self._watchdogs(part, loops)),
+            first_delay=0.05,
+            longest_delay=LONGEST_DELAY_SECONDS,
+        )
+
+    def _watchdogs(self, part: Part, loops: Sequence[Loop]) -> Iterator[Watchdog]:
+        shared = self.shared
+        # The consumer's only thread waits for the broker and the database in turn.
+        seconds = HUNG_SECONDS if part == Part.CONSUMER else UNRESPONSIVE_SECONDS
+        for pulsing in (part, Part.DISPATCHER) if part == Part.SENTINEL else (part,):
+            yield Watchdog(partial(shared.pulses_of, pulsing), seconds, "made no progress")
+        for loop in loops:
+            verdict = f"made no progress in trying to {loop}"
+            yield Watchdog(partial(self._trying_since, loop), HUNG_SECONDS, verdict)
+            # A new sentinel would cost every running job, and its loops try again by themselves.
+            if part != Part.SENTINEL:
+                verdict = f"kept failing to {loop}"
+                yield Watchdog(partial(self._failing_since, loop), FAILING_SECONDS, verdict)
+
+    def _trying_since(self, loop: Loop) -> float | None:
+        return self.shared.loops[loop].trying_since or None
+
+    def _failing_since(self, loop: Loop) -> float | None:
+        """In an outage every loop fails, and a new process would do no better."""
+        return (self.shared.lease_left > 0 and self.shared.loops[loop].failing_since) or None
+
+    def _report(self, child: Child, cause: str) -> None:
+        log.warning("its %s process %s. Starting it again", child.name, cause)
+        self.shared.restarts.send(f"restarted its {child.name} process, which {cause}")
+
+
+def _consume(node: Node, shared: SharedState) -> None:
+    from cluster.consumer.process import Consumer  # Only a node with a broker loads its client.
+
+    Consumer(node, shared).run()

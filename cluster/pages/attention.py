@@ -54,8 +54,8 @@ def _dead_nodes(context: Context, nodes: Sequence[Node]) -> Iterator[Item]:
 
 
 def _unable_nodes(context: Context, nodes: Sequence[Node]) -> Iterator[Item]:
-    for node in [node for node in nodes if is_live(node) and node.trouble][:MOST_NAMED]:
-        yield Item("bad", f"{node} can't work", node.trouble, reverse("cluster"))
+    for node in [node for node in nodes if is_live(node) and node.fault][:MOST_NAMED]:
+        yield Item("bad", f"{node} can't work", node.fault, reverse("cluster"))
 
 
 def _failing_jobs(context: Context, nodes: Sequence[Node]) -> Iterator[Item]:

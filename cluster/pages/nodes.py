@@ -65,4 +65,4 @@ def _condition(node: Node, now: datetime) -> str:
     silence = (now - node.last_heartbeat).total_seconds()
     if is_live(node) and silence > 2 * settings.HEARTBEAT_SECONDS:
         return "silent"
-    return "unable" if is_live(node) and node.trouble else node.state
+    return "unable" if is_live(node) and node.fault else node.state

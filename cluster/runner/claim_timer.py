@@ -1,36 +1,57 @@
-"""When each queue is next worth a claim. The node sleeps on its monotonic clock alone."""
+"""When a node claims runs.
+
+A node does not poll for due runs. It reads an *agenda*: for each queue, the instant of the next run
+and whether any is overdue. It reads it again when a hint says that runs were added, after a claim
+that left it with room, and at least every `POLL_SECONDS`. From the agenda, this file works out when
+each queue is next worth a claim:
+
+    instant - 200 ms   a burst of calls is claimed, since that takes a while (`BURST_AHEAD`)
+    instant -  20 ms   any other run is claimed by the node that it prefers (`CLAIM_AHEAD`)
+    instant            the node, which has waited out the rest, starts it
+    instant +  80 ms   any other node may claim it (`TURN_SECONDS` after the preferred one could)
+
+A bare race would go to the same node every time, which is why a run prefers one. A job that lists
+its nodes gives each a longer turn, `NAMED_TURN_SECONDS`, in the order of the list.
+
+A claim may leave due runs behind, for one of two reasons:
+
+- It was full. The node has a *backlog*, so it claims again as soon as it has room, and takes runs
+  whichever node they prefer.
+- They can't start here yet: it is another node's turn, or they wait for a pool or an earlier run.
+  The node tries again after each turn while a turn may still come to it, and then at each poll.
+
+Instants are on the database's clock. The node sleeps on its monotonic clock alone, and converts
+with the offset that it saw as it read the agenda.
+"""
 
 import math
 import time
 from collections import deque
 from datetime import UTC, datetime
 
-from cluster.runner.claims import (
-    CROWD_HEAD_START,
-    HEAD_START,
-    SPREAD_SECONDS,
-    Agenda,
-    Demand,
-    Queue,
-)
+from cluster.runner.store import Agenda, Demand, Queue
 
+CLAIM_AHEAD = 0.02  # A claim takes a few milliseconds.
+BURST_SIZE, BURST_AHEAD = 500, 0.2
+TURN_SECONDS, NAMED_TURN_SECONDS = 0.1, 0.75
+ALL_TURNS_SECONDS = 4 * NAMED_TURN_SECONDS
 POLL_SECONDS = 1.0
-# For this long after a run is due, its turn may yet come to this node.
-TURNS_SECONDS = 3.0
+# Where no hint arrives, a job's first-choice node must find a new run within its turn.
+UNHINTED_POLL_SECONDS = NAMED_TURN_SECONDS / 2
 
 
 class ClaimTimer:
     def __init__(self) -> None:
-        self.due: dict[Queue, float] = {}
-        self.has_leftovers = False  # Due runs that wait for something other than a free slot.
-        self.behind: set[Queue] = set()
-        self._crowds: dict[Queue, float] = {}
-        self._tried: dict[Queue, float] = {}
+        self.claim_at: dict[Queue, float] = {}  # On the monotonic clock.
+        self.backlogs: set[Queue] = set()
+        self.has_blocked_runs = False  # Due runs wait for something other than room here.
+        self._bursts: dict[Queue, float] = {}
+        self._tried_at: dict[Queue, float] = {}  # Of the last claim, unless it was full.
         self._offsets: deque[float] = deque(maxlen=4)
         self._offset = time.time() - time.monotonic()
 
     def seconds_until(self, instant: float) -> float:
-        """Never too few: the offset errs towards an earlier time."""
+        """Never too few, so no run starts early: the offset errs towards an earlier time."""
         return instant - self._offset - time.monotonic()
 
     def database_time(self) -> datetime:
@@ -40,33 +61,43 @@ class ClaimTimer:
         # Each reading is old by the time it arrives, so the greatest is the truest.
         self._offsets.append(agenda.clock_offset)
         self._offset = max(self._offsets)
-        self.due = {queue: at - self._offset - HEAD_START for queue, at in agenda.next_due.items()}
-        self._crowds = agenda.crowds
-        for queue, at in agenda.crowds.items():
-            if self._tried.get(queue, -math.inf) < (early := at - self._offset - CROWD_HEAD_START):
-                self.due[queue] = early
-        self.behind &= agenda.last_due.keys()
-        self.has_leftovers = bool(agenda.last_due.keys() - self.behind)
-        for queue, last_due in agenda.last_due.items():
-            tried = self._tried.get(queue, -math.inf)
-            waited = tried + self._offset + HEAD_START - last_due
-            pause = 0 if waited < 0 else SPREAD_SECONDS if waited < TURNS_SECONDS else POLL_SECONDS
-            self.due[queue] = min(self.due.get(queue, math.inf), tried + pause)
+        self._bursts = agenda.bursts
+        self.backlogs &= agenda.last_due.keys()
+        self.has_blocked_runs = bool(agenda.last_due.keys() - self.backlogs)
+        self.claim_at = {
+            queue: min(self._for_next_run(queue, agenda), self._for_due_runs(queue, agenda))
+            for queue in agenda.next_due | agenda.last_due
+        }
+
+    def _for_next_run(self, queue: Queue, agenda: Agenda) -> float:
+        instant = agenda.next_due.get(queue, math.inf) - self._offset
+        is_untried = self._tried_at.get(queue, -math.inf) < instant - BURST_AHEAD
+        return instant - (BURST_AHEAD if queue in agenda.bursts and is_untried else CLAIM_AHEAD)
+
+    def _for_due_runs(self, queue: Queue, agenda: Agenda) -> float:
+        if queue not in agenda.last_due:
+            return math.inf
+        tried_at = self._tried_at.get(queue, -math.inf)
+        claimable_since = agenda.last_due[queue] - self._offset - CLAIM_AHEAD
+        if tried_at < claimable_since:
+            return claimable_since
+        may_get_a_turn = tried_at < claimable_since + ALL_TURNS_SECONDS
+        return tried_at + (TURN_SECONDS if may_get_a_turn else POLL_SECONDS)
 
     def demand(self, queue: Queue, room: int) -> Demand:
-        crowd = self._crowds.get(queue, 0)
-        is_near = self.seconds_until(crowd) <= CROWD_HEAD_START
-        return Demand(room, out_of_turn=queue in self.behind, reach=crowd if is_near else 0)
+        burst = self._bursts.get(queue, 0)
+        is_near = self.seconds_until(burst) <= BURST_AHEAD
+        return Demand(room, out_of_turn=queue in self.backlogs, reach=burst if is_near else 0)
 
-    def note_claim(self, queue: Queue, sent: float, was_full: bool) -> None:
+    def note_claim(self, queue: Queue, sent_at: float, was_full: bool) -> None:
         if was_full:
-            self.behind.add(queue)
-            self._tried.pop(queue, None)
+            self.backlogs.add(queue)
+            self._tried_at.pop(queue, None)
         else:
-            self.behind.discard(queue)
-            self._tried[queue] = sent
-            del self.due[queue]
+            self.backlogs.discard(queue)
+            self._tried_at[queue] = sent_at
+            del self.claim_at[queue]
 
     def forget_tries(self) -> None:
         """Something has changed, so what could not be claimed before may be now."""
-        self._tried.clear()
+        self._tried_at.clear()

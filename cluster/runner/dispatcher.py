@@ -1,210 +1,176 @@
-"""The event loop that claims a node's runs at their instant and sees each to its result."""
+"""The event loop that claims a node's runs at their instant and sees each to its result.
+
+One task claims and reads the agenda, never both at once. `claim_timer.py` tells it when, and
+`workload.py` how many. After each agenda, `reconcile.py` settles any difference between the runs
+that the node holds and those that it owns. Results go to `recorder.py`, which has its own task.
+"""
 
 import asyncio
-import gc
 import logging
-import os
-import socket
 import time
-from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 
-import uvloop
 from django.conf import settings
 
-from cluster.database.statements import RETRY_SECONDS, LoggedFailures, brief_transaction
-from cluster.models import Node
-from cluster.node.heartbeat import GAP
-from cluster.node.shared_state import Phase, SharedState
-from cluster.runner import reconcile
-from cluster.runner.claim_timer import POLL_SECONDS, ClaimTimer
-from cluster.runner.claims import Agenda, Claimed, Queue, claim_with_secrets, read_agenda
-from cluster.runner.database_thread import DatabaseThread
-from cluster.runner.python_workers.pool import WorkerPool
+from cluster.database.statements import RETRY_SECONDS
+from cluster.node.health import Loop
+from cluster.node.shared_state import Part, Phase, SharedState
+from cluster.runner.claim_timer import POLL_SECONDS, UNHINTED_POLL_SECONDS, ClaimTimer
+from cluster.runner.reconcile import Reconciler
 from cluster.runner.recorder import Recorder
+from cluster.runner.spool import Spool
+from cluster.runner.store import Queue, Store
 from cluster.runner.workload import PACE_SECONDS, Workload
-from jobs.actions import http_client
-from jobs.engine.finishing import Result
+from jobs.actions.attempt import Workers
 from jobs.models import State
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
-# Where no hint arrives, a cancel is still seen within a second, and a job's first-choice node
-# finds a new run before the next one may take it.
-UNHINTED_POLL_SECONDS = 0.4
 # Time to notice, and to end a process that ignores SIGTERM, before the lease ends.
 ISOLATION_MARGIN = min(1.2, settings.LEASE_SECONDS * 0.4)
 
 
 class Dispatcher:
-    def __init__(self, node: Node, board: SharedState, lobby: socket.socket) -> None:
-        self.node, self.board = node, board
-        self.alarm = ClaimTimer()
-        self.recorder = Recorder(self._on_written, self._is_in_a_burst)
-        self.workload = Workload(
-            node, board, WorkerPool(lobby), self.recorder, self.alarm, self._on_room
+    def __init__(
+        self,
+        shared: SharedState,
+        capacity: Mapping[str, int],
+        store: Store,
+        spool: Spool,
+        workers: Workers,
+    ) -> None:
+        self._shared, self._store = shared, store
+        self._timer = ClaimTimer()
+        self._recorder = Recorder(
+            store, spool, shared.progress(Loop.RECORD), self._on_recorded, self._is_in_a_burst
         )
-        self.line = DatabaseThread("claimer", 2 * GAP.total_seconds())
-        self.woken = asyncio.Event()
-        self.next_look = 0.0
-        self._has_settled_in = self._is_stepping = self._wants_room = False
-        self._looks = LoggedFailures("look for runs")
-        self._settling = LoggedFailures("settle which runs it holds")
-        self._claims = defaultdict[Queue, LoggedFailures](lambda: LoggedFailures("claim runs"))
-        self._claim_failed_at = 0.0
+        self._workload = Workload(
+            shared, capacity, workers, self._recorder, self._timer, self._on_room
+        )
+        self._reconciler = Reconciler(store, self._workload, self._recorder)
+        self._progress = shared.progress(Loop.CLAIM)
+        self._woken = asyncio.Event()
+        self._agenda_due_at = 0.0
+        self._is_stepping = self._is_cut_off = self._wants_room = False
+        self._error: Exception | None = None
+        self._error_counts_until = 0.0
 
     async def run(self) -> None:
-        asyncio.get_running_loop().add_reader(self.board.bell, self._on_bell)
+        """Returns when the node is stopping, and nothing would be lost by exiting."""
+        loop = asyncio.get_running_loop()
+        loop.add_reader(self._shared.wake_pipe, self._on_hint)
         async with asyncio.TaskGroup() as group:
-            duties = (self._claim_for_ever(), self.recorder.run(), self.workload.show_progress())
-            tasks = [group.create_task(duty) for duty in duties]
+            loops = (self._claim_for_ever(), self._recorder.run(), self._workload.show_progress())
+            tasks = [group.create_task(each) for each in loops]
             await self._watch()
             for task in tasks:
                 task.cancel()
 
-    def _on_bell(self) -> None:
-        os.read(self.board.bell, 65536)
-        self._look_again()
+    def _on_hint(self) -> None:
+        self._shared.wake_pipe.receive()
+        self._read_agenda_now()
 
     def _is_in_a_burst(self) -> bool:
-        return self.workload.is_in_a_burst and bool(self.workload.running or self.alarm.behind)
+        return self._workload.is_in_a_burst and bool(self._workload.running or self._timer.backlogs)
 
-    def _on_written(self) -> None:
-        if self.alarm.has_leftovers:
-            self._look_again()
+    def _on_recorded(self) -> None:
+        if self._timer.has_blocked_runs:
+            self._read_agenda_now()
 
     def _on_room(self, lane: str) -> None:
-        if self.workload.has_dropped:
-            self._look_again()
-        elif self._wants_room and not self.woken.is_set() and self.workload.room(lane):
-            self.woken.set()
+        if self._workload.has_dropped:
+            self._read_agenda_now()
+        elif self._wants_room and not self._woken.is_set() and self._workload.room(lane):
+            self._woken.set()
 
-    def _look_again(self) -> None:
-        self.alarm.forget_tries()
-        self.next_look = 0
-        self.woken.set()
+    def _read_agenda_now(self) -> None:
+        self._timer.forget_tries()
+        self._agenda_due_at = 0
+        self._woken.set()
 
     async def _claim_for_ever(self) -> None:
         while True:
-            self.woken.clear()
+            self._woken.clear()
             self._is_stepping = True
-            with self._looks:
-                await self._step()
+            self._progress.begin()
+            await self._step()
+            is_failing = time.monotonic() < self._error_counts_until
+            self._progress.report(self._error if is_failing else None)
             self._is_stepping = False
-            if self._looks.failing:
-                self.next_look = 0
+            if self._is_cut_off:
                 await asyncio.sleep(RETRY_SECONDS)
-            elif (pause := self._next_step() - time.monotonic()) > 0:
+            elif (pause := self._next_step_at() - time.monotonic()) > 0:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause):
-                        await self.woken.wait()
+                        await self._woken.wait()
 
-    def _next_step(self) -> float:
+    def _next_step_at(self) -> float:
         """A lane with no room is tried again when a run ends, or when its pace has dropped."""
-        due = self.alarm.due.items() if self.board.may_claim else ()
-        crowded = {queue.lane for queue, _ in due if not self.workload.room(queue.lane)}
-        self._wants_room = bool(crowded)
-        moments = [at for queue, at in due if queue.lane not in crowded]
-        if any(map(self.workload.has_free_slot, crowded)):
+        queues = self._timer.claim_at.items() if self._shared.may_claim else ()
+        full = {queue.lane for queue, _ in queues if not self._workload.room(queue.lane)}
+        self._wants_room = bool(full)
+        moments = [at for queue, at in queues if queue.lane not in full]
+        if any(map(self._workload.is_below_capacity, full)):
             moments.append(time.monotonic() + PACE_SECONDS / 5)
-        return min([self.next_look, *moments])
+        return min([self._agenda_due_at, *moments])
 
     async def _step(self) -> None:
-        for queue, at in list(self.alarm.due.items()):
-            is_due = at <= time.monotonic() and self.board.may_claim
-            if is_due and (room := self.workload.room(queue.lane)):
+        for queue, at in list(self._timer.claim_at.items()):
+            is_due = at <= time.monotonic() and self._shared.may_claim
+            if is_due and (room := self._workload.room(queue.lane)):
                 await self._claim(queue, room)
-        if self.next_look <= time.monotonic():
-            await self._look()
-        if time.monotonic() > self._claim_failed_at + 2 * POLL_SECONDS:
-            self.board.shared.claimed_at = time.monotonic()
+        if self._agenda_due_at <= time.monotonic():
+            await self._read_agenda()
 
     async def _claim(self, queue: Queue, room: int) -> None:
-        sent, demand = time.monotonic(), self.alarm.demand(queue, room)
-        runs: list[Claimed] = []
-        # A failure here holds up no other queue, and the look that follows finds what it left.
-        with self._claims[queue]:
-            runs, secrets = await self.line.call(claim_with_secrets, self.node, queue, demand)
-            self.workload.take(runs, queue.lane, secrets)
-        if self._claims[queue].failing:
-            self._claim_failed_at = time.monotonic()
-        self.alarm.note_claim(queue, sent, was_full=len(runs) == room)
-        if len(runs) < room:
-            self.next_look = 0
+        sent_at, count = time.monotonic(), 0
+        try:
+            claim = await self._store.claim(queue, self._timer.demand(queue, room))
+            self._workload.take(claim, queue.lane)
+            count = len(claim.runs)
+        except Exception as error:  # The next agenda shows whether it claimed anything.
+            self._note(error)
+        self._timer.note_claim(queue, sent_at, was_full=count == room)
+        if count < room:
+            self._agenda_due_at = 0
 
-    async def _look(self) -> None:
-        # Claims and looks take turns, so during a look the runs held here can only get fewer.
-        held = {*self.workload.running, *self.recorder.unwritten}
-        self.workload.has_dropped = False
-        pause = POLL_SECONDS if self.board.shared.hears_hints else UNHINTED_POLL_SECONDS
-        self.next_look = time.monotonic() + pause
-        agenda = await self.line.call(read_agenda, self.node)
-        self.alarm.set(agenda)
-        with self._settling:
-            await self._settle_owned(agenda, held)
-            await self._settle_reaped(agenda)
+    async def _read_agenda(self) -> None:
+        pause = POLL_SECONDS if self._shared.hears_hints else UNHINTED_POLL_SECONDS
+        self._agenda_due_at = time.monotonic() + pause
+        held, self._is_cut_off = self._reconciler.held(), True
+        try:
+            agenda = await self._store.agenda()
+            self._is_cut_off = False
+            self._timer.set(agenda)
+            await self._reconciler.settle(agenda, held)
+        except Exception as error:
+            self._note(error)
+        if self._is_cut_off:
+            self._agenda_due_at = 0
 
-    async def _settle_owned(self, agenda: Agenda, held: set[int]) -> None:
-        unstarted = []
-        for run_id, stop_request in agenda.owned.items():
-            if stop_request and (execution := self.workload.running.get(run_id)):
-                execution.stop(State.CANCELLED, stop_request)
-            elif run_id in held:
-                continue
-            elif stop_request:
-                self._end(run_id, State.CANCELLED, stop_request)
-            elif self._has_settled_in:
-                unstarted.append(run_id)
-            else:  # The dispatcher before this one had it.
-                self._end(run_id, State.LOST, "its worker died")
-        self._has_settled_in = True
-        if unstarted:
-            # An asynchronous standby that takes over may have a run's claim and not its result.
-            forgotten = set(unstarted).intersection(self.workload.performed)
-            for run_id in forgotten:
-                self._end(run_id, State.LOST, "the database lost its result in a takeover")
-            await self.line.call(reconcile.release, set(unstarted) - forgotten, self.node.pk)
-
-    async def _settle_reaped(self, agenda: Agenda) -> None:
-        running = self.workload.running
-        reaped = dict.fromkeys(running.keys() - agenda.owned.keys(), self.node.pk)
-        if reaped and agenda.is_alive:
-            taken = await self.line.call(brief_transaction()(reconcile.take_back), reaped)
-            for run_id in (reaped.keys() - taken) & running.keys():
-                running[run_id].stop(
-                    State.LOST, "it was settled elsewhere, so this copy is stopped"
-                )
-
-    def _end(self, run_id: int, state: State, reason: str) -> None:
-        self.recorder.add(Result(run_id, self.node.pk, state, self.alarm.database_time(), reason))
+    def _note(self, error: Exception) -> None:
+        """One queue may fail each time while the steps in between succeed, so an error lingers."""
+        self._error, self._error_counts_until = error, time.monotonic() + 2 * POLL_SECONDS
 
     async def _watch(self) -> None:
-        """Stop the runs that must stop; returns when the node may exit."""
-        running, announced = self.workload.running, False
-        while not ((phase := self.board.phase) and self._has_finished()):
-            self.board.shared.dispatcher_pulse += 1
-            is_cut_off = self.board.lease_left < ISOLATION_MARGIN
-            for execution in running.values() if is_cut_off or phase else ():
-                if phase == Phase.ABORTING:
+        """Stop the runs that must stop, until the node may exit."""
+        shared, running, announced = self._shared, self._workload.running, False
+        while not (shared.is_stopping and self._has_finished()):
+            shared.pulse(Part.DISPATCHER)
+            is_isolated = shared.lease_left < ISOLATION_MARGIN
+            for execution in running.values() if is_isolated or shared.is_stopping else ():
+                if shared.phase == Phase.ABORTING:
                     execution.stop(State.LOST, "its node was stopped before it could finish")
-                elif is_cut_off and execution.stops_if_isolated:
+                elif is_isolated and execution.stops_if_isolated:
                     execution.stop(State.LOST, "its node lost the database (stop_if_isolated)")
-            if phase and running and not announced:
+            if shared.is_stopping and running and not announced:
                 announced = True
-                log.info("waiting for %s. Another signal stops them", self.workload)
-            await asyncio.sleep(TICK_SECONDS / (5 if phase else 1))
+                log.info("waiting for %s. Another signal stops them", self._workload)
+            await asyncio.sleep(TICK_SECONDS / (5 if shared.is_stopping else 1))
 
     def _has_finished(self) -> bool:
-        is_settled = self._looks.failing or not (self._is_stepping or self.next_look == 0)
-        return is_settled and not self.workload.running and self.recorder.is_safe_to_exit
-
-
-def dispatch(node: Node, board: SharedState, lobby: socket.socket) -> None:
-    async def serve() -> None:
-        # Now, so that the first call is as punctual as the rest.
-        http_client.client_for("127.0.0.1", ("127.0.0.1",), None)
-        await Dispatcher(node, board, lobby).run()
-
-    gc.set_threshold(200_000)  # A burst leaves few cycles, so collecting would only delay it.
-    uvloop.new_event_loop().run_until_complete(serve())
+        """A claim may still be under way, or have left runs that must be given back."""
+        is_settled = self._is_cut_off or not (self._is_stepping or self._agenda_due_at == 0)
+        return is_settled and not self._workload.running and self._recorder.is_safe_to_exit

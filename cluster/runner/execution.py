@@ -10,14 +10,14 @@ from zoneinfo import ZoneInfo
 
 from pydantic_core import from_json
 
-from cluster.runner.claims import Claimed
-from cluster.runner.python_workers.pool import NoWorkerFree
-from jobs.actions.attempt import Attempt, Failure, WorkerDied, Workers
+from cluster.runner.store import Claimed, PartialOutput
+from jobs.actions.attempt import Attempt, Failure, NoWorkerFree, WorkerDied, Workers
 from jobs.actions.output import Output
 from jobs.alerts.message_text import plain
 from jobs.engine.finishing import Result
 from jobs.exceptions import Refusal
-from jobs.models import Secret, State
+from jobs.models import State
+from jobs.models.secret import decrypt
 from jobs.schedules import spell_duration
 from jobs.specs.credentials import hidden
 from jobs.specs.job import Work
@@ -35,7 +35,7 @@ def in_zone(instant: float, zone: str) -> str:
 
 
 class Execution:
-    def __init__(self, claimed: Claimed, lane: str, secrets: Mapping[str, Secret]) -> None:
+    def __init__(self, claimed: Claimed, lane: str, secrets: Mapping[str, str | None]) -> None:
         self.claimed, self.lane, self._secrets = claimed, lane, secrets
         self.attempt: Attempt | None = None
         self.started_at: datetime | None = None
@@ -81,7 +81,7 @@ class Execution:
         work = read_work(text)
         params = work.params | from_json(own_params) if own_params else work.params
         self.stops_if_isolated = work.stop_if_isolated
-        secrets = {name: self._reveal(name) for name in work.secrets} if "secrets." in text else {}
+        secrets = {name: self._reveal(name) for name in work.secrets} if self._secrets else {}
         when, output = in_zone(scheduled_for, zone), Output(secrets.values())
         self.attempt = Attempt(
             run_id, slot, number, work.key, when, params, secrets, workers, output
@@ -100,9 +100,9 @@ class Execution:
         return State.RUNNING
 
     def _reveal(self, name: str) -> str:
-        if name not in self._secrets:
+        if (sealed := self._secrets.get(name)) is None:
             raise Failure(f"there is no secret {name!r}")
-        return self._secrets[name].reveal()
+        return decrypt(name, sealed)
 
     def _expire(self, work: Work) -> None:
         assert work.time_limit
@@ -129,8 +129,7 @@ class Execution:
         reason = f": {plain(result.reason)}" if result.reason else ""
         log.log(level, "run %s of %s %s%s", result.id, job, result.state, reason, extra=facts)
 
-    def progress(self, owner: int) -> dict[str, object]:
+    def partial_output(self) -> PartialOutput:
         output = self.attempt.output if self.attempt else Output()
         command = output.masked(self.attempt.command) if self.attempt else ""
-        text = output.text(is_complete=False)
-        return {"id": self.claimed.id, "owner": owner, "command": command, "output": text}
+        return PartialOutput(self.claimed.id, command, output.text(is_complete=False))

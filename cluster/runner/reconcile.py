@@ -1,70 +1,60 @@
-"""When the runs that a node holds are not those that the database says it holds."""
+"""When the runs that a node holds are not those that the database says it owns.
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+Each agenda lists the runs that the node owns, and one comparison with those in memory covers
+every way in which the two can part:
 
-from django.db.models import Q
+    Owned, not held   A claim's reply was lost, or the node dropped the run before it began: it is
+                      released. If the dispatcher before this one held it, or the database has
+                      forgotten its result, it may have begun, so it is `lost` instead.
+    Held, not owned   The node was silent for so long that another declared it dead, and its runs
+                      `lost`. It takes back each that no other attempt has replaced, and stops the
+                      rest.
+    Both              Nothing, unless someone has asked for the run to stop.
+"""
 
-from cluster.database.statements import brief_transaction
-from cluster.duties.reaper import NODE_DIED
-from jobs.engine.overdue import unclaimed
-from jobs.engine.sql import News, announce
-from jobs.models import Pool, Run, State
-from jobs.models.run import HELD_BY_PAUSE, IS_RUNNING
-from jobs.operations.reschedule import lock_jobs
-
-
-@brief_transaction()
-def release(run_ids: Collection[int], owner: int) -> None:
-    """Put back runs that were claimed and never started, as when a claim's reply is lost."""
-    claimed = Run.objects.filter(IS_RUNNING, pk__in=run_ids, owner=owner, stop_request="")
-    jobs = lock_jobs(claimed.values_list("job_id", flat=True))  # Paused or deleted since, maybe.
-    deleted = unclaimed(claimed.filter(job__in=[job for job in jobs if job.deleted_at]))
-    deleted.update(stop_request="its job was deleted")
-    is_held = Q(cause__in=HELD_BY_PAUSE, job__in=[job.pk for job in jobs if job.held] or [0])
-    unclaimed(claimed).update(
-        state=State.WAITING, owner=None, node="", started_at=None, held=is_held
-    )
-    announce(News.RUNS)
+from cluster.runner.recorder import Recorder
+from cluster.runner.store import Agenda, Store
+from cluster.runner.workload import Workload
+from jobs.models import State
 
 
-def take_back(owners: Mapping[int, int | None], have_ended: bool = False) -> set[int]:
-    """Undo the reaping of runs whose node lived on; those that are `running` again.
+class Reconciler:
+    def __init__(self, store: Store, workload: Workload, recorder: Recorder) -> None:
+        self._store, self._workload, self._recorder = store, workload, recorder
+        self._is_first_agenda = True
 
-    A blip must not cost a three-hour backup, but once a later attempt has started, that one counts.
-    """
-    reaped = Run.objects.filter(pk__in=owners, state=State.LOST, reason=NODE_DIED)
-    locked = reaped.select_for_update().only("owner", "slot", "attempt", "job", "exclusive", "pool")
-    runs = {run.slot: run for run in locked.order_by("pk") if run.owner == owners[run.pk]}
-    attempts = Run.objects.filter(slot__in=runs, attempt__gt=1).select_for_update().order_by("pk")
-    later = [
-        run
-        for run in attempts.only("slot", "attempt", "state")
-        if run.attempt > runs[run.slot].attempt
-    ]
-    for started in (run for run in later if run.state != State.WAITING):
-        runs.pop(started.slot, None)
-    unrivalled = set(_unrivalled(list(runs.values())))
-    # One that has ended runs again only until this transaction records it, so a rival is no bar.
-    taken = {run.pk for run in runs.values()} if have_ended else unrivalled
-    Run.objects.filter(
-        pk__in=[r.pk for r in later if r.slot in runs and runs[r.slot].pk in taken]
-    ).delete()
-    Run.objects.filter(pk__in=taken - unrivalled).update(exclusive=False)
-    Run.objects.filter(pk__in=taken).update(state=State.RUNNING, reason="", finished_at=None)
-    return taken
+    def held(self) -> set[int]:
+        """Ask before reading the agenda, which may still list a run that is recorded meanwhile."""
+        self._workload.has_dropped = False
+        return {*self._workload.running, *self._recorder.unwritten}
 
+    async def settle(self, agenda: Agenda, held: set[int]) -> None:
+        if unbegun := self._settle_owned(agenda, held):
+            await self._store.release(unbegun)
+        running = self._workload.running
+        if agenda.is_alive and (reaped := running.keys() - agenda.owned.keys()):
+            taken = await self._store.take_back(reaped)
+            for run_id in (reaped - taken) & running.keys():
+                reason = "it was settled elsewhere, so this copy is stopped"
+                running[run_id].stop(State.LOST, reason)
 
-def _unrivalled(runs: Sequence[Run]) -> Iterator[int]:
-    """Those that can run without an overlap, and within their pools."""
-    pools = Pool.objects.select_for_update(no_key=True).filter(name__in={run.pool for run in runs})
-    room = Counter(dict(pools.values_list("name", "size")))
-    running = Run.objects.filter(IS_RUNNING)
-    room.subtract(running.filter(pool__in=list(room)).values_list("pool", flat=True))
-    rivals = running.filter(job__in={run.job_id for run in runs}, exclusive=True)
-    busy = set(rivals.values_list("job_id", flat=True))
-    for run in runs:
-        if not (run.exclusive and run.job_id in busy) and not (run.pool and room[run.pool] <= 0):
-            busy |= {run.job_id} if run.exclusive else set()
-            room[run.pool] -= 1
-            yield run.pk
+    def _settle_owned(self, agenda: Agenda, held: set[int]) -> set[int]:
+        """Gives those that never began here."""
+        unheld = set()
+        for run_id, stop_request in agenda.owned.items():
+            if stop_request and (execution := self._workload.running.get(run_id)):
+                execution.stop(State.CANCELLED, stop_request)
+            elif run_id in held:
+                continue
+            elif stop_request:
+                self._workload.end(run_id, State.CANCELLED, stop_request)
+            elif self._is_first_agenda:
+                self._workload.end(run_id, State.LOST, "its worker died")
+            else:
+                unheld.add(run_id)
+        self._is_first_agenda = False
+        # An asynchronous standby that takes over may have a run's claim and not its result.
+        forgotten = unheld.intersection(self._workload.performed) if unheld else unheld
+        for run_id in forgotten:
+            self._workload.end(run_id, State.LOST, "the database lost its result in a takeover")
+        return unheld - forgotten

@@ -4,24 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
 
-from django.db import connection
-
-from cluster.database.statements import (
-    OUTAGES,
-    RETRY_SECONDS,
-    STATEMENT_SECONDS,
-    LoggedFailures,
-    brief_transaction,
-)
-from cluster.runner import spool
-from cluster.runner.database_thread import DatabaseThread
-from cluster.runner.reconcile import take_back
-from jobs.engine.finishing import Result, finish
-from jobs.engine.sql import execute
-from jobs.models import State
+from cluster.database.statements import RETRY_SECONDS, LoggedFailures
+from cluster.node.health import Progress
+from cluster.runner.spool import Spool
+from cluster.runner.store import PartialOutput, Store, Unavailable
+from jobs.engine.finishing import Result
 
 log = logging.getLogger(__name__)
 
@@ -30,61 +18,24 @@ BATCH_CHARACTERS = 4_000_000
 # In a burst, starting the runs that are due comes before recording, for up to this long.
 YIELD_SECONDS = 1
 
-# A run that awaits its result needs no node. Its `finished_at` here is when it times out.
-LET_GO = """
-UPDATE jobs_run run
-SET owner = NULL, awaits_until = result.finished_at,
-    started_at = greatest(result.started_at, run.started_at),
-    command = result.command, code = result.code, output = result.output
-FROM json_populate_recordset(NULL::jobs_run, %s) result
-WHERE run.id = result.id AND run.owner = result.owner AND run.finished_at IS NULL
-RETURNING run.id
-"""
-# A main database that has been replaced knows none of the newer runs. It can't commit a write, so
-# with one in the transaction, its "no such run" is never believed.
-WRITE_SOMETHING = "SELECT pg_logical_emit_message(true, 'tickwell', '')"
-SHOW_PROGRESS = """
-UPDATE jobs_run run SET command = news.command, output = news.output
-FROM json_populate_recordset(NULL::jobs_run, %s) news
-WHERE run.id = news.id AND run.owner = news.owner AND run.finished_at IS NULL
-"""
-
-
-def _settle(results: Sequence[Result]) -> set[int]:
-    opened = execute(LET_GO, [result for result in results if result.state == State.RUNNING])
-    ended = finish([result for result in results if result.state != State.RUNNING])
-    return ended | {run_id for (run_id,) in opened}
-
-
-@brief_transaction()
-def record(results: Sequence[Result]) -> None:
-    ended = _settle(results)
-    if late := [r for r in results if r.id not in ended and r.state != State.LOST]:
-        taken = take_back({result.id: result.owner for result in late}, have_ended=True)
-        _settle([result for result in late if result.id in taken])
-        with connection.cursor() as cursor:
-            cursor.execute(WRITE_SOMETHING)
-
-
-@brief_transaction()
-def show_progress(snapshots: Sequence[object]) -> None:
-    execute(SHOW_PROGRESS, snapshots)
-
 
 class Recorder:
-    def __init__(self, on_written: Callable[[], None], must_yield: Callable[[], bool]) -> None:
-        self.unwritten: dict[int, Result] = {}
+    def __init__(
+        self,
+        store: Store,
+        spool: Spool,
+        progress: Progress,
+        on_written: Callable[[], None],
+        must_yield: Callable[[], bool],
+    ) -> None:
+        self._store, self._spool, self._progress = store, spool, progress
         self._on_written, self._must_yield = on_written, must_yield
-        self._line = DatabaseThread("recorder", STATEMENT_SECONDS + 1)
+        self.unwritten: dict[int, Result] = {}
         self._arrived = asyncio.Event()
-        self._on_disk: set[int] = set()
-        self._files: list[Path] = []
-        self._attempts = LoggedFailures("record results")
-        for path, results in spool.kept():
-            self._files.append(path)
-            self._on_disk.update(result.id for result in results)
-            for result in results:
-                self.add(result)
+        self._showing = LoggedFailures("show the output of running jobs")
+        for result in spool.load():
+            self.add(result)
+        self._on_disk = set(self.unwritten)
 
     def add(self, result: Result) -> None:
         self.unwritten[result.id] = result
@@ -94,11 +45,11 @@ class Recorder:
     def is_safe_to_exit(self) -> bool:
         return self.unwritten.keys() <= self._on_disk
 
-    async def show(self, snapshots: Sequence[object]) -> bool:
-        with suppress(*OUTAGES):
-            await self._line.call(show_progress, snapshots)
-            return True
-        return False
+    async def show(self, outputs: Sequence[PartialOutput]) -> bool:
+        """Whether they were written."""
+        with self._showing:
+            await self._store.progress(outputs)
+        return not self._showing.failing
 
     async def run(self) -> None:
         while await self._arrived.wait():
@@ -108,14 +59,13 @@ class Recorder:
             self._arrived.clear()
             gathered = set(self.unwritten)
             while not gathered.isdisjoint(self.unwritten):
-                with self._attempts:
+                with self._progress:
                     await self._write(self._next_batch())
-                if self._attempts.failing:
+                if self._progress.failing:
                     await self._keep_on_disk()
                     await asyncio.sleep(RETRY_SECONDS)
             if self._on_disk.isdisjoint(self.unwritten):
-                while self._files:
-                    self._files.pop().unlink(missing_ok=True)
+                self._spool.clear()
                 self._on_disk.clear()
 
     def _next_batch(self) -> list[Result]:
@@ -129,8 +79,8 @@ class Recorder:
 
     async def _write(self, batch: list[Result]) -> None:
         try:
-            await self._line.call(record, batch)
-        except OUTAGES:
+            await self._store.record(batch)
+        except Unavailable:
             raise
         except Exception:
             # One result that can't be recorded goes to the back, and holds up no other.
@@ -146,7 +96,7 @@ class Recorder:
     async def _keep_on_disk(self) -> None:
         if new := [result for result in self.unwritten.values() if result.id not in self._on_disk]:
             try:
-                self._files.append(await asyncio.to_thread(spool.keep, new))
+                await self._spool.keep(new)
             except OSError as error:
                 log.warning("%s results are in memory only: %s", len(new), error)
             self._on_disk.update(result.id for result in new)

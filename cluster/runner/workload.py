@@ -1,30 +1,34 @@
-"""The runs that a node holds, and how many more it can start."""
+"""The runs that a node holds, and how many more it can start.
+
+Pacing. A claim costs more than a quick run does, so a lane that is ending runs fast is not refilled
+a run at a time: it waits until it has room for half of what it gets through in `PACE_SECONDS`. A
+lane of a few workers would then stand idle during each claim, so it claims that many on top of its
+capacity, and they queue for a worker. Runs that are slow leave both rules without effect.
+"""
 
 import asyncio
 import time
 from array import array
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
-from cluster.models import Node
 from cluster.node.shared_state import SharedState
 from cluster.runner.claim_timer import ClaimTimer
-from cluster.runner.claims import Claimed
 from cluster.runner.execution import Execution
-from cluster.runner.python_workers.pool import NoWorkerFree, WorkerPool
 from cluster.runner.recorder import Recorder
+from cluster.runner.store import Claim
+from jobs.actions.attempt import NoWorkerFree, Workers
 from jobs.actions.base import Lane
-from jobs.models import Secret
+from jobs.engine.finishing import Result
+from jobs.models import State
 
-BATCH = 500
-# So many calls start between two looks at the replies. Connections are then used again, and slots
-# come free for the next claim while the rest are still starting.
-SLICE = 50
-# For about this long after runs start, for each and at most, other work would slow them.
-START_SECONDS, BURST_SECONDS = 0.002, 0.2
-# A claim costs more than a quick run. So a lane that is ending runs this fast waits until it has
-# room for a fair batch, and the few Python workers are given what they will reach within this time.
+LARGEST_CLAIM = 500
 PACE_SECONDS = 0.05
+# So many runs of a bulk lane start between two turns of the event loop. It then reads replies,
+# which frees connections for the next slice and capacity for the next claim.
+SLICE = 50
+# For about this long after runs start, for each and at most, recording would slow them.
+START_SECONDS, BURST_SECONDS = 0.002, 0.2
 PROGRESS_SECONDS = 0.5
 REMEMBERED = 100_000
 
@@ -32,28 +36,28 @@ REMEMBERED = 100_000
 class Workload:
     def __init__(
         self,
-        node: Node,
-        board: SharedState,
-        workers: WorkerPool,
+        shared: SharedState,
+        capacity: Mapping[str, int],
+        workers: Workers,
         recorder: Recorder,
-        alarm: ClaimTimer,
+        timer: ClaimTimer,
         on_room: Callable[[str], None],
     ) -> None:
         self.running: dict[int, Execution] = {}
         self.has_dropped = False  # Some runs are this node's in the database, and will not start.
-        self._node, self._workers, self._recorder = node, workers, recorder
-        self._board, self._alarm, self._on_room = board, alarm, on_room
         self.performed = array("q")  # The latest runs that were carried out here.
+        self._shared, self._capacity, self._workers = shared, capacity, workers
+        self._recorder, self._timer, self._on_room = recorder, timer, on_room
         self._burst_until = 0.0
         self._busy = Counter[str]()
-        self._endings = defaultdict[str, deque[float]](lambda: deque(maxlen=BATCH))
+        self._endings = defaultdict[str, deque[float]](lambda: deque(maxlen=LARGEST_CLAIM))
 
     @property
     def is_in_a_burst(self) -> bool:
         return time.monotonic() < self._burst_until
 
-    def has_free_slot(self, lane: str) -> bool:
-        return bool(self._busy[lane] < self._node.capacity[lane])
+    def is_below_capacity(self, lane: str) -> bool:
+        return self._busy[lane] < self._capacity[lane]
 
     def room(self, lane: str) -> int:
         """How many runs to claim now."""
@@ -61,31 +65,36 @@ class Workload:
         while endings and endings[0] < since:
             endings.popleft()
         pace = len(endings)
-        size: int = self._node.capacity[lane] + (pace if lane == Lane.WORKER and pace > 8 else 0)
+        size = self._capacity[lane] + (pace if Lane(lane).queues_runs and pace > 8 else 0)
         free = size - self._busy[lane]
-        fair = BATCH if lane == Lane.CALL and self.is_in_a_burst else pace
-        return min(free, BATCH) if free > min(fair, size) // 2 else 0
+        fair = LARGEST_CLAIM if Lane(lane).is_bulk and self.is_in_a_burst else pace
+        return min(free, LARGEST_CLAIM) if free > min(fair, size) // 2 else 0
 
-    def take(self, runs: Sequence[Claimed], lane: str, secrets: Mapping[str, Secret]) -> None:
-        self._busy[lane] += len(runs)
+    def take(self, claim: Claim, lane: str) -> None:
+        self._busy[lane] += len(claim.runs)
         by_instant = defaultdict[float, list[Execution]](list)
-        for claimed in runs:
-            self.running[claimed.id] = execution = Execution(claimed, lane, secrets)
+        for claimed in claim.runs:
+            self.running[claimed.id] = execution = Execution(claimed, lane, claim.secrets)
             by_instant[claimed.due_at].append(execution)
         for instant, executions in by_instant.items():
             self._start_at(instant, executions)
 
+    def end(self, run_id: int, state: State, reason: str) -> None:
+        """Record the end of a run that this node owns and does not hold."""
+        now = self._timer.database_time()
+        self._recorder.add(Result(run_id, self._shared.node_id, state, now, reason))
+
     def _start_at(self, instant: float, executions: list[Execution]) -> None:
         loop = asyncio.get_running_loop()
-        if (early := self._alarm.seconds_until(instant)) > 0:
+        if (early := self._timer.seconds_until(instant)) > 0:
             # The loop counts whole milliseconds, and may wake too soon.
             loop.call_later(max(early, 0.001), self._start_at, instant, executions)
-        elif self._board.lease_left > 0:
+        elif self._shared.lease_left > 0:
             if len(executions) > 1:
                 seconds = min(len(executions) * START_SECONDS, BURST_SECONDS)
                 self._burst_until = max(self._burst_until, time.monotonic() + seconds)
-            now = self._alarm.database_time()
-            count = SLICE if executions[0].lane == Lane.CALL else len(executions)
+            now = self._timer.database_time()
+            count = SLICE if Lane(executions[0].lane).is_bulk else len(executions)
             for execution in executions[:count]:
                 execution.started_at = now
                 execution.task = loop.create_task(self._carry_out(execution))
@@ -94,13 +103,13 @@ class Workload:
         else:  # This node may have been frozen, and the runs reaped.
             self.has_dropped = True
             for execution in executions:
-                self._let_go(execution)
+                self._forget(execution)
 
     async def _carry_out(self, execution: Execution) -> None:
         try:
             state, reason = await execution.perform(self._workers)
             self._recorder.add(
-                execution.result(self._node.pk, state, reason, self._alarm.database_time())
+                execution.result(self._shared.node_id, state, reason, self._timer.database_time())
             )
             self._endings[execution.lane].append(time.monotonic())
             self.performed.append(execution.claimed.id)
@@ -109,11 +118,11 @@ class Workload:
         except NoWorkerFree:
             self.has_dropped = True
         finally:
-            self._let_go(execution)
+            self._forget(execution)
 
-    def _let_go(self, execution: Execution) -> None:
+    def _forget(self, execution: Execution) -> None:
         del self.running[execution.claimed.id]
-        execution.task = None  # Or the two would be left for the collector.
+        execution.task = None  # The two refer to each other, which only the collector would free.
         self._busy[execution.lane] -= 1
         self._on_room(execution.lane)
 
@@ -125,8 +134,8 @@ class Workload:
             lasting = [self.running[run_id] for run_id in seen & self.running.keys()]
             seen = set(self.running)
             changed = {e: e.output_size for e in lasting if e.output_size != e.shown}
-            snapshots = [execution.progress(self._node.pk) for execution in changed]
-            if snapshots and await self._recorder.show(snapshots):
+            outputs = [execution.partial_output() for execution in changed]
+            if outputs and await self._recorder.show(outputs):
                 for execution, size in changed.items():
                     execution.shown = size
 

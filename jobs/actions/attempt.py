@@ -16,6 +16,10 @@ class WorkerDied(Exception):
     """The process doing the work died, so its outcome is unknown."""
 
 
+class NoWorkerFree(Exception):
+    """The run has not started, and is better given back for any node to take."""
+
+
 class Workers(Protocol):
     async def call(self, request: dict[str, Any], attempt: "Attempt") -> str | None:
         """Call a function in a worker of its own; the reason if it failed."""

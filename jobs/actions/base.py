@@ -14,11 +14,21 @@ from jobs.specs.strict import Strict
 
 
 class Lane(StrEnum):
-    """What a run occupies on its node. Each lane has its own slots, so none delays another."""
+    """What a run occupies on its node. Each lane has its own capacity, so none delays another."""
 
     CALL = "call"
     PROCESS = "process"
     WORKER = "worker"
+
+    @property
+    def is_bulk(self) -> bool:
+        """Thousands of its runs can start within a moment, so a node handles them in batches."""
+        return self is Lane.CALL
+
+    @property
+    def queues_runs(self) -> bool:
+        """A claimed run can wait its turn for capacity, and be given back if none comes free."""
+        return self is Lane.WORKER
 
 
 class Action(Strict):

@@ -36,7 +36,7 @@ def same_job(*conditions: Q, **more: object) -> QuerySet[Run]:
     return Run.objects.filter(*conditions, job=OuterRef("job"), **more)
 
 
-def earlier(now: Combinable | None = None, /, **more: object) -> QuerySet[Run]:
+def earlier(now: datetime | Combinable | None = None, /, **more: object) -> QuerySet[Run]:
     """The due runs that go before the outer query's run."""
     this = OuterRef("scheduled_for")
     return same_job(

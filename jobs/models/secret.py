@@ -31,6 +31,15 @@ def cluster_keys() -> list[str]:
     return [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
 
 
+def decrypt(name: str, sealed: str) -> str:
+    from cryptography.fernet import InvalidToken
+
+    try:
+        return _cipher(*cluster_keys()).decrypt(sealed).decode()
+    except InvalidToken:
+        raise Refusal(f"the secret {name} was stored under another key: set it again") from None
+
+
 class Secret(models.Model):
     name = models.TextField(unique=True)
     sealed = models.TextField(editable=False)
@@ -56,10 +65,4 @@ class Secret(models.Model):
         self.sealed = _cipher(*cluster_keys()).encrypt(value.encode()).decode()
 
     def reveal(self) -> str:
-        from cryptography.fernet import InvalidToken
-
-        try:
-            return _cipher(*cluster_keys()).decrypt(self.sealed).decode()
-        except InvalidToken:
-            message = f"the secret {self.name} was stored under another key: set it again"
-            raise Refusal(message) from None
+        return decrypt(self.name, self.sealed)

@@ -1,12 +1,14 @@
-"""Why a run has not started. It is derived from live runs, so it can't go stale."""
+"""Why a run has not started. It is worked out from live rows, so it can't go stale."""
 
-from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import Count
+from django.db.models import Case, IntegerField, Value, When
+from django.db.models.expressions import RawSQL
 
+from jobs.engine.eligibility import FREE_PLACES, Obstacle, conditions
 from jobs.models import Pool, Run, State
+from jobs.models.run import IS_RUNNING
 from jobs.schedules.elapsed import duration
 
 PROMPT = timedelta(seconds=2)
@@ -14,29 +16,48 @@ PROMPT = timedelta(seconds=2)
 
 def explain(runs: Sequence[Run], now: datetime) -> list[tuple[Run, str]]:
     """Each run with its reason: the stored one, or for a waiting run what it waits for."""
-    waiting = [run for run in runs if run.state == State.WAITING]
-    running = Run.objects.filter(state=State.RUNNING)
-    blockers = running.filter(job__in={run.job_id for run in waiting}, exclusive=True)
-    ahead = dict(blockers.values_list("job", "pk"))
-    pools = {run.pool for run in waiting if run.pool}
-    used = Counter(dict(running.filter(pool__in=pools).values_list("pool").annotate(Count("pk"))))
-    full = {p.name: p.size for p in Pool.objects.filter(name__in=pools) if used[p.name] >= p.size}
+    waits = _Waits([run for run in runs if run.state == State.WAITING], now)
 
     def why(run: Run) -> str:
         if run.state == State.RUNNING and run.stop_request:
             return f"stopping: {run.stop_request}"
         if run.state == State.RUNNING and run.awaits_until:
             return f"awaiting its result for another {duration(run.awaits_until - now)}"
-        if run.state != State.WAITING:
-            return run.reason
-        if run.held:
-            return "held until its job is resumed"
-        if run.due_at > now:
-            return f"{'retry ' if run.attempt > 1 else ''}due in {duration(run.due_at - now)}"
-        if run.exclusive and run.job_id in ahead:
-            return f"behind run {ahead[run.job_id]}, which is still going"
-        if run.pool in full:
-            return f"the pool {run.pool} is full ({full[run.pool]} at once)"
-        return run.reason or ("starting" if now - run.due_at < PROMPT else "no node has taken it")
+        return waits.describe(run) if run.state == State.WAITING else run.reason
 
     return [(run, why(run)) for run in runs]
+
+
+class _Waits:
+    def __init__(self, waiting: Sequence[Run], now: datetime) -> None:
+        self._now = now
+        first = Case(*(When(~met, Value(name.value)) for name, met in conditions(now).items()))
+        chosen = Run.objects.filter(pk__in=[run.pk for run in waiting])
+        self._obstacles = dict(chosen.annotate(obstacle=first).values_list("pk", "obstacle"))
+        running = Run.objects.filter(
+            IS_RUNNING, job__in={r.job_id for r in waiting}, exclusive=True
+        )
+        self._running = dict(running.values_list("job", "pk"))
+        free = RawSQL(FREE_PLACES.format(pool="jobs_pool.name"), [], IntegerField())
+        pools = Pool.objects.filter(name__in={run.pool for run in waiting if run.pool})
+        self._full = dict(pools.annotate(free=free).filter(free=0).values_list("name", "size"))
+
+    def describe(self, run: Run) -> str:
+        match self._obstacles.get(run.pk):
+            case Obstacle.HELD:
+                return "held until its job is resumed"
+            case Obstacle.NOT_DUE:
+                what = "retry due" if run.attempt > 1 else "due"
+                return f"{what} in {duration(run.due_at - self._now)}"
+            case Obstacle.JOB_IS_RUNNING if run.job_id in self._running:
+                return f"behind run {self._running[run.job_id]}, which is still going"
+            case _ if run.pool in self._full:
+                return f"the pool {run.pool} is full ({self._full[run.pool]} at once)"
+            case _ if run.reason:  # The leader has found that no node suits it.
+                return run.reason
+            case Obstacle.JOB_IS_RUNNING | Obstacle.EARLIER_RUN:
+                return "behind an earlier run of its job"
+            case Obstacle.TOO_LATE | Obstacle.EARLIER_MISFIRE:
+                return "too late to start as planned"
+            case _:
+                return "starting" if self._now - run.due_at < PROMPT else "no node has taken it"

@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from subprocess import Popen
 from typing import Any
 
 from cluster.database.failover.address import LOOPBACK, Address
@@ -11,7 +12,7 @@ from cluster.database.failover.instance import EVERYWHERE, Instance
 from cluster.database.failover.reporter import Reporter
 from cluster.database.failover.witness import Witness
 from cluster.database.launching import shut_down
-from cluster.node.children import Part, Supervisor, stop_signals
+from cluster.node.children import Child, Supervisor, stop_signals
 from cluster.node.process_tree import adopt_orphans, kill_descendants
 from jobs.exceptions import Refusal
 from scheduler_site.web import listening
@@ -46,10 +47,10 @@ def run(prepare: Callable[[], Instance], witness: Witness | None = None) -> None
             print(f"Listening at {instance.address}. The log is {instance.folder.log}.", flush=True)
             reporter = Reporter(instance, witness or Witness(instance.local, instance.password))
             reporter.start()
-            part = Part("pg_autoctl", instance.start)
-            Supervisor([part]).run_until_told_to_stop()
+            child = Child("pg_autoctl", instance.start)
+            Supervisor([child]).run_until_told_to_stop()
             reporter.ended.set()
-            if part.process:
-                shut_down(part.process)
+            if isinstance(child.process, Popen):
+                shut_down(child.process)
     finally:
         kill_descendants()

@@ -248,7 +248,12 @@ def test_edits_and_pauses_as_slots_fall_due_double_none_and_lose_none(two, targe
 def test_a_wrong_or_stepping_clock_causes_no_early_run_repeat_or_death(nodes, target, tmp_path):
     clock = tmp_path / "clock"
     clock.write_text("+5m")
+    # libfaketime shifts the deadline of Python's sleep, although that is on the monotonic clock.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import select, time\ntime.sleep = lambda seconds: select.select([], [], [], seconds)\n"
+    )
     env = QUICK | {
+        "PYTHONPATH": str(tmp_path),
         "FAKETIME_TIMESTAMP_FILE": str(clock),
         "FAKETIME_NO_CACHE": "1",
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",

@@ -7,9 +7,10 @@ from django.db.models import F
 
 from cluster.duties import planner
 from cluster.duties.overdue import judge
-from cluster.duties.snapshot import look_around
+from cluster.duties.snapshot import take_snapshot
 from cluster.models import Node
-from cluster.runner.claims import Demand, Queue, claim
+from cluster.runner.postgres.claims import claim
+from cluster.runner.store import Demand, Queue
 from jobs.engine.finishing import Result, finish
 from jobs.engine.sql import database_now
 from jobs.models import Run, Trigger
@@ -22,7 +23,7 @@ def node(name="a", **fields):
 
 def lead():
     """One pass of the leader."""
-    judge(database_now(), look_around())
+    judge(database_now(), take_snapshot())
     while planner.plan_batch():
         pass
 

@@ -46,7 +46,7 @@ def spin_with_a_child(pid_file):
 
 def age_the_worker(runs_left):
     """Leaves a thread too, which must not keep the worker from exiting."""
-    broker = sys.modules["cluster.runner.python_workers.task_channel"]
-    broker.MOST_RUNS = runs_left
+    channel = sys.modules["cluster.runner.python_workers.task_channel"]
+    channel.MOST_RUNS = runs_left
     threading.Thread(target=time.sleep, args=[600]).start()
     return os.getpid()

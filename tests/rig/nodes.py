@@ -4,8 +4,6 @@ import signal
 import subprocess
 from pathlib import Path
 
-import psutil
-
 from cluster.models import Node
 from tests.rig.processes import TICKWELL, family_of, named, signal_each
 from tests.rig.waiting import wait_for
@@ -40,23 +38,12 @@ class NodeProcess:
     def family(self):
         return family_of(self.pid)
 
-    @property
-    def sentinel(self):
-        return wait_for(psutil.Process(self.pid).children, "the sentinel starts")[0]
-
-    def _pool(self):
-        """A Python worker leads a session, and the dispatcher stays in the sentinel's."""
-        sentinel = self.sentinel
-        own = named(sentinel.name(), sentinel.children())
-        return sorted(own, key=lambda process: (process.create_time(), process.pid))
-
-    @property
-    def dispatcher(self):
-        return wait_for(self._pool, "the dispatcher starts")[0]
+    def part(self, role):
+        return wait_for(lambda: named(f"tw:{role}", self.family()), f"its {role} starts")[0]
 
     @property
     def workers(self):
-        return self._pool()[1:]
+        return named("tw:worker", self.family())
 
     def signal_family(self, number):
         signal_each(self.family(), number)

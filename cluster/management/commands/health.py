@@ -24,6 +24,6 @@ class Command(BaseCommand):
             raise NotFound(f"no node is called {node!r}")
         if found.state in ("dead", "stopped"):
             raise Refusal(f"{node} is {found.state}")
-        if found.trouble:
-            raise Refusal(f"{node} is not working: {found.trouble}")
+        if found.fault:
+            raise Refusal(f"{node} is not working: {found.fault}")
         print(f"{node} is {found.state} and working")

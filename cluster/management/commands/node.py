@@ -55,7 +55,7 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        from cluster.node.supervisor import NodeProcess
+        from cluster.node.supervisor import NodeSupervisor
 
         role = options["role"]
         if options["backup"] and role == NodeRole.WORKER:
@@ -75,4 +75,4 @@ class Command(BaseCommand):
             labels=options["label"],
             capacity={} if role == NodeRole.SCHEDULER else capacity,
         )
-        NodeProcess(node, options["grace"]).run()
+        NodeSupervisor(node, options["grace"]).run()

@@ -1,27 +1,25 @@
 """django-q2's sentinel, and all that is changed about it. The version is pinned for this file.
 
 - Its workers share a queue and timers, whose locks a killed worker takes with it. Here each has
-  a broker of its own, and nothing is shared.
+  a socket of its own, and nothing is shared.
 - Its pusher prefetches work and dies on errors, and its monitor keeps a second history. Neither
   is started: the dispatcher claims and records, and sees a worker's death at once.
-- It stops by waiting for ever and leaves orphans. Here the parent decides when, and whichever of
-  the two outlives the other kills every descendant.
+- It stops by waiting for ever and leaves orphans. Here the node's supervisor decides when, and
+  whichever of the two outlives the other kills every process of a job.
 """
 
+import gc
 import multiprocessing
-import multiprocessing.connection
 import os
 import resource
 import signal
 import socket
 import sys
-import time
 from collections.abc import Callable
-from contextlib import suppress
-from multiprocessing.process import BaseProcess
 from typing import Any
 from uuid import uuid4
 
+import uvloop
 from django.conf import settings
 from django_q.cluster import Sentinel
 from django_q.signals import post_spawn
@@ -29,75 +27,88 @@ from django_q.worker import worker
 
 from cluster.models import Node
 from cluster.node import process_tree
-from cluster.node.shared_state import SharedState
-from cluster.runner.dispatcher import dispatch
-from cluster.runner.python_workers.task_channel import NodeBroker
+from cluster.node.children import Child, Forked, Supervisor, stop_signals
+from cluster.node.health import Loop
+from cluster.node.shared_state import Part, SharedState
+from cluster.runner.dispatcher import Dispatcher
+from cluster.runner.postgres.store import PostgresStore
+from cluster.runner.python_workers.pool import WorkerPool
+from cluster.runner.python_workers.task_channel import TaskChannel
+from cluster.runner.spool import Spool
+from jobs.actions import http_client
 from jobs.actions.base import Lane
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-GUARD_SECONDS = 0.5
+LOOPS = (Loop.CLAIM, Loop.RECORD)
 OPEN_FILES = 16_384  # The usual limit of 1024 is fewer than a node's calls.
+RESPAWN_SECONDS = 0.01
 
 
-class Feed:
-    """A worker's task queue and result queue in one."""
+class TaskQueues:
+    """What a django-q2 worker takes for its queue of tasks and its queue of results."""
 
     def __init__(self, get: Callable[[], object], put: Callable[[dict[str, Any]], None]) -> None:
         self.get, self.put = get, put
 
 
 class NodeSentinel(Sentinel):  # type: ignore[misc]
-    def __init__(self, node: Node, board: SharedState) -> None:
-        self.node, self.board = node, board
-        self.lobby, self.door = socket.socketpair(type=socket.SOCK_DGRAM)
-        super().__init__(None, None, uuid4(), NodeBroker(door=self.door), start=False)
-        self.pool_size = node.capacity[Lane.WORKER]
-        # A handler that does nothing, because an ignored signal stays ignored in jobs' children.
-        for number in STOP_SIGNALS:
-            signal.signal(number, lambda *_: None)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    def __init__(self, node: Node, shared: SharedState) -> None:
+        self.node, self.shared = node, shared
+        # Each new worker sends its private socket to the dispatcher through this pair.
+        self.worker_socket, workers_end = socket.socketpair(type=socket.SOCK_DGRAM)
+        # The base class resets the stop signals, which wait here until the supervisor has them.
+        blocked = stop_signals()
+        signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
+        super().__init__(None, None, uuid4(), TaskChannel(worker_socket=workers_end), start=False)
+        post_spawn.connect(self._on_spawn)
+        # Orphans may be a running job's daemons, which end with the job.
+        self.supervisor = Supervisor([], kills_orphans=False)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, blocked)
 
-    def start(self) -> None:
-        self.dispatcher = self._spawn_dispatcher()
-        for _ in range(self.pool_size):
-            self.spawn_worker()
-        self.guard()
+    def guard(self) -> bool:
+        """Replace workers until the dispatcher or the node ends; whether the work was finished."""
+        task = {"name": "dispatcher", "func": self._dispatch, "args": (), "kwargs": {}}
+        dispatcher = self._spawn(Part.DISPATCHER, TaskQueues(lambda: task, _exit_with))
+        queues = TaskQueues(self.broker.dequeue, self.broker.report)
+        self.supervisor.children = [
+            Child(Part.DISPATCHER, lambda: dispatcher, dispatcher, is_wanted=lambda: False),
+            *(
+                Child(
+                    "A worker",
+                    lambda: self._spawn("worker", queues),
+                    on_failure=lambda *_: None,  # Its run says what happened, if it had one.
+                    first_delay=RESPAWN_SECONDS,
+                    longest_delay=RESPAWN_SECONDS,
+                )
+                for _ in range(self.node.capacity[Lane.WORKER])
+            ),
+        ]
+        while os.getppid() == self.node.pid and dispatcher.poll() is None:
+            self.shared.pulse(Part.SENTINEL)
+            self.supervisor.tend()
+            if dispatcher.poll() is None:
+                self.supervisor.wait()
+        return dispatcher.poll() == 0
 
-    def spawn_worker(self) -> None:
-        self._spawn(Feed(self.broker.dequeue, self.broker.report))
-
-    def _spawn_dispatcher(self) -> BaseProcess:
-        arguments = (self.node, self.board, self.lobby)
-        task = {"name": "dispatcher", "func": dispatch, "args": arguments, "kwargs": {}}
-        return self._spawn(Feed(lambda: task, _exit_with))
-
-    def _spawn(self, feed: Feed) -> BaseProcess:
+    def _spawn(self, role: str, queues: TaskQueues) -> Forked:
+        self.role = role
         timer = multiprocessing.Value("f", -1)  # The worker insists on one; nothing else reads it.
-        process: BaseProcess = self.spawn_process(worker, feed, feed, timer, None)
-        return process
+        self.spawn_process(worker, queues, queues, timer, None)
+        return Forked(self.pool.pop())
 
-    def guard(self) -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        while os.getppid() == parent.pid and self.dispatcher.is_alive():
-            self.board.shared.sentinel_pulse += 1
-            for dead in [process for process in self.pool if not process.is_alive()]:
-                self.pool.remove(dead)
-                self.spawn_worker()
-            self._reap_orphans()
-            ends = [process.sentinel for process in (parent, *self.pool)]
-            if multiprocessing.connection.wait(ends, GUARD_SECONDS):
-                time.sleep(0.01)  # A pipe closes just before its process can be collected.
+    def _on_spawn(self, **_: object) -> None:
+        """In the new process."""
+        process_tree.rename(self.role)
+        process_tree.die_with_parent(signal.SIGKILL, self.pid)
 
-    def _reap_orphans(self) -> None:
-        """Peek first: a worker's exit is for `is_alive` to collect."""
-        workers = {process.pid for process in self.pool}
-        peek = os.WEXITED | os.WNOHANG | os.WNOWAIT
-        with suppress(ChildProcessError):
-            while sys.platform == "linux" and (exited := os.waitid(os.P_ALL, 0, peek)):
-                if exited.si_pid in workers:
-                    return
-                os.waitpid(exited.si_pid, 0)
+    def _dispatch(self) -> None:
+        async def dispatch() -> None:
+            # Now, so that the first call is as punctual as the rest.
+            http_client.client_for("127.0.0.1", ("127.0.0.1",), None)
+            store, workers = PostgresStore(self.node), WorkerPool(self.worker_socket)
+            await Dispatcher(self.shared, self.node.capacity, store, Spool(), workers).run()
+
+        gc.set_threshold(200_000)  # A burst leaves few cycles, so collecting would only delay it.
+        uvloop.new_event_loop().run_until_complete(dispatch())
 
 
 def _exit_with(task: dict[str, Any]) -> None:
@@ -107,11 +118,7 @@ def _exit_with(task: dict[str, Any]) -> None:
     os._exit(0 if task["success"] else 1)
 
 
-def _die_with_sentinel(**_: object) -> None:
-    process_tree.die_with_parent(signal.SIGKILL)
-
-
-def guard(node: Node, board: SharedState) -> None:
+def main(node: Node, shared: SharedState) -> None:
     """The sentinel process. It exits with 0 only if the dispatcher finished its work."""
     os.setsid()  # So it survives a kill of the node's process group, and can clear up.
     process_tree.adopt_orphans()
@@ -120,12 +127,8 @@ def guard(node: Node, board: SharedState) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     os.environ.pop("TZ", None)  # Django's, where jobs expect the machine's.
     os.environ.update({"TZ": settings.INHERITED_TZ} if settings.INHERITED_TZ else {})
-    post_spawn.connect(_die_with_sentinel)
-    finished = False
     try:
-        sentinel = NodeSentinel(node, board)
-        sentinel.start()
-        finished = sentinel.dispatcher.exitcode == 0
+        has_finished = NodeSentinel(node, shared).guard()
     finally:
         process_tree.kill_descendants()
-    os._exit(0 if finished else 1)
+    os._exit(0 if has_finished else 1)

@@ -14,7 +14,7 @@ from django.db import connection
 
 from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
-from cluster.node.children import Part, Supervisor, stop_signals
+from cluster.node.children import Child, Supervisor, stop_signals
 from cluster.node.process_tree import adopt_orphans, die_with_parent, kill_descendants
 from jobs.exceptions import Refusal
 from scheduler_site.accounts.first_user import create_first_user
@@ -59,20 +59,20 @@ class Command(BaseCommand):
 
             web = _child("web", ["web", "--fd", str(fd)], pass_fds=[fd])
             names = [f"node-{number}" for number in range(1, nodes + 1)]
-            node_parts = [_child(name, ["node", "--name", name]) for name in names]
-            supervisor = Supervisor([*databases, *node_parts, web])
+            node_children = [_child(name, ["node", "--name", name]) for name in names]
+            supervisor = Supervisor([*databases, *node_children, web])
             supervisor.run_until_told_to_stop()
             logger.info("Stopping once the running jobs end. Ctrl-C again stops them too.")
-            supervisor.stop(node_parts)
+            supervisor.stop(node_children)
             supervisor.stop([web])  # After the nodes, whose jobs may be calling it.
 
 
-def _start_private_database(cleanup: ExitStack) -> Part:
+def _start_private_database(cleanup: ExitStack) -> Child:
     database = cleanup.enter_context(PrivateDatabase(settings.TICKWELL_HOME))
     # On a first start, neither of these existed when the settings were read.
     connection.settings_dict.update(database_settings(database.url))
     settings.SECRET_KEY = environment.secret_key() or environment.generate_secret_key()
-    return Part("The database", database.start, database.process, launched_at=time.monotonic())
+    return Child("The database", database.start, database.process, launched_at=time.monotonic())
 
 
 def _migrate() -> None:
@@ -83,10 +83,10 @@ def _migrate() -> None:
     preflight.require_cluster_key()
 
 
-def _child(name: str, arguments: list[str], pass_fds: Sequence[int] = ()) -> Part:
+def _child(name: str, arguments: list[str], pass_fds: Sequence[int] = ()) -> Child:
     parent = os.getpid()
     variables = {**os.environ, "TZ": settings.INHERITED_TZ}
-    return Part(
+    return Child(
         name,
         lambda: subprocess.Popen(
             [sys.executable, sys.argv[0], *arguments],

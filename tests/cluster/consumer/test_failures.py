@@ -142,7 +142,7 @@ def test_a_broker_that_is_short_of_memory_still_has_its_queue_read(broker, nodes
 def test_a_consumer_that_dies_is_started_again(broker, nodes):
     node = nodes.start("a", "--role", "scheduler")
     reader(broker, nodes)
-    [_, consumer] = node.family()
+    consumer = node.part("consumer")
 
     consumer.kill()
 

@@ -109,6 +109,7 @@ def test_a_node_that_beats_but_cannot_claim_is_unhealthy_and_gives_up_the_lead(n
 def test_a_leader_whose_planning_keeps_failing_gives_up_the_lead(nodes):
     stuck = nodes.start("a")
     assert nodes.leader() is stuck
+    nodes.start("b")
     job = save("tick", EVERY_SECOND | {"starts_at": in_seconds(16)})
     with closing(connection.copy()) as holder, holder.cursor() as cursor:
         cursor.execute("BEGIN; LOCK jobs_trigger IN EXCLUSIVE MODE")

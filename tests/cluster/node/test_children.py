@@ -1,4 +1,4 @@
-"""With stand-ins for the parts, which say what they are sent and end only when the test wants."""
+"""With children that say what they are sent, and end only when the test wants."""
 
 import signal
 import subprocess
@@ -7,22 +7,23 @@ import time
 
 import pytest
 
-from cluster.node.children import ECHO_SECONDS, LONGEST_DELAY_SECONDS, Part
+from cluster.node.children import ECHO_SECONDS, LONGEST_DELAY_SECONDS, Child
 
 SUPERVISOR = """
 from subprocess import Popen
-from cluster.node.children import Part, Supervisor
+from cluster.node.children import Child, Supervisor
 
-def part(name, on_term):
+def child(name, on_term):
     script = f"trap 'echo {name} term; {on_term}' TERM; echo {name} up; "
     script += "for _ in $(seq 600); do sleep 0.05; done"
-    return Part(name, lambda: Popen(["sh", "-c", script]))
+    return Child(name, lambda: Popen(["sh", "-c", script]))
 
-node, web = part("node", ":"), part("web", "exit")
+node, web = child("node", ":"), child("web", "exit")
 supervisor = Supervisor([node, web])
 supervisor.run_until_told_to_stop()
+process = node.process
 supervisor.stop([node])
-print("node ended with", node.process.returncode, flush=True)
+print("node ended with", process.returncode, flush=True)
 supervisor.stop([web])
 """
 
@@ -44,11 +45,11 @@ def test_two_requests_are_passed_on_and_the_third_kills(supervisor):
     assert supervisor.wait(20) == 0
 
 
-def test_a_part_that_keeps_failing_waits_longer_each_time_up_to_a_limit(caplog):
-    part = Part("node", lambda: subprocess.Popen(["/no/such/program"]))
+def test_a_child_that_keeps_failing_waits_longer_each_time_up_to_a_limit(caplog):
+    child = Child("node", lambda: subprocess.Popen(["/no/such/program"]))
     for _ in range(8):
-        part.due_at = 0
-        part.keep_alive()
-        part.keep_alive()  # Too soon to count.
+        child.due_at = 0
+        child.start_if_due()
+        child.start_if_due()  # Too soon to count.
     delays = [record.args[-1] for record in caplog.records]
     assert delays == [0.25, 0.5, 1, 2, 4, 8, LONGEST_DELAY_SECONDS, LONGEST_DELAY_SECONDS]

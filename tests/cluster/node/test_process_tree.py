@@ -8,7 +8,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="prctl is Linux'
 
 def run(script):
     """Returns only once every process that holds its output has ended."""
-    prelude = "import os, signal, subprocess, time, psutil\nfrom cluster.lineage import *\n"
+    prelude = (
+        "import os, signal, subprocess, time, psutil\nfrom cluster.node.process_tree import *\n"
+    )
     return subprocess.run(
         [sys.executable, "-c", prelude + script], capture_output=True, text=True, timeout=20
     )

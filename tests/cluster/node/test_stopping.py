@@ -14,6 +14,8 @@ from tests.rig.nodes import QUICK
 from tests.rig.processes import is_running, named, signal_each
 from tests.rig.waiting import wait_for
 
+PARTS = ("control", "housekeeping", "sentinel", "dispatcher")
+
 
 def test_a_stopping_node_finishes_a_run_that_outlasts_its_lease(nodes, tmp_path):
     node = nodes.start("a", env=QUICK)
@@ -24,7 +26,8 @@ def test_a_stopping_node_finishes_a_run_that_outlasts_its_lease(nodes, tmp_path)
     family = node.family()
 
     # systemd signals every process of the service; the job's own are left out here.
-    signal_each(named(family[0].name(), family), signal.SIGTERM)
+    own = [family[0], *node.workers, *map(node.part, PARTS)]
+    signal_each(own, signal.SIGTERM)
     signalled = time.time()
 
     wait_for(lambda: nodes.leader() is other, "the lead passes on")

@@ -9,7 +9,7 @@ import pytest
 from cluster.models import Event
 from jobs.models import Run
 from tests.rig.jobs import ended, history, outcome, reaches, save, start
-from tests.rig.processes import is_running, named
+from tests.rig.processes import family_of, is_running, named
 from tests.rig.waiting import wait_for
 
 GREET = {"function": "tests.rig.functions.greet", "args": ["again"]}
@@ -49,9 +49,10 @@ def test_jobs_run_after_each_idle_worker_is_killed_in_turn(nodes):
 @pytest.mark.parametrize("part", ["dispatcher", "sentinel"])
 def test_when_a_part_dies_its_runs_are_lost_its_children_end_and_the_node_goes_on(nodes, part):
     node = nodes.start("a")
-    run, (_, *below) = with_a_command_running(node)
+    run, _ = with_a_command_running(node)
+    below = family_of(node.part("sentinel").pid)
 
-    getattr(node, part).kill()
+    node.part(part).kill()
 
     assert (ended(run, seconds=4).state, ended(run).reason) == ("lost", "its worker died")
     assert not any(map(is_running, below))
@@ -59,13 +60,38 @@ def test_when_a_part_dies_its_runs_are_lost_its_children_end_and_the_node_goes_o
     assert node.row.state == "alive"
 
 
+@pytest.mark.parametrize("part", ["control", "housekeeping"])
+def test_a_part_that_runs_no_job_is_replaced_and_the_runs_go_on(nodes, part):
+    node = nodes.start("a")
+    run, _ = with_a_command_running(node)
+    before = node.row.pk
+
+    node.part(part).kill()
+
+    event = wait_for(Event.objects.filter(kind="restarted").first, "it is restarted")
+    assert event.message == f"restarted its {part} process, which was killed by signal 9"
+    assert outcome().state == "succeeded"
+    assert (node.row.pk, Run.objects.get(pk=run.pk).state) == (before, "running")
+    assert len(named("sleep", node.family())) == 2
+
+
+def test_only_processes_with_one_thread_fork(nodes):
+    node = nodes.start("a")
+    assert outcome(python=GREET).state == "succeeded"
+
+    assert [process.num_threads() for process in (node.family()[0], node.part("sentinel"))] == [
+        1,
+        1,
+    ]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("part", ["dispatcher", "sentinel"])
+@pytest.mark.parametrize("part", ["dispatcher", "sentinel", "control", "housekeeping"])
 def test_a_part_that_hangs_is_replaced(nodes, part):
     node = nodes.start("a")
     assert outcome().state == "succeeded"
 
-    getattr(node, part).suspend()
+    node.part(part).suspend()
 
     event = wait_for(Event.objects.filter(kind="restarted").first, "it is restarted")
     assert "no progress" in event.message

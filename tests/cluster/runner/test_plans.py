@@ -7,7 +7,8 @@ import pytest
 from django.db import connection
 
 from cluster.database.statements import PLAN_SECONDS, in_one_trip, prepared
-from cluster.runner.claims import Demand, _claim_statement
+from cluster.runner.postgres.claims import _claim_statement
+from cluster.runner.store import Demand
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import database_now
 from jobs.models import Run

@@ -8,8 +8,8 @@ def test_runs_get_a_worker_in_the_order_in_which_they_asked():
     served = []
 
     async def serve():
-        lobby, door = socket.socketpair()
-        pool, later = WorkerPool(lobby), []
+        ours, theirs = socket.socketpair()
+        pool, later = WorkerPool(ours), []
 
         class Worker:
             async def ask(self, request, _attempt):
@@ -18,8 +18,8 @@ def test_runs_get_a_worker_in_the_order_in_which_they_asked():
                 if request == 0:  # This one asks just as the worker comes free.
                     later.append(asyncio.create_task(pool.call(3, None)))
 
-        with lobby, door:
-            pool._offer(Worker())
+        with ours, theirs:
+            pool._add_idle(Worker())
             await asyncio.gather(*(pool.call(number, None) for number in range(3)))
             await later[0]
 

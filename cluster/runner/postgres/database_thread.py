@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
 from cluster.database.deadlines import limit_waits
+from cluster.database.statements import OUTAGES
+from cluster.runner.store import Unavailable
 
 Arguments = TypeVarTuple("Arguments")
 Answer = TypeVar("Answer")
@@ -16,4 +18,7 @@ class DatabaseThread:
         self._thread = ThreadPoolExecutor(1, name, limit_waits, (timeout,))
 
     async def call(self, step: Callable[[*Arguments], Answer], *arguments: *Arguments) -> Answer:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
+        except OUTAGES as error:
+            raise Unavailable(str(error)) from error

@@ -4,8 +4,8 @@ from django.db.utils import OperationalError
 
 from cluster.duties import reaper
 from cluster.models import Node
-from cluster.runner.reconcile import release, take_back
-from cluster.runner.recorder import record
+from cluster.runner.postgres.ownership import release, take_back
+from cluster.runner.postgres.results import record
 from jobs.engine.finishing import Result
 from jobs.engine.sql import database_now
 from jobs.models import Run

@@ -1,4 +1,4 @@
-"""Runs are claimed a little ahead of their instant, and a crowd of calls further ahead."""
+"""Runs are claimed a little ahead of their instant, and a burst of calls further ahead."""
 
 import asyncio
 import time
@@ -6,20 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from cluster.models import Node
 from cluster.node.shared_state import SharedState
-from cluster.runner.claim_timer import ClaimTimer
-from cluster.runner.claims import (
-    CROWD,
-    CROWD_HEAD_START,
-    HEAD_START,
-    Agenda,
-    Claimed,
-    Demand,
-    Queue,
-    claim,
-    read_agenda,
-)
+from cluster.runner.claim_timer import BURST_AHEAD, BURST_SIZE, CLAIM_AHEAD, ClaimTimer
+from cluster.runner.postgres.claims import claim, read_agenda
+from cluster.runner.store import Agenda, Claim, Claimed, Demand, Queue
 from cluster.runner.workload import Workload
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.models import Run
@@ -35,17 +25,17 @@ def plan(job, count, instant):
 
 
 @pytest.mark.parametrize(
-    ("action", "count", "is_crowd"),
-    [("http", CROWD, False), ("http", CROWD + 1, True), ("shell", CROWD + 1, False)],
+    ("action", "count", "is_burst"),
+    [("http", BURST_SIZE, False), ("http", BURST_SIZE + 1, True), ("shell", BURST_SIZE + 1, False)],
 )
-def test_only_many_calls_at_one_instant_are_a_crowd(transactional_db, action, count, is_crowd):
+def test_only_many_calls_at_one_instant_are_a_burst(transactional_db, action, count, is_burst):
     job, instant = save(**{action: "http://127.0.0.1:1/"}, overlap="allow"), in_seconds(60)
     plan(job, count, instant)
     plan(job, 5, instant + timedelta(seconds=1))
 
     agenda = read_agenda(node(capacity={"call": 1, "process": 1}))
 
-    assert agenda.crowds == ({CALLS: instant.timestamp()} if is_crowd else {})
+    assert agenda.bursts == ({CALLS: instant.timestamp()} if is_burst else {})
 
 
 def test_a_claim_reaches_as_far_as_it_is_told_and_no_further(transactional_db):
@@ -59,26 +49,26 @@ def test_a_claim_reaches_as_far_as_it_is_told_and_no_further(transactional_db):
     assert set(Run.objects.filter(state="running").values_list("started_at")) == {(instant,)}
 
 
-def test_a_crowd_is_tried_early_once_and_never_before_its_head_start():
+def test_a_burst_is_tried_early_once_and_never_before_its_head_start():
     def agenda(seconds_ahead):
         due = {CALLS: time.monotonic() + seconds_ahead}
         return Agenda(0, True, due, due, {}, {})
 
-    alarm = ClaimTimer()
-    alarm.set(far := agenda(60))
-    assert alarm.due[CALLS] == far.crowds[CALLS] - CROWD_HEAD_START
-    assert alarm.demand(CALLS, 10).reach == 0
+    timer = ClaimTimer()
+    timer.set(far := agenda(60))
+    assert timer.claim_at[CALLS] == far.bursts[CALLS] - BURST_AHEAD
+    assert timer.demand(CALLS, 10).reach == 0
 
-    alarm.set(near := agenda(CROWD_HEAD_START / 2))
-    assert alarm.demand(CALLS, 10).reach == near.crowds[CALLS]
-    alarm.note_claim(CALLS, time.monotonic(), was_full=False)
-    alarm.set(near)
-    assert alarm.due[CALLS] == near.crowds[CALLS] - HEAD_START
+    timer.set(near := agenda(BURST_AHEAD / 2))
+    assert timer.demand(CALLS, 10).reach == near.bursts[CALLS]
+    timer.note_claim(CALLS, time.monotonic(), was_full=False)
+    timer.set(near)
+    assert timer.claim_at[CALLS] == near.bursts[CALLS] - CLAIM_AHEAD
 
 
-def test_a_crowd_is_called_once_and_never_early(nodes, target):
+def test_a_burst_is_called_once_and_never_early(nodes, target):
     nodes.start_all("a", "b")
-    calls = [spec(f"j{n}", http=f"{target.url}/{n}") for n in range(CROWD + 200)]
+    calls = [spec(f"j{n}", http=f"{target.url}/{n}") for n in range(BURST_SIZE + 200)]
     jobs, instant = save_all(calls), in_seconds(2)
     insert([NewRun(job.pk, slot_of(job.pk), "clock", instant) for job in jobs])
 
@@ -92,11 +82,11 @@ def test_a_crowd_is_called_once_and_never_early(nodes, target):
 
 def test_a_run_does_not_start_if_the_lease_ends_while_it_waits_for_its_instant():
     async def wait_past_the_lease():
-        board, gave_way = SharedState(), asyncio.Event()
-        board.shared.lease_ends = time.monotonic() + 0.01
-        workload = Workload(Node(), board, None, None, ClaimTimer(), lambda _: gave_way.set())
+        shared, gave_way = SharedState.create(), asyncio.Event()
+        shared.lease_ends = time.monotonic() + 0.01
+        workload = Workload(shared, {}, None, None, ClaimTimer(), lambda _: gave_way.set())
         due_at = time.time() + 0.05
-        workload.take([Claimed(1, "", 1, due_at, "UTC", due_at, None, "")], "call", {})
+        workload.take(Claim([Claimed(1, "", 1, due_at, "UTC", due_at, None, "")], {}), "call")
         await gave_way.wait()
         return workload
 

@@ -1,0 +1,61 @@
+"""The process that keeps a node in the cluster: it joins, sends heartbeats, and does the duties."""
+
+import threading
+import time
+
+from django.db import connection
+from django.db.models.functions import Now
+
+from cluster.database.deadlines import limit_waits
+from cluster.database.statements import RETRY_SECONDS, LoggedFailures, brief_transaction
+from cluster.duties import election
+from cluster.duties.loop import Duties
+from cluster.models import Event, Node
+from cluster.node.health import Loop
+from cluster.node.heartbeat import LEASE, LONGEST_GAP, Heartbeat
+from cluster.node.listener import listen
+from cluster.node.shared_state import Part, Phase, SharedState
+from cluster.node.threads import run_threads
+from jobs.engine.sql import News, database_now
+
+LOOPS = (Loop.HEARTBEAT, Loop.LISTEN, *Duties.LOOPS)
+
+
+def main(node: Node, shared: SharedState) -> None:
+    limit_waits(LONGEST_GAP.total_seconds())
+    if not (shared.node_id or _join(node, shared)):
+        return
+    connection.close()  # This thread needs none until the node stops.
+    duties, has_left = Duties(node, shared), threading.Event()
+    reactions = {News.RUNS: shared.wake_pipe.send, News.TRIGGERS: duties.woken.set}
+
+    def beat_then_leave() -> None:
+        Heartbeat(node, shared).run()
+        with LoggedFailures("record the stop"):
+            _leave(node)
+        has_left.set()
+
+    loops = (beat_then_leave, duties.run, lambda: listen(shared, reactions))
+    run_threads(Part.CONTROL, node, shared, loops, until=has_left.is_set)
+
+
+def _join(node: Node, shared: SharedState) -> bool:
+    failures = LoggedFailures("join the cluster")
+    while shared.phase == Phase.WORKING:
+        shared.pulse(Part.CONTROL)
+        with failures:
+            with brief_transaction():
+                node.pk, node.expires_at = None, database_now() + LEASE
+                node.save()
+                Event.record(Event.Kind.JOINED, node.name, f"joined from {node.host}")
+            shared.node_id = node.pk
+            return True
+        time.sleep(RETRY_SECONDS)
+    return False
+
+
+def _leave(node: Node) -> None:
+    election.resign(node.pk, node.name, "gave up the lead: it is stopping")
+    with brief_transaction():
+        Node.objects.filter(pk=node.pk).update(ended_at=Now(), stopped=True)
+        Event.record(Event.Kind.STOPPED, node.name, "stopped")

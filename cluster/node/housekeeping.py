@@ -1,0 +1,44 @@
+"""The process for the leader's slow duties, which no heartbeat, plan or run must wait for."""
+
+import time
+
+from cluster.database.deadlines import limit_waits
+from cluster.database.statements import STATEMENT_SECONDS
+from cluster.duties import notifier, pruner
+from cluster.duties.duty import Duty, LongDuty, every
+from cluster.models import Node
+from cluster.monitoring import tallies
+from cluster.node.health import Loop
+from cluster.node.shared_state import Part, SharedState
+from cluster.node.threads import run_threads
+
+LOOPS = (Loop.WATCH, Loop.NOTIFY, Loop.TALLY, Loop.PRUNE, Loop.TIDY)
+TALLY_SECONDS = 10
+FOLLOWER_SECONDS = 0.5  # How often a node that does not lead checks whether it does now.
+
+
+def main(node: Node, shared: SharedState) -> None:
+    """Returns when the node stops, once the alerts that are being sent have been recorded."""
+    sweeper, senders = pruner.Sweeper(), notifier.Senders(node, shared)
+    duties = [
+        Duty(shared.progress(Loop.WATCH), notifier.watch_and_rest),
+        Duty(shared.progress(Loop.NOTIFY), senders.dispatch),
+        Duty(shared.progress(Loop.TALLY), every(TALLY_SECONDS, tallies.tally)),
+        LongDuty(shared.progress(Loop.PRUNE), sweeper.sweep, sweeper.rest),
+        LongDuty(shared.progress(Loop.TIDY), pruner.tidy, lambda: pruner.TIDY_SECONDS),
+    ]
+
+    def take_turns() -> None:
+        limit_waits(STATEMENT_SECONDS + 1)
+        while True:
+            for duty in duties if not shared.is_stopping else ():
+                duty.run_if_due(shared.leads)
+            pause = min(duty.due_at for duty in duties) - time.monotonic()
+            time.sleep(
+                max(0, pause) if shared.leads and not shared.is_stopping else FOLLOWER_SECONDS
+            )
+
+    def is_done() -> bool:
+        return shared.is_stopping and not senders.are_busy
+
+    run_threads(Part.HOUSEKEEPING, node, shared, [take_turns], until=is_done)

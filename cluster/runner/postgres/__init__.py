@@ -1,0 +1,1 @@
+"""The store on PostgreSQL: every statement that the dispatcher causes is in this folder."""

@@ -1,0 +1,74 @@
+"""Giving back runs that a node will not start, and taking back those that it was thought to lose.
+
+Taking back. A node that is cut off lets its runs go on, while another declares it dead and ends
+them as `lost`. When it returns, a run becomes `running` again if that breaks no promise: no later
+attempt at its slot has started, no other run of an exclusive job is running, and its pool has a
+place. A later attempt that is still waiting is removed. A run that ended in the meantime needs only
+the first of these, and its result replaces `lost`.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from django.db.models import Q
+
+from cluster.database.statements import brief_transaction
+from cluster.duties.reaper import NODE_DIED
+from jobs.engine.overdue import unclaimed
+from jobs.engine.sql import News, announce
+from jobs.models import Pool, Run, State
+from jobs.models.run import HELD_BY_PAUSE, IS_RUNNING
+from jobs.operations.reschedule import lock_jobs
+
+
+@brief_transaction()
+def release(run_ids: Collection[int], owner: int) -> None:
+    """Put back runs that were claimed and never started, as when a claim's reply is lost."""
+    claimed = Run.objects.filter(IS_RUNNING, pk__in=run_ids, owner=owner, stop_request="")
+    jobs = lock_jobs(claimed.values_list("job_id", flat=True))  # Paused or deleted since, maybe.
+    deleted = unclaimed(claimed.filter(job__in=[job for job in jobs if job.deleted_at]))
+    deleted.update(stop_request="its job was deleted")
+    is_held = Q(cause__in=HELD_BY_PAUSE, job__in=[job.pk for job in jobs if job.held] or [0])
+    unclaimed(claimed).update(
+        state=State.WAITING, owner=None, node="", started_at=None, held=is_held
+    )
+    announce(News.RUNS)
+
+
+def take_back(owners: Mapping[int, int | None], have_ended: bool = False) -> set[int]:
+    """`owners` gives each run's node. Returns the runs that are `running` again."""
+    reaped = Run.objects.filter(pk__in=owners, state=State.LOST, reason=NODE_DIED)
+    locked = reaped.select_for_update().only("owner", "slot", "attempt", "job", "exclusive", "pool")
+    runs = {run.slot: run for run in locked.order_by("pk") if run.owner == owners[run.pk]}
+    attempts = Run.objects.filter(slot__in=runs, attempt__gt=1).select_for_update().order_by("pk")
+    later = [
+        run
+        for run in attempts.only("slot", "attempt", "state")
+        if run.attempt > runs[run.slot].attempt
+    ]
+    for started in (run for run in later if run.state != State.WAITING):
+        runs.pop(started.slot, None)
+    unrivalled = set(_unrivalled(list(runs.values())))
+    # One that has ended is `running` only inside this transaction, so it can overlap nothing.
+    taken = {run.pk for run in runs.values()} if have_ended else unrivalled
+    Run.objects.filter(
+        pk__in=[r.pk for r in later if r.slot in runs and runs[r.slot].pk in taken]
+    ).delete()
+    Run.objects.filter(pk__in=taken - unrivalled).update(exclusive=False)
+    Run.objects.filter(pk__in=taken).update(state=State.RUNNING, reason="", finished_at=None)
+    return taken
+
+
+def _unrivalled(runs: Sequence[Run]) -> Iterator[int]:
+    """Those that can run without an overlap, and within their pools."""
+    pools = Pool.objects.select_for_update(no_key=True).filter(name__in={run.pool for run in runs})
+    room = Counter(dict(pools.values_list("name", "size")))
+    running = Run.objects.filter(IS_RUNNING)
+    room.subtract(running.filter(pool__in=list(room)).values_list("pool", flat=True))
+    rivals = running.filter(job__in={run.job_id for run in runs}, exclusive=True)
+    busy = set(rivals.values_list("job_id", flat=True))
+    for run in runs:
+        if not (run.exclusive and run.job_id in busy) and not (run.pool and room[run.pool] <= 0):
+            busy |= {run.job_id} if run.exclusive else set()
+            room[run.pool] -= 1
+            yield run.pk

@@ -1,0 +1,37 @@
+from collections.abc import Collection, Sequence
+
+from cluster.database.statements import STATEMENT_SECONDS, brief_transaction
+from cluster.models import Node
+from cluster.node.heartbeat import LONGEST_GAP
+from cluster.runner.postgres import claims, ownership, results
+from cluster.runner.postgres.database_thread import DatabaseThread
+from cluster.runner.store import Agenda, Claim, Demand, PartialOutput, Queue
+from jobs.engine.finishing import Result
+
+
+class PostgresStore:
+    """A `Store` with two connections, so that no claim waits for a batch of results."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._claiming = DatabaseThread("claiming", 2 * LONGEST_GAP.total_seconds())
+        self._recording = DatabaseThread("recording", STATEMENT_SECONDS + 1)
+
+    async def agenda(self) -> Agenda:
+        return await self._claiming.call(claims.read_agenda, self._node)
+
+    async def claim(self, queue: Queue, demand: Demand) -> Claim:
+        return await self._claiming.call(claims.claim_with_secrets, self._node, queue, demand)
+
+    async def release(self, run_ids: Collection[int]) -> None:
+        await self._claiming.call(ownership.release, run_ids, self._node.pk)
+
+    async def take_back(self, run_ids: Collection[int]) -> set[int]:
+        owners = dict.fromkeys(run_ids, self._node.pk)
+        return await self._claiming.call(brief_transaction()(ownership.take_back), owners)
+
+    async def record(self, batch: Sequence[Result]) -> None:
+        await self._recording.call(results.record, batch)
+
+    async def progress(self, outputs: Sequence[PartialOutput]) -> None:
+        await self._recording.call(results.show_progress, outputs, self._node.pk)

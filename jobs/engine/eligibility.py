@@ -1,0 +1,54 @@
+"""Whether a waiting run may start. The claim, the overdue check and the pages all ask here.
+
+It may when it meets every one of `conditions`, its pool has `FREE_PLACES`, and a node `suits` it.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from enum import StrEnum, auto
+
+from django.db.models import Exists, Q
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Now
+
+from jobs.engine.overdue import earlier, same_job
+from jobs.models import Cause
+from jobs.models.run import IS_RUNNING
+
+FREE_PLACES = """greatest(0, (SELECT size FROM jobs_pool named WHERE named.name = {pool})
+    - (SELECT count(*) FROM jobs_run used WHERE used.state = 'running' AND used.pool = {pool}))"""
+
+
+class Obstacle(StrEnum):
+    HELD = auto()
+    NOT_DUE = auto()
+    JOB_IS_RUNNING = auto()
+    EARLIER_RUN = auto()
+    TOO_LATE = auto()
+    EARLIER_MISFIRE = auto()
+
+
+def conditions(due_by: datetime | Combinable) -> dict[Obstacle, Q]:
+    """For each obstacle, what holds for a run that does not have it."""
+    may_overlap, is_exclusive = Q(exclusive=False), Q(exclusive=True)
+    return {
+        Obstacle.HELD: Q(held=False),
+        Obstacle.NOT_DUE: Q(due_at__lte=due_by),
+        Obstacle.JOB_IS_RUNNING: may_overlap | Q(~Exists(same_job(IS_RUNNING, is_exclusive))),
+        Obstacle.EARLIER_RUN: may_overlap | Q(~Exists(earlier(due_by, exclusive=True))),
+        Obstacle.TOO_LATE: Q(misfire_at=None) | Q(misfire_at__gt=Now()),
+        # Slots after one that misfired wait with it, so that the policy judges them together.
+        Obstacle.EARLIER_MISFIRE: (
+            is_exclusive | ~Q(cause=Cause.CLOCK) | Q(~Exists(earlier(misfire_at__lte=Now())))
+        ),
+    }
+
+
+def is_allowed_on(name: str | Combinable) -> Q:
+    """Runs that are pinned to the node of this name, list it, or name no node."""
+    return Q(pinned_to=name) | Q(Q(nodes=[]) | Q(nodes__contains=[name]), pinned_to="")
+
+
+def suits(name: str | Combinable, labels: Sequence[str] | Combinable) -> Q:
+    """Runs that a node with this name and these labels may take."""
+    return is_allowed_on(name) & Q(labels__contained_by=labels)
