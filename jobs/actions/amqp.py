@@ -1,4 +1,4 @@
-"""How to reach RabbitMQ, and how to speak of it. Importing this loads the client."""
+"""RabbitMQ's connection settings, and its errors in words. Importing this loads the client."""
 
 import logging
 import os

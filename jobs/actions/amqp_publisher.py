@@ -21,7 +21,7 @@ CHANNELS = 128
 LARGEST_HEADERS = 64 * 1024
 
 
-class Letter(NamedTuple):
+class OutgoingMessage(NamedTuple):
     exchange: str
     routing_key: str
     type: str
@@ -31,31 +31,34 @@ class Letter(NamedTuple):
 
 
 class ConfirmingChannel:
-    """A channel. `reply` is whatever the broker says next on it: a cause, or None for yes."""
+    """An AMQP channel with publisher confirms.
+
+    `reply` gets the broker's next answer on it: None for success, or else the cause of the failure.
+    """
 
     def __init__(self, connection: AsyncioConnection) -> None:
         self.reply: asyncio.Future[str | None] = asyncio.Future()
         self.is_unroutable = self.is_used = False
-        self.channel = connection.channel(on_open_callback=self._on_open)
-        self.channel.add_on_close_callback(self._on_close)
-        self.channel.add_on_return_callback(self._on_return)
+        self.raw = connection.channel(on_open_callback=self._on_open)
+        self.raw.add_on_close_callback(self._on_close)
+        self.raw.add_on_return_callback(self._on_return)
 
-    async def send(self, letter: Letter) -> str | None:
+    async def send(self, message: OutgoingMessage) -> str | None:
         self.reply, self.is_unroutable, self.is_used = asyncio.Future(), False, True
         properties = BasicProperties(
             content_type="application/json",
             delivery_mode=DeliveryMode.Persistent,
-            message_id=letter.id,
-            type=letter.type,
+            message_id=message.id,
+            type=message.type,
             app_id="tickwell",
-            headers=letter.headers,
+            headers=message.headers,
         )
-        self.channel.basic_publish(
-            letter.exchange, letter.routing_key, letter.body, properties, mandatory=True
+        self.raw.basic_publish(
+            message.exchange, message.routing_key, message.body, properties, mandatory=True
         )
         cause = await self.reply
         if self.is_unroutable:
-            return f"no queue takes a message with the routing key {letter.routing_key!r}"
+            return f"no queue takes a message with the routing key {message.routing_key!r}"
         return cause
 
     def _answer(self, cause: str | None) -> None:
@@ -63,7 +66,7 @@ class ConfirmingChannel:
             self.reply.set_result(cause)
 
     def _on_open(self, _: object) -> None:
-        self.channel.confirm_delivery(self._on_confirmation, lambda _: self._answer(None))
+        self.raw.confirm_delivery(self._on_confirmation, lambda _: self._answer(None))
 
     def _on_confirmation(self, frame: Any) -> None:
         is_taken = isinstance(frame.method, Basic.Ack)
@@ -87,9 +90,9 @@ class Publisher:
 
     def __init__(self) -> None:
         self.opened = asyncio.Event()
-        self.trouble = self.alarm = ""
+        self.failure = self.alarm = ""
         self.idle: list[ConfirmingChannel] = []
-        self.turns = asyncio.Semaphore(CHANNELS)
+        self.free_channels = asyncio.Semaphore(CHANNELS)
         self.connection = AsyncioConnection(
             amqp.parameters("publisher"),
             lambda _: self.opened.set(),
@@ -102,39 +105,41 @@ class Publisher:
 
     def _on_end(self, _: object, error: BaseException) -> None:
         address = settings.AMQP.address
-        self.trouble = f"the broker at {address} can't be reached: {amqp.cause_of(error)}"
+        self.failure = f"the broker at {address} can't be reached: {amqp.cause_of(error)}"
         self.opened.set()
 
     def _on_alarm(self, _: object, frame: Any) -> None:
         reason = getattr(frame.method, "reason", "")
         self.alarm = reason and f"the broker takes no messages: {reason}"
 
-    async def send(self, letter: Letter) -> str | None:
+    async def send(self, message: OutgoingMessage) -> str | None:
         await self.opened.wait()
-        async with self.turns:
-            # A message written during an alarm would be delivered after its run had timed out.
-            if self.trouble or self.alarm:
-                return self.trouble or self.alarm
-            line = self.idle.pop() if self.idle else ConfirmingChannel(self.connection)
+        async with self.free_channels:
+            # While the broker blocks publishers (a memory or disk alarm), a message would wait in
+            # the socket, and be delivered after its run had timed out.
+            if self.failure or self.alarm:
+                return self.failure or self.alarm
+            channel = self.idle.pop() if self.idle else ConfirmingChannel(self.connection)
             try:
-                cause = None if line.is_used else await line.reply
-                cause = cause or await line.send(letter)
+                cause = None if channel.is_used else await channel.reply
+                cause = cause or await channel.send(message)
             except asyncio.CancelledError:
-                if line.channel.is_open or line.channel.is_opening:
-                    line.channel.close()  # Or its late reply would be taken for the next one's.
+                if channel.raw.is_open or channel.raw.is_opening:
+                    # Otherwise its late confirmation would be taken for the next message's.
+                    channel.raw.close()
                 raise
-            if line.channel.is_open:
-                self.idle.append(line)
+            if channel.raw.is_open:
+                self.idle.append(channel)
             return cause
 
 
-async def publish(letter: Letter) -> None:
-    if sum(len(f"{k}{v}".encode()) + 6 for k, v in letter.headers.items()) > LARGEST_HEADERS:
+async def publish(message: OutgoingMessage) -> None:
+    if sum(len(f"{k}{v}".encode()) + 6 for k, v in message.headers.items()) > LARGEST_HEADERS:
         raise Failure(f"the headers are larger than {LARGEST_HEADERS // 1024} kB")
-    if not Publisher.current or Publisher.current.trouble:
+    if not Publisher.current or Publisher.current.failure:
         Publisher.current = Publisher()
     try:
-        cause = await Publisher.current.send(letter)
+        cause = await Publisher.current.send(message)
     except AMQPError as error:
         cause = f"the broker went away: {amqp.cause_of(error)}"
     if cause:

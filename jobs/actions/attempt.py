@@ -9,7 +9,10 @@ from jobs.actions.output import Output
 
 
 class Failure(Exception):
-    """The work did not succeed. The message is the run's reason, and groups like failures."""
+    """The work did not succeed.
+
+    The message is the run's reason. Pages group failures by it, so like ones should read the same.
+    """
 
 
 class WorkerDied(Exception):
@@ -22,7 +25,7 @@ class NoWorkerFree(Exception):
 
 class Workers(Protocol):
     async def call(self, request: dict[str, Any], attempt: "Attempt") -> str | None:
-        """Call a function in a worker of its own; the reason if it failed."""
+        """Call a function in a worker of its own, and return the reason if it failed."""
 
 
 @dataclass(slots=True)

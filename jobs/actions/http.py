@@ -15,7 +15,7 @@ from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.base import Action, Lane
 from jobs.actions.placeholders import OPENING, PLACEHOLDER, fill, fill_json, names_in
 from jobs.exceptions import Place, Problem
-from jobs.specs.credentials import may_hold_one
+from jobs.specs.credentials import may_hold_credential
 from jobs.specs.strict import refuse
 from jobs.specs.values import Json, strings_in
 
@@ -31,7 +31,7 @@ percent_encode = partial(quote, safe="")
 
 
 def _is_one_secret(url: str) -> bool:
-    """Such as a webhook, whose whole address is the credential."""
+    """Whether the URL is only a secret's placeholder, as for a webhook whose address is secret."""
     return bool((found := PLACEHOLDER.fullmatch(url)) and found[1] == "secrets")
 
 
@@ -91,7 +91,7 @@ class HttpAction(Action):
         return self
 
     def _is_confidential(self) -> bool:
-        return bool(self.secrets) or may_hold_one(self._texts())
+        return bool(self.secrets) or may_hold_credential(self._texts())
 
     def _texts(self) -> dict[str, Any]:
         return {"url": self.url, "headers": self.headers, "json": self.json_body, "body": self.body}

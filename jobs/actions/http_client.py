@@ -29,7 +29,7 @@ CAUSES = {
     "IncompleteMessage": "the server hung up before it had replied",
     "TimedOut": "the connection timed out",
 }
-ERRORS = tuple(getattr(wreq.exceptions, name) for name in wreq.exceptions.__all__)
+CLIENT_ERRORS = tuple(getattr(wreq.exceptions, name) for name in wreq.exceptions.__all__)
 
 
 class Address(NamedTuple):
@@ -50,7 +50,7 @@ class Exchange:
     ca_file: str | None
 
     async def follow(self, attempt: Attempt, for_any_host: dict[str, str]) -> None:
-        """Another host is sent only the headers `for_any_host`, and never the body."""
+        """Send it and follow redirects. Another host gets only `for_any_host` headers, no body."""
         for _ in range(MOST_REDIRECTS + 1):
             if not (location := await self.send(attempt, stop_at=REDIRECTS)):
                 return
@@ -80,7 +80,7 @@ class Exchange:
                 attempt.output.write(await reply.bytes())
             else:
                 await _stream(reply, attempt)
-        except ERRORS as error:
+        except CLIENT_ERRORS as error:
             raise Failure(_cause(error)) from error
         return None
 
@@ -113,7 +113,7 @@ def _read_url(text: str, base: URL | None) -> URL:
 
 @lru_cache(maxsize=1024)
 def client_for(host: str, addresses: tuple[str, ...], authority: str | None) -> wreq.Client:
-    """It can reach only those addresses: a proxy, or a redirect of its own, would go elsewhere."""
+    """A client that connects only to these checked addresses: it has no proxy and no redirects."""
     names = wreq.DnsOptions(system_dns=True)
     names.add_resolve(host, [ip_address(one) for one in addresses])
     return wreq.Client(
@@ -129,13 +129,13 @@ def client_for(host: str, addresses: tuple[str, ...], authority: str | None) -> 
 
 @lru_cache(maxsize=1)
 def _runtime() -> wreq.runtime.Runtime:
-    """One thread keeps up with the loop. Made on first use, as it would not survive a fork."""
+    """The client's I/O thread: one is enough. Made on first use, as it would not survive a fork."""
     return wreq.runtime.Runtime(workers=1, work_steal=False)
 
 
 @lru_cache(maxsize=32)
 def _trusted(authority: str | None) -> wreq.CertStore | bool:
-    """The machine's authorities, or on a machine that lists none, the client's own."""
+    """The machine's certificate authorities, or the client's own if the machine lists none."""
     context = ssl.create_default_context()
     try:
         if authority is not None:

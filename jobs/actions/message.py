@@ -18,12 +18,12 @@ from jobs.exceptions import Place, Problem
 from jobs.specs.strict import refuse
 from jobs.specs.values import strings_in
 
-LONGEST_NAME = 255  # In bytes: AMQP's short string.
+LONGEST_AMQP_NAME = 255  # In bytes: AMQP's short string.
 
 
 def _fits(name: str) -> str:
-    if len(name.encode()) > LONGEST_NAME:
-        raise ValueError(f"is longer than {LONGEST_NAME} bytes")
+    if len(name.encode()) > LONGEST_AMQP_NAME:
+        raise ValueError(f"is longer than {LONGEST_AMQP_NAME} bytes")
     return name
 
 
@@ -61,16 +61,19 @@ class MessageAction(Action):
         attempt.command = self.summary()
         if not settings.AMQP.url:
             raise Failure("TICKWELL_AMQP_URL is not set on this node")
-        if not MessageAction._is_loaded:  # On the loop, the import would hold up every call.
+        # Imported in a thread, because on the event loop it would hold up every call.
+        if not MessageAction._is_loaded:
             await asyncio.to_thread(import_module, "jobs.actions.amqp_publisher")
             MessageAction._is_loaded = True
-        from jobs.actions.amqp_publisher import Letter, publish
+        from jobs.actions.amqp_publisher import OutgoingMessage, publish
 
         routing_key = self.type if self.routing_key is None else fill(self.routing_key, attempt)
-        if len(routing_key.encode()) > LONGEST_NAME:
-            raise Failure(f"the routing key is longer than {LONGEST_NAME} bytes")
+        if len(routing_key.encode()) > LONGEST_AMQP_NAME:
+            raise Failure(f"the routing key is longer than {LONGEST_AMQP_NAME} bytes")
         own = {name: fill(template, attempt) for name, template in self.headers.items()}
         run = {fact: getattr(attempt, fact) for fact in RUN_FACTS}
         body = to_json({"type": self.type, "params": attempt.params, "run": run})
         headers = identity_headers(attempt) | own
-        await publish(Letter(self.exchange, routing_key, self.type, attempt.key, headers, body))
+        await publish(
+            OutgoingMessage(self.exchange, routing_key, self.type, attempt.key, headers, body)
+        )

@@ -8,14 +8,17 @@ from urllib.parse import quote
 HEAD_BYTES = 16 * 1024
 TAIL_BYTES = 48 * 1024  # The end is where the error is.
 LONGEST_LINE = 1000
-MASK = b"***"
-TELLING_LINE = 8  # A shorter line of a longer secret, such as a brace, is too common to mask.
+SECRET_MASK = b"***"
+# Each line of a multi-line secret is masked too, unless it is as short and common as a brace.
+SHORTEST_MASKED_LINE = 8
 
 
 def _spellings(secret: str) -> Iterator[str]:
     yield from (secret, quote(secret, safe=""), repr(secret)[1:-1])
     yield from (json.dumps(secret, ensure_ascii=plain)[1:-1] for plain in (True, False))
-    yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= TELLING_LINE)
+    yield from (
+        line.strip() for line in secret.splitlines() if len(line.strip()) >= SHORTEST_MASKED_LINE
+    )
 
 
 class Output:
@@ -36,14 +39,14 @@ class Output:
         if self._pattern:  # Before the cut, which could otherwise leave half of a secret.
             data = self._undecided + data
             end = self._decided_up_to(data)
-            data, self._undecided = self._pattern.sub(MASK, data[:end]), data[end:]
+            data, self._undecided = self._pattern.sub(SECRET_MASK, data[:end]), data[end:]
         self.size += len(data)
         self._kept += data
         if len(self._kept) > HEAD_BYTES + TAIL_BYTES:
             del self._kept[HEAD_BYTES:-TAIL_BYTES]
 
     def _decided_up_to(self, data: bytes) -> int:
-        """What follows may be the start of a secret whose rest is still to come."""
+        """How much can be masked now. The rest may be the start of a secret that is cut short."""
         assert self._pattern
         for start in range(max(0, len(data) - len(self._secrets[0]) + 1), len(data)):
             rest = data[start:]
@@ -57,13 +60,15 @@ class Output:
         if cut := self.size - len(kept):
             kept = kept[:HEAD_BYTES] + f"\n[… {cut:,} bytes cut …]\n".encode() + kept[HEAD_BYTES:]
         if is_complete and self._pattern:
-            kept = kept + self._pattern.sub(MASK, self._undecided)
+            kept = kept + self._pattern.sub(SECRET_MASK, self._undecided)
         return _storable(kept)
 
     def masked(self, text: str) -> str:
         """Any other text about the run, made as safe to store as its output."""
         data = text.encode(errors="replace")
-        return _storable(self._pattern.sub(MASK, data) if self._pattern else data)[:LONGEST_LINE]
+        return _storable(self._pattern.sub(SECRET_MASK, data) if self._pattern else data)[
+            :LONGEST_LINE
+        ]
 
 
 def _storable(data: bytes | bytearray) -> str:

@@ -86,7 +86,7 @@ async def run_child(
 
 async def end_family(leader: int, attempt: Attempt) -> None:
     """End a session leader and everything it started, wherever that has moved to."""
-    ending = asyncio.get_running_loop().run_in_executor(waiters, _end_family, leader, attempt.id)
+    ending = asyncio.get_running_loop().run_in_executor(waiters, _end_processes, leader, attempt.id)
     await asyncio.shield(ending)
 
 
@@ -117,35 +117,38 @@ def _group_exists(leader: int) -> bool:
     return False
 
 
-def _end_family(leader: int, run_id: int) -> None:
-    family = _signal(_family(leader, run_id), signal.SIGTERM)
+def _end_processes(leader: int, run_id: int) -> None:
+    processes = _signal(_processes_of(leader, run_id), signal.SIGTERM)
     deadline = time.monotonic() + TERM_SECONDS
-    while (family := set(filter(_is_alive, family))) and time.monotonic() < deadline:
+    while (processes := set(filter(_is_alive, processes))) and time.monotonic() < deadline:
         time.sleep(0.01)
-    # Look again until none is new: a member may fork between the look and the signal.
+    # List them again until none is new: one may fork between the listing and the signal.
     killed: set[psutil.Process] = set()
-    while new := (family | _family(leader, run_id)) - killed:
+    while new := (processes | _processes_of(leader, run_id)) - killed:
         killed |= _signal(new, signal.SIGKILL)
 
 
-def _family(leader: int, run_id: int) -> set[psutil.Process]:
-    """The node adopts orphans, so even a daemon is found under it, by the mark it inherited."""
-    family: set[psutil.Process] = set()
+def _processes_of(leader: int, run_id: int) -> set[psutil.Process]:
+    """The run's processes: those in its session or with its TICKWELL_RUN_ID, and their children.
+
+    The node adopts orphans, so even a daemon that has left the session is found below it.
+    """
+    processes: set[psutil.Process] = set()
     for process in psutil.Process(os.getppid()).children(recursive=True):
         with suppress(psutil.Error, OSError):
-            if process not in family and (
+            if process not in processes and (
                 os.getsid(process.pid) == leader
                 or process.environ().get("TICKWELL_RUN_ID") == str(run_id)
             ):
-                family |= {process, *process.children(recursive=True)}
-    return family
+                processes |= {process, *process.children(recursive=True)}
+    return processes
 
 
-def _signal(family: set[psutil.Process], number: int) -> set[psutil.Process]:
-    for process in family:
+def _signal(processes: set[psutil.Process], number: int) -> set[psutil.Process]:
+    for process in processes:
         with suppress(psutil.Error):
             process.send_signal(number)
-    return family
+    return processes
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -54,7 +54,7 @@ class PythonAction(Action):
 
     @property
     def lane(self) -> Lane:
-        """A worker's imports and settings outlast a run, so a job that has its own gets a child."""
+        """A job with its own imports or settings gets a new process: a worker would keep them."""
         has_own = self.interpreter or self.cwd or self.django_settings or "PYTHONPATH" in self.env
         return Lane.PROCESS if has_own else Lane.WORKER
 

@@ -41,7 +41,7 @@ def call(request: dict[str, Any]) -> str | None:
 
 
 def _set_environment(wanted: dict[str, str]) -> None:
-    """Only the differences, since each change costs as much as a quick function."""
+    """Change only what differs, since each change costs as much as a quick function."""
     present = os.environ.copy()
     for name in present.keys() - wanted.keys():
         del os.environ[name]

@@ -8,8 +8,8 @@ from django.urls import reverse
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.exceptions import Refusal
 from jobs.models import State, Task
-from jobs.operations.tasks import MOST_AT_ONCE, cancel_each
-from jobs.queries.tasks import STATES, in_state
+from jobs.operations.tasks import MOST_TASKS_AT_ONCE, cancel_each
+from jobs.queries.tasks import TASK_STATES, in_state
 from jobs.schedules.words import counted
 
 
@@ -17,7 +17,7 @@ class ByState(admin.SimpleListFilter):
     title = parameter_name = "state"
 
     def lookups(self, *_: object) -> list[tuple[str, str]]:
-        return [(state.value, state.label) for state in STATES]
+        return [(state.value, state.label) for state in TASK_STATES]
 
     def queryset(self, request: HttpRequest, tasks: QuerySet[Task]) -> QuerySet[Task]:
         return in_state(tasks, state) if (state := self.value()) else tasks
@@ -62,7 +62,7 @@ class TaskAdmin(RoleAdmin[Task]):
 
     @admin.action(description="Cancel selected tasks", permissions=["operate"])
     def cancel(self, request: HttpRequest, tasks: Any) -> None:
-        if len(chosen := list(tasks[: MOST_AT_ONCE + 1])) > MOST_AT_ONCE:
-            raise Refusal(f"choose at most {MOST_AT_ONCE:,} tasks at once")
+        if len(chosen := list(tasks[: MOST_TASKS_AT_ONCE + 1])) > MOST_TASKS_AT_ONCE:
+            raise Refusal(f"choose at most {MOST_TASKS_AT_ONCE:,} tasks at once")
         cancel_each(actor_of(request), chosen)
         self.message_user(request, f"Cancelled {counted(len(chosen), 'task')}.")

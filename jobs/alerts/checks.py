@@ -1,6 +1,6 @@
-"""The alerts that no run's end announces, which the leader has to look for.
+"""The leader's periodic checks, for alerts that no run's end causes, such as a run being too long.
 
-A rule remembers what it found at its last look, and tells only of what it did not find then.
+A rule keeps the keys of what its last check found (`told`), and alerts only about new ones.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,30 +17,31 @@ from jobs.models.run import IS_RUNNING
 from jobs.schedules import spell_duration
 from jobs.schedules.words import counted
 
-# Each has a key, which stays the same for as long as it is the same occurrence.
+# Each alert comes with a key, which is the same at every check that finds the same occurrence.
 Findings = Iterator[tuple[str, NewAlert]]
 Finder = Callable[[AlertRule, datetime], Findings]
 
-# Ids are handed out before their transactions commit, so each run is looked for at several looks.
-LOOKS = 3
-MOST_MISSED = 20_000  # Of a rule at one look. A message would only count the others.
+# A rule's `marks` are the newest run id at each of its last few checks, and a check reads from the
+# oldest mark. One would not do: a run with a lower id may commit later.
+MARKS_KEPT = 3
+MOST_MISSED = 20_000  # For one rule in one check. A message lists only a few anyway.
 
 
 def watch(more_finders: Sequence[Finder] = ()) -> None:
-    """Needs a transaction."""
-    watchful = AlertRule.objects.filter(
+    """Check every rule that needs it, and create the new alerts. Needs a transaction."""
+    with_checks = AlertRule.objects.filter(
         Q(when__overlap=[Kind.MISSED, Kind.NODE_DEAD, Kind.TAKEOVER])
         | Q(running_for__isnull=False)
         | Q(no_success_for__isnull=False)
     )
-    if not (rules := list(watchful.select_for_update(skip_locked=True, no_key=True))):
+    if not (rules := list(with_checks.select_for_update(skip_locked=True, no_key=True))):
         return
     now, newest, alerts = database_now(), newest_run(), []
     finders = (_missed, _running_too_long, _without_success, *more_finders)
     for rule in rules:
         found = {key: alert for finder in finders for key, alert in finder(rule, now)}
         alerts += [found[key] for key in found.keys() - set(rule.told)]
-        marks = [*rule.marks, newest][-LOOKS:]
+        marks = [*rule.marks, newest][-MARKS_KEPT:]
         if (set(rule.told), rule.marks) != (set(found), marks):
             AlertRule.objects.filter(pk=rule.pk).update(told=list(found), marks=marks)
     raise_alerts(alerts)
@@ -60,7 +61,8 @@ def _missed(rule: AlertRule, now: datetime) -> Findings:
     if Kind.MISSED not in rule.when:
         return
     missed = Run.objects.filter(_covered(rule), state=State.MISSED)
-    # Most are written as missed, and dated at their slot. A few wait first, and end later.
+    # Most rows are inserted as missed, with `finished_at` equal to their slot, and are found by id.
+    # A few waited first, so their ids are old, and they are found by when they ended.
     written = missed.filter(pk__gt=rule.marks[0])
     ended = missed.filter(
         scheduled_for__gt=now - timedelta(days=1),

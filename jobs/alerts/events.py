@@ -1,4 +1,4 @@
-"""Writing alerts, in the transaction of what they tell of: a crash loses both or neither."""
+"""Creates alerts, in the same transaction as their events, so a crash loses both or neither."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -37,14 +37,14 @@ class NewAlert:
 
 
 def raise_alerts(alerts: Iterable[NewAlert]) -> None:
-    """Two rules that tell one channel the same thing tell it once."""
+    """Store them. If two rules give one channel the same alert, it is stored once."""
     execute(RAISE, list(set(alerts)))
 
 
 def alert_about(runs: Sequence[Run], settled: Collection[Run]) -> None:
-    """For runs in the order of their ends, before their jobs' failures are counted.
+    """Create the alerts for runs that have just ended, given in the order of their ends.
 
-    The `settled` ones get no further attempt.
+    Call it before `Job.failures` is updated for them. The `settled` ones get no further attempt.
     """
     if not any(run.state in (*FAILURES, State.EXPIRED) or run.job.failures for run in runs):
         return
@@ -62,15 +62,17 @@ def alert_about(runs: Sequence[Run], settled: Collection[Run]) -> None:
         alerts += [
             NewAlert(rule.channel_id, kind, str(run.job), text + task, run.finished_at, run.pk)
             for rule in (*rules[run.job_id], *rules[run.job.group], *rules[""])
-            for kind, text in _news(rule, run, run in final, streak)
+            for kind, text in _alerts_for(rule, run, run in final, streak)
         ]
         if run in final and run.state in (*FAILURES, State.SUCCEEDED):
             streaks[run.job_id] = streak + 1 if run.state in FAILURES else 0
     raise_alerts(alerts)
 
 
-def _news(rule: AlertRule, run: Run, is_final: bool, streak: int) -> Iterator[tuple[Kind, str]]:
-    """`streak` is how many slots had failed in a row before this run."""
+def _alerts_for(
+    rule: AlertRule, run: Run, is_final: bool, streak: int
+) -> Iterator[tuple[Kind, str]]:
+    """A rule's alerts for one run. `streak` is how many slots had failed in a row before it."""
     if run.state == State.LOST and Kind.LOST in rule.when:
         fate = "will not start again" if is_final else "will start again"
         yield Kind.LOST, f"lost a run on {run.node}, which {fate}: {run.reason}"
@@ -81,7 +83,7 @@ def _news(rule: AlertRule, run: Run, is_final: bool, streak: int) -> Iterator[tu
         yield Kind.MISSED, f"had a task expire: {run.reason}"
     if run.state in FAILURES and is_final and streak + 1 == rule.failures_in_a_row:
         yield Kind.FAILURES_IN_A_ROW, f"failed {counted(streak + 1, 'time')} in a row: {run.reason}"
-    # A rule that kept quiet about the failures keeps quiet about their end.
+    # A recovery is reported only if the rule would have reported the failures.
     fewest = 1 if Kind.FAILED in rule.when else rule.failures_in_a_row or 1
     if run.state == State.SUCCEEDED and Kind.RECOVERED in rule.when and streak >= fewest:
         yield Kind.RECOVERED, f"recovered after {counted(streak, 'failure')}"

@@ -11,10 +11,10 @@ from jobs.models import Alert, Message
 from jobs.models.alert import Kind
 
 MOST_LINES = 10
-LONGEST_LINE = 300
+LONGEST_ALERT_LINE = 300
 # Apprise escapes markup for each service, but a chat finds these in plain text too.
 MENTION = re.compile(r"@(?=(everyone|here|channel|all|room)\b)|(?<=<)@", re.IGNORECASE)
-TONES = {Kind.RECOVERED: "success", Kind.RUNNING_FOR: "warning", Kind.TAKEOVER: "warning"}
+MESSAGE_TONES = {Kind.RECOVERED: "success", Kind.RUNNING_FOR: "warning", Kind.TAKEOVER: "warning"}
 
 
 def compose(alerts: Sequence[Alert]) -> Message:
@@ -27,15 +27,17 @@ def compose(alerts: Sequence[Alert]) -> Message:
     worst = Kind(ranked[0].kind)
     title = f"{ranked[0].subject}: {worst.label.lower()}" if len(alerts) == 1 else _summary(ranked)
     return Message(
-        title=f"Tickwell: {plain(title)}", body="\n".join(lines), tone=TONES.get(worst, "failure")
+        title=f"Tickwell: {plain(title)}",
+        body="\n".join(lines),
+        tone=MESSAGE_TONES.get(worst, "failure"),
     )
 
 
 def plain(text: str) -> str:
-    """One line of bounded length that can't pose as another, or call a whole chat room."""
-    line = "".join(c if c.isprintable() else " " for c in text[: LONGEST_LINE + 1])
-    if len(line) > LONGEST_LINE:
-        line = f"{line[:LONGEST_LINE]}…"
+    """A text as one bounded line, which can't fake another alert or mention a whole chat room."""
+    line = "".join(c if c.isprintable() else " " for c in text[: LONGEST_ALERT_LINE + 1])
+    if len(line) > LONGEST_ALERT_LINE:
+        line = f"{line[:LONGEST_ALERT_LINE]}…"
     return MENTION.sub("@\N{ZERO WIDTH SPACE}", line)
 
 

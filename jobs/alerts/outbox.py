@@ -13,17 +13,18 @@ from jobs.alerts.message_text import compose
 from jobs.models import Alert, Channel, Message
 
 MOST_ALERTS = 10_000  # In one message. Their rows are locked while it is written.
-CLAIM = timedelta(seconds=SEND_SECONDS * 2)
-FIRST_WAIT, LONGEST_WAIT = timedelta(seconds=5), timedelta(minutes=5)
+CLAIM_LASTS = timedelta(seconds=SEND_SECONDS * 2)
+FIRST_RETRY_DELAY, LONGEST_RETRY_DELAY = timedelta(seconds=5), timedelta(minutes=5)
 GIVE_UP_AFTER = timedelta(days=1)
-# New alerts gather behind a failing message, but not for ever: its text may be what is refused.
+# While a message is failing, no new one is made. That ends after this long, since the channel may
+# be refusing only that message's text.
 HOLDS_OTHERS_FOR = timedelta(hours=1)
 
 UNSENT = Q(next_try__isnull=False)
 
 
 def has_news() -> Q:
-    """Of a channel: a message should be made from its alerts."""
+    """A condition on channels: those that have alerts, and may have a message made of them now."""
     failing = Message.objects.filter(
         UNSENT, channel=OuterRef("pk"), is_test=False, created_at__gt=Now() - HOLDS_OTHERS_FOR
     )
@@ -32,6 +33,7 @@ def has_news() -> Q:
 
 
 def gather(channel_id: int) -> None:
+    """Turn the channel's waiting alerts into one message."""
     locked = Channel.objects.select_for_update(skip_locked=True, no_key=True)
     if not locked.filter(has_news(), pk=channel_id).exists():
         return
@@ -47,7 +49,11 @@ def gather(channel_id: int) -> None:
 def claim(due: QuerySet[Message], sender: int) -> Message | None:
     if message := due.select_for_update(skip_locked=True).order_by("pk").first():
         message.in_doubt = message.in_doubt or message.sender is not None
-        message.sender, message.tries, message.next_try = sender, message.tries + 1, Now() + CLAIM
+        message.sender, message.tries, message.next_try = (
+            sender,
+            message.tries + 1,
+            Now() + CLAIM_LASTS,
+        )
         message.save(update_fields=("in_doubt", "sender", "tries", "next_try"))
     return message
 
@@ -65,7 +71,7 @@ def record_sent(message: Message) -> None:
 
 def record_failure(message: Message, error: str) -> None:
     claimed = Message.objects.filter(UNSENT, pk=message.pk, tries=message.tries)
-    wait = min(FIRST_WAIT * 2 ** min(message.tries - 1, 10), LONGEST_WAIT)
+    wait = min(FIRST_RETRY_DELAY * 2 ** min(message.tries - 1, 10), LONGEST_RETRY_DELAY)
     claimed.update(next_try=Now() + wait, sender=None, error=error)
     claimed.filter(Q(is_test=True) | Q(created_at__lt=Now() - GIVE_UP_AFTER)).update(next_try=None)
 
@@ -76,9 +82,9 @@ def record_health(channel_id: int, error: str) -> None:
         channel.update(error=error)
     else:
         channel.update(error="", worked_at=Now())
-        hurry(channel_id)
+        retry_now(channel_id)
 
 
-def hurry(channel_id: int) -> None:
-    """Try its failed messages again now, since it may have been mended."""
+def retry_now(channel_id: int) -> None:
+    """Make the channel's failed messages due now, since it may work again."""
     Message.objects.filter(UNSENT, channel=channel_id, sender=None).update(next_try=Now())

@@ -14,7 +14,7 @@ from jobs.api.errors import JSON, Error, handle_errors
 from jobs.api.request import BearerToken, BoundedParser
 from jobs.exceptions import Invalid, Problem
 
-ERRORS = {
+ERROR_REPLIES = {
     "4XX": "Refused, and nothing was changed: 400 unreadable, 401 no valid token, 403 the role "
     "is too low, 404 no such thing, 409 not in that state, 413 too large, 422 invalid.",
     "503": "The database is away. Try again.",
@@ -40,7 +40,7 @@ class Api(NinjaAPI):
     def validation_error_from_error_contexts(  # type: ignore[override]
         self, error_contexts: list[ValidationErrorContext[Any]]
     ) -> Invalid:
-        """A field's path is the caller's own, without the name of the argument that took it."""
+        """Name each bad field as the caller wrote it, without the view's argument in front."""
         problems = []
         for context in error_contexts:
             paths = getattr(context.model, "__ninja_flatten_map__", {})
@@ -59,6 +59,6 @@ class Api(NinjaAPI):
         content = {JSON: {"schema": {"$ref": REF_TEMPLATE.format(model="Error")}}}
         for operations in document["paths"].values():
             for operation in operations.values():
-                for status, meaning in ERRORS.items():
+                for status, meaning in ERROR_REPLIES.items():
                     operation["responses"][status] = {"description": meaning, "content": content}
         return document

@@ -1,4 +1,8 @@
-"""Other schedulers' files. Databases are left to the command, which connects as its user."""
+"""Converting other schedulers' files.
+
+Only the `convert` command reads their databases, so that no caller can make the web server connect
+to an address of the caller's choice.
+"""
 
 from typing import Any
 
@@ -14,7 +18,7 @@ from jobs.models import Role
 
 router = Router(tags=["Job files"])
 
-A_FILE = {"required": True, "content": {"application/octet-stream": {"schema": {}}}}
+SOURCE_BODY = {"required": True, "content": {"application/octet-stream": {"schema": {}}}}
 
 
 class Remark(Schema):
@@ -29,14 +33,14 @@ class Converted(Schema):
     summary: str
 
 
-@router.post("convert/{kind}", response=Converted, openapi_extra={"requestBody": A_FILE})
+@router.post("convert/{kind}", response=Converted, openapi_extra={"requestBody": SOURCE_BODY})
 def convert_file(request: ApiRequest, kind: str, options: Query[Options]) -> dict[str, Any]:
     """The body is a crontab, a system-crontab or quartz-xml. Nothing is saved."""
     request.auth.require_somewhere(Role.EDITOR)
     if kind not in converters.FILE_FORMATS:
         raise NotFound(f"the formats are {', '.join(converters.FILE_FORMATS)}")
-    if len(request.body) > converters.LARGEST:
-        raise TooLarge(f"the body is larger than {converters.LARGEST >> 20} MB")
+    if len(request.body) > converters.LARGEST_SOURCE:
+        raise TooLarge(f"the body is larger than {converters.LARGEST_SOURCE >> 20} MB")
     conversion = converters.convert(kind, request.body, options)
     return {
         "job_file": conversion.job_file(),

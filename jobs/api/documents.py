@@ -38,7 +38,10 @@ CalendarBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_t
 
 
 def replies_with(model: type[BaseModel], *statuses: int) -> dict[str, Any]:
-    """An operation's options. As a response model it would add every default to the reply."""
+    """An endpoint's options that document `model` as its reply, and send the reply as it is.
+
+    As a real response model, it would add every default to the reply.
+    """
     content = {JSON: {"schema": {"$ref": REF_TEMPLATE.format(model=model.__name__)}}}
     return {
         "response": dict.fromkeys(statuses, Written),
@@ -47,7 +50,7 @@ def replies_with(model: type[BaseModel], *statuses: int) -> dict[str, Any]:
 
 
 def named_by_address(body: dict[str, Any], **address: str) -> dict[str, Any]:
-    """A body may leave out what its address says, and may not contradict it."""
+    """The body with the names from the URL. It may leave those out, but not contradict them."""
     for key, value in address.items():
         if body.get(key, value) != value or value != value.strip():
             raise Invalid([Problem((key,), f"is not the one in the address, {value!r}")])

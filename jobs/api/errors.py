@@ -1,4 +1,4 @@
-"""Every error of the API has one shape. An operation only raises a `Refusal`."""
+"""Turns every error of the API into one JSON shape. An endpoint only raises a `Refusal`."""
 
 from collections.abc import Callable, Sequence
 
@@ -66,7 +66,7 @@ def handle_errors(api: NinjaAPI) -> None:
 
 
 def errors_as_json(handle: Handler) -> Handler:
-    """For what goes wrong outside an operation: an unknown address, a database that is away."""
+    """Middleware for errors outside an endpoint, such as an unknown URL or no database."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         response = handle(request)

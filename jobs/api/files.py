@@ -19,7 +19,7 @@ from jobs.models import Role
 router = Router(tags=["Job files"])
 
 YAML = "application/yaml"
-A_FILE = {YAML: {"schema": {}}, JSON: {"schema": {"type": "object"}}}
+JOB_FILE_BODY = {YAML: {"schema": {}}, JSON: {"schema": {"type": "object"}}}
 
 
 class Applying(Schema):
@@ -43,7 +43,7 @@ class Change(Schema):
 @router.post(
     "apply",
     response=Page[Change],
-    openapi_extra={"requestBody": {"required": True, "content": A_FILE}},
+    openapi_extra={"requestBody": {"required": True, "content": JOB_FILE_BODY}},
 )
 def apply_job_file(request: ApiRequest, options: Query[Applying]) -> dict[str, Any]:
     """The body is a job file, in YAML or JSON. All of it is applied, or none."""
@@ -52,7 +52,7 @@ def apply_job_file(request: ApiRequest, options: Query[Applying]) -> dict[str, A
     return {"items": [{"change": each.verb, **asdict(each)} for each in outcomes], "next": None}
 
 
-@router.get("export", openapi_extra={"responses": {200: {"content": A_FILE}}})
+@router.get("export", openapi_extra={"responses": {200: {"content": JOB_FILE_BODY}}})
 def export_job_file(request: ApiRequest, options: Query[Exporting]) -> HttpResponse:
     """The jobs as a job file. It needs the editor role, because nothing in it is hidden."""
     if options.format == "json":

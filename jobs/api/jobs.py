@@ -20,7 +20,7 @@ from jobs.models import Job, Role
 from jobs.operations import saving
 from jobs.operations.access import Actor
 from jobs.operations.reschedule import editing
-from jobs.queries.jobs import STATES, find_job, matching
+from jobs.queries.jobs import JOB_STATES, find_job, matching
 from jobs.queries.rows import JobRow, job_rows
 from jobs.specs.credentials import MASK
 from jobs.specs.job import JobSpec
@@ -30,7 +30,7 @@ from jobs.specs.values import strings_in
 
 router = Router(tags=["Jobs"])
 
-JOB = "jobs/{group}/{name}"
+JOB_PATH = "jobs/{group}/{name}"
 IF_MATCH: Any = Header("", alias="If-Match", description="An ETag: a later change makes it a 409.")
 
 
@@ -61,18 +61,18 @@ class NewName(Strict):
 def list_jobs(request: ApiRequest, filters: Query[JobFilters]) -> dict[str, Any]:
     """By group and name."""
     jobs = matching(request.auth.visible(Job.objects.defer("work")), filters.q)
-    jobs = jobs.filter(STATES.get(filters.state, Q()))
+    jobs = jobs.filter(JOB_STATES.get(filters.state, Q()))
     jobs = jobs.filter(group=filters.group) if filters.group else jobs
     return page_of(jobs, filters, ["group", "name"], job_rows)
 
 
-@router.get(JOB, **replies_with(documents.Job, 200))
+@router.get(JOB_PATH, **replies_with(documents.Job, 200))
 def get_job(request: ApiRequest, group: str, name: str, response: HttpResponse) -> Written:
     """As in a job file, so an editor can send it back. It has an ETag."""
     return _written(request.auth, find_job(request.auth, name, group=group), response)
 
 
-@router.put(JOB, **replies_with(documents.Job, 200, 201))
+@router.put(JOB_PATH, **replies_with(documents.Job, 200, 201))
 def save_job(
     request: ApiRequest,
     group: str,
@@ -95,13 +95,13 @@ def save_job(
     return Status(200 if stored else 201, _written(request.auth, job, response))
 
 
-@router.delete(JOB, response={204: None})
+@router.delete(JOB_PATH, response={204: None})
 def delete_job(request: ApiRequest, group: str, name: str) -> None:
     """Its history stays. Waiting runs are cancelled, and a running one is left to finish."""
     saving.delete_jobs(request.auth, [find_job(request.auth, name, group=group)])
 
 
-@router.post(f"{JOB}/rename", **replies_with(documents.Job, 200))
+@router.post(f"{JOB_PATH}/rename", **replies_with(documents.Job, 200))
 def rename_job(
     request: ApiRequest, group: str, name: str, body: NewName, response: HttpResponse
 ) -> Written:
@@ -111,7 +111,7 @@ def rename_job(
     return _written(request.auth, saving.save_job(request.auth, spec, job), response)
 
 
-@router.get(f"{JOB}/status", response=JobStatus)
+@router.get(f"{JOB_PATH}/status", response=JobStatus)
 def get_job_status(request: ApiRequest, group: str, name: str) -> JobStatus:
     """How it is doing. `paused` is also true while its group or the cluster is."""
     return status_of(find_job(request.auth, name, group=group))
@@ -131,5 +131,5 @@ def _etag(job: Job) -> str:
 
 def _written(actor: Actor, job: Job, response: HttpResponse) -> Written:
     response["ETag"] = _etag(job)
-    standing = next(iter(pauses.as_they_stand(Q(pk=job.pk))), job).definition
+    standing = next(iter(pauses.with_manual_pauses(Q(pk=job.pk))), job).definition
     return actor.shown(in_order({"group": DEFAULT_GROUP, "paused": False} | standing), job.group)

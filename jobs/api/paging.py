@@ -32,10 +32,13 @@ def page_of(
     order: Sequence[str],
     shape: Callable[[list[Row]], Sequence[object]],
 ) -> dict[str, Any]:
-    """`order` is columns that are never null and together unique. `shape` makes the items."""
+    """One page of `rows`, which `shape` turns into items.
+
+    The columns in `order` must never be null, and together they must be unique.
+    """
     salt = f"{rows.model._meta.label} by {order}"
     if paging.cursor:
-        rows = rows.filter(_after(order, _opened(paging.cursor, salt)))
+        rows = rows.filter(_after(order, _decode(paging.cursor, salt)))
     found = list(rows.order_by(*order)[: paging.limit + 1])
     shown, cursor = found[: paging.limit], None
     if len(found) > len(shown):
@@ -44,7 +47,7 @@ def page_of(
     return {"items": shape(shown), "next": cursor}
 
 
-def _opened(cursor: str, salt: str) -> list[str]:
+def _decode(cursor: str, salt: str) -> list[str]:
     try:
         return list(signing.Signer(salt=salt, sep=".").unsign_object(cursor))
     except signing.BadSignature:
@@ -56,5 +59,5 @@ def _after(order: Sequence[str], last: Sequence[str]) -> Q:
     past = Q(**{f"{column}__{beyond}": last[0]})
     if len(order) == 1:
         return past
-    # The first condition adds nothing but a place for the index to start.
+    # The first condition is redundant, but it gives the index scan a place to start.
     return Q(**{f"{column}__{beyond}e": last[0]}) & (past | _after(order[1:], last[1:]))

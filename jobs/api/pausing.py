@@ -6,7 +6,7 @@ from typing import Any
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from jobs.api.jobs import JOB, JobStatus, status_of
+from jobs.api.jobs import JOB_PATH, JobStatus, status_of
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
 from jobs.exceptions import NotFound
@@ -25,13 +25,13 @@ class PauseRow(Schema):
     by: str
 
 
-@router.post(f"{JOB}/pause", response=JobStatus)
+@router.post(f"{JOB_PATH}/pause", response=JobStatus)
 def pause_job(request: ApiRequest, group: str, name: str) -> JobStatus:
     """Slots that pass meanwhile never run."""
     return _set_job(request, group, name, True)
 
 
-@router.post(f"{JOB}/resume", response=JobStatus)
+@router.post(f"{JOB_PATH}/resume", response=JobStatus)
 def resume_job(request: ApiRequest, group: str, name: str) -> JobStatus:
     return _set_job(request, group, name, False)
 
@@ -43,13 +43,13 @@ def _set_job(request: ApiRequest, group: str, name: str, paused: bool) -> JobSta
     return status_of(job)
 
 
-@router.post(f"{JOB}/triggers/{{position}}/pause", response=JobStatus)
+@router.post(f"{JOB_PATH}/triggers/{{position}}/pause", response=JobStatus)
 def pause_trigger(request: ApiRequest, group: str, name: str, position: int) -> JobStatus:
     """`position` is its place in the job's list of triggers, from 0."""
     return _set_trigger(request, group, name, position, True)
 
 
-@router.post(f"{JOB}/triggers/{{position}}/resume", response=JobStatus)
+@router.post(f"{JOB_PATH}/triggers/{{position}}/resume", response=JobStatus)
 def resume_trigger(request: ApiRequest, group: str, name: str, position: int) -> JobStatus:
     return _set_trigger(request, group, name, position, False)
 

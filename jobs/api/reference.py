@@ -1,4 +1,4 @@
-"""The OpenAPI document as the tables of a page, which then needs no script and no network."""
+"""Turns the OpenAPI document into tables, so that the reference page needs no script."""
 
 import json
 from typing import Any, NamedTuple
@@ -6,44 +6,46 @@ from typing import Any, NamedTuple
 Schema = dict[str, Any]
 
 
-class Kind(NamedTuple):
-    """A piece of a type's name. A model's links to its table."""
+class TypePart(NamedTuple):
+    """A piece of the name of a type, such as "list of ". A model's name links to its table."""
 
     text: str
     is_model: bool = False
 
 
-class Entry(NamedTuple):
+class FieldRow(NamedTuple):
+    """A parameter of an endpoint, or a field of a model."""
+
     name: str
-    kinds: list[Kind]
+    kinds: list[TypePart]
     is_required: bool
     default: str
     description: str
 
 
-def kinds_of(schema: Schema) -> list[Kind]:
+def kinds_of(schema: Schema) -> list[TypePart]:
     if "$ref" in schema:
-        return [Kind(schema["$ref"].rpartition("/")[2], is_model=True)]
+        return [TypePart(schema["$ref"].rpartition("/")[2], is_model=True)]
     if choices := schema.get("anyOf") or schema.get("oneOf"):
-        return [kind for each in choices for kind in (Kind(" or "), *kinds_of(each))][1:]
+        return [kind for each in choices for kind in (TypePart(" or "), *kinds_of(each))][1:]
     if values := schema.get("enum") or ("const" in schema and [schema["const"]]):
-        return [Kind(" or ".join(map(json.dumps, values)))]
+        return [TypePart(" or ".join(map(json.dumps, values)))]
     if schema.get("type") == "array":
-        return [Kind("list of "), *kinds_of(schema.get("items", {}))]
-    return [Kind(str(schema.get("format") or schema.get("type") or "any JSON"))]
+        return [TypePart("list of "), *kinds_of(schema.get("items", {}))]
+    return [TypePart(str(schema.get("format") or schema.get("type") or "any JSON"))]
 
 
-def _entry(name: str, schema: Schema, is_required: bool) -> Entry:
+def _entry(name: str, schema: Schema, is_required: bool) -> FieldRow:
     has_default = schema.get("default") not in (None, "", [], {})
     default = json.dumps(schema["default"]) if has_default else ""
-    return Entry(name, kinds_of(schema), is_required, default, schema.get("description", ""))
+    return FieldRow(name, kinds_of(schema), is_required, default, schema.get("description", ""))
 
 
-def _content(holder: Schema) -> list[Kind]:
+def _content(holder: Schema) -> list[TypePart]:
     content = holder.get("content", {})
     if list(content) == ["application/json"]:
         return kinds_of(content["application/json"]["schema"])
-    return [Kind(" or ".join(content))] if content else []
+    return [TypePart(" or ".join(content))] if content else []
 
 
 def sections(document: Schema) -> dict[str, list[Schema]]:
@@ -65,7 +67,7 @@ def sections(document: Schema) -> dict[str, list[Schema]]:
     return by_tag
 
 
-def models(document: Schema) -> list[tuple[str, list[Kind], list[Entry]]]:
+def models(document: Schema) -> list[tuple[str, list[TypePart], list[FieldRow]]]:
     used = json.dumps(document)
     return [
         (name, kinds_of(model), _fields(model))
@@ -74,7 +76,7 @@ def models(document: Schema) -> list[tuple[str, list[Kind], list[Entry]]]:
     ]
 
 
-def _fields(model: Schema) -> list[Entry]:
+def _fields(model: Schema) -> list[FieldRow]:
     required = model.get("required", ())
     return [
         _entry(key, field, key in required) for key, field in model.get("properties", {}).items()

@@ -1,4 +1,4 @@
-"""What every operation is given: who is calling, and a body that is within the limits."""
+"""What every endpoint is given: who is calling, and a body that is within the limits."""
 
 from typing import Annotated, Any
 
@@ -17,7 +17,7 @@ Id = Annotated[int, Field(ge=1, le=2**63 - 1)]
 
 
 class ApiRequest(HttpRequest):
-    """The request, as an operation sees it."""
+    """Only for type checking: django-ninja puts the token's actor in `auth`."""
 
     auth: Actor
 

@@ -1,3 +1,5 @@
+"""Reading and setting how much history is kept."""
+
 from ninja import Router
 
 from jobs.api.request import ApiRequest

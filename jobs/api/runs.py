@@ -7,7 +7,7 @@ from ninja import Query, Router, Schema
 from ninja.params.functions import Header
 from pydantic import Field, JsonValue
 
-from jobs.api.jobs import JOB
+from jobs.api.jobs import JOB_PATH
 from jobs.api.paging import Page, Paging
 from jobs.api.request import ApiRequest, Id
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem
@@ -83,7 +83,7 @@ def _row(number: int) -> RunRow:
     return run_rows(Run.objects.filter(pk=number))[0]
 
 
-@router.post(f"{JOB}/run", response={201: RunRow})
+@router.post(f"{JOB_PATH}/run", response={201: RunRow})
 def run_job(
     request: ApiRequest,
     group: str,
@@ -96,7 +96,7 @@ def run_job(
     return _row(running.run_now(request.auth, [job], body.params if body else None, key)[0].pk)
 
 
-@router.post(f"{JOB}/backfill", response=Backfilled)
+@router.post(f"{JOB_PATH}/backfill", response=Backfilled)
 def backfill_job(request: ApiRequest, group: str, name: str, body: Backfill) -> Backfilled:
     """Runs every slot of its schedule in a range of the past, oldest first, one at a time."""
     job = find_job(request.auth, name, group=group)

@@ -28,7 +28,7 @@ Item = TypeVar("Item")
 TASK = "tasks/{path:key}"
 
 
-# Checked in the operation: a union would report each mistake once for either form.
+# The endpoint validates it: as a union, each mistake would be reported once for each form.
 OneOrMany = Annotated[
     Any, PlainValidator(lambda body: body, json_schema_input_type=TaskSpec | list[TaskSpec])
 ]
@@ -88,14 +88,14 @@ def schedule_tasks(request: ApiRequest, body: Body[OneOrMany]) -> HttpResponse:
         raise Invalid(
             Problem(place if is_list else place[1:], text) for place, text in invalid.problems
         ) from None
-    # Written here, as checking thousands of rows against their schema would only cost time.
+    # Serialised here, because ninja would spend time validating thousands of rows.
     reply = {"items": rows, "next": None} if is_list else rows[0]
     return HttpResponse(to_json(reply), JSON, status=201)
 
 
 def _checked(adapter: TypeAdapter[list[Item]], body: object) -> list[Item]:
-    if isinstance(body, list) and len(body) > tasks.MOST_AT_ONCE:
-        raise TooLarge(f"that is more than {tasks.MOST_AT_ONCE:,} tasks at once")
+    if isinstance(body, list) and len(body) > tasks.MOST_TASKS_AT_ONCE:
+        raise TooLarge(f"that is more than {tasks.MOST_TASKS_AT_ONCE:,} tasks at once")
     try:
         return adapter.validate_python(body)
     except ValidationError as error:

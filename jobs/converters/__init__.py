@@ -8,7 +8,7 @@ from jobs.converters.conversion import Conversion
 from jobs.converters.options import Options
 from jobs.exceptions import Refusal
 
-LARGEST = 4 * 1024 * 1024
+LARGEST_SOURCE = 4 * 1024 * 1024
 
 
 class Converter(NamedTuple):
@@ -29,8 +29,8 @@ FILE_FORMATS = {name: each.label for name, each in CONVERTERS.items() if each.ta
 
 def convert(kind: str, source: bytes | str, options: Options) -> Conversion:
     """The source is a file's bytes, pasted text or a database's URL."""
-    if len(source) > LARGEST:
-        raise Refusal(f"The source is larger than {LARGEST >> 20} MB. Split it.")
+    if len(source) > LARGEST_SOURCE:
+        raise Refusal(f"The source is larger than {LARGEST_SOURCE >> 20} MB. Split it.")
     conversion = Conversion(options)
     CONVERTERS[kind].read(source, conversion)
     if not conversion.jobs:

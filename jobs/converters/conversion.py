@@ -20,9 +20,10 @@ from jobs.specs.names import DEFAULT_GROUP
 Written = dict[str, Any]
 Kind = Literal["note", "paused", "left out"]
 
-LONGEST_NAME = 90  # Leaves room for a suffix, also in a trigger's or a calendar's name.
+LONGEST_CONVERTED_NAME = 90  # Leaves room for a suffix, also in a trigger's or a calendar's name.
 LONGEST_DESCRIPTION = 10_000
-# A value is filled in once and never read again, so this param stands for the text itself.
+# Placeholders have no escape. But a filled-in value is never scanned again, so a param whose value
+# is `${{` gives that text literally.
 OPENING_PARAM = "opening_braces"
 ESCAPED_OPENING = f"${{{{ params.{OPENING_PARAM} }}}}"
 
@@ -37,7 +38,7 @@ class Remark(NamedTuple):
 
 
 def literal(text: str) -> str:
-    """For a field that takes placeholders, so that it gives exactly this text."""
+    """Escape a text for a field that takes placeholders."""
     return text.replace(OPENING, ESCAPED_OPENING)
 
 
@@ -47,8 +48,8 @@ def digest(text: str) -> str:
 
 def as_name(text: str) -> str:
     name = "".join(c if c.isprintable() and c != "/" else "-" for c in text).strip().lstrip("-. ")
-    fits = 0 < len(name) <= LONGEST_NAME
-    return name if fits else f"{name[: LONGEST_NAME - 7] or 'job'}-{digest(text)}"
+    fits = 0 < len(name) <= LONGEST_CONVERTED_NAME
+    return name if fits else f"{name[: LONGEST_CONVERTED_NAME - 7] or 'job'}-{digest(text)}"
 
 
 def cause_of(error: Exception) -> str:
@@ -68,7 +69,7 @@ class Conversion:
 
     @property
     def remarks(self) -> list[Remark]:
-        """Those about the whole source first."""
+        """All remarks, those about the whole source first."""
         return sorted(self._remarks, key=lambda remark: bool(remark.place))
 
     def note(self, place: str, text: str) -> None:
@@ -79,14 +80,14 @@ class Conversion:
 
     @contextmanager
     def entry(self, place: str) -> Iterator[None]:
-        """An entry that can't be converted is reported, and the others go on."""
+        """Wraps one entry's conversion, so that a failure is reported and the others go on."""
         try:
             yield
         except (ValueError, OverflowError) as error:
             self.leave_out(place, cause_of(error))
 
     def add(self, place: str, job: Written, reasons: Sequence[str] = ()) -> JobSpec:
-        """A job with any reason is paused. Raises ValueError if it is not a valid job."""
+        """Add a job, paused if there are any `reasons`. Raises ValueError if it is not valid."""
         options, reasons = self.options, [*dict.fromkeys(reasons)]
         group = options.group or as_name(job.get("group") or DEFAULT_GROUP)
         lines = [*(f"Paused: {reason}." for reason in reasons), job.get("description")]

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from jobs.converters.conversion import Conversion, Written, digest, literal
 from jobs.schedules.instants import zone_named
 
-LONGEST_LINE = 10_000
+LONGEST_CRONTAB_LINE = 10_000
 SETTING = re.compile(r"""(?P<name>[^\s="']+|"[^"]*"|'[^']*')[ \t]*=[ \t]*(?P<value>.*)""")
 ENTRY = re.compile(r"(?P<when>@\S+|(?:\S+[ \t]+){4}\S+)[ \t]+(?P<rest>\S.*)")
 USER_COLUMN = re.compile(r"(?P<user>\w[\w.@$-]*)[ \t]+(?P<rest>\S.*)")
@@ -74,8 +74,8 @@ class Crontab:
         note("", "unlike cron, a run ends whatever its command leaves running in the background")
 
     def _read_line(self, place: str, line: str, comment: str) -> None:
-        if len(line) > LONGEST_LINE:
-            raise ValueError(f"it is longer than {LONGEST_LINE:,} characters")
+        if len(line) > LONGEST_CRONTAB_LINE:
+            raise ValueError(f"it is longer than {LONGEST_CRONTAB_LINE:,} characters")
         if "\ufffd" in line:
             raise ValueError("it is not UTF-8 text; save the file as UTF-8")
         if "\N{NO-BREAK SPACE}" in line:
@@ -111,7 +111,7 @@ class Crontab:
             reasons.append("it ran at @reboot, and a cluster has no one moment of starting")
             triggers = []
         job: Written = {
-            # Of the command alone, so a new time or a line above changes the job and not its name.
+            # Only the command is hashed, so a new time or setting keeps the job's name.
             "name": f"{_program(command)}-{digest(rest.rstrip())}",
             "description": comment,
             "shell": {
@@ -139,7 +139,10 @@ class Crontab:
         return column["user"], column["rest"]
 
     def _awaited(self, place: str, command: str, reasons: list[str]) -> str:
-        """Cron lets what a command started live on, and a run does not."""
+        """Make the command wait for its background processes, or add a reason to pause the job.
+
+        Cron lets such processes live on, but the end of a run kills them.
+        """
         bare = QUOTED.sub("", command)
         can_wait = PurePosixPath(self.settings["SHELL"]).name in WAITING_SHELLS
         if DETACHES.search(command) or (BACKGROUND.search(bare) and not can_wait):

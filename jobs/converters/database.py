@@ -17,7 +17,7 @@ Tables = Callable[[str, str], list[Row]]
 
 @contextmanager
 def tables_at(url: str, if_missing: str) -> Iterator[Tables]:
-    """Gives a function from a table's name and its wanted columns, with spaces between, to rows."""
+    """Gives a function that reads a table, from its name and its columns separated by spaces."""
     url = url.removeprefix("jdbc:")
     try:
         settings: Row = {"connect_timeout": 10} | conninfo_to_dict(url)

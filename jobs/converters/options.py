@@ -14,7 +14,7 @@ from jobs.specs.strict import Strict
 
 
 def machine_zone() -> str:
-    """Not from TZ, which Django has overwritten."""
+    """This machine's time zone. It can't come from TZ, which Django has overwritten."""
     name = str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2]
     return "UTC" if name in ("", "Etc/UTC") else name
 
@@ -51,7 +51,7 @@ class Options(Strict):
         return urls
 
     def url_for(self, job_class: str) -> str | None:
-        """The first that matches. .NET writes the assembly after a comma."""
+        """The URL of the first pattern that matches a job's class, ignoring .NET's `, assembly`."""
         name = job_class.partition(",")[0].strip()
         mappings = (mapping.partition("=") for mapping in self.urls)
         return next((url for wanted, _, url in mappings if fnmatchcase(name, wanted.strip())), None)

@@ -12,7 +12,7 @@ from jobs.specs.job import JobSpec
 def next_times(
     job: JobSpec, calendars: Mapping[str, CalendarSpec], now: datetime, count: int
 ) -> list[datetime]:
-    """As if the job itself were not paused."""
+    """A converted job's next times, as if it were not paused."""
 
     def chain(name: str | None) -> Iterator[CalendarSpec]:
         while name:

@@ -11,26 +11,29 @@ from jobs.converters.quartz.calendars import calendars_in
 from jobs.converters.quartz.jobs import USUAL_PRIORITY, Job, Trigger, add_jobs
 from jobs.schedules.masks import DAY
 
-JOB, TRIGGER = "sched_name job_group job_name", "sched_name trigger_group trigger_name"
-DETAILS = {
-    "cron_triggers": f"{TRIGGER} cron_expression time_zone_id",
-    "simple_triggers": f"{TRIGGER} repeat_count repeat_interval",
-    "simprop_triggers": f"{TRIGGER} str_prop_1 str_prop_2 str_prop_3 int_prop_1 int_prop_2 "
+JOB_KEY, TRIGGER_KEY = (
+    "sched_name job_group job_name",
+    "sched_name trigger_group trigger_name",
+)
+TRIGGER_TABLES = {
+    "cron_triggers": f"{TRIGGER_KEY} cron_expression time_zone_id",
+    "simple_triggers": f"{TRIGGER_KEY} repeat_count repeat_interval",
+    "simprop_triggers": f"{TRIGGER_KEY} str_prop_1 str_prop_2 str_prop_3 int_prop_1 int_prop_2 "
     "long_prop_1 bool_prop_1 bool_prop_2",
 }
 TABLES = {
-    "job_details": f"{JOB} description job_class_name is_nonconcurrent is_update_data "
+    "job_details": f"{JOB_KEY} description job_class_name is_nonconcurrent is_update_data "
     "requests_recovery job_data",
-    "triggers": f"{TRIGGER} job_group job_name description next_fire_time priority trigger_state "
-    "trigger_type start_time end_time calendar_name misfire_instr job_data",
+    "triggers": f"{TRIGGER_KEY} job_group job_name description next_fire_time priority "
+    "trigger_state trigger_type start_time end_time calendar_name misfire_instr job_data",
     "calendars": "sched_name calendar_name calendar",
     "paused_trigger_grps": "sched_name trigger_group",
-} | DETAILS
+} | TRIGGER_TABLES
 ALL_GROUPS = "_$_ALL_GROUPS_PAUSED_$_"
 IF_MISSING = "is this a database of Quartz 2? Its tables may have another prefix or schema"
 
-job_key = itemgetter(*JOB.split())
-trigger_key = itemgetter(*TRIGGER.split())
+job_key = itemgetter(*JOB_KEY.split())
+trigger_key = itemgetter(*TRIGGER_KEY.split())
 calendar_key = itemgetter("sched_name", "calendar_name")
 group_key = itemgetter("sched_name", "trigger_group")
 
@@ -55,7 +58,7 @@ class Store:
             self.conversion.note("", "there are several schedulers, so groups start with theirs")
         for row in sorted(self.tables["calendars"], key=calendar_key):
             self._add_calendar(row)
-        details = {trigger_key(row): row for table in DETAILS for row in self.tables[table]}
+        details = {trigger_key(row): row for table in TRIGGER_TABLES for row in self.tables[table]}
         by_job = defaultdict(list)
         for row in sorted(self.tables["triggers"], key=trigger_key):
             if trigger := self._trigger(details.get(trigger_key(row), {}) | row):

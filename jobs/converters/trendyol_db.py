@@ -11,7 +11,7 @@ from jobs.converters.database import Row, tables_at
 from jobs.schedules import parse_instant
 
 SCHEDULED = "id name application cron_expression job_type active url"
-DETAILS = {
+JOB_TABLES = {
     "rest_scheduled_job": "id path method payload",
     "bean_scheduled_job": "id bean_name method_name",
 }
@@ -24,7 +24,7 @@ def read(url: str, conversion: Conversion) -> None:
         scheduled, future = rows("scheduled_jobs", SCHEDULED), rows("future_jobs", FUTURE)
         details = {
             (kind, row["id"]): row
-            for kind, columns in DETAILS.items()
+            for kind, columns in JOB_TABLES.items()
             for row in rows(f"{kind}s", columns)
         }
     for row in sorted(scheduled, key=itemgetter("id")):

@@ -10,7 +10,7 @@ from defusedxml import DTDForbidden, sax
 
 from jobs.exceptions import Refusal
 
-DEEPEST = 40
+DEEPEST_XML = 40
 
 
 class HasDoctype(Refusal):
@@ -67,8 +67,8 @@ class _Builder(ContentHandler):
 
     def startElement(self, name: str, attrs: AttributesImpl) -> None:  # noqa: N802
         line = self._locator.getLineNumber()  # type: ignore[attr-defined]
-        if len(self.open) > DEEPEST:
-            raise Refusal(f"line {line}: the XML is nested more than {DEEPEST} deep")
+        if len(self.open) > DEEPEST_XML:
+            raise Refusal(f"line {line}: the XML is nested more than {DEEPEST_XML} deep")
         self.open[-1].children.append(element := Element(name.rpartition(":")[2], line))
         self.open.append(element)
 

@@ -16,12 +16,13 @@ Written = dict[str, Any]
 def apply(
     actor: Actor, file: JobFile, prune: bool
 ) -> Iterator[tuple[str, str, Written | None, Written | None]]:
-    """Each one's kind and name, and its definition before and after."""
+    """Save them. Gives each entry's kind and name, and its definition before and after."""
     with file.source.section("channels"):
         yield from (("channel", *saved) for saved in save_channels(actor, file.channels))
     with file.source.section("alerts"):
         yield from (("alert", *saved) for saved in save_rules(actor, file.alerts))
-    if prune and "alerts" in file.source.data:  # A file without them leaves them to the browser.
+    # A file with no `alerts` section prunes no rules: they may be managed in the browser.
+    if prune and "alerts" in file.source.data:
         others = visible_rules(actor).exclude(name__in=[spec.name for spec in file.alerts])
         doomed = [rule for rule in others if rule.scope in file.groups]
         yield from (("alert", rule.name, RuleSpec.of(rule).definition, None) for rule in doomed)
@@ -33,7 +34,7 @@ def apply(
 
 
 def exported(actor: Actor, groups: Collection[str]) -> dict[str, Any]:
-    """A channel comes without its address, and keeps the one it has when this is applied."""
+    """The sections for an export. A channel's address is left out, and `apply` keeps it."""
     rules = [rule for rule in visible_rules(actor) if not groups or rule.scope in groups]
     channels = Channel.objects.select_related("secret")
     if groups:

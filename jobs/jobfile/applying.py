@@ -38,13 +38,14 @@ class Outcome:
 def apply_file(
     actor: Actor, file: JobFile, *, dry_run: bool = False, prune: bool = False
 ) -> list[Outcome]:
-    """A dry run does it all and takes it back, so it is refused exactly when a real one is."""
+    """A dry run does it all and rolls back, so it is refused exactly when a real one is."""
     outcomes = [*_pools(actor, file), *_calendars(actor, file)]
     pauses.adopt(file.jobs)
     with file.source.section("jobs"):
         changes = save_jobs(actor, file.jobs)
     outcomes += [Outcome(*change) for change in alerts.apply(actor, file, prune)]
-    if prune:  # After the save, which may have ended a kept job's link to one of these.
+    # After the save, which may have removed a kept job's `after` trigger on a pruned job.
+    if prune:
         kept = {change.job.pk for change in changes}
         members = Job.objects.filter(group__in=file.groups).only("pk")
         changes += delete_jobs(actor, [job for job in members if job.pk not in kept])

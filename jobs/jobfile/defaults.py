@@ -16,7 +16,7 @@ JOB_SETTINGS = keys_of(JobSpec) - {"name"}
 TRIGGER_SETTINGS = {
     kind: keys_of(spec) - keys_of(JobSpec) - {kind} for kind, spec in TRIGGER_KINDS.items()
 }
-SETTINGS = JOB_SETTINGS.union(*TRIGGER_SETTINGS.values())
+DEFAULTABLE_KEYS = JOB_SETTINGS.union(*TRIGGER_SETTINGS.values())
 MERGED = frozenset({"params", "headers", "env", "kwargs"})
 
 
@@ -31,8 +31,8 @@ class Defaults:
 
     def problems(self) -> Iterator[Problem]:
         for key in self._written:
-            if key not in SETTINGS:
-                yield Problem(("defaults", key), f"unknown key{suggestion(key, SETTINGS)}")
+            if key not in DEFAULTABLE_KEYS:
+                yield Problem(("defaults", key), f"unknown key{suggestion(key, DEFAULTABLE_KEYS)}")
 
     def calendar(self, own: Written) -> Written:
         return _without_nulls(self._only(frozenset({"timezone"})) | own)

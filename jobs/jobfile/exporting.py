@@ -15,7 +15,8 @@ def export(actor: Actor, groups: Collection[str] = ()) -> str:
     return to_yaml(exported(actor, groups))
 
 
-@editing()  # An edit between two of these reads would give a file that was never true.
+# Under the edit lock, or an edit between two reads would give an inconsistent file.
+@editing()
 def exported(actor: Actor, groups: Collection[str] = ()) -> dict[str, Any]:
     """Everything, or some groups with the pools and calendars that they use."""
     # A definition may hold a credential, which a viewer or an operator must not see.
@@ -24,7 +25,7 @@ def exported(actor: Actor, groups: Collection[str] = ()) -> dict[str, Any]:
     if unknown := next((group for group in groups if group not in known), None):
         raise NotFound(f"there is no group {unknown!r}{suggestion(unknown, known)}")
     chosen = Job.objects.filter(group__in=groups or known).values_list("pk", "definition")
-    standing = {job.pk: job.definition for job in pauses.as_they_stand()}
+    standing = {job.pk: job.definition for job in pauses.with_manual_pauses()}
     jobs = [in_order(standing.get(pk, definition)) for pk, definition in chosen]
     pools = dict(Pool.objects.values_list("name", "size"))
     calendars = dict(Calendar.objects.values_list("name", "definition"))

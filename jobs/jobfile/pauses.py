@@ -12,8 +12,11 @@ from jobs.specs.job import JobSpec
 BY_HAND = Q(paused=True) ^ Q(definition__has_key="paused")
 
 
-def as_they_stand(among: Q | None = None) -> list[Job]:
-    """The jobs that differ from their definitions, each with an unsaved one that does not."""
+def with_manual_pauses(among: Q | None = None) -> list[Job]:
+    """The jobs where a pause or resume by hand, of the job or a trigger, overrides the definition.
+
+    Each one's `definition` is changed, in memory only, to say what is really paused.
+    """
     chosen = Job.objects.filter(among or Q())
     by_hand = Trigger.objects.filter(BY_HAND, job__in=chosen)
     triggers = list(by_hand.values_list("job_id", "position", "paused"))
@@ -32,9 +35,12 @@ def _write(definition: dict[str, Any], paused: bool) -> None:
 
 
 def adopt(specs: Sequence[JobSpec]) -> None:
-    """A file that says only what is so already changes nothing, but it is now the last word."""
+    """Store a pause made by hand in the definition, where the spec now says the same.
+
+    Applying an export then reports no change, and a later file that drops `paused` resumes the job.
+    """
     wanted = {spec.key: spec.definition for spec in specs}
-    standing = as_they_stand(Q(group__in={spec.group for spec in specs}))
+    standing = with_manual_pauses(Q(group__in={spec.group for spec in specs}))
     agreed = {job.pk: job for job in standing if wanted.get(str(job)) == job.definition}
     triggers = list(Trigger.objects.filter(BY_HAND, job__in=agreed))
     for trigger in triggers:

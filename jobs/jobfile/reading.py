@@ -47,7 +47,7 @@ class JobFile:
 
     @property
     def groups(self) -> set[str]:
-        """Those of its jobs. With `jobs: []` it is the default one, so a file can empty that."""
+        """Its jobs' groups. With `jobs: []` it is the default one, so a file can empty that."""
         default = (self.source.data.get("defaults") or {}).get("group")
         if self.source.data.get("jobs") == [] and isinstance(default, str):
             return {default}
@@ -108,8 +108,13 @@ def _misshapen(data: Written) -> Iterator[Problem]:
             yield Problem((key,), f"must be {SHAPES[shape]}")
         elif len(data[key]) > MOST_ENTRIES:
             yield Problem((key,), f"has more than {MOST_ENTRIES:,} entries; split the file")
-    if syntax.measure(data.get("defaults"))[0] * len(data.get("jobs") or ()) > 4 * syntax.LARGEST:
-        yield Problem(("defaults",), f"add more than {4 * syntax.LARGEST >> 20} MB to the jobs")
+    if (
+        syntax.measure(data.get("defaults"))[0] * len(data.get("jobs") or ())
+        > 4 * syntax.LARGEST_JOB_FILE
+    ):
+        yield Problem(
+            ("defaults",), f"add more than {4 * syntax.LARGEST_JOB_FILE >> 20} MB to the jobs"
+        )
 
 
 def _parse_each(
@@ -133,7 +138,7 @@ def _parse_each(
 
 
 def _problems(error: ValidationError) -> list[Problem]:
-    """In the file's words, where pydantic's are Python's."""
+    """Pydantic's errors, reworded in YAML's terms rather than Python's."""
     kinds = (detail["type"] for detail in error.errors(include_url=False))
     return [
         Problem(tuple(step for step in place if step != "[key]"), WORDING.get(kind, message))

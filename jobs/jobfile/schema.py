@@ -1,4 +1,4 @@
-"""The job file's JSON Schema. It is for editors: `apply` is the judge, and checks far more."""
+"""The job file's JSON Schema, for text editors. `apply` checks far more than it does."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from jobs.jobfile.defaults import SETTINGS
+from jobs.jobfile.defaults import DEFAULTABLE_KEYS
 from jobs.jobfile.reading import EXTENSION
 from jobs.models.retention import RetentionSpec
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
@@ -59,7 +59,7 @@ def json_schema() -> dict[str, Any]:
     schema["properties"]["defaults"] = {
         "description": "Job and trigger settings for the jobs in this file that don't set them.",
         "type": "object",
-        "properties": {key: field for key, field in settings.items() if key in SETTINGS},
+        "properties": {key: field for key, field in settings.items() if key in DEFAULTABLE_KEYS},
         "additionalProperties": False,
     }
     extensions: dict[str, Any] = {f"^{EXTENSION}": {}}

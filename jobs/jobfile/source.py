@@ -11,14 +11,14 @@ import yaml
 from jobs.exceptions import Invalid, Place, Problem
 from jobs.jobfile import syntax
 
-MOST_PROBLEMS = 50
+MOST_PROBLEMS_LISTED = 50
 
 
 class Source:
     def __init__(self, content: bytes, name: str) -> None:
         self.name = name
-        if len(content) > syntax.LARGEST:
-            cause = f"is larger than {syntax.LARGEST >> 20} MB; split it by group"
+        if len(content) > syntax.LARGEST_JOB_FILE:
+            cause = f"is larger than {syntax.LARGEST_JOB_FILE >> 20} MB; split it by group"
             raise Invalid([Problem((), f"{name} {cause}")])
         self._content = syntax.as_yaml(content)
         try:
@@ -28,16 +28,16 @@ class Source:
 
     def refusal(self, problems: Iterable[Problem]) -> Invalid:
         """Each problem's place is a path from the top of the file."""
-        found = list(islice(problems, MOST_PROBLEMS + 1))
-        located = sorted((self._line(p.place), self._told(p)) for p in found[:MOST_PROBLEMS])
+        found = list(islice(problems, MOST_PROBLEMS_LISTED + 1))
+        located = sorted((self._line(p.place), self._told(p)) for p in found[:MOST_PROBLEMS_LISTED])
         lines = [f"{self.name}, line {line}: {told}" for line, told in located]
-        if len(found) > MOST_PROBLEMS:
-            lines.append(f"There are more problems; these are the first {MOST_PROBLEMS}.")
+        if len(found) > MOST_PROBLEMS_LISTED:
+            lines.append(f"There are more problems; these are the first {MOST_PROBLEMS_LISTED}.")
         return Invalid(Problem((), line) for line in lines)
 
     @contextmanager
     def section(self, key: str) -> Iterator[None]:
-        """Places the problems that an operation finds in this part of the file."""
+        """Gives line numbers to the problems that an operation finds in this part of the file."""
         try:
             yield
         except Invalid as error:
@@ -66,7 +66,7 @@ class Source:
         return next((node for node in documents if node.value), None)
 
     def _line(self, place: Place) -> int:
-        """Of the place, or of the nearest thing round it that was written."""
+        """The line of the place, or of the nearest enclosing value that the file has."""
         if (node := self._nodes) is None:
             return 1
         line: int = node.start_mark.line
@@ -78,7 +78,7 @@ class Source:
 
 
 def _child(node: yaml.Node, step: str | int) -> tuple[yaml.Node, yaml.Node] | None:
-    """Where the step is written, and its value."""
+    """Where one key or index of a path is written, and its value."""
     if isinstance(node, yaml.MappingNode):
         return next((pair for pair in node.value if pair[0].value == step), None)
     if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):

@@ -14,10 +14,11 @@ from yaml.reader import ReaderError
 
 from jobs.jobfile.values import LITERAL, NULLS, Literal
 
-LARGEST = 32 * 1024 * 1024
-DEEPEST = 40
+LARGEST_JOB_FILE = 32 * 1024 * 1024
+DEEPEST_NESTING = 40
 MOST_KEYS = 10_000
-VALUE_WEIGHT = 16  # What a value counts for on top of its text, when it is repeated.
+# Limits what aliases expand to: a value counts as this many bytes on top of its text.
+VALUE_WEIGHT = 16
 
 JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 # What JSON allows in a string and YAML does not, or reads as a line break. An escaped backslash
@@ -36,7 +37,7 @@ HINTS = {
     "did not find expected key": "check the indentation and the quotes",
     "unknown escape character": "in double quotes write \\\\ for \\, or use single quotes",
 }
-# What pasting leaves behind. The parser notices it on that line or the next.
+# Stray characters from pasting. The parser reports them on that line or the next.
 PASTED = {
     "\N{NO-BREAK SPACE}": "replace the no-break space with a plain one",
     "```": "remove the ``` lines",
@@ -51,7 +52,7 @@ class Unreadable(Exception):
 
 
 def as_yaml(content: bytes) -> bytes:
-    """The same values on the same lines."""
+    """JSON respelt so that a YAML parser reads the same values, on the same lines."""
     if not JSON_START.match(content):
         return content
     return JSON_ONLY.sub(_escaped, content.replace(b"\t", b" "))
@@ -125,8 +126,8 @@ class _Builder:
             raise _at(event, "tags are not supported; put a value that starts with ! in quotes")
         if kind is yaml.ScalarEvent:
             value = self._scalar(event)
-        elif depth == DEEPEST:
-            raise _at(event, f"is nested more than {DEEPEST} deep")
+        elif depth == DEEPEST_NESTING:
+            raise _at(event, f"is nested more than {DEEPEST_NESTING} deep")
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(event.flow_style, depth + 1)
         else:
@@ -180,8 +181,8 @@ class _Builder:
             raise _at(event, f"no anchor &{event.anchor} ends before this; {QUOTE_A_STAR}")
         value, weight, height = self._anchors[event.anchor]
         self._repeated += weight
-        if self._repeated > LARGEST:
-            raise _at(event, f"aliases repeat more than {LARGEST >> 20} MB")
-        if depth + height > DEEPEST:
-            raise _at(event, f"is nested more than {DEEPEST} deep")
+        if self._repeated > LARGEST_JOB_FILE:
+            raise _at(event, f"aliases repeat more than {LARGEST_JOB_FILE >> 20} MB")
+        if depth + height > DEEPEST_NESTING:
+            raise _at(event, f"is nested more than {DEEPEST_NESTING} deep")
         return value

@@ -11,7 +11,7 @@ from jobs.schedules import TRIGGER_KINDS
 from jobs.specs.job import JobSpec
 
 JOB_ORDER = [*dict.fromkeys(["name", "group", "description", *JobSpec.model_fields])]
-FLOAT, TEXT = "tag:yaml.org,2002:float", "tag:yaml.org,2002:str"
+FLOAT, STRING_TAG = "tag:yaml.org,2002:float", "tag:yaml.org,2002:str"
 UNWRAPPED = 2**30
 
 
@@ -21,7 +21,7 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def _text(dumper: Any, text: str) -> yaml.ScalarNode:
-    return yaml.ScalarNode(TEXT, text, style="|" if "\n" in text else None)
+    return yaml.ScalarNode(STRING_TAG, text, style="|" if "\n" in text else None)
 
 
 # PyYAML takes 1e3 for text and would leave it unquoted.
@@ -37,7 +37,7 @@ def to_yaml(value: Any) -> str:
 def difference(before: Any, after: Any) -> list[str]:
     """Lines of YAML, each after a +, a - or a space."""
     lines = list(unified_diff(_lines(before), _lines(after), lineterm=""))
-    return [" ..." if line.startswith("@@") else line for line in lines[3:]]  # After the heads.
+    return [" ..." if line.startswith("@@") else line for line in lines[3:]]  # No headers.
 
 
 def _lines(value: Any) -> list[str]:
@@ -47,12 +47,12 @@ def _lines(value: Any) -> list[str]:
 
 
 def in_order(definition: dict[str, Any]) -> dict[str, Any]:
-    """Of a job or a calendar. The database keeps no order, so this one depends on none."""
+    """A job's or calendar's definition with its keys in a fixed order, since jsonb keeps none."""
     rank = {key: position for position, key in enumerate(JOB_ORDER)}
     keys = sorted(definition, key=lambda key: (rank.get(key, len(rank)), key))
     ordered = {key: _sorted(definition[key]) for key in keys}
     triggers = ordered.get("triggers")
-    # The audit trail orders a run's params too, and one of those may have this name.
+    # The audit trail passes a run's params through here too, and one may be called `triggers`.
     if isinstance(triggers, list) and all(isinstance(trigger, dict) for trigger in triggers):
         ordered["triggers"] = [
             {kind: trigger[kind] for kind in TRIGGER_KINDS if kind in trigger} | trigger

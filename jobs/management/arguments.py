@@ -43,10 +43,12 @@ def instant(option: str, text: str, zone: str) -> datetime:
 
 def read_input(file: str) -> bytes:
     """`-` is standard input. It reads one byte past the limit, for the parser to refuse."""
-    from jobs.jobfile.syntax import LARGEST  # It loads YAML, which most commands do without.
+    from jobs.jobfile.syntax import (
+        LARGEST_JOB_FILE,  # It loads YAML, which most commands do without.
+    )
 
     try:
         with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
-            return stream.read(LARGEST + 1)
+            return stream.read(LARGEST_JOB_FILE + 1)
     except OSError as error:
         raise Refusal(f"{file} can't be read: {error.strerror}") from None

@@ -8,16 +8,19 @@ from jobs.operations.reschedule import editing
 from jobs.operations.saving import save_jobs
 from jobs.specs.job import JobSpec
 
-GROUP = "demo"
+DEMO_GROUP = "demo"
 ACTOR = Actor("demo", "tickwell up")
 
 
 @editing()
 def add_once(web_url: str) -> None:
-    """A deleted job's row stays, and the audit trail knows of those that were moved."""
+    """Add the demo's jobs unless they were ever added, even if since deleted or moved.
+
+    A deleted job's row stays, and the audit trail remembers one that was moved to another group.
+    """
     was_added = AuditEntry.objects.filter(interface=ACTOR.interface).exists
-    specs = [JobSpec.parse({"group": GROUP, **job}) for job in _jobs(web_url)]
-    if not (Job.with_deleted.filter(group=GROUP).exists() or was_added()):
+    specs = [JobSpec.parse({"group": DEMO_GROUP, **job}) for job in _jobs(web_url)]
+    if not (Job.with_deleted.filter(group=DEMO_GROUP).exists() or was_added()):
         save_jobs(ACTOR, specs)
     elif _is_untouched(specs[0]):
         save_jobs(ACTOR, specs[:1])  # The dashboard may have moved to another port.
@@ -48,7 +51,7 @@ def _jobs(web_url: str) -> list[dict[str, Any]]:
             "name": "after-counting",
             "description": "Starts each time count-to-five succeeds.",
             "shell": {"command": 'echo "Counting is done. This is run $TICKWELL_RUN_ID."'},
-            "triggers": [{"after": f"{GROUP}/count-to-five"}],
+            "triggers": [{"after": f"{DEMO_GROUP}/count-to-five"}],
         },
         {
             "name": "python-version",

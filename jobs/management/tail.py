@@ -13,18 +13,18 @@ from jobs.models.run import IS_RUNNING
 from jobs.operations.access import Actor
 from jobs.queries.runs import find_run
 
-POLL_SECONDS = 0.1
+COMMAND_POLL_SECONDS = 0.1
 WARN_AFTER_SECONDS = 2  # A free node starts a run well within this.
 CUT = re.compile(r"\n\[… ([\d,]+) bytes cut …\]\n")
 
 
-class Stream:
-    """Finds what is new in each reading of an output whose middle may since have been cut."""
+class OutputTail:
+    """Finds what is new in each reading of a run's output, whose middle is cut as it grows."""
 
     def __init__(self) -> None:
         self._shown = 0  # In bytes of all that the job has printed.
 
-    def news(self, output: str, ended: bool) -> str:
+    def unseen_part(self, output: str, ended: bool) -> str:
         if not (cut := CUT.search(output, HEAD_BYTES // 4)):
             # Half of a character, or of a CRLF, reads as something else until the rest comes.
             whole = (output if ended else output.rstrip("\ufffd\r")).encode()
@@ -50,7 +50,10 @@ def announce_and_follow(run: Run, wait: bool) -> None:
 
 
 def follow(run: Run) -> None:
-    """Returns if it succeeds. Otherwise exits with the job's own exit code, or else with 1."""
+    """Print its output and its retries' until the last attempt ends.
+
+    Returns on success. Otherwise exits with the job's own exit code, or else with 1.
+    """
     try:
         run = _watch(run)
         while retry := Run.objects.filter(slot=run.slot, attempt=run.attempt + 1).first():
@@ -67,17 +70,17 @@ def follow(run: Run) -> None:
 
 
 def _watch(run: Run) -> Run:
-    stream, told = Stream(), ""
+    stream, told = OutputTail(), ""
     warn_at = time.monotonic() + WARN_AFTER_SECONDS
     while True:
         ended = run.finished_at is not None
-        print(printable(stream.news(run.output, ended)), end="", flush=True)
+        print(printable(stream.unseen_part(run.output, ended)), end="", flush=True)
         if ended:
             return run
         overdue = run.state == State.WAITING and time.monotonic() > warn_at
         if overdue and (why := _why_waiting(run)) != told:
             remark(f"Run {run.pk} is waiting: {(told := why)}")
-        time.sleep(POLL_SECONDS)
+        time.sleep(COMMAND_POLL_SECONDS)
         run = find_run(Actor.at_command_line(), run.pk)
 
 

@@ -1,4 +1,4 @@
-"""What commands print. Whatever a user or a job wrote is shown as text, never obeyed."""
+"""What commands print. Control characters in users' and jobs' text are shown as escapes."""
 
 import re
 import sys
@@ -67,7 +67,7 @@ def _cell(value: object) -> str:
 
 @contextmanager
 def working(doing: str) -> Iterator[None]:
-    """A spinner, if a person is watching."""
+    """Shows a spinner, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield
         return

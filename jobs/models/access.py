@@ -30,7 +30,7 @@ class Grant(models.Model):
 
 
 class Token(models.Model):
-    """What a program shows in place of a password. It belongs to no user."""
+    """An API token, which a program sends in place of a password. It belongs to no user."""
 
     name = models.TextField()
     digest = models.TextField(unique=True, help_text="The token itself is not kept.")
@@ -52,7 +52,7 @@ class Token(models.Model):
 
     @staticmethod
     def digest_of(token: str) -> str:
-        """It is too random to guess, so a slow hash or a salt would add nothing."""
+        """A plain hash. A token is too random to guess, so a slow or salted one adds nothing."""
         return sha256(token.encode()).hexdigest()
 
 

@@ -89,12 +89,15 @@ class AlertRule(models.Model):
 
     @property
     def scope(self) -> str:
-        """The group whose editors may change it, or none for those of every group."""
+        """The group whose editors may change it. If empty, that needs a role for every group."""
         return self.job.group if self.job else self.group
 
 
 class Alert(models.Model):
-    """Not in a message yet. Repeats share a row, so a broken channel can't fill the table."""
+    """An event that is not in a message yet.
+
+    Repeats share a row, so a broken channel can't fill the table.
+    """
 
     channel = models.ForeignKey(Channel, models.CASCADE, db_index=False, db_constraint=False)
     kind = models.TextField(choices=Kind)

@@ -22,7 +22,7 @@ EXISTS = Q(deleted_at=None, carrier=False)
 
 
 def _choices(words: Iterable[str]) -> list[tuple[str, str]]:
-    """Without them, the admin's filter reads every row to find the values."""
+    """Choices for a field. Without them, the admin's filter reads every row to find the values."""
     return [(str(word), word.capitalize()) for word in words]
 
 
@@ -41,6 +41,8 @@ class Routing(models.Model):
 
 
 class ExistingJobs(models.Manager["Job"]):
+    """Leaves out deleted jobs, and the hidden carriers under which tasks run."""
+
     def get_queryset(self) -> models.QuerySet["Job"]:
         return super().get_queryset().filter(EXISTS)
 
@@ -144,7 +146,7 @@ class Trigger(models.Model):
         indexes = (
             # The planner, and the jobs that run next.
             models.Index(fields=("next_at", "job"), name="trigger_due"),
-            # What needs attention.
+            # The overview's list of triggers that have an error.
             models.Index(fields=("id",), condition=~Q(error=""), name="trigger_broken"),
         )
 
@@ -168,7 +170,7 @@ class Trigger(models.Model):
         return Timetable(spec, self.anchor, calendar, seed=self.pk)
 
     def allows(self, instant: datetime) -> bool:
-        """For the triggers that a finish fires; a timetable applies these bounds itself."""
+        """Whether an `after` or `delay` trigger may fire then. A timetable checks this itself."""
         starts, ends = self.spec.starts_at or instant, self.spec.ends_at or instant
         return self.active and self.runs_left != 0 and starts <= instant <= ends
 

@@ -11,26 +11,30 @@ from jobs.exceptions import Problem
 from jobs.schedules import Duration, spell_duration
 from jobs.specs.strict import Strict, refuse
 
-MOST_RUNS = 1_000_000  # The pruner counts this far back through a job in one statement.
+MOST_RUNS_KEPT = 1_000_000  # The pruner counts this far back through a job in one statement.
 
 
 class RetentionSpec(Strict):
     max_age: Duration = Field(timedelta(days=30), description="Older runs are removed.")
-    max_runs: int = Field(10_000, ge=1, le=MOST_RUNS, description="The most runs of each job.")
+    max_runs: int = Field(10_000, ge=1, le=MOST_RUNS_KEPT, description="The most runs of each job.")
     failures_max_age: Duration = Field(
         timedelta(days=90), description="Failed, lost, missed and retried runs stay this long."
     )
     max_failures: int = Field(
-        10_000, ge=0, le=MOST_RUNS, description="The most such runs of a job past the other limits."
+        10_000,
+        ge=0,
+        le=MOST_RUNS_KEPT,
+        description="The most such runs of a job past the other limits.",
     )
     keep_latest: int = Field(
-        20, ge=1, le=MOST_RUNS, description="This many runs of each job stay, however old."
+        20, ge=1, le=MOST_RUNS_KEPT, description="This many runs of each job stay, however old."
     )
 
     @field_validator("max_age", "failures_max_age")
     @classmethod
     def _is_sensible(cls, age: timedelta) -> timedelta:
-        # 6m is six minutes, and whoever meant months must not lose the history for it.
+        # The minimum catches `6m`, which is six minutes: whoever meant months would lose the
+        # history.
         if not timedelta(hours=1) <= age <= timedelta(days=36_500):
             raise ValueError("must be from 1h to 36500d")
         return age

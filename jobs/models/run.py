@@ -46,7 +46,8 @@ class Cause(models.TextChoices):
 
 # These go one after another even if the job allows overlap.
 IN_ORDER = (Cause.CATCH_UP, Cause.BACKFILL)
-# A pause removes or skips the clock's slots, lets a person's request through, and holds these.
+# A pause keeps runs with these causes waiting. It removes or skips scheduled slots, and lets a
+# manual run start.
 HELD_BY_PAUSE = (Cause.FOLLOWER, Cause.BACKFILL, Cause.TASK, Cause.RETRY, Cause.RECOVERY)
 
 IS_READY = Q(state=State.WAITING, held=False)
@@ -101,7 +102,7 @@ class Run(Routing):
         constraints = (
             models.UniqueConstraint(fields=("slot", "attempt"), name="run_once"),
             # Row locks can't stop two nodes from taking two runs of one job; this does. It holds
-            # every running row, so it also serves the reaper and each node's check-in.
+            # every running row, so it also serves the reaper and each node's list of its runs.
             models.UniqueConstraint(
                 F("job"),
                 Case(
@@ -131,7 +132,7 @@ class Run(Routing):
             ),
             # When a node must wake, what is overdue, and which jobs run next.
             models.Index(fields=("lane", "due_at", "job"), condition=IS_READY, name="run_agenda"),
-            # A job's oldest run goes first; taking back.
+            # Finding a job's oldest waiting run, and removing its planned runs on an edit.
             models.Index(
                 fields=("job", "scheduled_for"), condition=Q(state=State.WAITING), name="run_queue"
             ),
@@ -157,5 +158,5 @@ class Run(Routing):
 
     @property
     def spec(self) -> JobSpec:
-        """What it runs by. Once its task has been pruned, a run under a carrier has none."""
+        """The definition that it runs by. A run of a task with its own action needs that task."""
         return self.task.spec if self.task else self.job.spec

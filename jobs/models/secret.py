@@ -14,7 +14,8 @@ from jobs.exceptions import Refusal
 if TYPE_CHECKING:
     from cryptography.fernet import MultiFernet
 
-# No placeholder can spell a name that starts so, which keeps these secrets from every job.
+# The prefix of the secrets that hold alert channels' addresses. A placeholder can't contain a
+# colon, so no job can read them.
 OWN_SECRET = "channel:"
 
 

@@ -56,7 +56,7 @@ class Task(models.Model):
 
     @property
     def label(self) -> str:
-        """A key that was made up for it would tell people nothing."""
+        """Its name, or else its key unless that was generated, which would tell people nothing."""
         return self.name or (f"#{self.pk}" if self.key == str(self.slot) else self.key)
 
     @property

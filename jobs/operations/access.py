@@ -1,4 +1,4 @@
-"""Every operation takes an actor, checks it here, and records what it did."""
+"""Who is acting and what they may do. Every operation checks its actor, and audits the change."""
 
 import os
 from collections.abc import Iterable
@@ -23,6 +23,8 @@ Rows = TypeVar("Rows", bound=QuerySet[Any, Any])
 
 @dataclass(frozen=True)
 class Actor:
+    """A user, token or command line. Each grant is a role, and the group where it holds."""
+
     name: str
     interface: str
     grants: tuple[tuple[int, str], ...] = ((Role.ADMIN, EVERY_GROUP),)
@@ -36,7 +38,7 @@ class Actor:
 
     @classmethod
     def bearing(cls, token: str) -> Self | None:
-        """Nobody, if the token is unknown, expired or revoked."""
+        """The actor for an API token, or None if the token is unknown, expired or revoked."""
         usable = Token.objects.filter(IS_USABLE, digest=Token.digest_of(token))
         if not (found := usable.annotate(now=Now()).first()):
             return None
@@ -47,14 +49,14 @@ class Actor:
 
     @classmethod
     def at_command_line(cls) -> Self:
-        """Whoever has the database's address and the key can do everything already."""
+        """An admin, since whoever has the database's address and the key can do anything."""
         return cls(os.environ.get("USER") or f"uid {os.getuid()}", "command line")
 
     def may(self, role: Role, group: str = EVERY_GROUP) -> bool:
         return any(held >= role and scope in (EVERY_GROUP, group) for held, scope in self.grants)
 
     def visible(self, rows: Rows, group: str = "group") -> Rows:
-        """Those in the groups that it may view. `group` is the path from a row to its group."""
+        """The rows in groups that it may view. `group` is the path from a row to its group."""
         if self.may(Role.VIEWER):
             return rows
         return rows.filter(**{f"{group}__in": [scope for _, scope in self.grants]})
@@ -66,16 +68,16 @@ class Actor:
                 raise Forbidden(f"this needs the {role.name.lower()} role for {scope}")
 
     def require_somewhere(self, role: Role) -> None:
-        """Before work whose groups are not known yet."""
+        """Require the role in at least one group, before work whose groups are not known yet."""
         if not any(held >= role for held, _ in self.grants):
             raise Forbidden(f"this needs the {role.name.lower()} role")
 
     def shown(self, value: Shown, group: str, *sources: object) -> Shown:
-        """Only those who may edit a group's jobs see the credentials that were typed into them."""
+        """`value`, with typed-in credentials masked unless the actor may edit the group's jobs."""
         return value if self.may(Role.EDITOR, group) else hidden(value, *sources)
 
     def shown_run(self, run: Run) -> Run:
-        """Changed in memory only."""
+        """The run with its credentials masked as by `shown`. Never save it afterwards."""
         group, own = run.job.group, run.task.definition if run.task else {}
         sources = (run.job.definition, own, run.command, run.params)
         run.output = self.shown(run.output, group, *sources)
@@ -84,7 +86,7 @@ class Actor:
         return run
 
     def did(self, verb: str, subject: object, job: Job | None = None, **change: Any) -> AuditEntry:
-        """An unsaved entry; `change` is `before` and `after`."""
+        """An unsaved audit entry. `change` takes the keys `before` and `after`."""
         return AuditEntry(
             actor=self.name,
             interface=self.interface,

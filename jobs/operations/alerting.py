@@ -28,15 +28,15 @@ from jobs.models.secret import OWN_SECRET
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
 from jobs.queries.jobs import find_job
-from jobs.specs.alerts import LIMITS, ChannelSpec, RuleSpec
+from jobs.specs.alerts import THRESHOLDS, ChannelSpec, RuleSpec
 from jobs.specs.names import split_job
 
-# What one name stood for before a save, and after it.
+# A channel's or a rule's name, and its definition before and after a save.
 Saved = tuple[str, dict[str, Any] | None, dict[str, Any]]
 
 
 def visible_rules(actor: Actor) -> QuerySet[AlertRule]:
-    """A deleted job's rules lie dormant with its history."""
+    """The rules that the actor may view. A deleted job's rules are kept, but not listed."""
     rules = AlertRule.objects.filter(job__deleted_at=None).select_related("job", "channel")
     if not actor.may(Role.VIEWER):
         groups = [group for _, group in actor.grants]
@@ -47,7 +47,7 @@ def visible_rules(actor: Actor) -> QuerySet[AlertRule]:
 @editing()
 def save_channels(actor: Actor, specs: Sequence[ChannelSpec]) -> list[Saved]:
     """Create or replace each by its name. Each problem's place starts with its position."""
-    _refuse_twins(specs)
+    _refuse_duplicates(specs)
     return [_save_channel(actor, spec, index) for index, spec in enumerate(specs)]
 
 
@@ -56,7 +56,8 @@ def _save_channel(actor: Actor, spec: ChannelSpec, index: int) -> Saved:
     before, after = ChannelSpec.of(channel).written() if channel.pk else None, spec.written()
     if not (spec.url or spec.secret) and channel.shared_secret:
         after["secret"] = channel.shared_secret
-    if spec.url or before != after:  # Before any comparison, which would let others guess at it.
+    # Any URL needs the role, even the stored one, or others could test their guesses at it.
+    if spec.url or before != after:
         actor.require(Role.ADMIN)
     if spec.ping_every and channel.pk and (rule := channel.rules.first()):
         raise _invalid((index, "ping_every"), f"the alert {rule} sends messages to this channel")
@@ -76,15 +77,16 @@ def _save_channel(actor: Actor, spec: ChannelSpec, index: int) -> Saved:
     channel.save()
     if channel.shared_secret:
         Secret.objects.filter(name=OWN_SECRET + channel.name).delete()
-    outbox.hurry(channel.pk)
+    outbox.retry_now(channel.pk)
     audit([actor.did("saved", f"the channel {channel}", before=before, after=after)])
     return spec.name, before, after
 
 
 def _set_url(actor: Actor, channel: Channel, url: str) -> bool:
-    """Whether that is a change."""
+    """Store the channel's address as a secret, and return whether it changed."""
     secret, is_new = Secret.objects.get_or_create(name=OWN_SECRET + channel.name)
-    with suppress(Refusal):  # It was stored under another key, and this mends it.
+    # A URL that was encrypted with another key can't be read, and is simply replaced.
+    with suppress(Refusal):
         if not is_new and channel.secret == secret and secret.reveal() == url:
             return False
     secret.seal(url)
@@ -117,7 +119,10 @@ def delete_channels(actor: Actor, channels: Sequence[Channel]) -> None:
 
 @transaction.atomic
 def send_test(actor: Actor, channel: Channel) -> Message:
-    """The leader sends it, once: the web server may well reach what the nodes can't."""
+    """Queue a test message, which is tried once.
+
+    The leader sends it, as it does real ones: the web server may reach what the nodes can't.
+    """
     actor.require(Role.EDITOR)
     audit([actor.did("tested", f"the channel {channel}")])
     body = f"The channel {plain(channel.name)} works. {plain(actor.name)} asked for this test."
@@ -127,7 +132,7 @@ def send_test(actor: Actor, channel: Channel) -> Message:
 @editing()
 def save_rules(actor: Actor, specs: Sequence[RuleSpec]) -> list[Saved]:
     """Create or replace each by its name. Each problem's place starts with its position."""
-    _refuse_twins(specs)
+    _refuse_duplicates(specs)
     channels = Channel.objects.in_bulk(field_name="name")
     if problems := list(_rule_problems(actor, specs, channels)):
         raise Invalid(problems)
@@ -163,7 +168,7 @@ def _save_rule(actor: Actor, spec: RuleSpec, channel: Channel) -> Saved:
         rule.marks = [newest_run()]
     rule.job = find_job(actor, spec.job) if spec.job else None
     rule.channel, rule.group, rule.when = channel, spec.group or "", spec.occasions
-    for limit in LIMITS:
+    for limit in THRESHOLDS:
         setattr(rule, limit, getattr(spec, limit))
     actor.require(Role.EDITOR, [rule.scope])
     rule.save()
@@ -181,7 +186,7 @@ def delete_rules(actor: Actor, rules: Sequence[AlertRule]) -> None:
     AlertRule.objects.filter(pk__in=[rule.pk for rule in rules]).delete()
 
 
-def _refuse_twins(specs: Sequence[ChannelSpec | RuleSpec]) -> None:
+def _refuse_duplicates(specs: Sequence[ChannelSpec | RuleSpec]) -> None:
     seen = set()
     for index, spec in enumerate(specs):
         if spec.name in seen:

@@ -12,7 +12,10 @@ from jobs.schedules import CalendarSpec
 
 @editing()
 def save_calendars(actor: Actor, specs: Sequence[CalendarSpec]) -> list[str]:
-    """The names of those that changed. Each problem's place starts with the calendar's position."""
+    """Create or replace each, and return the names of those that changed.
+
+    Each problem's place starts with the calendar's position in `specs`.
+    """
     stored = {calendar.name: calendar.definition for calendar in Calendar.objects.all()}
     bases = {name: old.get("base") for name, old in stored.items()}
     bases |= {spec.name: spec.base for spec in specs}

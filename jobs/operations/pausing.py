@@ -47,7 +47,8 @@ def set_group_paused(actor: Actor, group: str, paused: bool) -> None:
         pause.delete()
     else:
         pause = Pause.objects.create(group=group, by=actor.name)
-    members = Job.with_deleted.filter(deleted_at=None)  # With the carriers of tasks.
+    # Unlike `Job.objects`, this includes the hidden job under which a group's tasks run.
+    members = Job.with_deleted.filter(deleted_at=None)
     if group != EVERY_GROUP:
         members = members.filter(group=group)
     jobs = lock_jobs(members.values_list("pk", flat=True))

@@ -15,7 +15,7 @@ from jobs.specs.names import Name
 
 @editing()
 def save_pools(actor: Actor, sizes: Mapping[str, int]) -> list[str]:
-    """The names of those that changed."""
+    """Create or resize each, and return the names of those that changed."""
     try:
         sizes = TypeAdapter(dict[Name, PoolSize]).validate_python(sizes)
     except ValidationError as error:

@@ -42,7 +42,10 @@ def _named(specs: Sequence[JobSpec]) -> Iterator[tuple[str, str, Place]]:
 
 
 def _followable(actor: Actor, specs: Sequence[JobSpec]) -> Iterator[str]:
-    """A job that the actor can't view is unknown to it, unless these groups follow it already."""
+    """The jobs that an `after` trigger may name.
+
+    Those are the ones that the actor can view, and any that the specs' groups follow already.
+    """
     followed = Job.objects.filter(followers__job__group__in={spec.group for spec in specs})
     for jobs in (actor.visible(Job.objects.all()), followed):
         yield from map("/".join, jobs.values_list("group", "name"))

@@ -1,4 +1,9 @@
-"""The frame round every change to when jobs run."""
+"""The steps shared by every change to when jobs run: a save, a pause or a calendar's edit.
+
+Inside `editing()`, such a change locks the jobs and then their triggers. `planning.stop` accounts
+for those triggers' slots up to now and removes the later ones. The change is then written, and
+`restart` schedules the triggers again from that same instant.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +22,10 @@ EDIT_LOCK = 0x7469636B_65646974  # "tickedit"
 
 @contextmanager
 def editing() -> Iterator[None]:
-    """Edits take turns, so a check for a cycle, a name or a pause still holds at the commit."""
+    """A transaction under the one lock that all edits take.
+
+    A check for a cycle, a name or a pause therefore still holds at the commit.
+    """
     with transaction.atomic():
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [EDIT_LOCK])
@@ -36,18 +44,21 @@ def lock_triggers(jobs: Sequence[Job]) -> list[Trigger]:
 
 def apply_pauses(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> None:
     """Bring locked jobs, their triggers and their waiting runs in line with what is paused."""
-    flipped = flip(jobs, triggers)
+    flipped = update_held(jobs, triggers)
     restart(flipped, planning.stop(flipped))
 
 
-def flip(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> list[Trigger]:
-    """Set `held` and `active`; the triggers whose `active` changed."""
+def update_held(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> list[Trigger]:
+    """Work out `Job.held` and `Trigger.active` from the pauses, and hold or release waiting runs.
+
+    Returns the triggers whose `active` changed, which `restart` then saves.
+    """
     groups = set(Pause.objects.values_list("group", flat=True))
     held = {job.pk: job.paused or not groups.isdisjoint((job.group, EVERY_GROUP)) for job in jobs}
     changed = [job for job in jobs if job.held != held[job.pk]]
     for job in changed:
         job.held = held[job.pk]
-    # The full lock, which is the only one that the planning of a task waits for.
+    # FOR UPDATE, because the planning of a task does not wait for the weaker FOR NO KEY UPDATE.
     flipping = Job.with_deleted.filter(pk__in=[job.pk for job in changed]).order_by("pk")
     list(flipping.select_for_update().values_list("pk"))
     update_each(changed, "held")
@@ -62,11 +73,14 @@ def flip(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> list[Trigger]:
 
 
 def restart(stopped: Sequence[Trigger], now: datetime) -> None:
+    """Schedule stopped triggers from `now`, and skip the overdue slots of those now paused."""
     update_each(stopped, "active")
     planning.start(stopped, now)
     if paused := {trigger.job_id for trigger in stopped if not trigger.active}:
         overdue.skip_paused(overdue.due_by(now - overdue.OVERDUE_AFTER).filter(job__in=paused))
-        # Only here, where no resume can be counting on the slot to carry its chain on.
+        # A fixed delay's next slot is made when this one ends, and a resume relies on that if it
+        # finds one waiting. So it is skipped only here, under the edit lock, where no resume can be
+        # under way.
         delayed = overdue.due_by(now).filter(job__in=paused, cause=Cause.DELAY)
         overdue.skip(delayed.filter(overdue.IS_PAUSED), overdue.WAS_PAUSED)
     announce(News.RUNS)

@@ -13,7 +13,10 @@ from jobs.operations.access import Actor
 
 
 def run_with_key(actor: Actor, key: UUID) -> Run:
-    """The latest attempt that has started, as one that still waits has called nobody."""
+    """The attempt that a report with this run key is about.
+
+    That is the latest one that has started, since one that still waits has called nobody.
+    """
     attempts = actor.visible(Run.objects.filter(slot=key), "job__group").defer("output")
     if not (runs := list(attempts.order_by("-attempt"))):
         raise NotFound(f"there is no run with the key {key}")

@@ -77,7 +77,7 @@ def backfill(actor: Actor, job: Job, start: datetime, end: datetime, again: bool
     earlier = Run.objects.filter(job=job, scheduled_for__range=(start, end)).order_by("attempt")
     history = list(earlier.values_list("slot", "attempt", "scheduled_for", "state", "cause"))
     attempts = {slot: attempt for slot, attempt, *_ in history}
-    # By instant, not by slot: an edited trigger gives the same instants new identities.
+    # Compared by time, not by slot id: an edited trigger gives the same times new ids.
     covered = {
         instant
         for _, _, instant, state, _ in history
@@ -111,7 +111,7 @@ def rerun(actor: Actor, runs: Sequence[Run]) -> list[Run]:
 
 @transaction.atomic
 def cancel(actor: Actor, runs: Sequence[Run]) -> int:
-    """How many were still waiting or running. Refused if none was."""
+    """Cancel them, and return how many were still waiting or running. Refused if none was."""
     jobs = Job.with_deleted.in_bulk({run.job_id for run in runs})
     actor.require(Role.OPERATOR, (job.group for job in jobs.values()))
     chosen = Run.objects.filter(pk__in=[run.pk for run in runs])
@@ -123,7 +123,7 @@ def cancel(actor: Actor, runs: Sequence[Run]) -> int:
 
 def stop_runs(runs: QuerySet[Run], reason: str) -> list[Run]:
     """End those that wait, and ask the nodes of those that are running to stop them."""
-    # Jobs before their waiting runs, as an edit takes them, or the two could deadlock.
+    # Lock the jobs before their waiting runs, as an edit does, or the two could deadlock.
     lock_jobs(runs.filter(state=State.WAITING).values_list("job", flat=True))
     live = list(runs.filter(finished_at=None).select_for_update().defer("output"))
     now = database_now()

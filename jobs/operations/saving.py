@@ -17,7 +17,7 @@ from jobs.models import Calendar, Job, Role, Run, State, Task, Trigger
 from jobs.models.run import IN_ORDER
 from jobs.operations.access import Actor, audit
 from jobs.operations.references import check_references
-from jobs.operations.reschedule import editing, flip, lock_jobs, lock_triggers, restart
+from jobs.operations.reschedule import editing, lock_jobs, lock_triggers, restart, update_held
 from jobs.operations.running import stop_runs
 from jobs.operations.trigger_edits import TriggerEdits
 from jobs.specs.job import Actions, JobSpec, Work
@@ -43,14 +43,18 @@ class Change:
 def verb_for(before: object, after: object) -> Verb:
     if before is None or after is None:
         return "created" if before is None else "deleted"
-    return "unchanged" if before == after and _flags(before) == _flags(after) else "changed"
+    return (
+        "unchanged"
+        if before == after and _booleans_in(before) == _booleans_in(after)
+        else "changed"
+    )
 
 
-def _flags(value: object) -> object:
-    """Where its booleans are: Python takes true for 1, and whoever is sent the JSON does not."""
+def _booleans_in(value: object) -> object:
+    """Marks the booleans in a value. Python has `True == 1`, but in JSON that is a change."""
     if isinstance(value, dict):
-        return {key: _flags(item) for key, item in value.items()}
-    return [*map(_flags, value)] if isinstance(value, list) else isinstance(value, bool)
+        return {key: _booleans_in(item) for key, item in value.items()}
+    return [*map(_booleans_in, value)] if isinstance(value, list) else isinstance(value, bool)
 
 
 def role_to_save(spec: Actions) -> Role:
@@ -142,17 +146,18 @@ def _write(edited: Sequence[tuple[Job, JobSpec]]) -> None:
     for job, spec in edited:
         _define(job, spec)
     insert_each([job for job in jobs if not job.pk])
-    retimed = {*triggers.outdated, *flip(jobs, triggers.kept)}
-    now = planning.stop(list(retimed))
+    rescheduled = {*triggers.outdated, *update_held(jobs, triggers.kept)}
+    now = planning.stop(list(rescheduled))
     _store(existing, now)
     created = triggers.write(now, _targets(edited))
-    flip(jobs, created)
-    restart([trigger for trigger in triggers.kept if trigger in retimed] + created, now)
+    update_held(jobs, created)
+    restart([trigger for trigger in triggers.kept if trigger in rescheduled] + created, now)
     planning.admit_past(created, now)
 
 
 def _define(job: Job, spec: JobSpec) -> None:
-    # Only a change of the written value acts, so that a deploy never undoes someone's pause.
+    # `paused` acts only when the definition's value changes, so that applying the same file again
+    # never undoes a pause made by hand.
     if not job.pk or job.deleted_at or job.definition.get("paused", False) != spec.paused:
         job.paused = spec.paused
     job.group, job.name, job.definition, job.spec = spec.group, spec.name, spec.definition, spec
@@ -175,7 +180,7 @@ def _store(jobs: Sequence[Job], now: datetime) -> None:
 
 
 def _targets(edited: Sequence[tuple[Job, JobSpec]]) -> Mapping[tuple[str, str], int]:
-    """The ids of what the triggers name, by the key that names it and the name."""
+    """The ids of the jobs and calendars that triggers name, by ("after" or "calendar", name)."""
     written = [trigger for _, spec in edited for trigger in spec.definition.get("triggers", ())]
     parents = _stored([trigger["after"] for trigger in written if "after" in trigger])
     calendars = Calendar.objects.values_list("name", "pk")

@@ -10,7 +10,7 @@ from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
 from jobs.specs.values import NAME_RULE, is_variable_name, unstorable
 
-LONGEST = 32_768
+LONGEST_SECRET = 32_768
 
 
 @transaction.atomic
@@ -19,8 +19,8 @@ def set_secret(actor: Actor, name: str, value: str) -> Secret:
     problems = list(unstorable(value, "value"))
     if not is_variable_name(name) or len(name) > 200:
         problems.append(Problem(("name",), NAME_RULE))
-    if not 0 < len(value) <= LONGEST:
-        problems.append(Problem(("value",), f"must have from 1 to {LONGEST:,} characters"))
+    if not 0 < len(value) <= LONGEST_SECRET:
+        problems.append(Problem(("value",), f"must have from 1 to {LONGEST_SECRET:,} characters"))
     if problems:
         raise Invalid(problems)
     secret, _ = Secret.objects.select_for_update().get_or_create(name=name)
@@ -46,7 +46,7 @@ def delete_secrets(actor: Actor, secrets: Sequence[Secret]) -> None:
 
 @transaction.atomic
 def reseal_secrets(actor: Actor) -> int:
-    """Encrypt every secret with the current key; how many there are."""
+    """Encrypt every secret with the current key, and return how many there are."""
     actor.require(Role.ADMIN)
     secrets = list(Secret.objects.select_for_update())
     for secret in secrets:

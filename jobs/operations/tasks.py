@@ -15,7 +15,7 @@ from jobs.engine.sql import database_now, insert_each
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal
 from jobs.models import Job, Role, Run, State, Task
 from jobs.operations.access import Actor, audit
-from jobs.operations.reschedule import editing, flip
+from jobs.operations.reschedule import editing, update_held
 from jobs.operations.running import stop_runs
 from jobs.operations.saving import role_to_save
 from jobs.queries.jobs import find_job
@@ -24,25 +24,25 @@ from jobs.specs.names import CARRIER, split_job
 from jobs.specs.strict import keys_of
 from jobs.specs.task import TaskSpec
 
-MOST_AT_ONCE = 10_000
+MOST_TASKS_AT_ONCE = 10_000
 KEY_LOCKS = 0x7461736B  # "task"
 
 
 @transaction.atomic
 def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
     """Each replaces a waiting task with its key. A problem's place starts with its position."""
-    if len(specs) > MOST_AT_ONCE:
-        raise Refusal(f"that is more than {MOST_AT_ONCE:,} tasks at once")
+    if len(specs) > MOST_TASKS_AT_ONCE:
+        raise Refusal(f"that is more than {MOST_TASKS_AT_ONCE:,} tasks at once")
     for role, group in {(role_to_schedule(spec), spec.its_group) for spec in specs}:
         actor.require(role, [group])
     jobs, now = _jobs_of(actor, specs), database_now()
     tasks = [_task(actor, spec, job, now) for spec, job in zip(specs, jobs, strict=True)]
     keyed = [task for task, spec in zip(tasks, specs, strict=True) if spec.key]
-    _take_turns(task.group for task in keyed)
+    _lock_keys(task.group for task in keyed)
     latest = {(task.group, task.key): task for task in keyed}
-    replaced = _holding(latest)
+    replaced = _tasks_with_keys(latest)
     Task.objects.filter(pk__in=[task.pk for task in replaced]).update(holds_key=False)
-    _withdraw(replaced, engine.REPLACED)
+    _cancel_unstarted(replaced, engine.REPLACED)
     for task in keyed:
         if latest[task.group, task.key] is not task:
             task.holds_key, task.planned = False, True
@@ -61,9 +61,9 @@ def role_to_schedule(spec: TaskSpec) -> Role:
 def cancel_tasks(actor: Actor, keys: Sequence[tuple[str, str]]) -> dict[tuple[str, str], Refusal]:
     """Cancel by group and key. Gives the refusal for each that is unknown or has started."""
     actor.require(Role.OPERATOR, (group for group, _ in keys))
-    _take_turns(group for group, _ in keys)
-    tasks = _holding(keys)
-    cancelled = _withdraw(tasks, f"cancelled by {actor.name}")
+    _lock_keys(group for group, _ in keys)
+    tasks = _tasks_with_keys(keys)
+    cancelled = _cancel_unstarted(tasks, f"cancelled by {actor.name}")
     _audit(actor, "cancelled", [task for task in tasks if task.pk in cancelled])
     found = {(task.group, task.key): task for task in tasks}
     refusals: dict[tuple[str, str], Refusal] = {}
@@ -82,33 +82,35 @@ def role_to_replace(task: Task) -> Role:
 
 @transaction.atomic
 def cancel_each(actor: Actor, tasks: Sequence[Task]) -> None:
-    """These very tasks and not later ones with their keys: all of them, or none."""
+    """Cancel exactly these tasks, and not later ones that took their keys: all, or none."""
     actor.require(Role.OPERATOR, (task.group for task in tasks))
-    _take_turns(task.group for task in tasks)
+    _lock_keys(task.group for task in tasks)
     if replaced := Task.objects.filter(pk__in=[task.pk for task in tasks], holds_key=False).first():
         raise Conflict(f"a later task has taken the key {replaced.key!r}")
     for refusal in cancel_tasks(actor, [(task.group, task.key) for task in tasks]).values():
         raise refusal
 
 
-def _take_turns(groups: Iterable[str]) -> None:
-    """A row lock can't guard a key that no task has yet."""
+def _lock_keys(groups: Iterable[str]) -> None:
+    """Lock these groups' task keys. A row lock can't guard a key that no task has yet."""
     with connection.cursor() as cursor:
         for group in sorted(set(groups)):
             cursor.execute("SELECT pg_advisory_xact_lock(%s, hashtext(%s))", [KEY_LOCKS, group])
 
 
-def _holding(keys: Iterable[tuple[str, str]]) -> list[Task]:
+def _tasks_with_keys(keys: Iterable[tuple[str, str]]) -> list[Task]:
+    """Lock and return the tasks that now have these (group, key) pairs."""
     wanted = set(keys)
-    # Given the groups too, PostgreSQL may read a whole group that has grown since it last looked.
+    # Only the keys go in the query. With the groups too, stale statistics can make PostgreSQL scan
+    # a whole group.
     named = Task.objects.filter(holds_key=True, key__in={key for _, key in wanted})
     ids = [pk for pk, *key in named.values_list("pk", "group", "key") if tuple(key) in wanted]
     locked = Task.objects.filter(pk__in=ids).select_for_update(no_key=True)
     return list(locked.defer("definition", "work", "params"))
 
 
-def _withdraw(tasks: Sequence[Task], reason: str) -> set[int]:
-    """Cancel those of these locked tasks that have not started; their ids."""
+def _cancel_unstarted(tasks: Sequence[Task], reason: str) -> set[int]:
+    """Cancel those of these locked tasks that have not started, and return their ids."""
     unplanned = {task.pk for task in tasks if not task.planned}
     engine.cancel_unplanned(Task.objects.filter(pk__in=unplanned), reason)
     slots = [task.slot for task in tasks if task.planned and not task.outcome]
@@ -150,7 +152,7 @@ def _carrier(group: str) -> Job:
             overlap="allow",
             exclusive=False,
         )
-        flip([job], [])
+        update_held([job], [])
     return job
 
 
@@ -180,7 +182,7 @@ def _task(actor: Actor, spec: TaskSpec, job: Job, now: datetime) -> Task:
 
 
 def _audit(actor: Actor, verb: str, tasks: Sequence[Task]) -> None:
-    """An entry for each job or group: a task itself says who made it and what it does."""
+    """One entry for each job or group. A task's own row says who made it and what it does."""
     counts = Counter(task.job_id for task in tasks)
     sample = {task.job_id: task for task in tasks}
     jobs = Job.with_deleted.in_bulk(counts)

@@ -14,7 +14,7 @@ from jobs.operations.access import Actor, audit
 from jobs.specs.names import Name
 from jobs.specs.strict import Strict
 
-PREFIX = "tw_"  # By which a scanner can know a leaked one.
+PREFIX = "tw_"  # Lets a secret scanner recognise a leaked token.
 
 RoleName = Literal["viewer", "operator", "editor", "admin"]
 Groups = Annotated[
@@ -31,7 +31,7 @@ class TokenSpec(Strict):
 
 @transaction.atomic
 def create_token(actor: Actor, spec: TokenSpec) -> tuple[Token, str]:
-    """Its record, and the token itself, which can't be had again."""
+    """Returns the stored row and the token's text. Only a hash of the text is kept."""
     actor.require(Role.ADMIN)
     now = database_now()
     if spec.expires_at and not (now < spec.expires_at and spec.expires_at.year < 9000):

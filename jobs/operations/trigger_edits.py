@@ -1,4 +1,8 @@
-"""Matching a job's new triggers with its stored ones, so that each keeps its grid and its count."""
+"""Matches a job's new triggers with its stored ones.
+
+A trigger that is matched keeps its row, and so the start of its intervals (`anchor`) and its count
+towards `max_runs`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -12,18 +16,21 @@ from jobs.specs.job import JobSpec
 Written = dict[str, Any]
 
 # A trigger that differs only in these is still the same trigger.
-SETTINGS = frozenset({
+NON_TIMING_KEYS = frozenset({
     "name", "params", "paused", "ends_at", "max_runs", "calendar", "if_excluded",
     "misfire", "misfire_threshold", "misfire_limit",
 })  # fmt: skip
 
 
 def timing(written: Written) -> Written:
-    return {key: value for key, value in written.items() if key not in SETTINGS}
+    return {key: value for key, value in written.items() if key not in NON_TIMING_KEYS}
 
 
 class TriggerEdits:
-    """The stored triggers keep their old definitions until `write`, as taking back needs those."""
+    """`kept` are the stored triggers that stay, and `outdated` those that change or go.
+
+    All keep their old definitions until `write`, because `planning.stop` needs those.
+    """
 
     def __init__(self, edited: Sequence[tuple[Job, JobSpec]], stored: Sequence[Trigger]) -> None:
         self.kept: list[Trigger] = []
@@ -56,7 +63,7 @@ class TriggerEdits:
             self._wanted.append((job, position, new, written, trigger))
 
     def write(self, now: datetime, targets: Mapping[tuple[str, str], int]) -> list[Trigger]:
-        """Store the new definitions; the triggers that were created."""
+        """Store the new definitions, and return the triggers that were created."""
         created = []
         for job, position, spec, written, kept in self._wanted:
             trigger = kept or Trigger(

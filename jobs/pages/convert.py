@@ -57,7 +57,9 @@ class SourceForm(forms.Form):
             return None
         is_valid, given = self.is_valid(), dict(self.cleaned_data)
         text, upload, kept = given.pop("text", ""), given.pop("file", None), given.pop("kept", b"")
-        file = upload.read(converters.LARGEST + 1) if upload else b"" if text.strip() else kept
+        file = (
+            upload.read(converters.LARGEST_SOURCE + 1) if upload else b"" if text.strip() else kept
+        )
         self._keep(file)
         if not is_valid:
             return None

@@ -14,7 +14,7 @@ from jobs.models import Job, Run, State
 from jobs.operations import pausing, running, saving
 from jobs.operations.access import EVERY_GROUP
 from jobs.pages.context import Context, action, page
-from jobs.queries.jobs import STATES, matching
+from jobs.queries.jobs import JOB_STATES, matching
 from jobs.queries.upcoming import next_runs, soonest
 from jobs.schedules.words import counted
 
@@ -32,16 +32,16 @@ ORDERS: dict[str, tuple[str, list[Any]]] = {
 def job_list(context: Context) -> HttpResponse:
     group, state = context.query.get("group", ""), context.query.get("state", "")
     found = matching(context.jobs, context.query.get("q", ""))
-    counters = {name: Count("pk", filter=condition) for name, condition in STATES.items()}
+    counters = {name: Count("pk", filter=condition) for name, condition in JOB_STATES.items()}
     groups: list[Any] = list(
         found.order_by("group").values("group").annotate(all=Count("pk"), **counters)
     )
     counts = {
         name: sum(row[name] for row in groups if group in ("", row["group"]))
-        for name in ("all", *STATES)
+        for name in ("all", *JOB_STATES)
     }
-    state = state if state in STATES else "all"
-    chosen = found.filter(STATES.get(state, Q()), Q(group=group) if group else Q())
+    state = state if state in JOB_STATES else "all"
+    chosen = found.filter(JOB_STATES.get(state, Q()), Q(group=group) if group else Q())
     current = Paginator(range(counts[state]), PAGE_SIZE).get_page(context.query.get("page"))
     places = slice((current.number - 1) * PAGE_SIZE, current.number * PAGE_SIZE)
     return context.show(

@@ -10,7 +10,7 @@ from jobs.models import Role, Run, State, Task
 from jobs.operations.tasks import cancel_each, role_to_replace
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.editor.task_form import TaskForm
-from jobs.queries.tasks import STATES, as_shown, in_state, latest_runs, order_for, state_of
+from jobs.queries.tasks import TASK_STATES, as_shown, in_state, latest_runs, order_for, state_of
 from jobs.queries.waiting import explain
 
 PAGE_SIZE = 50
@@ -45,17 +45,17 @@ def task_list(context: Context) -> HttpResponse:
     tasks = tasks.filter(group=group) if group else tasks
     tasks = tasks.filter(holds_key=True, key=key) if key else tasks
     asked = context.query.get("state")
-    state = asked if asked in STATES else None if key else State.WAITING
+    state = asked if asked in TASK_STATES else None if key else State.WAITING
     found = (in_state(tasks, state) if state else tasks).prefetch_related("job")
     paging = Paging(limit=PAGE_SIZE, cursor=context.query.get("cursor", "")[:4000])
     counts = [
         (one, in_state(tasks, one).order_by(*order_for(one))[: MOST_COUNTED + 1].count())
-        for one in STATES
+        for one in TASK_STATES
     ]
     return context.show(
         "tasks/list.html",
         page=page_of(found, paging, order_for(state), lambda rows: _entries(context, rows)),
-        counts=[(one, n) for one, n in counts if n or one in (state, *STATES[:3])],
+        counts=[(one, n) for one, n in counts if n or one in (state, *TASK_STATES[:3])],
         state=state,
     )
 

@@ -11,7 +11,7 @@ from jobs.specs.names import split_job
 
 
 def entries_for(actor: Actor, job: str = "", by: str = "") -> QuerySet[AuditEntry]:
-    """What concerns no job is left out for a role that is limited to some groups."""
+    """The entries that the actor may view. Those about no job need a role for every group."""
     entries = actor.visible(AuditEntry.objects.all(), "job__group")
     if job:
         group, name = split_job(job)
@@ -21,7 +21,10 @@ def entries_for(actor: Actor, job: str = "", by: str = "") -> QuerySet[AuditEntr
 
 
 def as_shown(actor: Actor, entries: Sequence[AuditEntry]) -> Sequence[AuditEntry]:
-    """Changed in memory only. A job may have come from a group that the actor can't edit."""
+    """The entries with credentials masked for this actor. Never save them afterwards.
+
+    A job may have been moved, so the actor must be able to edit its former group too.
+    """
     for entry in entries:
         for side in ("before", "after"):
             value = getattr(entry, side)

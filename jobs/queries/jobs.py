@@ -8,7 +8,7 @@ from jobs.models import Job, Role, Run, State
 from jobs.operations.access import Actor
 from jobs.specs.names import split_job
 
-STATES = {
+JOB_STATES = {
     "failing": Q(failures__gt=0),
     "running": Q(pk__in=Run.objects.filter(state=State.RUNNING).values("job")),
     "active": Q(held=False),

@@ -1,4 +1,4 @@
-"""Finding tasks by state, and telling each one's, however many there are."""
+"""Filtering tasks by state and describing them, with queries that stay quick for millions."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -11,7 +11,7 @@ from jobs.models import Job, Run, State, Task
 from jobs.models.run import IS_RUNNING, LIVE
 from jobs.operations.access import Actor
 
-STATES = [state for state in State if state not in (State.SKIPPED, State.MISSED)]
+TASK_STATES = [state for state in State if state not in (State.SKIPPED, State.MISSED)]
 
 
 class TaskRow(TypedDict):
@@ -41,7 +41,7 @@ def in_state(tasks: QuerySet[Task], state: str) -> QuerySet[Task]:
 
 
 def order_for(state: str | None) -> Sequence[str]:
-    """The next to be due, the last to have been, or with no state the last to be made."""
+    """Live tasks soonest first, ended ones latest first, and with no state the newest first."""
     return ("at", "id") if state in LIVE else ("-at", "-id") if state else ("-id",)
 
 
@@ -78,7 +78,7 @@ def task_rows(tasks: Sequence[Task], are_new: bool = False) -> list[TaskRow]:
 
 
 def as_written(task: Task) -> dict[str, Any]:
-    """What would schedule it again."""
+    """The task as a request that would schedule it again."""
     written = {
         "at": task.at.isoformat(),
         "expires_at": task.expires_at and task.expires_at.isoformat(),
@@ -92,7 +92,10 @@ def as_written(task: Task) -> dict[str, Any]:
 
 
 def as_shown(actor: Actor, task: Task) -> dict[str, Any]:
-    """Its `key` is no credential, whatever a field of that name in its params may be."""
+    """`as_written`, with credentials masked for this actor.
+
+    Only the params and the action are masked, or the task's own `key` would be taken for one.
+    """
     written = as_written(task)
     own: dict[str, Any] = {
         key: written[key] for key in written.keys() & {"params", *task.definition}

@@ -17,7 +17,7 @@ def next_runs(jobs: Iterable[Job]) -> dict[int, datetime | None]:
     """By job id, the first instant after now at which a run is due. At most five queries."""
     upcoming: dict[int, datetime | None] = {job.pk: None for job in jobs}
     now = database_now()
-    # Cursors first: a slot that is planned between the two reads is then seen twice, not never.
+    # Triggers are read first, so that a slot planned between the reads is seen twice, not missed.
     instants = _unplanned(list(upcoming), now)
     planned = Run.objects.filter(IS_READY_IN_JOB, job__in=list(upcoming), due_at__gt=now)
     instants += planned.values_list("job_id").annotate(Min("due_at"))
@@ -27,14 +27,15 @@ def next_runs(jobs: Iterable[Job]) -> dict[int, datetime | None]:
 
 
 def soonest(jobs: QuerySet[Job], count: int, now: datetime) -> list[int]:
-    """That many of the jobs' ids, if so many have a run to come, in the order of their runs."""
+    """The ids of the `count` jobs that run next, soonest first. Jobs with no next run are out."""
     planned = Run.objects.filter(IS_READY, job__in=jobs, due_at__gt=now)
     unplanned = Trigger.objects.filter(job__in=jobs, next_at__isnull=False, error="")
     # Each can be read in order from an index, and so only as far as is needed.
     sources = [planned.filter(lane=lane).values_list("due_at", "job") for lane in Lane]
     sources = [source.order_by("due_at", "job_id") for source in sources]
     cursors = unplanned.values_list("next_at", "job").order_by("next_at", "job_id")
-    reach = 4 * count  # A job can be there many times.
+    # One job can have many of the rows, so read more than `count`.
+    reach = 4 * count
     while True:
         rows = sorted(cursors[:reach].union(*(source[:reach] for source in sources), all=True))
         first = list(dict.fromkeys(job_id for _, job_id in rows[:reach]))
@@ -44,7 +45,10 @@ def soonest(jobs: QuerySet[Job], count: int, now: datetime) -> list[int]:
 
 
 def _unplanned(job_ids: list[int], now: datetime) -> list[tuple[int, datetime]]:
-    """A cursor is the next slot, unless it is overdue or a calendar may exclude it."""
+    """Each trigger's next slot that has no run yet, with its job's id.
+
+    That is `next_at`, unless it is overdue or a calendar may exclude it.
+    """
     triggers = Trigger.objects.filter(job__in=job_ids, next_at__isnull=False, error="").order_by()
     is_plain = Q(calendar=None, next_at__gt=now)
     cursors = list(triggers.filter(is_plain).values_list("job_id", "next_at"))

@@ -18,7 +18,7 @@ Occasions = Annotated[
 ]
 OF_JOBS = [Kind.FAILED, Kind.RECOVERED, Kind.LOST, Kind.MISSED]
 OF_THE_CLUSTER = [Kind.NODE_DEAD, Kind.TAKEOVER]
-LIMITS = ("failures_in_a_row", "running_for", "no_success_for")
+THRESHOLDS = ("failures_in_a_row", "running_for", "no_success_for")
 
 
 class ChannelSpec(Strict):
@@ -82,7 +82,7 @@ class RuleSpec(Strict):
     @property
     def occasions(self) -> list[str]:
         usual = OF_JOBS if self.job or self.group else OF_JOBS + OF_THE_CLUSTER
-        if self.when or any(getattr(self, limit) for limit in LIMITS):
+        if self.when or any(getattr(self, limit) for limit in THRESHOLDS):
             return [kind.value for kind in usual if kind in self.when]
         return [kind.value for kind in usual]
 
@@ -98,6 +98,6 @@ class RuleSpec(Strict):
                 "channel": rule.channel.name,
                 "job": str(rule.job) if rule.job else None,
                 "group": rule.group or None,
-                **{key: getattr(rule, key) for key in ("when", *LIMITS)},
+                **{key: getattr(rule, key) for key in ("when", *THRESHOLDS)},
             }
         )

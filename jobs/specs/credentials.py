@@ -1,7 +1,7 @@
 """Hides credentials that were typed straight into a job, where a secret should have been used.
 
-No name tells a credential for sure, so a header's or a query's value is hidden unless it is known
-to be harmless. `Actor.shown` decides from whom.
+A credential can have any name, so a header's or a query's value is hidden unless it is known to
+be harmless. `Actor.shown` decides from whom.
 """
 
 import re
@@ -24,7 +24,7 @@ PLAIN_HEADERS = {
     "user-agent",
     "x-agentname",
 }
-TELLING_NAME = re.compile(
+CREDENTIAL_NAME = re.compile(
     r"(?i)auth|cookie|credential|(api|access|private).?key|passw|pwd|secret|token"
     r"|(^|[_-])(key|pass)$"
 )
@@ -32,7 +32,8 @@ HEADER_IN_TEXT = re.compile(
     r"(?i)((?:authorization|cookie|apikey|-(?:auth|key|password|secret|token)): *)([^\n\"']+)"
 )
 SCHEME = re.compile(r"^(basic|bearer|token) +", re.IGNORECASE)
-WHOLE_URL = re.compile(r"((?:[A-Z]+ )?(?i:https?)://)(.*)")  # Such a one may hold spaces.
+# A text that is only a URL, perhaps after a method. Unlike one within a text, it may hold spaces.
+WHOLE_URL = re.compile(r"((?:[A-Z]+ )?(?i:https?)://)(.*)")
 URL_IN_TEXT = re.compile(r"(://)((?:\$\{\{[\w. ]*\}\}|\S)+)")
 URL_PARTS = re.compile(r"(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(.*)", re.DOTALL)
 # A bare word is a value, even with the padding of base64 after it.
@@ -66,10 +67,10 @@ def hidden(value: Shown, *sources: object) -> Shown:
     return cast(Shown, text)
 
 
-def may_hold_one(value: object) -> bool:
-    """Typed into it, or in a param that it uses."""
+def may_hold_credential(value: object) -> bool:
+    """Whether a credential is typed into it, or it uses a param that is named like one."""
     params = (name for _, text in strings_in(value) for name in names_in(text, "params"))
-    return hidden(value) != value or any(map(TELLING_NAME.search, params))
+    return hidden(value) != value or any(map(CREDENTIAL_NAME.search, params))
 
 
 def _walk(value: Any, hide: Hide, name: str = "", is_header: bool = False) -> Any:
@@ -79,7 +80,7 @@ def _walk(value: Any, hide: Hide, name: str = "", is_header: bool = False) -> An
         return [_walk(item, hide, name, is_header) for item in value]
     if not isinstance(value, str):
         return value
-    if (is_header and name.lower() not in PLAIN_HEADERS) or TELLING_NAME.search(name):
+    if (is_header and name.lower() not in PLAIN_HEADERS) or CREDENTIAL_NAME.search(name):
         return hide(value)
     if whole := WHOLE_URL.fullmatch(value):
         return whole[1] + _in_url(whole[2], hide)
@@ -102,6 +103,6 @@ def _in_url(after_scheme: str, hide: Hide) -> str:
 
 
 def _looks_random(step: str) -> bool:
-    """As a webhook's key does: it is long, and does not fall into words of an ordinary length."""
+    """Whether it looks like a webhook's key: long, and not made of words of ordinary length."""
     lengths = [*map(len, WORD.findall(PLACEHOLDER.sub("", step)))]
     return sum(lengths) >= 12 and (max(lengths) > 15 or sum(lengths) / len(lengths) < 3.5)

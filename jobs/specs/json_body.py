@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from jobs.exceptions import Invalid, Refusal
-from jobs.jobfile.syntax import DEEPEST
+from jobs.jobfile.syntax import DEEPEST_NESTING
 from jobs.specs.values import unstorable
 
 
@@ -15,8 +15,8 @@ def read_json(body: bytes) -> Any:
         data = from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=False)
     except ValueError as error:
         raise Refusal(f"the body can't be read as JSON: {error}") from None
-    if _depth(data) > DEEPEST:
-        raise Refusal(f"the body is nested more than {DEEPEST} deep")
+    if _depth(data) > DEEPEST_NESTING:
+        raise Refusal(f"the body is nested more than {DEEPEST_NESTING} deep")
     if rb"\u0000" in body and (problem := next(unstorable(data), None)):
         raise Invalid([problem])
     return data

@@ -6,8 +6,10 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 DEFAULT_GROUP = "default"
-CARRIER = "(tasks)"  # The job under which a group's tasks with their own action have their runs.
-LONGEST = 200
+# The name of a group's carrier: the hidden job that owns the runs of those tasks that have their
+# own action and so belong to no real job.
+CARRIER = "(tasks)"
+LONGEST_NAME = 200
 
 
 def check_name(name: str) -> str:
@@ -15,8 +17,8 @@ def check_name(name: str) -> str:
     name = name.strip()
     if not name:
         raise ValueError("is required")
-    if len(name) > LONGEST:
-        raise ValueError(f"is longer than {LONGEST} characters")
+    if len(name) > LONGEST_NAME:
+        raise ValueError(f"is longer than {LONGEST_NAME} characters")
     if "/" in name or not name.isprintable() or re.fullmatch(r"\.+|-.*", name):
         raise ValueError("a name is one line with no /, and neither starts with - nor is all dots")
     return name

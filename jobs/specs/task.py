@@ -65,7 +65,7 @@ class TaskSpec(Actions):
 
     @property
     def job_key(self) -> str | None:
-        """A bare name is in the task's group."""
+        """The job as `group/name`. A bare name is in the task's group."""
         if self.job and "/" not in self.job:
             return f"{self.group or DEFAULT_GROUP}/{self.job}"
         return self.job
@@ -76,7 +76,7 @@ class TaskSpec(Actions):
 
     @cached_property
     def definition(self) -> dict[str, Any]:
-        """What it lays over a job's definition."""
+        """The task's own action and settings, which override its job's."""
         settings = {*ACTION_KINDS, "retries", "recover", "timeout", "await_result"}
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=settings)
 

@@ -31,7 +31,7 @@ def strings_in(value: object, *place: str | int) -> Iterator[tuple[Place, str]]:
 def unstorable(value: object, *place: str | int) -> Iterator[Problem]:
     if isinstance(value, CONTAINERS):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            # Nearly every text is plain, and a call for each would be most of a task's cost.
+            # A shortcut for printable text: a call for each would be most of a task's cost.
             if not (isinstance(key, str) and key.isprintable()):
                 yield from unstorable(key, *place)
             if not (isinstance(item, str) and item.isprintable()):

@@ -48,7 +48,10 @@ def main() -> None:
 
 
 def _load_django() -> None:
-    """What imports make lasts for good. Left unscanned, it loads sooner and forks share it."""
+    """Load Django with no garbage collection, and keep later ones off what it has loaded.
+
+    Those objects are never freed. Left unscanned, they load sooner, and forks share their memory.
+    """
     gc.disable()
     django.setup()
     gc.freeze()

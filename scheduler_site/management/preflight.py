@@ -25,14 +25,14 @@ logger = logging.getLogger(__name__)
 Migration = tuple[str, str]
 
 FIRST_MIGRATION = ("scheduler_site", "0001_tickwell")
-TIMEOUT_SECONDS = 5
-RETRY_SECONDS = 0.25
+CONNECT_TIMEOUT_SECONDS = 5
+CONNECT_RETRY_SECONDS = 0.25
 REMINDER_SECONDS = 30
 
 
 def check() -> None:
     require_key()
-    limit_waits(TIMEOUT_SECONDS)
+    limit_waits(CONNECT_TIMEOUT_SECONDS)
     try:
         if missing := missing_migrations():
             raise Refusal(
@@ -46,7 +46,7 @@ def check() -> None:
 
 
 def check_when_reachable() -> None:
-    """A server may start before its database does. Being stopped meanwhile is no failure."""
+    """Wait for the database, which may start later, then check it. A stop meanwhile is no error."""
     stop_signals = (signal.SIGINT, signal.SIGTERM)
     handlers = {number: signal.signal(number, lambda *_: sys.exit(0)) for number in stop_signals}
     reported, reported_at = "", 0.0
@@ -59,7 +59,7 @@ def check_when_reachable() -> None:
             if outage != reported or time.monotonic() > reported_at + REMINDER_SECONDS:
                 logger.warning("Waiting for the database. %s", outage)
                 reported, reported_at = outage, time.monotonic()
-            time.sleep(RETRY_SECONDS)
+            time.sleep(CONNECT_RETRY_SECONDS)
     if reported:
         logger.info("The database is reachable.")
     for number, handler in handlers.items():
@@ -67,7 +67,7 @@ def check_when_reachable() -> None:
 
 
 def missing_migrations() -> set[Migration]:
-    """Migrations that we don't know are a newer version's, so an upgrade can go node by node."""
+    """Ours that are not applied. A newer version's are ignored, so nodes can upgrade in turn."""
     applied = set(MigrationRecorder(connection).applied_migrations())
     if applied and FIRST_MIGRATION not in applied:
         theirs = ", ".join(sorted({app for app, _ in applied}))

@@ -1,4 +1,4 @@
-"""Where the witness or a database server is, and how to ask it something."""
+"""The address of the witness or of a database server, and how to run a query there."""
 
 from contextlib import closing
 from typing import Any, NamedTuple, Self
@@ -14,7 +14,7 @@ from cluster.database.launching import NAME
 # TLS session knows the password.
 SECURITY = {"sslmode": "require", "channel_binding": "require"}
 SECURITY_QUERY = urlencode(SECURITY)
-TIMEOUT_SECONDS = 5
+ASK_TIMEOUT_SECONDS = 5
 LOOPBACK = "127.0.0.1"
 
 
@@ -43,7 +43,7 @@ class Address(NamedTuple):
     def connect(self, database: str, password: str) -> WaryConnection:
         conninfo = make_conninfo("", **self.login(database, password))
         connection = WaryConnection.connect(conninfo, autocommit=True)
-        connection.timeout = TIMEOUT_SECONDS
+        connection.timeout = ASK_TIMEOUT_SECONDS
         return connection
 
     def ask(self, database: str, password: str, query: str, *values: object) -> list[Any]:
@@ -57,5 +57,5 @@ class Address(NamedTuple):
 
 
 def cause_of(error: Exception) -> str:
-    """Without the address, which libpq repeats, or its advice."""
+    """A connection error's cause, without the address that libpq repeats, or its advice."""
     return " ".join(str(error).partition("\n")[0].rpartition("failed: ")[2].split())

@@ -13,11 +13,14 @@ from jobs.exceptions import Refusal
 
 log = logging.getLogger(__name__)
 
-OPEN_PLACE = Path("/var/lib/tickwell")
+FALLBACK_HOME = Path("/var/lib/tickwell")
 
 
 class Folder:
-    """`home/NAME` is the server's user's. What we act on, and the log, lie beside it."""
+    """`home/NAME` holds the data, and belongs to PostgreSQL's user.
+
+    The saved options, the lock and the log are beside it, where that user can't change them.
+    """
 
     def __init__(self, home: Path, name: str) -> None:
         self.home, self._entry = home, home / name
@@ -40,7 +43,7 @@ class Folder:
         draft.replace(self._note)
 
     def lock(self) -> None:
-        """Until this process ends."""
+        """Keep every other `tickwell db` out of the folder until this process ends."""
         self.home.mkdir(mode=0o711, parents=True, exist_ok=True)
         if not try_lock(os.open(self._note.with_suffix(".lock"), os.O_CREAT | os.O_WRONLY, 0o600)):
             raise Refusal(
@@ -54,16 +57,17 @@ class Folder:
         if _server_can_enter(self.home):
             make_server_folder(self._entry)
             return
-        # pg_autoctl resolves every path from the root, so no link or open folder gets it in.
-        OPEN_PLACE.mkdir(exist_ok=True)
-        OPEN_PLACE.chmod(0o711)
-        elsewhere = OPEN_PLACE / f"{self._entry.name}-{secrets.token_hex(4)}"
+        # PostgreSQL's user can't enter `home`. pg_autoctl uses absolute paths, so the data must
+        # really be elsewhere, with only a symlink to it here.
+        FALLBACK_HOME.mkdir(exist_ok=True)
+        FALLBACK_HOME.chmod(0o711)
+        elsewhere = FALLBACK_HOME / f"{self._entry.name}-{secrets.token_hex(4)}"
         make_server_folder(elsewhere)
         self._entry.symlink_to(elsewhere)
         log.info("%s is closed to PostgreSQL's user, so the data is in %s.", self.home, elsewhere)
 
     def write(self, name: str, text: str) -> None:
-        """As a new file, so that root follows no link that the server's user has left."""
+        """Write a file anew, so that root follows no symlink that PostgreSQL's user has left."""
         path = self.path / name
         path.unlink(missing_ok=True)
         with os.fdopen(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "w") as file:

@@ -18,19 +18,19 @@ from cluster.database.url import PASSWORD_VARIABLE
 from jobs.exceptions import Refusal
 
 REPLICATOR = "pgautofailover_replicator"
-# The witness's health check has a password that is public, so no rule admits it. Like
-# pg_isready, it takes a refusal for a sign of life.
+# pg_hba.conf. No rule admits the witness's health check, whose password is public. It still
+# works: like pg_isready, it takes a refused login as proof that the server is up.
 ACCESS_RULES = f"""\
 local all {NAME},autoctl_node scram-sha-256
 hostssl all {NAME},autoctl_node,{REPLICATOR} all scram-sha-256
 hostssl replication {REPLICATOR} all scram-sha-256
 """
 EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-SETTINGS = {
+POSTGRES_SETTINGS = {
     **launching.SERVER_SETTINGS,
     "log_connections": "off",
     "log_disconnections": "off",
-    "log_filename": "%a.log",  # A week of them.
+    "log_filename": "%a.log",  # One for each weekday, so a week is kept.
     "log_truncate_on_rotation": "on",
 }
 
@@ -51,7 +51,7 @@ class Instance:
         launching.give_to_server(Path(self._sockets.name))
 
     def configure(self, settings: Mapping[str, object]) -> None:
-        """Kept outside the data, all of which is copied from one server to the other."""
+        """Write the settings outside the data folder, which is copied whole to the other server."""
         escaped = self.password.replace("\\", "\\\\").replace(":", "\\:")
         passwords, entry = self.folder.path / "passwords", f"*:*:*:*:{escaped}\n"
         if passwords.exists() and self.data.exists() and passwords.read_text() != entry:
@@ -66,19 +66,19 @@ class Instance:
             "ssl_key_file": self.key,
             "unix_socket_directories": self._sockets.name,
         }
-        settings = {**SETTINGS, **places, **settings}
+        settings = {**POSTGRES_SETTINGS, **places, **settings}
         quoted = {name: str(value).replace("'", "''") for name, value in settings.items()}
         self.folder.write("settings.conf", "".join(f"{n} = '{v}'\n" for n, v in quoted.items()))
 
     def create_certificate(self) -> None:
-        """The witness's, which it shares with the servers, and by which they know each other."""
+        """Make the witness's TLS certificate. The servers get it too, and all verify it."""
         request = ["req", "-x509", "-nodes", "-days", "36500", "-subj", "/CN=tickwell"]
         files = ["-newkey", "rsa:2048", "-keyout", str(self.key), "-out", str(self.certificate)]
         openssl = shutil.which("openssl") or "openssl"
         self._complete([openssl, *request, *files])
 
     def create_data(self, statements: Sequence[str], source: Path | None = None) -> None:
-        """Built aside and then renamed, so that an interruption leaves no half of a database."""
+        """Run initdb in a temporary folder and rename it, so an interruption leaves no half."""
         draft = self.folder.path / "data.new"
         shutil.rmtree(draft, ignore_errors=True)
         if source:
@@ -138,7 +138,7 @@ class Instance:
         }
         with launching.taken_over(path, self.data) as lock:
             with suppress(FileNotFoundError):
-                shutil.rmtree(path / "run")  # Its process ids may be another's by now.
+                shutil.rmtree(path / "run")  # Stale pid files may name other processes by now.
             launching.make_server_folder(path / "run")
             variables = {name: str(value) for name, value in env.items()}
             return launching.launch(command, self.folder.log, lock, variables, stdin)

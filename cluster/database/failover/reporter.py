@@ -1,4 +1,4 @@
-"""Runs beside pg_autoctl, whose own output is for a log: says in a line what has changed."""
+"""Logs a line whenever the servers' state changes. pg_autoctl's own output goes to a file."""
 
 import logging
 import threading
@@ -13,7 +13,7 @@ from jobs.exceptions import Refusal
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 1
+REPORT_EVERY_SECONDS = 1
 STARTING_TICKS = 5  # A witness that is starting too is not worth a warning.
 WAITING_COPIES = "SELECT 1 FROM pg_stat_progress_basebackup WHERE phase ~ 'checkpoint'"
 
@@ -26,8 +26,8 @@ class Reporter(threading.Thread):
         self._said = self._url = ""
 
     def run(self) -> None:
-        quiet_until = time.monotonic() + STARTING_TICKS * TICK_SECONDS
-        while not self.ended.wait(TICK_SECONDS):
+        quiet_until = time.monotonic() + STARTING_TICKS * REPORT_EVERY_SECONDS
+        while not self.ended.wait(REPORT_EVERY_SECONDS):
             try:
                 members = self.witness.members()
             except Refusal as refusal:
@@ -39,15 +39,15 @@ class Reporter(threading.Thread):
                 print(f"DATABASE_URL='{url}'", flush=True)
                 self._url = url
             if why_no_takeover(members):
-                self._hurry_copies()
+                self._force_checkpoint()
 
     def _say(self, level: int, text: str) -> None:
         if text != self._said and not self.ended.is_set():
             log.log(level, "%s", text)
         self._said = text
 
-    def _hurry_copies(self) -> None:
-        """pg_autoctl's copy waits for a checkpoint spread over minutes, unless one is asked for."""
+    def _force_checkpoint(self) -> None:
+        """Force a checkpoint if a new backup's copy waits for one, which could take minutes."""
         local, password = self.instance.local, self.instance.password
         with suppress(psycopg.Error):
             if local.ask("postgres", password, WAITING_COPIES):

@@ -9,7 +9,10 @@ LONGEST_SECONDS = 60
 
 
 def switch(witness: Witness, name: str) -> str:
-    """Returns, with what to tell the person, once the former main is its backup."""
+    """Make the named server the main, and wait until the former main is its backup.
+
+    Returns the message for the person.
+    """
     members = witness.members()
     chosen = named(members, name)
     if chosen.is_main and chosen.is_up:

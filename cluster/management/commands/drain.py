@@ -6,7 +6,7 @@ from django.core.management import BaseCommand, CommandParser
 from cluster.models import IS_ALIVE, Node
 from cluster.operations import set_draining
 from jobs.exceptions import Refusal
-from jobs.management.tail import POLL_SECONDS
+from jobs.management.tail import COMMAND_POLL_SECONDS
 from jobs.management.terminal import printable, remark
 from jobs.models import Run
 from jobs.models.run import IS_RUNNING
@@ -32,7 +32,9 @@ class Command(BaseCommand):
 def _wait_until_idle(name: str, owners: list[int]) -> None:
     told = 0
     while True:
-        time.sleep(POLL_SECONDS)  # First too, for a claim that was under way as it was drained.
+        time.sleep(
+            COMMAND_POLL_SECONDS
+        )  # First too, for a claim that was under way as it was drained.
         if not (running := Run.objects.filter(IS_RUNNING, owner__in=owners).count()):
             return
         if not Node.objects.filter(IS_ALIVE, pk__in=owners).exists():

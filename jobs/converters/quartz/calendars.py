@@ -6,7 +6,7 @@ from typing import Any
 
 from jobs.converters.conversion import Written
 from jobs.converters.quartz import java
-from jobs.converters.quartz.triggers import WEEKDAYS
+from jobs.converters.quartz.triggers import QUARTZ_WEEKDAYS
 from jobs.converters.quartz.zones import iana_zone
 from jobs.schedules import CalendarSpec
 from jobs.schedules.instants import zone_named
@@ -22,7 +22,9 @@ def calendars_in(blob: bytes, name: str, default_zone: str) -> list[CalendarSpec
     record, chain = java.parse(blob), list[Written]()
     try:
         while record is not None:
-            if not (exclusions := KINDS.get(java.class_of(record).removeprefix(PACKAGE))):
+            if not (
+                exclusions := CALENDAR_CONVERTERS.get(java.class_of(record).removeprefix(PACKAGE))
+            ):
                 raise ValueError(f"{java.class_of(record)} is not one of Quartz's own kinds")
             if len(chain) > MOST_BASES:
                 raise ValueError(f"it builds on more than {MOST_BASES} others")
@@ -69,7 +71,9 @@ def _monthly(record: Any, zone: str) -> Written:
 
 
 def _weekly(record: Any, zone: str) -> Written:
-    return {"weekdays": [name for number, name in WEEKDAYS.items() if record.excludeDays[number]]}
+    return {
+        "weekdays": [name for number, name in QUARTZ_WEEKDAYS.items() if record.excludeDays[number]]
+    }
 
 
 def _daily(record: Any, zone: str) -> Written:
@@ -89,7 +93,7 @@ def _cron(record: Any, zone: str) -> Written:
     return {"cron": record.cronExpression.cronExpression.value, "dialect": "quartz"}
 
 
-KINDS: dict[str, Callable[[Any, str], Written]] = {
+CALENDAR_CONVERTERS: dict[str, Callable[[Any, str], Written]] = {
     "AnnualCalendar": _annual,
     "HolidayCalendar": _holidays,
     "MonthlyCalendar": _monthly,

@@ -9,7 +9,7 @@ from javaobj.v2.beans import JavaInstance, JavaString
 from javaobj.v2.core import JavaStreamParser
 
 MAGIC = b"\xac\xed"
-LARGEST = 1024 * 1024
+LARGEST_BLOB = 1024 * 1024
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 BOXES = {f"java.lang.{name}" for name in ("Boolean", "Byte", "Short", "Integer", "Long", "Double")}
 
@@ -19,8 +19,8 @@ def instant(milliseconds: int) -> datetime:
 
 
 def parse(blob: bytes) -> Any:
-    if len(blob) > LARGEST:
-        raise ValueError(f"it is larger than {LARGEST >> 20} MB")
+    if len(blob) > LARGEST_BLOB:
+        raise ValueError(f"it is larger than {LARGEST_BLOB >> 20} MB")
     try:
         [record] = JavaStreamParser(BytesIO(blob), []).run()
     except Exception as error:  # The parser has no error class of its own.

@@ -15,13 +15,13 @@ from jobs.specs.names import DEFAULT_GROUP
 
 DEFAULT = "DEFAULT"
 USUAL_PRIORITY, HIGHEST_PRIORITY = 5, 32_000
-MOST_TRIGGERS = 100
+MOST_CONVERTED_TRIGGERS = 100
 NO_URL = "http://needs-an-action.invalid/"  # A reserved name, so the call fails if it is made.
 
 
 @dataclass(kw_only=True)
 class Entry:
-    """`reasons` say why its job must be paused."""
+    """What a Quartz job and a Quartz trigger share. `reasons` say why the job must be paused."""
 
     place: str
     name: str
@@ -63,7 +63,7 @@ def add_jobs(jobs: Sequence[Job], conversion: Conversion) -> None:
 def _add(job: Job, group: str, name: str, conversion: Conversion) -> None:
     triggers = [written for each in job.triggers for written in _converted(each, job, conversion)]
     if all_paused := bool(triggers) and all(trigger["paused"] for trigger in triggers):
-        triggers = [trigger | {"paused": False} for trigger in triggers]  # One resume is enough.
+        triggers = [trigger | {"paused": False} for trigger in triggers]  # Only the job is paused.
     if not (url := conversion.options.url_for(job.job_class)):
         job.reasons.append(f"the class {job.job_class} needs an action, or a URL to call")
     priorities = {trigger.priority for trigger in job.triggers} or {USUAL_PRIORITY}
@@ -90,12 +90,14 @@ def _add(job: Job, group: str, name: str, conversion: Conversion) -> None:
         "priority": priority,
         "paused": all_paused,
     }
-    if len(triggers) > MOST_TRIGGERS:
-        conversion.note(job.place, f"it is split into jobs of {MOST_TRIGGERS} triggers each")
+    if len(triggers) > MOST_CONVERTED_TRIGGERS:
+        conversion.note(
+            job.place, f"it is split into jobs of {MOST_CONVERTED_TRIGGERS} triggers each"
+        )
         if not job.concurrent:
             job.reasons.append("its parts could overlap; put them in a pool of 1")
-    for first in range(0, len(triggers) or 1, MOST_TRIGGERS):
-        part = {"triggers": triggers[first : first + MOST_TRIGGERS]}
+    for first in range(0, len(triggers) or 1, MOST_CONVERTED_TRIGGERS):
+        part = {"triggers": triggers[first : first + MOST_CONVERTED_TRIGGERS]}
         conversion.add(job.place, written | part, job.reasons)
 
 
@@ -133,7 +135,7 @@ def _converted(trigger: Trigger, job: Job, conversion: Conversion) -> list[Writt
 
 
 def _all_data(job: Job, conversion: Conversion) -> dict[str, Any]:
-    """The job's own, and a blank for each key that only triggers have."""
+    """The job's data, and a blank for each key that only its triggers have."""
     keys = sorted({key for trigger in job.triggers for key in trigger.data} - job.data.keys())
     if partial := [key for key in keys if any(key not in t.data for t in job.triggers)]:
         conversion.note(job.place, f"{', '.join(partial)}: sent empty by triggers with no value")

@@ -11,9 +11,9 @@ from jobs.schedules.instants import zone_named
 from jobs.schedules.masks import DAY
 from jobs.schedules.words import clock
 
-WEEKDAYS = dict(enumerate(("sun", "mon", "tue", "wed", "thu", "fri", "sat"), start=1))
+QUARTZ_WEEKDAYS = dict(enumerate(("sun", "mon", "tue", "wed", "thu", "fri", "sat"), start=1))
 SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600}
-MONTHS = {"MONTH": 1, "YEAR": 12}
+MONTHS_IN_UNIT = {"MONTH": 1, "YEAR": 12}
 MILLISECOND = timedelta(milliseconds=1)
 ENDLESS = -1
 IGNORE_MISFIRES, SMART = -1, 0
@@ -22,7 +22,10 @@ LEAP_CYCLE = 48  # In this many steps, any interval has met the shortest month t
 
 @dataclass(kw_only=True)
 class Schedule(ABC):
-    """With no start, it began whenever the application did. `notes` and `reasons` are outputs."""
+    """A Quartz schedule. With no `start`, it began whenever the application did.
+
+    `triggers()` adds to `notes` what will differ, and to `reasons` why the job must be paused.
+    """
 
     zone: str
     start: datetime | None = None
@@ -50,8 +53,8 @@ class Schedule(ABC):
     def _whole_second_bounds(self) -> Written:
         return {"starts_at": self.start and self.start.replace(microsecond=0), "ends_at": self.end}
 
-    def _grid(self, every: str) -> Written:
-        """Such a trigger never fires at its end time, and `ends_at` is inclusive."""
+    def _every(self, every: str) -> Written:
+        """An `every` trigger. Quartz's never fires at its end time, but `ends_at` is inclusive."""
         if not self.start:
             self.notes.append(
                 "it started with the application; now it starts one interval from now"
@@ -92,7 +95,7 @@ class Simple(Schedule):
             self.notes.append(
                 "after a misfire it keeps its times, where Quartz started them afresh"
             )
-        timing = self._grid(f"{seconds}s")
+        timing = self._every(f"{seconds}s")
         if self.repeats == ENDLESS:
             yield timing
         elif not self.start:
@@ -110,10 +113,10 @@ class CalendarInterval(Schedule):
     skips_missing_hour: bool = False
 
     def _timings(self) -> Iterator[Written]:
-        timing = self._grid(f"{self.interval} {self.unit.lower()}s")
+        timing = self._every(f"{self.interval} {self.unit.lower()}s")
         if self.skips_missing_hour and self.unit not in SECONDS:
             timing["dst_gap"] = "skip"
-        if not self.start or self.unit not in MONTHS:
+        if not self.start or self.unit not in MONTHS_IN_UNIT:
             yield timing
             return
         end = timing["ends_at"]
@@ -125,10 +128,10 @@ class CalendarInterval(Schedule):
             yield timing | {"starts_at": start, "ends_at": until}
 
     def _drift(self, start: datetime) -> Iterator[datetime]:
-        """The start, and each slot at which a short month pulls the day back for good."""
+        """The start, and each slot where a short month moves the day earlier for good."""
         wall = start.astimezone(zone_named(self.zone))
         yield wall
-        first, step = wall.year * 12 + wall.month - 1, self.interval * MONTHS[self.unit]
+        first, step = wall.year * 12 + wall.month - 1, self.interval * MONTHS_IN_UNIT[self.unit]
         for turn in range(1, LEAP_CYCLE + 1):
             year, month = divmod(first + turn * step, 12)
             if (length := monthrange(year, month + 1)[1]) < wall.day:
@@ -145,16 +148,19 @@ class DailyInterval(Schedule):
     runs_left: int | None
 
     def _timings(self) -> Iterator[Written]:
-        if self.unit not in SECONDS or not set(self.weekdays) <= WEEKDAYS.keys():
+        if self.unit not in SECONDS or not set(self.weekdays) <= QUARTZ_WEEKDAYS.keys():
             raise ValueError("its unit or its weekdays are not ones that Quartz allows")
         if self.end:
             self.notes.append("it stops at its end time, where Quartz could fire once more")
-        step, days = self.interval * SECONDS[self.unit], [WEEKDAYS[day] for day in self.weekdays]
+        step, days = (
+            self.interval * SECONDS[self.unit],
+            [QUARTZ_WEEKDAYS[day] for day in self.weekdays],
+        )
         limits = self._whole_second_bounds() | {"max_runs": self.runs_left}
         if self.opens + step > self.closes:
             time = f"{self.opens % 60} {self.opens // 60 % 60} {self.opens // 3600}"
             yield {"cron": f"{time} ? * {','.join(days) or '*'}", "dialect": "quartz"} | limits
         else:
             window = f"{clock(self.opens)}-{clock(self.closes)}"
-            weekdays = days if len(days) < len(WEEKDAYS) else []
+            weekdays = days if len(days) < len(QUARTZ_WEEKDAYS) else []
             yield {"every": f"{step}s", "between": window, "weekdays": weekdays} | limits

@@ -12,8 +12,8 @@ from jobs.management.arguments import add_json, read_input
 from jobs.management.terminal import print_json, printable, working
 from jobs.operations.access import Actor
 
-MOST_LISTED = 50
-VERBS = ("created", "changed", "deleted", "unchanged")
+MOST_CHANGES_LISTED = 50
+CHANGE_VERBS = ("created", "changed", "deleted", "unchanged")
 
 
 class Command(BaseCommand):
@@ -33,7 +33,8 @@ class Command(BaseCommand):
 
     def handle(self, *, file: str, dry_run: bool, prune: bool, json: bool, **_: Any) -> None:
         name, content = "standard input" if file == "-" else file, read_input(file)
-        gc.disable()  # Nearly all that is made here lives to the end, so collecting only costs.
+        # Nearly every object made here lives until the exit, so garbage collection only costs time.
+        gc.disable()
         try:
             with working(f"Reading {name}"):
                 parsed = read(content, name)
@@ -52,7 +53,7 @@ class Command(BaseCommand):
 
 def _report(outcomes: list[Outcome], dry_run: bool) -> None:
     changed = [outcome for outcome in outcomes if outcome.verb != "unchanged"]
-    shown = changed if dry_run else changed[:MOST_LISTED]
+    shown = changed if dry_run else changed[:MOST_CHANGES_LISTED]
     for outcome in shown:
         lines = [f"{outcome.verb} {outcome.kind} {outcome.name}"]
         lines += outcome.difference() if dry_run else ()
@@ -60,5 +61,5 @@ def _report(outcomes: list[Outcome], dry_run: bool) -> None:
     if len(changed) > len(shown):
         print(f"and {len(changed) - len(shown):,} more")
     counts = Counter(outcome.verb for outcome in outcomes)
-    summary = ", ".join(f"{counts[verb]:,} {verb}" for verb in VERBS if counts[verb])
+    summary = ", ".join(f"{counts[verb]:,} {verb}" for verb in CHANGE_VERBS if counts[verb])
     print(f"{summary or 'Nothing to apply'}.{' This was a dry run.' if dry_run else ''}")

@@ -6,7 +6,7 @@ from django.core.management import BaseCommand, CommandParser
 from jobs import converters
 from jobs.converters.options import Options
 from jobs.exceptions import Refusal
-from jobs.jobfile.syntax import LARGEST
+from jobs.jobfile.syntax import LARGEST_JOB_FILE
 from jobs.management.arguments import read_input
 from jobs.management.terminal import printable, remark
 
@@ -44,6 +44,8 @@ class Command(BaseCommand):
         job_file = conversion.job_file().encode()  # UTF-8, whatever the locale.
         sys.stdout.buffer.write(job_file)
         sys.stdout.flush()
-        if len(job_file) > LARGEST:
-            conversion.note("", f"`apply` takes {LARGEST >> 20} MB at a time, so split this file")
+        if len(job_file) > LARGEST_JOB_FILE:
+            conversion.note(
+                "", f"`apply` takes {LARGEST_JOB_FILE >> 20} MB at a time, so split this file"
+            )
         remark("\n".join([*map(str, conversion.remarks), conversion.summary()]))

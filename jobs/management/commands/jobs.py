@@ -7,7 +7,7 @@ from jobs.management.terminal import print_json, print_table
 from jobs.models import Job
 from jobs.queries.rows import JobRow, job_rows
 
-HEADINGS = ("JOB", "STATE", "NEXT RUN (UTC)", "FAILED IN A ROW", "SCHEDULE")
+JOB_HEADINGS = ("JOB", "STATE", "NEXT RUN (UTC)", "FAILED IN A ROW", "SCHEDULE")
 
 
 class Command(BaseCommand):
@@ -24,7 +24,7 @@ class Command(BaseCommand):
             print_json(rows)
         else:
             print_table(
-                HEADINGS, map(_cells, jobs, rows), "No jobs. Add some with `tickwell apply`."
+                JOB_HEADINGS, map(_cells, jobs, rows), "No jobs. Add some with `tickwell apply`."
             )
 
 

@@ -11,7 +11,7 @@ from jobs.queries.jobs import find_job
 from jobs.queries.rows import RunRow
 from jobs.specs.names import CARRIER
 
-HEADINGS = ("RUN", "JOB", "STATE", "DUE (UTC)", "LATE", "TOOK", "ATTEMPT", "NODE", "REASON")
+RUN_HEADINGS = ("RUN", "JOB", "STATE", "DUE (UTC)", "LATE", "TOOK", "ATTEMPT", "NODE", "REASON")
 
 
 class Command(BaseCommand):
@@ -37,7 +37,7 @@ class Command(BaseCommand):
         if json:
             print_json(rows)
         else:
-            print_table(HEADINGS, map(_cells, rows), "No runs.")
+            print_table(RUN_HEADINGS, map(_cells, rows), "No runs.")
 
 
 def _cells(run: RunRow) -> tuple[object, ...]:

@@ -24,8 +24,9 @@ from scheduler_site.management import database_server
 
 WITNESS_PORT, SERVER_PORT = 5440, 5441  # A PostgreSQL of the system's often has 5432.
 # Servers report every second, so less would take one slow report for a death.
-SHORTEST_WAIT, LONGEST_WAIT = timedelta(seconds=3), timedelta(hours=1)
-SHORTEST_PASSWORD = 16  # An impostor that is sent a proof of it can guess at leisure.
+SHORTEST_TAKEOVER_WAIT, LONGEST_TAKEOVER_WAIT = timedelta(seconds=3), timedelta(hours=1)
+# A false server that is sent a SCRAM proof can try passwords against it offline.
+SHORTEST_PASSWORD = 16
 
 
 class Command(BaseCommand):
@@ -159,6 +160,6 @@ def _port(text: str) -> int:
 
 def _wait(text: str) -> timedelta:
     wait = parse_duration(text + "s" * text.isdecimal())
-    if not SHORTEST_WAIT <= wait <= LONGEST_WAIT:
+    if not SHORTEST_TAKEOVER_WAIT <= wait <= LONGEST_TAKEOVER_WAIT:
         raise ValueError("must be from 3s to 1h")
     return wait

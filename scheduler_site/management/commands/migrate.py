@@ -44,9 +44,11 @@ class Command(migrate.Command):
 
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
-    """A transaction's lock, as PgBouncer keeps no session's, so on a connection of its own.
+    """Hold a lock that lets one machine migrate at a time.
 
-    It polls because CREATE INDEX CONCURRENTLY would wait for a statement that was blocked on it.
+    PgBouncer keeps no session locks, so it is a transaction's lock on a connection of its own. It
+    is polled for, because CREATE INDEX CONCURRENTLY would wait for a statement that was blocked on
+    it.
     """
     with closing(connection.copy()) as holder, holder.cursor() as cursor:
         holder.set_autocommit(False)

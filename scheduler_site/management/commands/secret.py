@@ -9,7 +9,7 @@ from django.db import transaction
 from jobs.exceptions import NotFound, Refusal
 from jobs.models import Secret
 from jobs.operations.access import Actor
-from jobs.operations.secrets import LONGEST, delete_secrets, reseal_secrets, set_secret
+from jobs.operations.secrets import LONGEST_SECRET, delete_secrets, reseal_secrets, set_secret
 from scheduler_site.management import preflight
 from scheduler_site.models import KeyFingerprint
 
@@ -42,7 +42,7 @@ class Command(BaseCommand):
 
 def _read_value() -> str:
     """Without the line break that `echo` and editors put at the end."""
-    typed = getpass("Value: ") if sys.stdin.isatty() else sys.stdin.read(LONGEST + 3)
+    typed = getpass("Value: ") if sys.stdin.isatty() else sys.stdin.read(LONGEST_SECRET + 3)
     return typed.removesuffix("\n").removesuffix("\r")
 
 

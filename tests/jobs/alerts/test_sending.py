@@ -64,11 +64,11 @@ def test_a_refused_message_is_shown_and_retried_while_later_alerts_gather(node, 
     for _ in range(3):
         run_to(job, "failed", node)
         Channel.objects.update(quiet_until=Now())
-        outbox.hurry(Channel.objects.get().pk)
+        outbox.retry_now(Channel.objects.get().pk)
         send_all(node)
         waits.append(Message.objects.get().next_try - database_now())
     assert waits == sorted(waits)
-    assert waits[2] > 2 * outbox.FIRST_WAIT
+    assert waits[2] > 2 * outbox.FIRST_RETRY_DELAY
     assert "error=500" in Channel.objects.get().error
     assert len({call.headers["idempotency-key"] for call in target.calls}) == 1
     channel(url=webhook(target))

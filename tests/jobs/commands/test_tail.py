@@ -4,7 +4,7 @@ import subprocess
 from contextlib import contextmanager
 
 from jobs.actions.output import Output
-from jobs.management.tail import Stream
+from jobs.management.tail import OutputTail
 from jobs.models import Run
 from tests.rig.jobs import save
 from tests.rig.processes import TICKWELL
@@ -60,29 +60,29 @@ def test_wait_says_that_no_node_takes_the_run_and_ctrl_c_leaves_it(tickwell_env)
 
 
 def test_a_long_output_is_streamed_whole_if_it_is_read_often_enough():
-    chance, output, stream = random.Random(1), Output(), Stream()
+    chance, output, stream = random.Random(1), Output(), OutputTail()
     written = "".join(f"line {n}\n" for n in range(50_000)).encode()
     shown = ""
     while output.size < len(written):
         output.write(written[output.size :][: chance.choice([0, 1, 900, 40_000])])
-        shown += stream.news(output.text(), ended=False)
+        shown += stream.unseen_part(output.text(), ended=False)
 
     assert shown == written.decode()
 
 
 def test_what_was_cut_between_two_readings_is_marked():
-    output, stream = Output(), Stream()
+    output, stream = Output(), OutputTail()
     output.write(b"a" * 70_000)
-    stream.news(output.text(), ended=False)
+    stream.unseen_part(output.text(), ended=False)
     output.write(b"b" * 50_000)
 
-    assert stream.news(output.text(), ended=True) == "\n[… 848 bytes cut …]\n" + "b" * 49_152
+    assert stream.unseen_part(output.text(), ended=True) == "\n[… 848 bytes cut …]\n" + "b" * 49_152
 
 
 def test_half_of_a_character_waits_for_the_rest():
-    output, stream, shown = Output(), Stream(), ""
+    output, stream, shown = Output(), OutputTail(), ""
     for byte in "é😀\r\n".encode():
         output.write(bytes([byte]))
-        shown += stream.news(output.text(), ended=False)
+        shown += stream.unseen_part(output.text(), ended=False)
 
     assert shown == "é😀\r\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from jobs.converters import LARGEST
+from jobs.converters import LARGEST_SOURCE
 from jobs.exceptions import Refusal
 from jobs.jobfile.applying import apply_file
 from tests.jobs.converters.converting import SAMPLES, Converted
@@ -173,4 +173,4 @@ def test_a_source_with_no_job_or_past_the_limit_is_refused():
     with pytest.raises(Refusal, match=r"No job was found.*\nline 2: left out"):
         Converted("crontab", "# nothing\nno crontab for ada")
     with pytest.raises(Refusal, match="larger than 4 MB"):
-        Converted("crontab", b"#" * (LARGEST + 1))
+        Converted("crontab", b"#" * (LARGEST_SOURCE + 1))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jobs.jobfile.syntax import LARGEST
+from jobs.jobfile.syntax import LARGEST_JOB_FILE
 from tests.jobs.jobfile.files import SAMPLE, definitions, parsed, refusal
 
 JOB = "jobs:\n  - name: a\n    shell: {command: x}\n"
@@ -131,7 +131,7 @@ def doubling(times, step):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: b"#" * (LARGEST + 1), "larger than 32 MB"),
+        (lambda: b"#" * (LARGEST_JOB_FILE + 1), "larger than 32 MB"),
         (lambda: "jobs: " + "[" * 40 + "]" * 40, "nested more than 40 deep"),
         (lambda: "- " * 100_000, "nested more than 40 deep"),
         (lambda: "[" * 100_000, "nest"),  # libyaml may meet its own limit first.
