@@ -103,12 +103,16 @@ AUTH_PASSWORD_VALIDATORS = [
 _package = Path(__file__).parent
 _assets = _package if (_package / "templates").is_dir() else _package.parent
 
+_template_loaders = [
+    "scheduler_site.web.templates.UnindentingLoader",
+    "django.template.loaders.app_directories.Loader",
+]
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "DIRS": [_assets / "templates"],
-        "APP_DIRS": True,
         "OPTIONS": {
+            "loaders": [("django.template.loaders.cached.Loader", _template_loaders)],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",

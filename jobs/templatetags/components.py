@@ -106,6 +106,31 @@ def nav(context: template.Context, route: str, label: str, picture: str) -> str:
     return format_html(markup, url, "page" if is_here else "false", icon(picture), label)
 
 
+@register.simple_block_tag
+def empty_state(
+    content: str, picture: str, heading: str, link: str = "", link_text: str = ""
+) -> str:
+    """What a card shows when it has nothing to list. The tag's content explains why."""
+    explanation = format_html("<p>{}</p>", content) if content.strip() else ""
+    markup = '<a class="button primary" href="{}">{}{}</a>'
+    button = format_html(markup, link, icon("plus"), link_text) if link else ""
+    markup = '<div class="empty">{}<b>{}</b>{}{}</div>'
+    return format_html(markup, icon(picture), heading, explanation, button)
+
+
+@register.filter
+def type_name(pieces: Sequence[tuple[str, bool]]) -> str:
+    """A type in the API's reference, in which each model's name links to its description."""
+    link = '<a href="#{0}">{0}</a>'
+    parts = (format_html(link, text) if is_model else text for text, is_model in pieces)
+    return format_html_join("", "{}", zip(parts))
+
+
+@register.filter
+def title_prefix(failing_jobs: int) -> str:
+    return f"({failing_jobs:,} failing) " if failing_jobs else ""
+
+
 @register.filter
 def capped(count: int, most: int) -> str:
     return f"{most:,}+" if count > most else f"{count:,}"

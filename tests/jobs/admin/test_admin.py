@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.urls import reverse
 
 from jobs.models import AuditEntry, Job, Pause, Pool, Role, Run
-from tests.jobs.pages.conftest import add_job, add_run, signed_in, submit
+from tests.jobs.pages.conftest import add_job, add_run, errors_in, signed_in, submit
 
 JOBS = "/admin/jobs/job/"
 MODELS = [model for app in ("jobs", "cluster") for model in apps.get_app_config(app).get_models()]
@@ -32,10 +32,7 @@ def test_every_model_has_a_list_that_can_be_searched_and_a_page_for_each_row(sta
 
 def test_a_job_is_held_to_the_same_rules_as_anywhere(staff):
     typed = {"name": "a", "http-url": "http://h/", "trigger-0-cron": "61 * * * *"}
-    assert (
-        'id="trigger-0-cron-notes" class="notes"><p class="fault">'
-        in submit(staff, f"{JOBS}add/", typed).text
-    )
+    assert "trigger-0-cron" in errors_in(submit(staff, f"{JOBS}add/", typed))
     assert not Job.objects.exists()
     submit(staff, f"{JOBS}add/", typed | {"trigger-0-cron": "1 * * * *"})
     assert Job.objects.get().triggers.get().next_at.minute == 1

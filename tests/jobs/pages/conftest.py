@@ -1,5 +1,6 @@
 """People with roles, a few rows to look at, and a form filled in as a browser would send it."""
 
+import re
 from datetime import timedelta
 from html.parser import HTMLParser
 from uuid import uuid4
@@ -86,6 +87,17 @@ def form_in(response):
     form = _Form()
     form.feed(response.text)
     return form.values
+
+
+def collapsed(response):
+    """Its HTML with each run of white space as one space, which is how a browser takes it."""
+    return " ".join(response.text.split())
+
+
+def errors_in(response):
+    """The first error beside each input of an editor, by the input's name."""
+    pattern = r'id="([\w-]+)-notes" class="notes">\s*<p class="fault">([^<]*)'
+    return dict(re.findall(pattern, response.text))
 
 
 def submit(client, url, changes=None):

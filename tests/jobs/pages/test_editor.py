@@ -10,7 +10,15 @@ from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.schedules.calendar_spec import Exclusions
 from jobs.specs.job import ACTION_KINDS, JobSpec
 from jobs.specs.strict import keys_of
-from tests.jobs.pages.conftest import ROOT, add_job, form_in, signed_in, submit
+from tests.jobs.pages.conftest import (
+    ROOT,
+    add_job,
+    collapsed,
+    errors_in,
+    form_in,
+    signed_in,
+    submit,
+)
 
 NEW, EDIT = "/jobs/-/new/", "/jobs/default/report/edit/"
 SIMPLE = {"name": "report", "http-url": "http://127.0.0.1:1/", "trigger-0-cron": "0 9 * * *"}
@@ -51,12 +59,6 @@ ACTIONS = [
     },
     {"python": {"function": "a.b", "args": [1, "2"], "kwargs": AWKWARD, "cwd": "/srv"}},
 ]
-
-
-def errors_in(response):
-    return dict(
-        re.findall(r'id="([\w-]+)-notes" class="notes"><p class="fault">([^<]*)', response.text)
-    )
 
 
 @pytest.fixture
@@ -158,7 +160,9 @@ def test_the_second_to_save_is_warned_and_may_then_overwrite(browser):
     mine = form_in(browser.get(EDIT)) | {"retries": "3"}
     saving.save_job(ROOT, JobSpec.parse(job.definition | {"priority": 9}), job)
     warned = browser.post(EDIT, mine)
-    assert "root saved this job while you were editing</b>, and changed priority" in warned.text
+    assert "root saved this job while you were editing</b>, and changed priority" in collapsed(
+        warned
+    )
     assert browser.post(EDIT, form_in(warned)).status_code == 200
     assert Job.objects.get().spec.retries == 0
     browser.post(EDIT, form_in(warned) | {"overwrite": Job.objects.get().version})

@@ -13,7 +13,7 @@ from jobs.operations.pools import save_pools
 from jobs.pages.forecast import forecast
 from jobs.queries import history
 from jobs.schedules import CalendarSpec
-from tests.jobs.pages.conftest import ROOT, add_job, add_run, submit
+from tests.jobs.pages.conftest import ROOT, add_job, add_run, collapsed, submit
 
 
 def ids_in(response, kind):
@@ -164,7 +164,8 @@ def test_runs_are_filtered_by_job_and_time_and_failures_grouped(browser):
     assert ids_in(browser.get("/runs/?job=other"), "run") == [new.pk]
     assert ids_in(browser.get(f"/runs/?until={hour_ago}"), "run") == [old.pk]
     assert ids_in(browser.get(f"/runs/?since={hour_ago}"), "run") == [new.pk]
-    assert re.search(r"boom</a>.*2 jobs.*2 runs", browser.get("/runs/").text)
+    rows = collapsed(browser.get("/runs/")).split("</li>")
+    assert any(re.search(r"boom ?</a>.*2 jobs.*2 runs", row) for row in rows)
 
 
 @pytest.mark.parametrize("query", ["job=absent", "since=soon", "state=odd", "before=9" + "9" * 30])
@@ -207,6 +208,6 @@ def test_the_forecast_agrees_with_stepping_through_the_timetable(db, trigger):
 
 def test_upcoming_counts_max_runs_and_follows_a_pause_at_once(browser):
     jobs = [add_job(name, triggers=[{"every": "2h", "max_runs": 3}]) for name in "ab"]
-    assert "6 runs in the next 24 hours and 6 in" in browser.get("/upcoming/").text
+    assert "6 runs in the next 24 hours and 6 in" in collapsed(browser.get("/upcoming/"))
     pausing.set_jobs_paused(ROOT, jobs[:1], True)
     assert "3 runs in the next 24 hours" in browser.get("/upcoming/").text

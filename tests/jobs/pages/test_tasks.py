@@ -6,7 +6,7 @@ from django.utils import timezone
 from cluster.consumer.models import BrokerLink, DeadLetter, Inbox
 from jobs.models import Role, Run, Task
 from tests.jobs.operations.test_tasks import outcomes, schedule, task
-from tests.jobs.pages.conftest import add_job, form_in, signed_in, submit
+from tests.jobs.pages.conftest import add_job, errors_in, form_in, signed_in, submit
 from tests.rig.engine import node, take
 
 NEW = {"kind": "http", "http-url": "http://127.0.0.1:1/", "at": "2100-01-01T09:00", "key": "k"}
@@ -29,10 +29,7 @@ def test_a_task_is_scheduled_replaced_and_cancelled_in_the_viewers_zone(browser)
 
 def test_a_mistake_is_shown_beside_its_field(browser):
     def faults(**changes):
-        return re.findall(
-            r'id="([\w-]+)-notes" class="notes"><p class="fault">',
-            submit(browser, "/tasks/new/", NEW | changes).text,
-        )
+        return list(errors_in(submit(browser, "/tasks/new/", NEW | changes)))
 
     assert faults(at="soon") == ["at"]
     assert faults(expires_at="2099-01-01T00:00") == ["expires_at"]
