@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 
 from pydantic import JsonValue
 
@@ -16,7 +15,6 @@ RUN_FACTS = ("id", "key", "attempt", "job", "scheduled_for")
 SOURCES = ("params", "secrets", "run")
 
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
-_pieces = lru_cache(maxsize=8192)(PLACEHOLDER.split)  # Text, source, name, text, and so on.
 
 
 def as_text(value: JsonValue) -> str:
@@ -40,11 +38,7 @@ def mistakes_in(template: str) -> Iterator[str]:
 def fill(template: str, attempt: Attempt, quote: Callable[[str], str] = str) -> str:
     if OPENING not in template:
         return template
-    pieces = _pieces(template)
-    text: str = pieces[0]
-    for at in range(1, len(pieces), 3):
-        text += quote(_value(pieces[at], pieces[at + 1], attempt)) + pieces[at + 2]
-    return text
+    return PLACEHOLDER.sub(lambda found: quote(_value(found[1], found[2], attempt)), template)
 
 
 def fill_json(value: JsonValue, attempt: Attempt) -> JsonValue:
