@@ -1,4 +1,7 @@
-"""Django's PostgreSQL backend, made to leave a server that is silent, gone or read-only."""
+"""Django's PostgreSQL backend, made to leave a server that is silent, gone or read-only.
+
+Django finds a backend by this file's name.
+"""
 
 import time
 from collections.abc import Sequence
@@ -15,20 +18,24 @@ from cluster.database.hosts import choice, first_to_accept
 Result = TypeVar("Result")
 
 PSYCOPG_OPTIONS = {"context", "cursor_factory", "prepare_threshold"}  # The rest are libpq's.
-# A reply this late raises the question whether another host has taken over. It has if it accepts
-# a connection before this one does, though asked as much later.
-DOUBT_SECONDS = 0.4
+# When a reply is this late, every host is asked for a new connection, the others this much later
+# than the current one. If another still accepts first, it has taken over.
+PROBE_SECONDS = 0.4
 
 
-class WaryConnection(psycopg.Connection[Any]):
-    """A statement timeout is the server's to enforce, so it is no help when the server is mute."""
+class DeadlineConnection(psycopg.Connection[Any]):
+    """Gives up on a reply after `timeout` seconds.
+
+    PostgreSQL's statement_timeout is enforced by the server, so it is no help when that is frozen
+    or cut off.
+    """
 
     timeout: float | None = None
     hosts: Sequence[ConnDict] = ()  # If there are several: this one's, then the others.
 
     @property
     def is_read_only(self) -> bool:
-        """As the server last reported, unasked."""
+        """The server reports a change in these two by itself, so this costs no round trip."""
         signs = ("default_transaction_read_only", "in_hot_standby")
         return "on" in map(self.info.parameter_status, signs)
 
@@ -43,8 +50,11 @@ class WaryConnection(psycopg.Connection[Any]):
             raise psycopg.OperationalError(str(error)) from None
 
     def _within(self, seconds: float, exchange: PQGen[Result]) -> PQGen[Result]:
-        """psycopg resumes an exchange ten times a second, whether or not its socket is ready."""
-        deadline, doubt_at = time.monotonic() + seconds, time.monotonic() + DOUBT_SECONDS
+        """Wraps psycopg's generator for one round trip, and raises if the reply is too late.
+
+        No timer is needed: psycopg resumes it ten times a second, even if the socket is not ready.
+        """
+        deadline, probe_at = time.monotonic() + seconds, time.monotonic() + PROBE_SECONDS
         try:
             wanted = next(exchange)
             while True:
@@ -52,11 +62,11 @@ class WaryConnection(psycopg.Connection[Any]):
                 # Waiting for a notification is not a round trip.
                 overdue = not ready and self.pgconn.transaction_status == TransactionStatus.ACTIVE
                 if overdue and time.monotonic() > deadline:
-                    raise self._silence(f"the database did not answer within {seconds:g} s")
-                if overdue and self.hosts and time.monotonic() > doubt_at:
-                    if self._is_replaced(min(deadline - time.monotonic(), 3 * DOUBT_SECONDS)):
-                        raise self._silence("the database went silent, and another host answers")
-                    doubt_at = time.monotonic() + DOUBT_SECONDS
+                    raise self._timed_out(f"the database did not answer within {seconds:g} s")
+                if overdue and self.hosts and time.monotonic() > probe_at:
+                    if self._is_replaced(min(deadline - time.monotonic(), 3 * PROBE_SECONDS)):
+                        raise self._timed_out("the database went silent, and another host answers")
+                    probe_at = time.monotonic() + PROBE_SECONDS
                 wanted = exchange.send(ready)
         except StopIteration as end:
             result: Result = end.value
@@ -64,11 +74,12 @@ class WaryConnection(psycopg.Connection[Any]):
 
     def _is_replaced(self, seconds: float) -> bool:
         try:
-            return first_to_accept(self.hosts, seconds, DOUBT_SECONDS) != self.hosts[0]
+            return first_to_accept(self.hosts, seconds, PROBE_SECONDS) != self.hosts[0]
         except psycopg.OperationalError:
             return False
 
-    def _silence(self, message: str) -> TimeoutError:
+    def _timed_out(self, message: str) -> TimeoutError:
+        """Also has the next connection try this host last."""
         choice.silent = self.hosts[0] if self.hosts else None
         return TimeoutError(message)
 
@@ -81,24 +92,24 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if self.connection is not None:
             self.connection.timeout = seconds
 
-    def get_new_connection(self, conn_params: dict[str, Any]) -> WaryConnection:
+    def get_new_connection(self, conn_params: dict[str, Any]) -> DeadlineConnection:
         self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         libpq = {name: value for name, value in conn_params.items() if name not in PSYCOPG_OPTIONS}
         hosts = choice.writable_first(libpq) if "," in libpq.get("host", "") else []
         chosen: dict[str, Any] = conn_params | (hosts[0] if hosts else {})
-        connection = WaryConnection.connect(**chosen)
+        connection = DeadlineConnection.connect(**chosen)
         connection.timeout, connection.hosts = self.timeout, hosts
         return connection
 
     def ensure_connection(self) -> None:
         """Replace a useless connection. Django does so only between web requests."""
         between_transactions = self.autocommit and not self.in_atomic_block
-        if self.connection is not None and between_transactions and self._is_spoiled():
+        if self.connection is not None and between_transactions and self._is_unusable():
             self.close()
         super().ensure_connection()
 
-    def _is_spoiled(self) -> bool:
+    def _is_unusable(self) -> bool:
         must_write = self.settings_dict["OPTIONS"].get("target_session_attrs") == "read-write"
-        current: WaryConnection = self.connection
-        left_behind = choice.in_use in current.hosts[1:]
-        return current.closed or left_behind or (must_write and current.is_read_only)
+        current: DeadlineConnection = self.connection
+        process_has_moved = choice.in_use in current.hosts[1:]
+        return current.closed or process_has_moved or (must_write and current.is_read_only)

@@ -1,6 +1,7 @@
 """Which server is the main and which a backup, and what a takeover would do now.
 
-Works with anyone's replication. Only Tickwell's own has a witness, which knows more.
+It works with any streaming replication, from what the main reports. The servers of `tickwell db`
+also have a witness (see failover/), which can say whether a takeover is possible.
 """
 
 import time
@@ -16,7 +17,7 @@ from cluster.database.hosts import first_to_accept
 from jobs.exceptions import Refusal
 
 WITNESS_SECONDS = 1
-LEAVE_ALONE_SECONDS = 10  # So that a silent witness holds up one page, and not each.
+WITNESS_RETRY_SECONDS = 10  # Until then a silent witness is not asked, so it delays only one page.
 
 SETTINGS = """
 SELECT current_setting('tickwell.witness', true),
@@ -43,7 +44,7 @@ class Server(NamedTuple):
     role: str  # main or backup
     condition: str
     is_well: bool = True
-    synchronous: bool | None = None  # Of a backup, if this user may know.
+    synchronous: bool | None = None  # Of a backup. Unknown without the role pg_monitor.
     lag_bytes: int | None = None
     lag: timedelta | None = None
 
@@ -62,7 +63,7 @@ class Replication(NamedTuple):
     def could_forget(self) -> bool:
         """Whether a standby could be promoted without the latest claims."""
         risky = any(backup.synchronous is False for backup in self.backups)
-        return risky and self.can_take_over is None  # Our witness promotes none that is behind.
+        return risky and self.can_take_over is None  # A witness never promotes a stale backup.
 
     @property
     def worry(self) -> str:
@@ -136,5 +137,5 @@ def _ask(address: str, password: str) -> list[Member]:
         first_to_accept([witness.address.login(DATABASE, password)], WITNESS_SECONDS)
         return witness.members()
     except (psycopg.OperationalError, Refusal):
-        _ask_again_at[address] = time.monotonic() + LEAVE_ALONE_SECONDS
+        _ask_again_at[address] = time.monotonic() + WITNESS_RETRY_SECONDS
         return []

@@ -1,4 +1,9 @@
-"""Finds the writable one of several hosts. Asked in turn, as by libpq, a silent one costs 2 s."""
+"""Finds the writable one of several hosts.
+
+libpq tries them one after another, and waits at least 2 s for each that is silent. Here the
+handshakes overlap: each host gets a short head start over the next, and the first to accept wins.
+A read-only host is refused, because the connection asks for target_session_attrs=read-write.
+"""
 
 import math
 import selectors
@@ -14,7 +19,9 @@ from psycopg.pq import PGconn, PollingStatus, abc
 
 ASK_AGAIN_SECONDS = 0.25  # A standby may be promoted while a silent host is being waited for.
 HEAD_START_SECONDS = 0.2  # So that of two hosts that both work, the first is used.
-LOYALTY_SECONDS = 1  # The head start of the host in use: a former main may still look writable.
+# Longer for the host in use, so that a slow handshake does not send the process back to a former
+# main that still looks writable.
+IN_USE_HEAD_START_SECONDS = 1
 EVENTS = {
     PollingStatus.READING: selectors.EVENT_READ,
     PollingStatus.WRITING: selectors.EVENT_WRITE,
@@ -23,19 +30,20 @@ EVENTS = {
 
 @dataclass
 class Choice:
-    """What the connections of one process have found out, so that they move together.
+    """The host that this process uses. When one connection moves to another, all follow.
 
-    A former main can't commit, but it still answers reads and writes that match no row. A result
-    sent there, for a run claimed on the new main, would seem recorded, and the run start again.
+    A former main can't commit, but it still answers a read, or a write that matches no row. A
+    result sent there for a run that was claimed on the new main would seem to be recorded, and the
+    run would start again.
     """
 
     in_use: ConnDict | None = None
-    silent: ConnDict | None = None  # It may accept connections and yet commit nothing.
+    silent: ConnDict | None = None  # It timed out. Tried last, as it may still accept connections.
 
     def writable_first(self, params: ConnDict) -> list[ConnDict]:
         hosts = conninfo_attempts(params)
         hosts.sort(key=lambda host: (host == self.silent, host != self.in_use))
-        head_start = LOYALTY_SECONDS if hosts[0] == self.in_use else HEAD_START_SECONDS
+        head_start = IN_USE_HEAD_START_SECONDS if hosts[0] == self.in_use else HEAD_START_SECONDS
         seconds = timeout_from_conninfo(params) + head_start * (len(hosts) - 1)
         self.in_use = writable = first_to_accept(hosts, seconds, head_start)
         if writable == self.silent:
@@ -48,13 +56,15 @@ choice = Choice()
 
 @dataclass
 class Candidate:
+    """A host, and the handshake with it that is under way or will start at `due_at`."""
+
     host: ConnDict
     due_at: float
     handshake: abc.PGconn | None = None
     awaits: int = selectors.EVENT_WRITE
     refusal: str = ""
 
-    def ask(self) -> None:
+    def start_handshake(self) -> None:
         self.handshake = PGconn.connect_start(make_conninfo("", **self.host).encode())
         self.awaits, self.due_at = selectors.EVENT_WRITE, math.inf
         if self.handshake.status == psycopg.pq.ConnStatus.BAD:
@@ -94,7 +104,7 @@ def first_to_accept(hosts: Sequence[ConnDict], seconds: float, head_start: float
         while time.monotonic() < began + seconds:
             if all(each.refusal and not each.handshake for each in candidates):
                 break
-            _ask_those_due(candidates)
+            _start_due_handshakes(candidates)
             until = min(began + seconds, *(candidate.due_at for candidate in candidates))
             for candidate in _ready(candidates, until):
                 if candidate.accepts():
@@ -102,11 +112,11 @@ def first_to_accept(hosts: Sequence[ConnDict], seconds: float, head_start: float
         raise psycopg.OperationalError("; ".join(map(str, candidates)))
 
 
-def _ask_those_due(candidates: list[Candidate]) -> None:
+def _start_due_handshakes(candidates: list[Candidate]) -> None:
     for candidate in candidates:
         is_next = not candidate.refusal and not any(other.handshake for other in candidates)
         if is_next or time.monotonic() >= candidate.due_at:
-            candidate.ask()
+            candidate.start_handshake()
 
 
 def _ready(candidates: list[Candidate], until: float) -> list[Candidate]:

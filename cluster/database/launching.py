@@ -1,4 +1,7 @@
-"""Starts PostgreSQL's programs: never as root, one set to a folder, and none to outlive us."""
+"""Starts PostgreSQL's programs.
+
+They never run as root, only one server at a time uses a folder, and none outlives its starter.
+"""
 
 import fcntl
 import os
@@ -64,10 +67,11 @@ def launch(
 
 @contextmanager
 def taken_over(folder: Path, data: Path) -> Iterator[int]:
-    """Clears what a killed server or owner left, and gives the lock to `launch` with.
+    """Locks the folder, after stopping any earlier server on it. Pass the lock to `launch`.
 
     Each process of a server inherits the lock on its folder, so the lock is free exactly when
-    the last has gone. PostgreSQL's own test, by process id, is fooled by reuse and by zombies.
+    the last has gone. PostgreSQL's own test goes by the id in postmaster.pid, and takes a zombie,
+    or another process that now has that id, for a live server.
     """
     pid_file = data / "postmaster.pid"
     deadline = time.monotonic() + SHUTDOWN_SECONDS

@@ -44,7 +44,7 @@ class PrivateDatabase:
         self.adopted = home / "database.adopted"
         self.log = home / "database.log"
         self.process: subprocess.Popen[bytes] | None = None
-        self._socket_note = home / "database.socket"
+        self._socket_folder_file = home / "database.socket"
         self._home_lock: IO[str] | None = None
 
     def __enter__(self) -> Self:
@@ -97,12 +97,15 @@ class PrivateDatabase:
                 self._socket_folder.rmdir()
             self.process = None
         if self._home_lock:
-            fcntl.flock(self._home_lock, fcntl.LOCK_UN)  # A fork may share it.
+            fcntl.flock(self._home_lock, fcntl.LOCK_UN)  # Closing is not enough after a fork.
             self._home_lock.close()
             self._home_lock = None
 
     def hand_over(self) -> Path:
-        """Where the data rests from now on. Were it started again, every job would fire twice."""
+        """Renames the data's folder for `tickwell db serve` to adopt, and gives its new path.
+
+        `start` refuses from then on: with both databases running, every job would fire twice.
+        """
         if not self.adopted.exists():
             if not self.data.exists():
                 raise Refusal(f"There is no private database in {self.home} to adopt.")
@@ -117,9 +120,9 @@ class PrivateDatabase:
     @property
     def _socket_folder(self) -> Path:
         try:
-            return Path(self._socket_note.read_text())
+            return Path(self._socket_folder_file.read_text())
         except OSError:
-            return self.home  # No server ever listens there.
+            return self.home  # Not started yet. No server listens here, so connecting fails.
 
     def _lock_home(self) -> None:
         if self._home_lock:
@@ -151,9 +154,9 @@ class PrivateDatabase:
         if folder == self.home or os.path.lexists(folder):
             folder = Path("/tmp", f"tickwell-{secrets.token_hex(6)}")
         make_server_folder(folder)
-        draft = self._socket_note.with_suffix(".draft")
+        draft = self._socket_folder_file.with_suffix(".draft")
         draft.write_text(str(folder))
-        draft.replace(self._socket_note)
+        draft.replace(self._socket_folder_file)
 
     def _admit_only_this_user(self) -> None:
         user = pwd.getpwuid(os.geteuid()).pw_name
@@ -167,7 +170,8 @@ class PrivateDatabase:
         with taken_over(data, data) as folder:
             if data == self.data:
                 self._remove_socket()
-            # Root's folders are closed to the server's user, but an open one needs no path.
+            # Under root, the server's user may not be allowed through the folders above the data.
+            # It can still reach it through the descriptor that it inherits.
             is_closed = os.geteuid() == 0 and sys.platform == "linux"
             place = f"/proc/self/fd/{folder}" if is_closed else data
             return launch([path, "-D", place, *arguments], self.log, folder)

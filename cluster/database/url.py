@@ -52,7 +52,8 @@ def _parse(url: str) -> dict[str, str]:
         options = {key: str(value) for key, value in conninfo_to_dict(url).items()}
     except ProgrammingError:
         raise malformed from None
-    # A bare @ or / spills the password into the host, the port or the name, which errors show.
+    # With an unencoded @ or / in a password, libpq takes a part of it for the host, the port or
+    # the database's name, and its errors would then show that part.
     spilled = re.search(r"[^,]@", options.get("host", "")) or "@" in options.get("dbname", "")
     if spilled or not re.fullmatch(r"[\d,]*", options.get("port", "")):
         raise malformed

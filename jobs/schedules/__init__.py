@@ -1,4 +1,13 @@
-"""When things run: triggers, calendars and timetables. Instants in, instants out, no Django."""
+"""When things run: triggers, calendars and timetables. Instants in, instants out, no Django.
+
+A slot is a time at which a trigger is due. From a definition to its slots:
+
+    triggers/     what people write. A clock trigger gives a Series
+    series.py     a day's slots, as a bit mask (masks.py) on that day in that zone (days.py)
+    moves.py      a Series with the slots of excluded days moved
+    slots.py      searching and counting over many days, with a calendar applied
+    timetable.py  the same in instants, with bounds and jitter. The rest of the product uses this
+"""
 
 from jobs.schedules.calendar_spec import CalendarSpec
 from jobs.schedules.calendars import Calendar

@@ -1,4 +1,4 @@
-"""Judges instants and days by a calendar and those that it builds on."""
+"""Which instants and days a calendar excludes, together with the calendars that it builds on."""
 
 from calendar import monthrange
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ class _Rules:
             if dialect == "unix":  # it has no seconds field, so it names whole minutes
                 cron = replace(cron, seconds=frozenset(range(60)))
             self.cron_dates, self.cron_times = cron.dates, cron.times()
-        self.cron_takes_days = self.cron_times == WHOLE_DAY
+        self.cron_covers_whole_days = self.cron_times == WHOLE_DAY
 
     def excluded_day(self, when: date) -> str | None:
         exclude = self.exclude
@@ -51,7 +51,7 @@ class _Rules:
             from_end = when.day - monthrange(when.year, when.month)[1] - 1
             if when.day in days or from_end in days:
                 return f"the {ordinal(when.day)} of the month"
-        if self.cron_takes_days and when in self.cron_dates:
+        if self.cron_covers_whole_days and when in self.cron_dates:
             return exclude.cron
         return None
 
@@ -63,6 +63,7 @@ class _Rules:
         return None
 
     def wall(self, when: date, *, only_days: bool) -> int:
+        """The excluded times of that date. `only_days` ignores rules for a part of a day."""
         if self.excluded_day(when):
             return WHOLE_DAY
         if only_days:
@@ -73,7 +74,10 @@ class _Rules:
 
 
 class Calendar:
-    """Takes a calendar and then its bases. Equal by value, so no cache outlives an edit."""
+    """Made from a calendar's spec, followed by those of its bases.
+
+    It is a key of caches, and compares by its definition, so an edit never finds old answers.
+    """
 
     def __init__(self, specs: Iterable[CalendarSpec]) -> None:
         self.specs = tuple(specs)
@@ -98,7 +102,7 @@ class Calendar:
         return "; ".join(_reason(name, [*whats]) for name, whats in causes.items()) or None
 
     def why_day_excluded(self, when: date) -> str | None:
-        """Only a rule that takes the whole day counts."""
+        """Only a rule that excludes the whole day counts."""
         for rules in self._chain:
             if what := rules.excluded_day(when):
                 return _reason(rules.name, [what])

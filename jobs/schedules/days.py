@@ -22,16 +22,20 @@ class Dst(NamedTuple):
     repeat: Repeat
 
 
-REAL_TIME = Dst("skip", "both")
-ONCE = Dst("run", "first")
+REAL_TIME = Dst("skip", "both")  # Whenever the clock shows the time, and only then.
+ONCE = Dst("run", "first")  # Once that day, whatever the clocks do.
 
 
 class Day(NamedTuple):
-    """A wall mask counts seconds on the clock's face, a real mask seconds since `start`."""
+    """Converts between the two kinds of mask, which differ only on a day when the clocks change.
+
+    In a wall mask, bit n is the time of day that a clock shows as n seconds past 00:00. In a real
+    mask, it is the instant n seconds after `start`.
+    """
 
     date: date
-    start: int
-    length: int
+    start: int  # seconds since the epoch
+    length: int  # seconds
     change: int  # seconds after the start at which the clocks change, if they do
 
     @property
@@ -40,7 +44,11 @@ class Day(NamedTuple):
         return DAY - self.length
 
     def real(self, wall: int, dst: Dst) -> int:
-        """Where the gap ends at midnight (Nuuk), its run is one second past the day's length."""
+        """The instants of these times of day.
+
+        A time that the clocks jump over may run as the gap ends. Where that is at midnight, as in
+        Nuuk, the result has a bit just past the day's length.
+        """
         if not (jump := self.jump):
             return wall
         stop, resume = self.change, self.change + jump
@@ -51,7 +59,10 @@ class Day(NamedTuple):
         return before(wall, stop) | gap_run << self.change | later
 
     def wall(self, real: int, *, fill_gap: bool = False) -> int:
-        """With fill_gap, the times that don't exist count as the instant at which the gap ends."""
+        """The times of day of these instants.
+
+        With `fill_gap`, the instant at which a gap ends also sets every time that was jumped over.
+        """
         if self.jump:
             earlier = before(real, self.change)
             if fill_gap and real >> self.change & 1:

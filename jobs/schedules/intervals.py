@@ -57,15 +57,20 @@ class WindowGrid(Series):
 
 @dataclass(frozen=True)
 class CalendarGrid(Series):
-    """One wall time, every so many days or months. Counting from the origin brings back a 31st."""
+    """One time of day, every so many days or months.
+
+    Each date is counted from `origin` and not from the date before it, so that 31 January is
+    followed by 28 February and then by 31 March.
+    """
 
     origin: date
     second: int
     interval: Interval
-    first_turn: int
+    first_index: int  # 0 if `origin` itself is due, 1 if the first slot is an interval later
     weekdays: frozenset[int]
 
-    def _turn(self, number: int) -> date:
+    def _date_of(self, number: int) -> date:
+        """The date that many intervals after the origin."""
         if self.interval.days:
             return date.fromordinal(self.origin.toordinal() + number * self.interval.days)
         year, month = divmod(_month_number(self.origin) + number * self.interval.months, 12)
@@ -73,11 +78,11 @@ class CalendarGrid(Series):
 
     def next_date(self, start: date) -> date:
         if self.interval.days:
-            turns = (start - self.origin).days // self.interval.days
+            index = (start - self.origin).days // self.interval.days
         else:
-            turns = (_month_number(start) - _month_number(self.origin)) // self.interval.months
-        turns = max(turns, self.first_turn)
-        return found if (found := self._turn(turns)) >= start else self._turn(turns + 1)
+            index = (_month_number(start) - _month_number(self.origin)) // self.interval.months
+        index = max(index, self.first_index)
+        return found if (found := self._date_of(index)) >= start else self._date_of(index + 1)
 
     def wall(self, day: Day) -> int:
         due = day.date.weekday() in self.weekdays and self.next_date(day.date) == day.date

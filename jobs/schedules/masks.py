@@ -42,11 +42,14 @@ def grid(start: int, end: int, step: int) -> int:
 
 
 def earliest(mask: int) -> int:
-    near = mask & 0xFFFF_FFFF_FFFF_FFFF or mask  # spares a busy schedule two passes over its day
-    return (near ^ (near - 1)).bit_length() - 1
+    """The lowest second in a mask that is not empty."""
+    # Arithmetic on a whole day's bits is slow, and a busy schedule has a slot in the first 64.
+    low = mask & 0xFFFF_FFFF_FFFF_FFFF or mask
+    return (low ^ (low - 1)).bit_length() - 1
 
 
 def backwards(mask: int) -> Iterator[int]:
+    """Its seconds, the latest first."""
     digits = f"{mask:b}"
     place = digits.find("1")
     while place >= 0:

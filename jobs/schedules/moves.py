@@ -9,12 +9,18 @@ from jobs.schedules.days import Day, Dst, day_in
 from jobs.schedules.masks import WHOLE_DAY, without
 from jobs.schedules.series import Series
 
-FURTHEST_MOVE = 62  # days: past a summer's shutdown. A slot that finds none stays, to be skipped
+# In days: enough to cross a shutdown of two months. A slot with no allowed day this near stays
+# where it is, and is skipped.
+FURTHEST_MOVE = 62
 
 
 @dataclass(frozen=True)
 class Moved(Series):
-    """Works on masks, not dates: a calendar in another zone closes part of a trigger's day."""
+    """Each time of day moves by itself, and not each date as a whole.
+
+    A calendar may have another zone than the trigger. One of its excluded days then covers the end
+    of one of the trigger's days and the start of the next.
+    """
 
     source: Series
     calendar: Calendar
@@ -34,29 +40,32 @@ class Moved(Series):
         return own | day.real(self._arriving(day.date), self.dst)
 
     def _leaving(self, when: date) -> int:
-        closed = stranded = _closed(self.calendar, self.zone, when)
+        """The times of this date that are excluded, and are allowed on some day within reach."""
+        excluded = unplaced = _excluded(self.calendar, self.zone, when)
         for distance in range(1, FURTHEST_MOVE + 1):
-            if not stranded:
+            if not unplaced:
                 break
-            ahead = _closed(self.calendar, self.zone, when + timedelta(distance * self.direction))
+            ahead = _excluded(self.calendar, self.zone, when + timedelta(distance * self.direction))
             if ahead is not WHOLE_DAY:
-                stranded &= ahead
-        return closed ^ stranded
+                unplaced &= ahead
+        return excluded ^ unplaced
 
     def _arriving(self, when: date) -> int:
-        arriving, way_here = 0, without(WHOLE_DAY, _closed(self.calendar, self.zone, when))
+        """The slots of other dates for which this is the nearest allowed day."""
+        # `movable` has the times that are allowed here, and excluded on each day looked at so far.
+        arriving, movable = 0, without(WHOLE_DAY, _excluded(self.calendar, self.zone, when))
         for distance in range(1, FURTHEST_MOVE + 1):
             origin = when - timedelta(distance * self.direction)
-            if not (way_here := way_here & _closed(self.calendar, self.zone, origin)):
+            if not (movable := movable & _excluded(self.calendar, self.zone, origin)):
                 break
-            arriving |= way_here & self.source.wall(day_in(self.zone, origin))
+            arriving |= movable & self.source.wall(day_in(self.zone, origin))
         return arriving
 
 
 @lru_cache(maxsize=1024)
-def _closed(calendar: Calendar, zone: str, when: date) -> int:
+def _excluded(calendar: Calendar, zone: str, when: date) -> int:
     """The wall times of this date that lie in an excluded day."""
     day = day_in(zone, when)
     real = calendar.mask(day.start, day.length + (day.jump > 0), zone, only_days=True)
-    closed = day.wall(real, fill_gap=True)
-    return WHOLE_DAY if closed == WHOLE_DAY else closed  # shared, so that the cache stays small
+    excluded = day.wall(real, fill_gap=True)
+    return WHOLE_DAY if excluded == WHOLE_DAY else excluded  # shared, so that the cache stays small

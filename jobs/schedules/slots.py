@@ -11,23 +11,27 @@ from jobs.schedules.days import END_OF_TIME, ONE_DAY, date_at, day_in
 from jobs.schedules.masks import DAY, backwards, before, earliest
 from jobs.schedules.series import Series
 
-# Every search ends quickly, even for a time that always falls in the daylight-saving gap or a
-# calendar that excludes every slot.
-MOST_EMPTY_DAYS = 150  # more than lie between two slots within reach of a move
-MOST_EXCLUDED_DAYS = 750
-LONGEST_EXCLUSION = 12 * 366 * DAY  # a date's weekday comes round in 12 years
-LONGEST_STRETCH = 366 * DAY
+# These limits end a search that would never find a slot, as for a time that always falls in the
+# daylight-saving gap, or a calendar that excludes everything.
+MOST_EXCLUDED_DAYS = 750  # Days in a row whose slots are all excluded.
+LONGEST_EXCLUSION = 12 * 366 * DAY  # Long enough for a date to fall on every weekday.
+LONGEST_STRETCH = 366 * DAY  # Of skipped slots, in one row of the history.
+# Dates in a row that a series offers and that have no slot. A moved series offers every date
+# within FURTHEST_MOVE of a slot, so this is over twice that.
+MOST_EMPTY_DAYS = 150
 
 
 class Batch(NamedTuple):
     """A day's slots, or part of a day's, as masks from `start`."""
 
     start: int
-    running: int
+    allowed: int  # by the calendar
     skipped: int
 
 
 class Stretch(NamedTuple):
+    """One slot that runs, or several in a row that the calendar excludes."""
+
     first: int
     last: int
     slots: int
@@ -56,8 +60,8 @@ class Slots:
                 empty += 1
                 continue
             first, empty = start + slots.bit_length(), 0
-            if self.calendar and (closed := self.calendar.mask(start, first - start, zone)):
-                skipped = slots & closed
+            if self.calendar and (excluded := self.calendar.mask(start, first - start, zone)):
+                skipped = slots & excluded
                 yield Batch(start, slots ^ skipped, skipped)
             else:
                 yield Batch(start, slots, 0)
@@ -65,8 +69,8 @@ class Slots:
     def count(self, first: int, last: int) -> int:
         total = size = previous = 0
         for batch in self.batches(first, last):
-            if batch.running != previous:  # most days are like the one before
-                previous, size = batch.running, batch.running.bit_count()
+            if batch.allowed != previous:  # most days are like the one before
+                previous, size = batch.allowed, batch.allowed.bit_count()
             total += size
         return total
 
@@ -76,19 +80,19 @@ class Slots:
         while last >= first and len(found) < wanted:
             start = max(first, last - width + 1)
             for batch in reversed(list(self.batches(start, last))):
-                if len(found) < wanted and batch.running:
-                    seconds = islice(backwards(batch.running), wanted - len(found))
+                if len(found) < wanted and batch.allowed:
+                    seconds = islice(backwards(batch.allowed), wanted - len(found))
                     found.extend(batch.start + second for second in seconds)
             last, width = start - 1, min(width * 4, LONGEST_STRETCH)
         return found[::-1]
 
 
 @lru_cache(maxsize=4096)
-def first_running(slots: Slots, first: int, last: int) -> int | None:
+def first_allowed(slots: Slots, first: int, last: int) -> int | None:
     give_up = END_OF_TIME
     for batch in islice(slots.batches(first, last), MOST_EXCLUDED_DAYS):
-        if batch.running:
-            return batch.start + earliest(batch.running)
+        if batch.allowed:
+            return batch.start + earliest(batch.allowed)
         if batch.start > (give_up := min(give_up, batch.start + LONGEST_EXCLUSION)):
             break
     return None
@@ -99,15 +103,15 @@ def first_stretch(slots: Slots, first: int, last: int) -> Stretch | None:
     """The first slot if it runs, or else all that are skipped before one does."""
     days: list[int] = []
     end = count = 0
-    for start, running, skipped in slots.batches(first, last):
+    for start, allowed, skipped in slots.batches(first, last):
         if days and start > days[0] + LONGEST_STRETCH:
             break
-        next_run = earliest(running) if running else END_OF_TIME
-        if passed := before(skipped, next_run):
+        next_allowed = earliest(allowed) if allowed else END_OF_TIME
+        if passed := before(skipped, next_allowed):
             days.append(start + earliest(passed))
             end, count = start + passed.bit_length() - 1, count + passed.bit_count()
-        if running and not days:
-            return Stretch(start + next_run, start + next_run, 1, ())
-        if running:
+        if allowed and not days:
+            return Stretch(start + next_allowed, start + next_allowed, 1, ())
+        if allowed:
             break
     return Stretch(days[0], end, count, tuple(days)) if days else None

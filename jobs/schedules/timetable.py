@@ -11,7 +11,7 @@ from jobs.schedules.cron.expression import FIELD_COUNTS, parse_cron
 from jobs.schedules.days import END_OF_TIME, date_at, day_in
 from jobs.schedules.instants import zone_named
 from jobs.schedules.moves import Moved
-from jobs.schedules.slots import Slots, first_running, first_stretch
+from jobs.schedules.slots import Slots, first_allowed, first_stretch
 from jobs.schedules.triggers.base import ClockTrigger
 from jobs.schedules.triggers.cron import CronSeries, usual_dst
 from jobs.schedules.words import counted
@@ -35,7 +35,11 @@ class Preview(NamedTuple):
 
 
 class Timetable:
-    """Slots are whole seconds. Jitter, and a grid's fraction of a second, shift them all alike."""
+    """A series counts in whole seconds from `_zero`, which is the epoch plus a fixed offset.
+
+    The offset is the trigger's jitter, and the fraction of a second in the time that its interval
+    counts from. `anchor` is when the trigger was made, and `seed` picks its jitter.
+    """
 
     def __init__(
         self,
@@ -58,11 +62,11 @@ class Timetable:
             self._zero += spread % (trigger.jitter // MILLISECOND) * MILLISECOND
 
     def next_after(self, instant: datetime) -> datetime | None:
-        second = first_running(self._slots, *self._range(instant))
+        second = first_allowed(self._slots, *self._range(instant))
         return None if second is None else self._instant(second)
 
     def entry_after(self, instant: datetime) -> Entry | None:
-        """Go on from the entry's `last`. A stretch is cut after a year."""
+        """For the one after it, pass its `last`. A longer stretch than a year comes in parts."""
         if not (stretch := first_stretch(self._slots, *self._range(instant))):
             return None
         first, last = self._instant(stretch.first), self._instant(stretch.last)
@@ -127,7 +131,7 @@ def cron_instants(
     slots = Slots(CronSeries(zone_named(zone_name).key, usual_dst(cron), cron), None)
 
     def instants(second: int) -> Iterator[datetime]:
-        while (found := first_running(slots, second + 1, END_OF_TIME)) is not None:
+        while (found := first_allowed(slots, second + 1, END_OF_TIME)) is not None:
             yield EPOCH + (second := found) * SECOND
 
     return instants((after - EPOCH) // SECOND)

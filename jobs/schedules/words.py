@@ -24,7 +24,7 @@ def ordinal(number: int) -> str:
     return f"{number}{'th' if number % 100 in (11, 12, 13) else suffix}"
 
 
-def runs_of(numbers: Iterable[int]) -> list[tuple[int, int]]:
+def consecutive_ranges(numbers: Iterable[int]) -> list[tuple[int, int]]:
     """Three or more numbers in a row become (first, last); any other is paired with itself."""
     runs: list[list[int]] = []
     for number in sorted(numbers):
@@ -42,7 +42,7 @@ def runs_of(numbers: Iterable[int]) -> list[tuple[int, int]]:
 def weekday_names(weekdays: Iterable[int]) -> list[str]:
     return [
         WEEKDAYS[first] if first == last else f"{WEEKDAYS[first]} to {WEEKDAYS[last]}"
-        for first, last in runs_of(weekdays)
+        for first, last in consecutive_ranges(weekdays)
     ]
 
 

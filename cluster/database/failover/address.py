@@ -7,7 +7,7 @@ from urllib.parse import urlencode, urlsplit
 from psycopg.abc import ConnDict
 from psycopg.conninfo import make_conninfo
 
-from cluster.database.base import WaryConnection
+from cluster.database.base import DeadlineConnection
 from cluster.database.launching import NAME
 
 # Nodes need no certificate file: channel binding proves that the other end of this very
@@ -40,9 +40,9 @@ class Address(NamedTuple):
         account = {"user": NAME, "password": password, "dbname": database, "connect_timeout": "2"}
         return {"host": self.host, "port": self.port, **account, **SECURITY}
 
-    def connect(self, database: str, password: str) -> WaryConnection:
+    def connect(self, database: str, password: str) -> DeadlineConnection:
         conninfo = make_conninfo("", **self.login(database, password))
-        connection = WaryConnection.connect(conninfo, autocommit=True)
+        connection = DeadlineConnection.connect(conninfo, autocommit=True)
         connection.timeout = ASK_TIMEOUT_SECONDS
         return connection
 

@@ -22,6 +22,7 @@ class MonthDay(NamedTuple):
     nearest_weekday: bool = False
 
     def within(self, first_weekday: int, length: int) -> int | None:
+        """Its day in a month that starts on that weekday and has that many days."""
         day = self.day if self.day > 0 else length + 1 + self.day
         if not 1 <= day <= length:
             return None
@@ -77,9 +78,10 @@ def _days(dates: Dates, first_weekday: int, length: int) -> frozenset[int]:
 
 @lru_cache(maxsize=1024)
 def _numeric_lists(dates: Dates) -> str | None:
-    """For croniter: each day number, month and weekday that some allowed date can have.
+    """A plain expression, by which croniter can step from one likely date to the next.
 
-    That is exact for plain fields. For L, W, # and either-or it lets a few more dates through.
+    It lists each day number, month and weekday that some allowed date has. With L, W, # or
+    `either` that matches some dates too many, so the caller checks each one.
     """
     days, months, weekdays = set[int](), set[int](), set[int]()
     for length, of_length in _MONTHS_BY_LENGTH.items():

@@ -27,10 +27,12 @@ class Cron:
     minutes: frozenset[int]
     hours: frozenset[int]
     dates: Dates
-    follows_real_time: bool  # Debian's rule: the minute or the hour field starts with *
+    # The minute or the hour field starts with *. As in Debian's cron, it then runs in both passes
+    # of a repeated hour, and makes up for nothing that the clocks jump over.
+    follows_real_time: bool
 
     def times(self) -> int:
-        """The wall mask of any date that it allows."""
+        """Its times of day, as a mask of seconds (see masks.py)."""
         return _times(self.seconds, self.minutes, self.hours)
 
     def in_words(self) -> str:

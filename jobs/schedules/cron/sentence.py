@@ -7,10 +7,10 @@ from jobs.schedules.words import (
     MONTHS,
     WEEKDAYS,
     clock,
+    consecutive_ranges,
     counted,
     listed,
     ordinal,
-    runs_of,
     weekday_names,
 )
 
@@ -35,7 +35,7 @@ def _repeating(seconds: list[int], minutes: list[int], hours: list[int]) -> str:
         return words if parts[-1].startswith("every") else f"{words} of every hour"
     if not parts[-1].startswith("every") and _every(hours, 24):
         return f"{words} of every {ordinal(hours[1])} hour"
-    spans = (f"from {first:02}:00 to {last:02}:59" for first, last in runs_of(hours))
+    spans = (f"from {first:02}:00 to {last:02}:59" for first, last in consecutive_ranges(hours))
     return f"{words} {'' if parts[-1].startswith('every') else 'of each hour '}{listed(spans)}"
 
 
@@ -51,7 +51,9 @@ def _within(values: list[int], unit: str) -> str:
 
 
 def _spans(values: Iterable[int], name: Callable[[int], str]) -> str:
-    return listed(name(a) if a == b else f"{name(a)} to {name(b)}" for a, b in runs_of(values))
+    return listed(
+        name(a) if a == b else f"{name(a)} to {name(b)}" for a, b in consecutive_ranges(values)
+    )
 
 
 def _dates(dates: Dates) -> str:

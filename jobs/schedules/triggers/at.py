@@ -27,7 +27,8 @@ class AtTrigger(ClockTrigger):
 
     def series(self, anchor: datetime) -> Series:
         second = int(self.at.replace(microsecond=0).timestamp())
-        return FixedGrid(self.timezone, ONCE, second, step=2 * END_OF_TIME)  # no second turn
+        # With so long a step, the second slot never comes.
+        return FixedGrid(self.timezone, ONCE, second, step=2 * END_OF_TIME)
 
     def fraction(self, anchor: datetime) -> timedelta:
         return timedelta(microseconds=self.at.microsecond)

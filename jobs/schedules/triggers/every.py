@@ -49,13 +49,13 @@ class EveryTrigger(WallClockTrigger):
         if self.between:
             dst = self._dst(REAL_TIME if step <= HOUR else ONCE)
             return WindowGrid(zone, dst, self.between, step, weekdays)
-        origin, first_turn = self.starts_at or anchor, 0 if self.starts_at else 1
+        origin, first_index = self.starts_at or anchor, 0 if self.starts_at else 1
         if step:
-            first = int(origin.replace(microsecond=0).timestamp()) + first_turn * step
+            first = int(origin.replace(microsecond=0).timestamp()) + first_index * step
             return FixedGrid(zone, ONCE, first, step, weekdays)
         wall = origin.astimezone(zone_named(zone))
         dst, second = self._dst(ONCE), second_of_day(wall)
-        return CalendarGrid(zone, dst, wall.date(), second, self.every, first_turn, weekdays)
+        return CalendarGrid(zone, dst, wall.date(), second, self.every, first_index, weekdays)
 
     def fraction(self, anchor: datetime) -> timedelta:
         return timedelta(microseconds=0 if self.between else (self.starts_at or anchor).microsecond)
