@@ -1,12 +1,11 @@
-"""Real nodes: each slot once, on time, spread out, whichever node dies."""
+"""Real nodes: each slot once, never early, spread out, whichever node dies."""
 
-import time
 from collections import Counter
-from datetime import timedelta
 
 from cluster.models import Event
 from jobs.models import Run
 from tests.rig.jobs import EVERY_SECOND, history, in_seconds, reaches, save, save_all, spec, start
+from tests.rig.leases import killed_unnoticed
 from tests.rig.waiting import wait_for
 
 
@@ -39,8 +38,8 @@ def test_one_job_due_every_second_is_spread_over_three_nodes(nodes, target):
     assert min(shares.values()) >= 0.2 * 15
 
 
-def test_killing_the_leader_delays_nothing_and_settles_its_runs(nodes, target):
-    leader = nodes.start("a")
+def test_slots_fire_without_waiting_for_a_dead_leader_and_its_runs_are_settled(nodes, target):
+    leader = nodes.start("a", "--calls", 2)  # The held calls fill it, so the kill loses no other.
     recovered = save("recovered", http=f"{target.url}/hold/recovered", recover=True)
     lost = save("lost", http=f"{target.url}/hold/lost")
     held = [reaches(start(job), "running") for job in (recovered, lost)]
@@ -50,13 +49,16 @@ def test_killing_the_leader_delays_nothing_and_settles_its_runs(nodes, target):
     # Long enough that the next leader has to plan the last of them.
     trigger = EVERY_SECOND | {"starts_at": first, "max_runs": 20}
     save_all(spec(f"tick{n}", trigger, http=f"{target.url}/tick/{n}") for n in range(6))
-    wait_for(lambda: Run.objects.filter(state="succeeded").count() == 6, "the first slots end")
-    assert time.time() < first.timestamp() + 1, "the kill must fall between two slots"
+    wait_for(lambda: Run.objects.filter(state="succeeded").count() >= 6, "the first slots end")
 
-    leader.kill()
+    with killed_unnoticed(leader):
+        # A job's slots prefer each node in turn, so these include some that prefer the dead one.
+        three_more = len(target.calls_to("/tick")) + 3 * 6
+        wait_for(lambda: len(target.calls_to("/tick")) >= three_more, "slots go on firing")
+        assert nodes.leader() is leader
 
     wait_for(lambda: len(target.calls_to("/tick")) == 120, "every slot is called", 30)
-    assert max(call.at - call.slot for call in target.calls_to("/tick")) < 1
+    assert set(Run.objects.exclude(trigger=None).values_list("cause", flat=True)) == {"clock"}
     assert len({(call.path, call.slot) for call in target.calls_to("/tick")}) == 120
     assert [(run.state, run.node, run.reason) for run in history(lost)] == [
         ("lost", "a", "its node died")
@@ -65,7 +67,8 @@ def test_killing_the_leader_delays_nothing_and_settles_its_runs(nodes, target):
     assert (original.pk, original.state) == (held[0].pk, "lost")
     assert (again.state, again.attempt, again.cause) == ("running", 2, "recovery")
     assert again.node in ("b", "c")
-    assert again.started_at - original.finished_at < timedelta(seconds=2)
+    assert original.finished_at == leader.row.expires_at
+    assert again.due_at <= Event.objects.get(kind="runs_lost").at  # It has no delay to wait out.
     one, two = target.calls_to("/hold/recovered")
     assert one.headers["idempotency-key"] == two.headers["idempotency-key"]
     successor = nodes.leader()

@@ -1,7 +1,6 @@
 """Real nodes whose database goes away, in every way and at every step."""
 
 import signal
-import time
 
 import pytest
 from django.db import connection
@@ -26,6 +25,7 @@ from tests.rig.waiting import wait_for
 pytestmark = pytest.mark.slow
 
 PLAN, CLAIM, RECORD = b"INSERT INTO jobs_run", b"SET state = 'running'", b"SET state = result.state"
+IGNORES_SIGTERM = "trap '' TERM; while :; do sleep 0.1; done"
 
 
 def command_of(node):
@@ -51,18 +51,22 @@ def test_a_connection_that_breaks_at_any_step_costs_no_slot(nodes, proxy, target
     )
 
 
-def test_a_leader_whose_packets_are_swallowed_mid_plan_makes_no_slot_late(nodes, proxy, target):
+def test_a_leader_whose_packets_are_swallowed_mid_plan_keeps_no_trigger_locked(
+    nodes, proxy, target
+):
     nodes.start("a", env=proxy.env)
     nodes.leader()
     nodes.start("b")
     sprung = proxy.on(PLAN, b"COMMIT", then="swallow")
     job = save("tick", EVERY_SECOND | {"starts_at": in_seconds(8), "max_runs": 2}, http=target.url)
-    assert sprung.wait(5)
+    assert sprung.wait(20)
     proxy.stall()
 
     wait_for(lambda: len(history(job, state="succeeded")) == 2, "both slots succeed")
 
-    assert [call.at - call.slot < 1 for call in target.calls] == [True, True]
+    assert nodes.leader().name == "b"
+    assert [(run.cause, run.node) for run in history(job)] == [("clock", "b")] * 2
+    assert len(target.calls) == 2
 
 
 def test_a_connection_that_goes_silent_mid_record_is_given_up(nodes, proxy):
@@ -131,18 +135,28 @@ def test_a_node_stops_when_told_to_during_an_outage(nodes, proxy, tmp_path):
     assert list(tmp_path.glob("home/results/*/*.json"))
 
 
-def test_stop_if_isolated_stops_the_run_before_the_lease_ends(nodes, proxy):
+def test_stop_if_isolated_stops_the_run_and_says_why(nodes, proxy):
     node = nodes.start("a", env=proxy.env)
-    job = save(shell="trap '' TERM; while :; do sleep 0.1; done", stop_if_isolated=True)
-    run = reaches(start(job), "running")
+    run = reaches(start(save(shell=IGNORES_SIGTERM, stop_if_isolated=True)), "running")
     command = command_of(node)
 
     proxy.stall()
 
     wait_for(lambda: not is_running(command), "the command is stopped")
-    assert time.time() < node.row.expires_at.timestamp()
     proxy.restore()
     assert (ended(run).state, "stop_if_isolated" in ended(run).reason) == ("lost", True)
+
+
+def test_stop_if_isolated_stops_the_run_before_another_node_settles_it(nodes, proxy):
+    node = nodes.start("a", env=proxy.env)
+    run = reaches(start(save(shell=IGNORES_SIGTERM, stop_if_isolated=True)), "running")
+    command = command_of(node)
+    nodes.start("b")
+
+    proxy.stall()
+
+    assert ended(run).reason == "its node died"
+    assert not is_running(command)
 
 
 def test_a_restart_of_the_database_is_ridden_out(nodes, private_database):

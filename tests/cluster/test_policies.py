@@ -10,6 +10,7 @@ from django.db.models import F
 
 from cluster.models import Event, Node
 from cluster.operations import set_draining
+from jobs.engine.sql import database_now
 from jobs.models import Run, Trigger
 from jobs.operations.pausing import set_jobs_paused
 from jobs.operations.pools import save_pools
@@ -262,16 +263,22 @@ def test_a_wrong_or_stepping_clock_causes_no_early_run_repeat_or_death(nodes, ta
     nodes.launch("fast", env=env, prefix=prefix)
     wait_for(lambda: Node.objects.filter(clock_offset__gt=290).exists(), "its clock is ahead")
     nodes.start("true", env=QUICK)
-    job = save("tick", EVERY_SECOND | {"max_runs": 6}, http=target.url, overlap="allow")
-    wait_for(lambda: len(target.calls) >= 2, "it fires")
+    placements = {"fast": ["fast"], "true": ["true"], "either": []}
+    trigger = EVERY_SECOND | {"max_runs": 6}
+    jobs = save_all(
+        spec(name, trigger, http=f"{target.url}/{name}", overlap="allow", nodes=names)
+        for name, names in placements.items()
+    )
+    wait_for(lambda: len(target.calls_to("/fast")) >= 2, "it fires")
 
     clock.with_name("next").write_text("-55m")
     clock.with_name("next").replace(clock)
 
-    runs = settled(job, 6)
-    assert Node.objects.get(name="fast").clock_offset < -3000
+    runs = [run for job in jobs for run in settled(job, 6)]
+    wait_for(Node.objects.filter(name="fast", clock_offset__lt=-3000).exists, "its clock is behind")
     assert {(run.state, run.node) for run in runs} == {("succeeded", "fast"), ("succeeded", "true")}
-    assert all(run.finished_at - run.started_at < timedelta(seconds=5) for run in runs)
-    assert len({call.slot for call in target.calls}) == len(target.calls) == 6
+    now = database_now()  # A time taken from the wrong clock would fall outside these bounds.
+    assert all(run.scheduled_for <= run.started_at <= run.finished_at <= now for run in runs)
+    assert len({(call.path, call.slot) for call in target.calls}) == len(target.calls) == 18
     assert all(call.at >= call.slot for call in target.calls)
     assert not Event.objects.filter(kind="died").exists()

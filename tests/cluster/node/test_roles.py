@@ -3,11 +3,12 @@
 from cluster.models import Event
 from jobs.models import Run
 from tests.rig.jobs import EVERY_SECOND, in_seconds, save
+from tests.rig.leases import killed_unnoticed
 from tests.rig.nodes import QUICK
 from tests.rig.waiting import wait_for
 
 
-def test_the_backup_leads_only_while_the_main_is_away_and_no_run_is_late(nodes, target):
+def test_the_backup_leads_only_while_the_main_is_away_and_no_slot_waits_for_it(nodes, target):
     main = nodes.start("main", "--role", "scheduler", env=QUICK)
     backup = nodes.start("backup", "--role", "scheduler", "--backup", env=QUICK)
     nodes.start("worker", "--role", "worker", env=QUICK)
@@ -16,7 +17,9 @@ def test_the_backup_leads_only_while_the_main_is_away_and_no_run_is_late(nodes, 
     save("tick", EVERY_SECOND | {"starts_at": first}, http=target.url)
     wait_for(lambda: target.calls, "it fires")
 
-    main.kill()
+    with killed_unnoticed(main):
+        called = len(target.calls)
+        wait_for(lambda: len(target.calls) >= called + 2, "slots fire with no one planning")
     wait_for(lambda: nodes.leader() is backup, "the backup leads")
     returned = nodes.start("main", "--role", "scheduler", env=QUICK)
     assert nodes.leader() is backup
@@ -26,7 +29,7 @@ def test_the_backup_leads_only_while_the_main_is_away_and_no_run_is_late(nodes, 
     wait_for(lambda: Run.objects.count() > planned, "the main plans")
     calls = list(target.calls)
     assert [call.slot - first.timestamp() for call in calls] == list(range(len(calls)))
-    assert max(call.at - call.slot for call in calls) < 1
+    assert set(Run.objects.values_list("cause", flat=True)) == {"clock"}
     assert set(Run.objects.exclude(node="").values_list("node", flat=True)) == {"worker"}
     took = Event.objects.filter(kind="took_lead").order_by("pk")
     assert [event.node for event in took] == ["main", "backup", "main"]

@@ -103,7 +103,10 @@ def test_a_card_has_its_slots_its_share_and_a_missed_heartbeat(browser):
         assert shown in text
 
 
-def test_a_failover_is_told_in_order_and_drawn_on_one_axis(browser):
+def test_a_failover_is_told_in_order_and_drawn_on_one_axis(browser, monkeypatch):
+    now = timezone.now()
+    for clock in ("django.utils.timezone.now", "jobs.pages.context.database_now"):
+        monkeypatch.setattr(clock, lambda: now)
     dead, job = add_node("a", silent_for=30), add_job()
     add_node("b", leads=True)
     Event.objects.create(kind="took_lead", node="a", at=ago(800))
@@ -119,9 +122,9 @@ def test_a_failover_is_told_in_order_and_drawn_on_one_axis(browser):
         for lane in response.context["timeline"].lanes.values()
         for band in lane.bands
     }
-    assert bands["a", "reign"] == pytest.approx((0, 50), abs=5)
-    assert bands["a", "death"] == pytest.approx((50, 50), abs=5)
-    assert bands["b", "reign"] == pytest.approx((60, 40), abs=5)
+    assert bands["a", "reign"] == pytest.approx((0, 50), abs=0.1)
+    assert bands["a", "death"] == pytest.approx((50, 50), abs=0.1)
+    assert bands["b", "reign"] == pytest.approx((60, 40), abs=0.1)
     assert response.text.count('class="handover"') == 1
 
 

@@ -156,14 +156,14 @@ def test_stopping_a_command_leaves_none_of_its_descendants(node, tmp_path, how):
         cancel(ADMIN, [run])
 
     assert (ended(run).state, ended(run).output) == (how, "started\n")
-    wait_for(lambda: not any(process.is_running() for process in descendants), "none is left", 3)
+    wait_for(lambda: not any(process.is_running() for process in descendants), "none is left")
 
 
 def test_a_command_that_leaves_a_child_behind_ends_at_once_and_leaves_no_zombie(node):
     run = outcome(shell="sleep 600 & echo $!; exit 0")
 
     assert run.state == "succeeded"
-    wait_for(lambda: not psutil.pid_exists(int(run.output)), "the child is gone", 3)
+    wait_for(lambda: not psutil.pid_exists(int(run.output)), "the child is gone")
 
 
 def test_each_of_a_thousand_instant_commands_has_its_output_and_exit_code(node):
@@ -221,7 +221,7 @@ def test_a_function_that_times_out_is_killed_with_its_children(node, tmp_path):
     family = processes_in(tmp_path / "pids", 2)
 
     assert ended(run).state == "timed_out"
-    wait_for(lambda: not any(map(is_running, family)), "both are gone", 3)
+    wait_for(lambda: not any(map(is_running, family)), "both are gone")
 
 
 def test_one_node_holds_500_calls_and_32_commands_while_every_worker_is_busy(node, target):

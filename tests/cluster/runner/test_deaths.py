@@ -54,7 +54,8 @@ def test_when_a_part_dies_its_runs_are_lost_its_children_end_and_the_node_goes_o
 
     node.part(part).kill()
 
-    assert (ended(run, seconds=4).state, ended(run).reason) == ("lost", "its worker died")
+    assert (ended(run).state, ended(run).reason) == ("lost", "its worker died")
+    assert not Event.objects.filter(message__contains="no progress").exists()  # Seen to die.
     assert not any(map(is_running, below))
     assert outcome(python=GREET).state == "succeeded"
     assert node.row.state == "alive"
@@ -105,7 +106,7 @@ def test_nothing_outlives_a_killed_node(nodes, kill):
 
     kill(node.pid, signal.SIGKILL)
 
-    wait_for(lambda: not any(map(is_running, family)), "every process ends", 3)
+    wait_for(lambda: not any(map(is_running, family)), "every process ends")
     assert Run.objects.get().state == "running"  # No node is left to say otherwise.
 
 

@@ -21,13 +21,16 @@ def test_the_delay_between_retries_doubles_up_to_a_cap():
 
     for _ in range(5):
         [run] = take(worker)
+        before = database_now()
         end(run, "failed")
+        after = database_now()
         assert not take(worker)
-        waits += [r.due_at - database_now() for r in history(job, state="waiting")]
+        waits += [(r.due_at - after, r.due_at - before) for r in history(job, state="waiting")]
         go_back(hours=2)
 
-    for wait, minutes in zip(waits, (20, 40, 60, 60), strict=True):
-        assert 0.99 <= wait / timedelta(minutes=minutes) <= 1.2
+    for (at_least, at_most), minutes in zip(waits, (20, 40, 60, 60), strict=True):
+        assert at_most >= timedelta(minutes=minutes)
+        assert at_least <= timedelta(minutes=minutes) * 1.2
     assert len({run.slot for run in history(job)}) == 1
     assert Job.objects.get().failures == 1
 

@@ -158,9 +158,11 @@ def awaiting(job):
 def test_an_open_run_holds_no_slot_survives_its_node_and_ends_with_its_result(nodes, target):
     first = nodes.start("a", "--calls", "1", env=QUICK)
     bean = {"url": target.url + "/", "bean": "sampleJobService", "method": "invoke"}
+    before = database_now()
     job = save("bean", remote_method=bean, await_result=True)
     follower = save("next", {"after": "bean", "outcome": "failure"})
     run = awaiting(job)
+    assert before <= run.awaits_until - timedelta(hours=1) <= database_now()
     assert ended(start(save("other", http=f"{target.url}/other"))).state == "succeeded"
     nodes.start("b", env=QUICK)
     first.kill()
@@ -170,7 +172,6 @@ def test_an_open_run_holds_no_slot_survives_its_node_and_ends_with_its_result(no
 
     assert (failed.state, failed.reason, failed.code) == ("failed", "out of stock", 200)
     assert failed.output == "ok\nout of stock\nat line 3"
-    assert abs(run.awaits_until - run.started_at - timedelta(hours=1)) < timedelta(seconds=5)
     assert report_result(ADMIN, run, False, "again").reason == "out of stock"
     with pytest.raises(Conflict, match="has ended: failed"):
         report_result(ADMIN, run, True)

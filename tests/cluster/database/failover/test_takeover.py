@@ -36,13 +36,12 @@ def firing(site, tickwell_env, tmp_path, target):
         assert not Event.objects.filter(kind=Event.Kind.DIED)
 
 
-def pause_after(fault, target):
-    """Seconds from the fault to the first call for a slot that came due after it."""
+def fires_again_after(fault, target):
+    """Waits for the call for a slot that came due after the fault, and prints how long it took."""
     began = time.time()
     fault()
     pause = first_call_after(time.time(), target, seconds=30).at - began
     print(f"{fault.__name__}: fired again after {pause:.1f} s")
-    return pause
 
 
 def takeovers():
@@ -51,7 +50,7 @@ def takeovers():
 
 def test_the_main_dies_returns_as_the_backup_and_is_switched_back_to(site, firing, target):
     save("committed-last")
-    assert pause_after(site.first.kill, target) < 30
+    fires_again_after(site.first.kill, target)
     assert eventually(Job.objects.filter(name="committed-last").exists, "nothing is lost")
     assert site.status() == {"db-1": ("backup", "down"), "db-2": ("main", "taking writes")}
     assert replication().worry == "No takeover is possible: the backup, db-1, is down."
@@ -80,7 +79,7 @@ def test_a_frozen_main_is_replaced_and_commits_nothing_when_it_thaws(site, firin
         site.first.signal_family(signal.SIGSTOP)
 
     with site.first.connect() as stale:
-        assert pause_after(freeze, target) < 30
+        fires_again_after(freeze, target)
         site.first.signal_family(signal.SIGCONT)
         with pytest.raises(psycopg.OperationalError):
             stale.execute("CREATE TABLE split_brain ()")
@@ -89,11 +88,11 @@ def test_a_frozen_main_is_replaced_and_commits_nothing_when_it_thaws(site, firin
 
 
 def test_the_main_goes_on_without_its_backup_and_then_without_the_witness(site, firing, target):
-    assert pause_after(site.second.kill, target) < 30
+    fires_again_after(site.second.kill, target)
     site.second.start()
     site.settles_with_main("db-1")
 
-    pause_after(site.witness.kill, target)
+    fires_again_after(site.witness.kill, target)
     assert "cannot be reached" in eventually(replication, "the main answers").worry
     site.first.says("Until then no takeover is possible")
     first_call_after(time.time(), target)
