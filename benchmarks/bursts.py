@@ -1,4 +1,4 @@
-"""Bursts of other kinds than the race's, each beside its yardstick, on two nodes."""
+"""Bursts of varied calls, Python functions and commands on two nodes, each beside a baseline."""
 
 import argparse
 import os

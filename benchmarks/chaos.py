@@ -14,10 +14,12 @@ from typing import Self
 import psutil
 
 from benchmarks.contenders import Tickwell
-from benchmarks.rig import Rig, signal_family
+from benchmarks.rig import Rig, kill_family
+from tests.rig.processes import family_of, signal_each
 from tests.rig.proxy import Proxy
 
-# The real node, but for a claim that locks nothing, prefers no node and lingers, so two meet.
+# To show that the suite can fail: a node whose claim takes no row lock, ignores which node a run
+# prefers, and is slow, so that two nodes claim the same run.
 BROKEN_NODE = """
 import os, django
 os.environ["DJANGO_SETTINGS_MODULE"] = "scheduler_site.settings"
@@ -30,6 +32,7 @@ claims._claim_statement = lambda *arguments: (
     .replace("WHERE id = ANY", "WHERE (SELECT pg_sleep(0.05) IS NOT NULL) AND id = ANY"))
 main()
 """
+# Where a connection can be broken: as it sends the last of these pieces of SQL, after the others.
 STEPS = [
     (b"INSERT INTO jobs_run", b"COMMIT"),
     (b"SET state = 'running'",),
@@ -50,9 +53,9 @@ class Chaos:
         self.program = (sys.executable, "-c", BROKEN_NODE) if broken else (tickwell.program,)
         self.proxies = {name: Proxy(rig.db_port) for name in "abc"}
         self.nodes: dict[str, subprocess.Popen] = {}
-        self.struck: list[str] = []
+        self.injected: list[str] = []
         self.freezes: list[tuple[str, float, float]] = []
-        self._cures: list[tuple[float, int, str, Undo]] = []
+        self._undos: list[tuple[float, int, str, Undo]] = []
         self._order = itertools.count()
 
     def __enter__(self) -> Self:
@@ -61,41 +64,43 @@ class Chaos:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for *_, undo in self._cures:
+        for *_, undo in self._undos:
             if undo:
                 undo()
         for proxy in self.proxies.values():
             proxy.close()
 
-    def strike(self) -> None:
+    def inject_fault(self) -> None:
+        """A random one. A later `wait` undoes it when its time is up."""
         on_database = self.chance.random() < 0.12
         victim = "database" if on_database else self.chance.choice("abc")
         fault = self.chance.choice(self.DATABASE_FAULTS if on_database else self.NODE_FAULTS)
         seconds = self.chance.uniform(0.02, 0.8 if on_database else 1.6) * self.lease
-        detail = random.Random(self.chance.random())  # So timing can't change later choices.
-        while any(cure[2] == victim for cure in self._cures):
+        detail = random.Random(self.chance.random())  # For draws that depend on timing.
+        while any(pending[2] == victim for pending in self._undos):
             self.wait(0.05)
         undo = fault(self, victim, detail)
-        self.struck.append(fault.__name__.replace("_", " "))
-        heapq.heappush(self._cures, (time.monotonic() + seconds, next(self._order), victim, undo))
+        self.injected.append(fault.__name__.replace("_", " "))
+        heapq.heappush(self._undos, (time.monotonic() + seconds, next(self._order), victim, undo))
 
     def wait(self, seconds: float) -> None:
+        """Sleep, and meanwhile undo each fault whose time is up."""
         end = time.monotonic() + seconds
-        while self._cures and self._cures[0][0] <= end:
-            at, _, _, undo = heapq.heappop(self._cures)
+        while self._undos and self._undos[0][0] <= end:
+            at, _, _, undo = heapq.heappop(self._undos)
             time.sleep(max(0, at - time.monotonic()))
             if undo:
                 undo()
         time.sleep(max(0, end - time.monotonic()))
 
-    def heal(self) -> None:
-        while self._cures:
+    def undo_all(self) -> None:
+        while self._undos:
             self.wait(0.05)
         for proxy in self.proxies.values():
             proxy.trap = None
 
     def stop_nodes(self) -> list[str]:
-        """What is wrong with the processes."""
+        """Gives what went wrong: an early exit, a failed stop, a stray process, a traceback."""
         found = [f"{name} exited" for name, node in self.nodes.items() if node.poll() is not None]
         for node in self.nodes.values():
             node.terminate()
@@ -124,7 +129,7 @@ class Chaos:
 
     def _restart(self, name: str) -> Undo:
         def start_again() -> None:
-            signal_family(old)  # As a service manager does, if a stop takes too long.
+            kill_family(old)  # As a service manager does, if a stop takes too long.
             old.wait()
             self._start(name)
 
@@ -142,15 +147,15 @@ class Chaos:
 
     def _freeze(self, name: str, processes: list[psutil.Process]) -> Undo:
         def thaw() -> None:
-            _signal(processes, signal.SIGCONT)
+            signal_each(processes, signal.SIGCONT)
             self.freezes.append((name, began, time.time()))
 
         began = time.time()
-        _signal(processes, signal.SIGSTOP)
+        signal_each(processes, signal.SIGSTOP)
         return thaw
 
     def kill_node(self, name: str, _: random.Random) -> Undo:
-        signal_family(self.nodes[name])
+        kill_family(self.nodes[name])
         return self._restart(name)
 
     def kill_parent(self, name: str, _: random.Random) -> Undo:
@@ -162,10 +167,10 @@ class Chaos:
         return self._restart(name)
 
     def freeze_node(self, name: str, _: random.Random) -> Undo:
-        return self._freeze(name, _family(self.nodes[name].pid))
+        return self._freeze(name, family_of(self.nodes[name].pid))
 
     def kill_worker(self, name: str, detail: random.Random) -> Undo:
-        _signal(self._part(name, detail), signal.SIGKILL)
+        signal_each(self._part(name, detail), signal.SIGKILL)
         return None
 
     def freeze_worker(self, name: str, detail: random.Random) -> Undo:
@@ -190,20 +195,10 @@ class Chaos:
 
     def freeze_database(self, name: str, _: random.Random) -> Undo:
         postmaster = int((self.rig.data / "postmaster.pid").read_text().split()[0])
-        return self._freeze(name, _family(postmaster))
+        return self._freeze(name, family_of(postmaster))
 
     NODE_FAULTS = (
         *(kill_node, kill_parent, stop_node, freeze_node, kill_worker, freeze_worker),
         *(cut_connections, stall_connections, break_a_step, break_a_step),
     )
     DATABASE_FAULTS = (crash_database, freeze_database)
-
-
-def _family(pid: int) -> list[psutil.Process]:
-    return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-
-
-def _signal(processes: list[psutil.Process], number: int) -> None:
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(number)

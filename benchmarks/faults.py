@@ -59,9 +59,9 @@ def trial(seed: int, faults: int, lease: float, break_claim: bool) -> list[str]:
         with Chaos(rig, tickwell, chance, lease, break_claim) as chaos:
             sleep_until(first + lease)
             for _ in range(faults):
-                chaos.strike()
+                chaos.inject_fault()
                 chaos.wait(chance.uniform(0.05, 0.75) * lease)
-            chaos.heal()
+            chaos.undo_all()
             wait_for(lambda: int(rig.sql(ALIVE)) == 3, 60, "the three nodes are back")
             last = math.ceil(time.time() + QUIET_SECONDS)
             for job in jobs:
@@ -83,7 +83,7 @@ def trial(seed: int, faults: int, lease: float, break_claim: bool) -> list[str]:
         calls = len(rig.hits())
         states = rig.sql("select state, count(*) from jobs_run group by 1 order by 2 desc").split()
         print(f"seed {seed}: {faults} faults, {calls / (last + 1 - first):.0f} calls a second")
-        print(" ", ", ".join(f"{n} {name}" for name, n in Counter(chaos.struck).most_common()))
+        print(" ", ", ".join(f"{n} {name}" for name, n in Counter(chaos.injected).most_common()))
         print(" ", ", ".join(states).replace("|", " "), flush=True)
         return found
 

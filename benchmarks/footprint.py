@@ -11,7 +11,8 @@ import psutil
 
 from benchmarks.contenders import Tickwell, iso
 from benchmarks.retention import lateness, summary
-from benchmarks.rig import Rig, family, free_port, memory_mb, run, sleep_until, wait_for
+from benchmarks.rig import Rig, free_port, memory_mb, run, sleep_until, wait_for
+from tests.rig.processes import family_of
 
 IDLE_SECONDS, SATURATED_SECONDS = 30, 300
 
@@ -29,7 +30,7 @@ def idle(rig: Rig, tickwell: Tickwell) -> None:
         time.sleep(3)
 
     def used(name: str) -> tuple[float, int]:
-        cpu = sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in family(nodes[name].pid))
+        cpu = sum(sum(process.cpu_times()[:2]) for process in family_of(nodes[name].pid))
         trips = re.findall(
             rf"^{name} LOG: +statement", (rig.data / "log").read_text(), re.MULTILINE
         )

@@ -14,7 +14,7 @@ import django
 
 from cluster.database.private import PrivateDatabase
 
-PARTS = ("pages", "api", "punctuality")  # The last changes the data.
+PARTS = ("pages", "api", "punctuality")  # The last changes the data, so it stays last.
 
 
 def main() -> bool:

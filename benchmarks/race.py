@@ -13,7 +13,7 @@ import time
 from itertools import chain
 
 from benchmarks.contenders import CONTENDERS
-from benchmarks.rig import Rig, memory_mb, signal_family, sleep_until, wait_for
+from benchmarks.rig import Rig, kill_family, memory_mb, sleep_until, wait_for
 
 
 def next_tick(period: int, lead: float) -> int:
@@ -75,7 +75,7 @@ def failover(contender: type, jobs: int = 1) -> float:
             if len(rig.hits()) != jobs:
                 sys.exit("a job started again while it was still running")
             killed = time.time()
-            signal_family(doomed)
+            kill_family(doomed)
             wait_for(lambda: len(rig.hits()) >= 2 * jobs, 90, "the jobs are recovered")
             hits = rig.hits()
             scheduler.check_recovery(*[hit for hit in hits if hit.path == "/hold/0"][:2])

@@ -97,10 +97,13 @@ def old(rig: Rig, tickwell: Tickwell, runs: int) -> None:
 
 
 def flow(rig: Rig, tickwell: Tickwell, rate: int, seconds: int, hold: int) -> None:
-    """Then a transaction is held open, and then the cluster has two steps to recover."""
+    """Run `rate` jobs a second for `seconds`, with a line of figures for each minute or less.
+
+    With `hold`, a transaction then stays open for that long, and two more lines show the recovery.
+    """
     retain(tickwell, max_runs=20)
     first, step, lines = int(time.time()) + 8, min(60, seconds // 2), {}
-    # The sink could not hold every call, so it notes one job's in twenty.
+    # The sink could not hold every call, so it notes those of one job in twenty.
     tickwell.load([f"{rig.sink}/{'unnoted/' if n % 20 else ''}{n}" for n in range(rate)], 1, first)
     nodes = [tickwell.start_node(name) for name in "ab"]
     for start in range(0, seconds + hold + 2 * step * bool(hold), step):

@@ -16,12 +16,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cluster.database.programs import installed_versions
+from tests.rig.processes import family_of, signal_each
 
 HERE = Path(__file__).resolve().parent
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Hit(NamedTuple):
+    """A request as the sink saw it."""
+
     at: float
     ended: float
     method: str
@@ -59,31 +62,18 @@ def run(*command, **options) -> str:
     return done.stdout
 
 
-def family(pid: int) -> list[int]:
-    """A process and all its descendants, whichever process group they moved to."""
-    children: dict[int, list[int]] = {}
-    for line in run("ps", "-eo", "pid=,ppid=").splitlines():
-        child, parent = map(int, line.split())
-        children.setdefault(parent, []).append(child)
-    found = [pid]
-    for member in found:
-        found += children.get(member, [])
-    return found
-
-
-def signal_family(process: subprocess.Popen, number: int = signal.SIGKILL) -> None:
-    if process.poll() is None:
-        for pid in family(process.pid):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, number)
+def kill_family(process: subprocess.Popen) -> None:
+    if process.poll() is None:  # Once it has been collected, its id may be another process's.
+        signal_each(family_of(process.pid), signal.SIGKILL)
 
 
 def memory_mb(process: subprocess.Popen) -> float:
     """Proportional set size, so that pages shared by forked workers count once."""
     total = 0
-    for pid in family(process.pid):
+    for member in family_of(process.pid):
         with contextlib.suppress(OSError, IndexError):
-            total += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+            rollup = Path(f"/proc/{member.pid}/smaps_rollup").read_text()
+            total += int(rollup.split("Pss:")[1].split()[0])
     return total / 1024
 
 
@@ -108,7 +98,7 @@ class Rig:
 
     def __exit__(self, *_) -> None:
         for process in self.processes:
-            signal_family(process)
+            kill_family(process)
         if (self.data / "postmaster.pid").exists():
             self.crash_database()
         shutil.rmtree(self.folder, ignore_errors=True)

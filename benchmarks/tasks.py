@@ -42,6 +42,7 @@ VACUUM ANALYZE; CHECKPOINT;
 
 @contextmanager
 def timing(options: argparse.Namespace) -> Iterator[None]:
+    """Holds --lock, so that other work on the machine can wait while figures are taken."""
     with open(options.lock, "a") as lock:  # noqa: PTH123
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
@@ -81,7 +82,7 @@ def check_count(rig: Rig, count: int) -> None:
         sys.exit(f"{count} tasks were sent; stored and waiting: {found}")
 
 
-def judge(name: str, rates: list[float], target: int) -> bool:
+def report_rate(name: str, rates: list[float], target: int) -> bool:
     rate = statistics.median(rates)
     print(f"{name}: {rate:,.0f} tasks a second ({', '.join(f'{r:,.0f}' for r in rates)})")
     return rate >= target
@@ -108,7 +109,9 @@ def api(options: argparse.Namespace, count: int = 30_000) -> bool:
                     list(clients.map(lambda body: web.call("tasks", body), bodies))
                 rates.append(count / (time.monotonic() - began))
         check_count(rig, 2 * ROUNDS * count)
-    return judge("one client", rates[:ROUNDS], API_RATE) & judge("two", rates[ROUNDS:], API_RATE)
+    return report_rate("one client", rates[:ROUNDS], API_RATE) & report_rate(
+        "two", rates[ROUNDS:], API_RATE
+    )
 
 
 def queue(options: argparse.Namespace, count: int = 20_000) -> bool:
@@ -131,13 +134,13 @@ def queue(options: argparse.Namespace, count: int = 20_000) -> bool:
                 wait_for(lambda last=last: database.execute(*last).rowcount, 50, "all are taken")
                 rates.append(count / (time.monotonic() - began))
         check_count(rig, ROUNDS * count)
-    return judge("queue", rates, QUEUE_RATE)
+    return report_rate("queue", rates, QUEUE_RATE)
 
 
 def steady(options: argparse.Namespace) -> bool:
     with ExitStack() as held:
 
-        class Laden(Tickwell):
+        class WithWaitingTasks(Tickwell):
             def __init__(self, rig: Rig):
                 super().__init__(rig)
                 if options.waiting:
@@ -146,7 +149,7 @@ def steady(options: argparse.Namespace) -> bool:
                     check_count(rig, options.waiting)
                 held.enter_context(timing(options))
 
-        late = race.steady(Laden)
+        late = race.steady(WithWaitingTasks)
     print(f"steady with {options.waiting:,} tasks waiting: p99 {late * 1000:.1f} ms late")
     return late * 1000 <= options.limit
 

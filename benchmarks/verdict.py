@@ -15,12 +15,12 @@ RUNS = """select json_agg(run) from (
     from jobs_run run join jobs_job job on job.id = job_id order by attempt) run"""
 DEATHS = """select coalesce(json_agg(json_build_array(node, extract(epoch from at))), '[]')
     from cluster_event where kind = 'died'"""
-CALM_SLOTS = 3
+CALM_SLOTS = 3  # The last slots come well after the last fault, so they must succeed.
 # The target hears of a killed caller a moment after the kill.
 HANG_UP_SECONDS = 0.05
 
 Run = SimpleNamespace
-Freeze = tuple[str, float, float]
+Freeze = tuple[str, float, float]  # Who was frozen, from when and until when.
 
 
 def violations(rig: Rig, jobs: list[dict], slots: range, freezes: list[Freeze]) -> list[str]:
@@ -92,7 +92,11 @@ def _overlapping(
     deaths: list[tuple[str, float]],
     freezes: list[Freeze],
 ) -> Iterator[str]:
-    """A node that was declared dead may go on; with stop_if_isolated, only if it was frozen."""
+    """Calls of one job that were open at the same time, though its policy forbids that.
+
+    One overlap is allowed: a node that was declared dead may still be running its copy. With
+    stop_if_isolated it must have stopped it, unless it was frozen and so could not.
+    """
     calls = defaultdict(list)
     for hit in hits:
         run = runs.get(int(hit.headers["tickwell-run-id"]))
