@@ -1,14 +1,19 @@
-"""A loopback proxy in front of PostgreSQL that cuts or stalls connections on request."""
+"""A loopback proxy that delays, cuts or stalls connections on request."""
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
 class Proxy:
-    def __init__(self, upstream):
-        """`upstream` is a Unix socket's path, or a port on loopback."""
-        self.upstream = upstream
+    def __init__(self, upstream, delay=0):
+        """`upstream` is a Unix socket's path, or a port on loopback.
+
+        Data takes at least `delay` seconds to cross in each direction, as on a real network.
+        It can be changed while connections are open.
+        """
+        self.upstream, self.delay = upstream, delay
         self.listener = socket.create_server(("127.0.0.1", 0), backlog=128)
         self.port = self.listener.getsockname()[1]
         self.links = set()
@@ -99,6 +104,8 @@ class Link:
     def _pump(self, source, sink):
         with suppress(OSError):
             while (data := source.recv(1 << 20)) and self._lets_through(source, data):
+                if self.proxy.delay:
+                    time.sleep(self.proxy.delay)
                 if not self.silent:
                     sink.sendall(data)
         if not self.silent:  # A silent link does not pass on a hang-up either.
