@@ -24,7 +24,7 @@ RETRY_SECONDS = 0.25
 # faster than their statistics follow, so the planner is kept to the indexes.
 LIMITS = f"""SELECT set_config(name, value, true) FROM (VALUES
     ('statement_timeout', '{STATEMENT_SECONDS}s'), ('lock_timeout', '500ms'),
-    ('idle_in_transaction_session_timeout', '3s'), ('jit', 'off'),
+    ('idle_in_transaction_session_timeout', '3s'), ('synchronous_commit', 'on'), ('jit', 'off'),
     ('plan_cache_mode', 'force_generic_plan'),
     ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_sort', 'off'),
     ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'), ('enable_material', 'off')
