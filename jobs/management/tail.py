@@ -9,9 +9,9 @@ from jobs.actions.output import HEAD_BYTES, TAIL_BYTES
 from jobs.engine.sql import database_now
 from jobs.management.terminal import printable, remark
 from jobs.models import Run, State
-from jobs.models.run import IS_RUNNING
 from jobs.operations.access import Actor
 from jobs.queries.runs import find_run
+from jobs.queries.waiting import explain
 
 COMMAND_POLL_SECONDS = 0.1
 WARN_AFTER_SECONDS = 2  # A free node starts a run well within this.
@@ -78,23 +78,14 @@ def _watch(run: Run) -> Run:
         if ended:
             return run
         overdue = run.state == State.WAITING and time.monotonic() > warn_at
-        if overdue and (why := _why_waiting(run)) != told:
-            remark(f"Run {run.pk} is waiting: {(told := why)}")
+        if overdue:
+            [(_, why)] = explain([run], database_now())
+            # A countdown is told once, and not again at each tick.
+            if (cause := why.partition("due in")[0] or "due") != told:
+                told = cause
+                remark(f"Run {run.pk} is waiting: {why}")
         time.sleep(COMMAND_POLL_SECONDS)
         run = find_run(Actor.at_command_line(), run.pk)
-
-
-def _why_waiting(run: Run) -> str:
-    if run.held:
-        return "its job is paused"
-    if run.due_at > database_now():
-        return f"it is due at {run.due_at:%H:%M:%S} UTC"
-    if run.exclusive and (ahead := Run.objects.filter(IS_RUNNING, job=run.job_id).first()):
-        return f"run {ahead.pk} of the same job is still going"
-    if run.reason:
-        return run.reason
-    or_pool = f", or the pool {run.pool} is full" if run.pool else ""
-    return f"no node is free to take it{or_pool}. See `tickwell nodes`."
 
 
 def _outcome(run: Run) -> str:

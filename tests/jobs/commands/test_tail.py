@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from jobs.actions.output import Output
 from jobs.management.tail import OutputTail
 from jobs.models import Run
-from tests.rig.jobs import save
+from tests.rig.jobs import save, start
 from tests.rig.processes import TICKWELL
 
 
@@ -51,12 +51,21 @@ def test_wait_says_that_no_node_takes_the_run_and_ctrl_c_leaves_it(tickwell_env)
 
     with waiting_for("job", tickwell_env) as process:
         assert "is queued" in process.stderr.readline()
-        assert "no node is free to take it" in process.stderr.readline()
+        assert "is waiting: no node has taken it" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
 
         assert "tickwell cancel" in process.stderr.read()
         assert process.wait() == 130
     assert Run.objects.get().state == "waiting"
+
+
+def test_wait_gives_the_reason_that_the_pages_give(tickwell_env):
+    start(save())
+
+    with waiting_for("job", tickwell_env) as process:
+        process.stderr.readline()
+
+        assert "is waiting: behind an earlier run of its job" in process.stderr.readline()
 
 
 def test_a_long_output_is_streamed_whole_if_it_is_read_often_enough():
