@@ -14,7 +14,7 @@ def set_draining(actor: Actor, name: str, draining: bool) -> list[Node]:
     """A draining node finishes its runs and takes no more. Every live node of the name is meant."""
     actor.require(Role.OPERATOR)
     alive = Node.objects.filter(IS_ALIVE)
-    if not (nodes := list(alive.filter(name=name))):
+    if not (nodes := list(alive.filter(name=name).select_for_update(no_key=True))):
         hint = suggestion(name, alive.values_list("name", flat=True))
         raise NotFound(f"no live node is called {name!r}{hint}")
     if alive.filter(name=name).exclude(draining=draining).update(draining=draining):
@@ -23,6 +23,17 @@ def set_draining(actor: Actor, name: str, draining: bool) -> list[Node]:
         audit([actor.did(kind, f"the node {name}")])
         announce(News.RUNS)
     return nodes
+
+
+def carry_drain_over(node: Node) -> None:
+    """Drain a node that is joining, if its last start was drained and did not stop cleanly.
+
+    That start's row is locked, so a drain or an undrain at this moment is seen here or sees it.
+    """
+    earlier = Node.objects.filter(name=node.name, pk__lt=node.pk).select_for_update(no_key=True)
+    if (last := earlier.order_by("pk").last()) and last.draining and not last.stopped:
+        Node.objects.filter(pk=node.pk).update(draining=True)
+        Event.record(Event.Kind.DRAINED, node.name, "is still drained, as it did not stop cleanly")
 
 
 @transaction.atomic

@@ -16,6 +16,7 @@ from cluster.node.heartbeat import LEASE, LONGEST_GAP, Heartbeat
 from cluster.node.listener import listen
 from cluster.node.shared_state import Part, Phase, SharedState
 from cluster.node.threads import run_threads
+from cluster.operations import carry_drain_over
 from jobs.engine.sql import News, database_now
 
 LOOPS = (Loop.HEARTBEAT, Loop.LISTEN, *Duties.LOOPS)
@@ -48,6 +49,7 @@ def _join(node: Node, shared: SharedState) -> bool:
                 node.pk, node.expires_at = None, database_now() + LEASE
                 node.save()
                 Event.record(Event.Kind.JOINED, node.name, f"joined from {node.host}")
+                carry_drain_over(node)
             shared.node_id = node.pk
             return True
         time.sleep(RETRY_SECONDS)

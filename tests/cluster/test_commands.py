@@ -4,10 +4,12 @@ import subprocess
 from django.core.management import call_command
 from django.db.models.functions import Now
 
+from cluster.models import Node
 from cluster.monitoring.nodes import node_rows
+from cluster.operations import set_draining
 from jobs.models import Run
 from tests.rig import engine
-from tests.rig.jobs import ended, reaches, save, start
+from tests.rig.jobs import ADMIN, ended, reaches, save, start
 from tests.rig.processes import TICKWELL
 
 
@@ -45,6 +47,22 @@ def test_drain_waits_for_the_nodes_runs_and_undrain_puts_it_back(
     assert Run.objects.get(pk=later.pk).state == "waiting"
     assert tickwell("undrain", "a").returncode == 0
     assert ended(later).state == "succeeded"
+
+
+def test_a_drain_holds_through_crashes_and_ends_with_a_clean_stop(nodes):
+    node = nodes.start("a")
+    set_draining(ADMIN, "a", True)
+    run = start(save())
+
+    for _ in range(2):
+        node.kill()
+        node = nodes.start("a")
+        assert Node.objects.latest("pk").draining
+    assert node.stop() == 0
+    assert Run.objects.get().state == "waiting"
+    nodes.start("a")
+
+    assert ended(run).state == "succeeded"
 
 
 def test_draining_an_unknown_node_fails(tickwell):
