@@ -1,5 +1,6 @@
 """The leader writes runs ahead of their time, so that only a claim is left for the instant."""
 
+import time
 from datetime import timedelta
 
 from django.db.models import QuerySet
@@ -39,9 +40,13 @@ def unplanned_tasks() -> QuerySet[Task]:
 def plan_tasks() -> bool:
     """Whether there may be more to plan."""
     locked = unplanned_tasks().select_for_update(skip_locked=True, no_key=True)
-    batch = list(locked.defer("definition", "work")[:BATCH])
-    tasks.plan(batch, database_now())
-    return len(batch) == BATCH
+    deadline, in_edit = time.monotonic() + planning.BATCH_SECONDS, set[int]()
+    while True:
+        batch = list(locked.exclude(job__in=in_edit).defer("definition", "work")[:BATCH])
+        passed_over = tasks.plan(batch, database_now())
+        if not passed_over or len(batch) < BATCH or time.monotonic() > deadline:
+            return len(batch) == BATCH
+        in_edit |= passed_over
 
 
 @brief_transaction()

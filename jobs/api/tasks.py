@@ -17,7 +17,15 @@ from jobs.models import Role, Run, Task
 from jobs.operations import results, tasks
 from jobs.queries.rows import RunRow, run_rows
 from jobs.queries.runs import find_run
-from jobs.queries.tasks import TaskRow, as_shown, in_state, order_for, task_rows
+from jobs.queries.tasks import (
+    ScheduledRow,
+    TaskRow,
+    as_shown,
+    in_state,
+    order_for,
+    scheduled_rows,
+    task_rows,
+)
 from jobs.specs.names import DEFAULT_GROUP
 from jobs.specs.task import Report, TaskKey, TaskSpec
 
@@ -73,17 +81,18 @@ class Cancelled(Schema):
     refused: list[NotCancelled]
 
 
-@router.post("tasks", response={201: TaskRow | Page[TaskRow]})
+@router.post("tasks", response={201: ScheduledRow | Page[ScheduledRow]})
 def schedule_tasks(request: ApiRequest, body: Body[OneOrMany]) -> HttpResponse:
     """One, or a list of up to 10,000 that is taken whole or not at all.
 
-    Each replaces a waiting task with its key in its group.
+    Each replaces a waiting task with its key in its group. One with the key, time and content of
+    a task that was not cancelled and has not expired gives that task, marked `repeated`.
     """
     request.auth.require_somewhere(Role.OPERATOR)
     is_list = isinstance(body, list)
     try:
         specs = _checked(SPECS, body if is_list else [body])
-        rows = task_rows(tasks.schedule_tasks(request.auth, specs), are_new=True)
+        rows = scheduled_rows(tasks.schedule_tasks(request.auth, specs))
     except Invalid as invalid:
         raise Invalid(
             Problem(place if is_list else place[1:], text) for place, text in invalid.problems

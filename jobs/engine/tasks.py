@@ -1,6 +1,6 @@
 """Giving tasks their runs, and ending the runs that wait on a time rather than on a node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from django.db.models import Q, QuerySet
@@ -15,21 +15,31 @@ from jobs.models import Cause, Run, State, Task
 from jobs.models.run import IS_RUNNING
 
 REPLACED = "a later task with its key replaced it"
+JOB_DELETED = "its job was deleted"
 # A task as near as this is planned as it is made, so that it does not depend on a leader.
 NEAR = timedelta(seconds=15)
 BATCH = 1000
 
-# A run copies `held` from its job, so a pause or a resume must wait for it or be waited for. This
-# weakest of locks does that, and leaves the job free for the finishes of other tasks.
-STEADY_JOBS = """
-SELECT id FROM jobs_job WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s)::bigint))
-ORDER BY id FOR KEY SHARE
+# A run copies its job's settings, so an edit must wait for it or be waited for. This weakest of
+# locks does that, and leaves the job free for the finishes of other tasks.
+SHARE_JOBS = """
+SELECT id, deleted_at IS NOT NULL FROM jobs_job
+WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s)::bigint)) ORDER BY id FOR KEY SHARE
 """
 
 
-def plan(tasks: Sequence[Task], now: datetime) -> None:
-    """The tasks are locked or new."""
-    execute(STEADY_JOBS, list({task.job_id for task in tasks}))
+def share_jobs(job_ids: Iterable[int], skip_locked: bool = False) -> dict[int, bool]:
+    """Keep edits off these jobs until the commit. By id, whether each has been deleted."""
+    return dict(execute(SHARE_JOBS + "SKIP LOCKED" * skip_locked, list(set(job_ids))))
+
+
+def plan(locked: Sequence[Task], now: datetime) -> set[int]:
+    """Returns the ids of the jobs that are being edited, whose tasks are left for later."""
+    job_ids = {task.job_id for task in locked}
+    is_deleted = share_jobs(job_ids, skip_locked=True)
+    if orphans := [task.pk for task in locked if is_deleted.get(task.job_id)]:
+        cancel_unplanned(Task.objects.filter(pk__in=orphans), JOB_DELETED)
+    tasks = [task for task in locked if is_deleted.get(task.job_id) is False]
     insert([
         NewRun(
             task.job_id,
@@ -47,6 +57,7 @@ def plan(tasks: Sequence[Task], now: datetime) -> None:
     Task.objects.filter(pk__in=[task.pk for task in tasks]).update(planned=True)
     if any(task.at < now + NOTIFY_WITHIN for task in tasks):
         announce(News.RUNS)
+    return job_ids - is_deleted.keys()
 
 
 def plan_near(tasks: Sequence[Task], now: datetime) -> None:

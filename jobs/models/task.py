@@ -9,6 +9,9 @@ from django.db.models.functions import Now
 from jobs.models.job import Job
 from jobs.specs.job import JobSpec
 
+# A later task has its key, but did not cancel it.
+GAVE_UP_KEY = Q(holds_key=False) & ~Q(outcome="cancelled")
+
 
 class Task(models.Model):
     slot = models.UUIDField(help_text="Of its runs, and so their Idempotency-Key.")
@@ -36,6 +39,8 @@ class Task(models.Model):
     created_at = models.DateTimeField(db_default=Now())
     created_by = models.TextField()
 
+    repeated = False  # Not stored: the request that gave it had been made before.
+
     class Meta:
         constraints = (
             models.UniqueConstraint(
@@ -49,6 +54,8 @@ class Task(models.Model):
             models.Index(fields=("outcome", "at", "id"), name="task_by_outcome"),
             # The same list for one group, which may have few among a million.
             models.Index(fields=("group", "outcome", "at", "id"), name="task_by_group"),
+            # A late repeat of a task that has run.
+            models.Index(fields=("key", "at"), condition=GAVE_UP_KEY, name="task_former_key"),
         )
 
     def __str__(self) -> str:

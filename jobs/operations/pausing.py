@@ -15,7 +15,8 @@ def _verb(paused: bool) -> str:
 @editing()
 def set_jobs_paused(actor: Actor, jobs: Sequence[Job], paused: bool) -> None:
     actor.require(Role.OPERATOR, (job.group for job in jobs))
-    changed = [job for job in lock_jobs(job.pk for job in jobs) if job.paused != paused]
+    locked = lock_jobs((job.pk for job in jobs), to_change=True)
+    changed = [job for job in locked if job.paused != paused]
     for job in changed:
         job.paused = paused
     update_each(changed, "paused")
@@ -51,6 +52,6 @@ def set_group_paused(actor: Actor, group: str, paused: bool) -> None:
     members = Job.with_deleted.filter(deleted_at=None)
     if group != EVERY_GROUP:
         members = members.filter(group=group)
-    jobs = lock_jobs(members.values_list("pk", flat=True))
+    jobs = lock_jobs(members.values_list("pk", flat=True), to_change=True)
     apply_pauses(jobs, lock_triggers(jobs))
     audit([actor.did(_verb(paused), pause)])

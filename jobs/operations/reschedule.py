@@ -32,8 +32,9 @@ def editing() -> Iterator[None]:
         yield
 
 
-def lock_jobs(job_ids: Iterable[int]) -> list[Job]:
-    locked = Job.with_deleted.select_for_update(no_key=True)
+def lock_jobs(job_ids: Iterable[int], to_change: bool = False) -> list[Job]:
+    """Only the stronger lock, `to_change`, waits for those who are making tasks of the jobs."""
+    locked = Job.with_deleted.select_for_update(no_key=not to_change)
     return list(locked.filter(pk__in=list(job_ids)).order_by("pk"))
 
 
@@ -58,9 +59,6 @@ def update_held(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> list[Trigge
     changed = [job for job in jobs if job.held != held[job.pk]]
     for job in changed:
         job.held = held[job.pk]
-    # FOR UPDATE, because the planning of a task does not wait for the weaker FOR NO KEY UPDATE.
-    flipping = Job.with_deleted.filter(pk__in=[job.pk for job in changed]).order_by("pk")
-    list(flipping.select_for_update().values_list("pk"))
     update_each(changed, "held")
     for is_held in {job.held for job in changed}:
         ids = [job.pk for job in changed if job.held == is_held]

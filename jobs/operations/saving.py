@@ -11,7 +11,7 @@ from django.db.models import OuterRef, Q, Subquery
 
 from jobs.engine import planning
 from jobs.engine.sql import insert_each, update_each
-from jobs.engine.tasks import cancel_unplanned
+from jobs.engine.tasks import JOB_DELETED, cancel_unplanned
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Calendar, Job, Role, Run, State, Task, Trigger
 from jobs.models.run import IN_ORDER
@@ -90,9 +90,8 @@ def save_job(actor: Actor, spec: JobSpec, replacing: Job | None = None) -> Job:
 @editing()
 def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
     """The history stays. Waiting runs are cancelled, and a running one is left to finish."""
-    doomed = [
-        job for job in lock_jobs(job.pk for job in jobs) if not (job.deleted_at or job.carrier)
-    ]
+    locked = lock_jobs((job.pk for job in jobs), to_change=True)
+    doomed = [job for job in locked if not (job.deleted_at or job.carrier)]
     actor.require(Role.EDITOR, (job.group for job in doomed))
     actor.require(Role.ADMIN, (job.group for job in doomed if role_to_save(job.spec) == Role.ADMIN))
     _refuse_if_followed(doomed, "deleted")
@@ -101,8 +100,8 @@ def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
     for job in doomed:
         job.deleted_at, job.version, job.failures = now, job.version + 1, 0
     update_each(doomed, "deleted_at", "version", "failures")
-    cancel_unplanned(Task.objects.filter(job__in=doomed), "its job was deleted")
-    stop_runs(Run.objects.filter(job__in=doomed, state=State.WAITING), "its job was deleted")
+    cancel_unplanned(Task.objects.filter(job__in=doomed), JOB_DELETED)
+    stop_runs(Run.objects.filter(job__in=doomed, state=State.WAITING), JOB_DELETED)
     audit(actor.did("deleted", job, before=job.definition) for job in doomed)
     return [Change(job, job.definition, None) for job in doomed]
 
@@ -142,7 +141,8 @@ def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
 def _write(edited: Sequence[tuple[Job, JobSpec]]) -> None:
     jobs = [job for job, _ in edited]
     existing = [job for job in jobs if job.pk]
-    triggers = TriggerEdits(edited, lock_triggers(lock_jobs(job.pk for job in existing)))
+    locked = lock_jobs((job.pk for job in existing), to_change=True)
+    triggers = TriggerEdits(edited, lock_triggers(locked))
     for job, spec in edited:
         _define(job, spec)
     insert_each([job for job in jobs if not job.pk])

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from copy import copy
 from datetime import datetime
 from secrets import token_bytes
 from uuid import UUID
@@ -14,7 +15,9 @@ from jobs.engine.slots import slot_of
 from jobs.engine.sql import database_now, insert_each
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal
 from jobs.models import Job, Role, Run, State, Task
+from jobs.models.task import GAVE_UP_KEY
 from jobs.operations.access import Actor, audit
+from jobs.operations.repeats import Repeatable
 from jobs.operations.reschedule import editing, update_held
 from jobs.operations.running import stop_runs
 from jobs.operations.saving import role_to_save
@@ -30,7 +33,10 @@ KEY_LOCKS = 0x7461736B  # "task"
 
 @transaction.atomic
 def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
-    """Each replaces a waiting task with its key. A problem's place starts with its position."""
+    """Each replaces a waiting task with its key, unless it repeats a task, which it then gives.
+
+    The effect is that of one after another. A problem's place starts with its position.
+    """
     if len(specs) > MOST_TASKS_AT_ONCE:
         raise Refusal(f"that is more than {MOST_TASKS_AT_ONCE:,} tasks at once")
     for role, group in {(role_to_schedule(spec), spec.its_group) for spec in specs}:
@@ -39,18 +45,49 @@ def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
     tasks = [_task(actor, spec, job, now) for spec, job in zip(specs, jobs, strict=True)]
     keyed = [task for task, spec in zip(tasks, specs, strict=True) if spec.key]
     _lock_keys(task.group for task in keyed)
-    latest = {(task.group, task.key): task for task in keyed}
-    replaced = _tasks_with_keys(latest)
+    holders = _tasks_with_keys(map(_key_of, keyed), jobs)
+    originals = _take_keys(keyed, holders)
+    new = [task for task in tasks if task.slot not in originals]
+    insert_each(new)
+    engine.plan_near(new, database_now())
+    _audit(actor, "scheduled", new)
+    return [_as_repeat(originals[task.slot]) if task.slot in originals else task for task in tasks]
+
+
+def _take_keys(keyed: Sequence[Task], stored_holders: Sequence[Task]) -> dict[UUID, Task]:
+    """Give unsaved tasks their keys, in order. By slot, the task that each of the rest repeats."""
+    holders = {_key_of(task): task for task in stored_holders}
+    keys = {key for _, key in holders}
+    former = Task.objects.filter(GAVE_UP_KEY, key__in=keys, at__in={task.at for task in keyed})
+    repeatable = Repeatable([*former.defer("work"), *stored_holders])
+    taken = {_key_of(task) for task in keyed if not repeatable.original_of(task)}
+    replaced = [task for task in stored_holders if _key_of(task) in taken]
     Task.objects.filter(pk__in=[task.pk for task in replaced]).update(holds_key=False)
-    _cancel_unstarted(replaced, engine.REPLACED)
+    cancelled, originals = _cancel_unstarted(replaced, engine.REPLACED), {}
     for task in keyed:
-        if latest[task.group, task.key] is not task:
-            task.holds_key, task.planned = False, True
-            task.outcome, task.reason = State.CANCELLED, engine.REPLACED
-    insert_each(tasks)
-    engine.plan_near(tasks, database_now())
-    _audit(actor, "scheduled", tasks)
-    return tasks
+        if original := repeatable.original_of(task):
+            originals[task.slot] = original
+            continue
+        if holder := holders.get(_key_of(task)):
+            holder.holds_key = False
+            if holder.pk is None or holder.pk in cancelled:
+                repeatable.remove(holder)
+                holder.planned, holder.outcome = True, State.CANCELLED
+                holder.reason = engine.REPLACED
+        holders[_key_of(task)] = task
+        repeatable.add(task)
+    return originals
+
+
+def _key_of(task: Task) -> tuple[str, str]:
+    return task.group, task.key
+
+
+def _as_repeat(original: Task) -> Task:
+    """A copy, since one list may both make a task and repeat it."""
+    task = copy(original)
+    task.repeated = True
+    return task
 
 
 def role_to_schedule(spec: TaskSpec) -> Role:
@@ -98,15 +135,21 @@ def _lock_keys(groups: Iterable[str]) -> None:
             cursor.execute("SELECT pg_advisory_xact_lock(%s, hashtext(%s))", [KEY_LOCKS, group])
 
 
-def _tasks_with_keys(keys: Iterable[tuple[str, str]]) -> list[Task]:
-    """Lock and return the tasks that now have these (group, key) pairs."""
+def _tasks_with_keys(keys: Iterable[tuple[str, str]], jobs: Sequence[Job] = ()) -> list[Task]:
+    """Lock and return the tasks that now have these (group, key) pairs.
+
+    First it keeps edits off their jobs, and off `jobs`, for which tasks are about to be made.
+    """
     wanted = set(keys)
     # Only the keys go in the query. With the groups too, stale statistics can make PostgreSQL scan
     # a whole group.
     named = Task.objects.filter(holds_key=True, key__in={key for _, key in wanted})
-    ids = [pk for pk, *key in named.values_list("pk", "group", "key") if tuple(key) in wanted]
-    locked = Task.objects.filter(pk__in=ids).select_for_update(no_key=True)
-    return list(locked.defer("definition", "work", "params"))
+    rows = named.values_list("pk", "job", "group", "key")
+    job_ids = {pk: job_id for pk, job_id, *key in rows if tuple(key) in wanted}
+    is_deleted = engine.share_jobs([*job_ids.values(), *(job.pk for job in jobs)])
+    if gone := [(index, job) for index, job in enumerate(jobs) if is_deleted[job.pk]]:
+        raise Invalid(Problem((index, "job"), f"{job} has been deleted") for index, job in gone)
+    return list(Task.objects.filter(pk__in=job_ids).select_for_update(no_key=True).defer("work"))
 
 
 def _cancel_unstarted(tasks: Sequence[Task], reason: str) -> set[int]:

@@ -83,7 +83,8 @@ def schedule(context: Context, pk: int | None = None) -> HttpResponse:
         context.actor.require(role_to_replace(replacing), [replacing.group])
     form = TaskForm(context.actor, context.posted, replacing, context.query.get("job"))
     if context.posted is not None and (task := form.save()):
-        return context.done(f"Scheduled {task.title}.", reverse("task", args=[task.pk]))
+        news = f"{task.title} was already scheduled" if task.repeated else f"Scheduled {task.title}"
+        return context.done(f"{news}.", reverse("task", args=[task.pk]))
     return context.show("tasks/edit.html", form=form)
 
 

@@ -28,6 +28,10 @@ class TaskRow(TypedDict):
     run_key: str
 
 
+class ScheduledRow(TaskRow):
+    repeated: bool
+
+
 def in_state(tasks: QuerySet[Task], state: str) -> QuerySet[Task]:
     """A task has no state of its own until it ends: it is running while one of its runs is."""
     if state not in LIVE:
@@ -55,8 +59,16 @@ def state_of(task: Task, latest: Run | None) -> str:
     return task.outcome or (latest.state if latest else State.WAITING)
 
 
-def task_rows(tasks: Sequence[Task], are_new: bool = False) -> list[TaskRow]:
-    runs = {} if are_new else latest_runs(tasks)
+def scheduled_rows(tasks: Sequence[Task]) -> list[ScheduledRow]:
+    rows = _rows(tasks, latest_runs([task for task in tasks if task.repeated]))
+    return [{**row, "repeated": task.repeated} for row, task in zip(rows, tasks, strict=True)]
+
+
+def task_rows(tasks: Sequence[Task]) -> list[TaskRow]:
+    return _rows(tasks, latest_runs(tasks))
+
+
+def _rows(tasks: Sequence[Task], runs: dict[int | None, Run]) -> list[TaskRow]:
     jobs = Job.with_deleted.filter(pk__in={task.job_id for task in tasks}, carrier=False)
     names = {job.pk: str(job) for job in jobs.only("group", "name")}
     return [

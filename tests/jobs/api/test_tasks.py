@@ -17,7 +17,7 @@ def test_a_task_is_created_read_replaced_and_cancelled(api):
     created = api.post("tasks", LATER | {"key": "k", "group": "shop"})
     assert created.status_code == 201
     read = api.get("tasks/k?group=shop").json()
-    assert read | created.json() == read
+    assert read | created.json() == read | {"repeated": False}
     assert read["definition"] == LATER | {"key": "k", "group": "shop"}
     assert (created.json()["state"], created.json()["job"]) == ("waiting", None)
 
