@@ -1,1 +1,1 @@
-"""The pages that need nodes."""
+"""The overview and cluster pages. They read nodes, which `jobs` may not import."""

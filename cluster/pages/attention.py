@@ -1,4 +1,4 @@
-"""What needs attention, worst first. A new kind of item is one function in CHECKS."""
+"""The overview's "Needs attention" list, worst first. Each kind is one function in CHECKS."""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -88,11 +88,11 @@ def _overdue_runs(context: Context, nodes: Sequence[Node]) -> Iterator[Item]:
             yield Item("warn", title, detail, f"{reverse('runs')}?state=waiting")
 
 
-def _messages(context: Context, nodes: Sequence[Node]) -> Iterator[Item]:
+def _broker_problems(context: Context, nodes: Sequence[Node]) -> Iterator[Item]:
     state = broker(context)
-    if state and state.troubled:
-        title = f"{counted(len(state.troubled), 'node')} can't use RabbitMQ"
-        yield Item("bad", title, state.troubled[0].error, reverse("cluster"))
+    if state and state.failing:
+        title = f"{counted(len(state.failing), 'node')} can't use RabbitMQ"
+        yield Item("bad", title, state.failing[0].error, reverse("cluster"))
     if state and state.dead and state.latest_refusal:
         title = f"{counted(state.dead, 'message')} in dead-letter queues"
         yield Item("warn", title, state.latest_refusal.cause, reverse("dead-letters"))
@@ -120,7 +120,7 @@ CHECKS = (
     _failing_jobs,
     _broken_triggers,
     _overdue_runs,
-    _messages,
+    _broker_problems,
     _broken_channels,
     _pauses,
 )

@@ -11,13 +11,13 @@ from jobs.api.paging import Paging, page_of
 from jobs.models import Role
 from jobs.pages.context import Context, page
 
-SILENT = timedelta(seconds=15)  # A queue's reader reports every second.
-FORGOTTEN = timedelta(days=1)  # A queue that has been renamed or switched off.
+UNREAD_AFTER = timedelta(seconds=15)  # A queue's reader reports every second.
+HIDDEN_AFTER = timedelta(days=1)  # By then the queue has been renamed or switched off.
 
 
 class Broker(NamedTuple):
     links: list[BrokerLink]
-    troubled: list[BrokerLink]
+    failing: list[BrokerLink]
     queues: list[tuple[Inbox, bool]]  # With whether it is being read.
     latest_refusal: DeadLetter | None
 
@@ -27,14 +27,14 @@ class Broker(NamedTuple):
 
 
 def broker(context: Context) -> Broker | None:
-    """None if no live node has one."""
-    of_the_living = BrokerLink.objects.filter(node__in=Node.objects.filter(IS_ALIVE))
-    if not (links := list(of_the_living.select_related("node").order_by("node__name"))):
+    """None if no live node is set up to use RabbitMQ."""
+    of_live_nodes = BrokerLink.objects.filter(node__in=Node.objects.filter(IS_ALIVE))
+    if not (links := list(of_live_nodes.select_related("node").order_by("node__name"))):
         return None
     connected = {link.node.name for link in links if not link.error}
     queues = [
-        (inbox, inbox.reader in connected and inbox.seen_at > context.now - SILENT)
-        for inbox in Inbox.objects.filter(seen_at__gt=context.now - FORGOTTEN)
+        (inbox, inbox.reader in connected and inbox.seen_at > context.now - UNREAD_AFTER)
+        for inbox in Inbox.objects.filter(seen_at__gt=context.now - HIDDEN_AFTER)
     ]
     refusal = DeadLetter.objects.defer("body").first() if context.actor.may(Role.VIEWER) else None
     return Broker(links, [link for link in links if link.error], queues, refusal)
@@ -42,7 +42,7 @@ def broker(context: Context) -> Broker | None:
 
 @page
 def dead_letters(context: Context) -> HttpResponse:
-    context.actor.require(Role.VIEWER)  # A message that can't be read belongs to no group.
+    context.actor.require(Role.VIEWER)  # In every group: a malformed message belongs to none.
     paging = Paging(limit=50, cursor=context.query.get("cursor", "")[:4000])
     letters = page_of(DeadLetter.objects.all(), paging, ["-id"], list)
     return context.show("cluster/dead_letters.html", page=letters)

@@ -51,7 +51,7 @@ def event_log(context: Context) -> HttpResponse:
     shown = list(events[: EVENTS_PER_PAGE + 1])
     older = shown[-2].pk if len(shown) > EVENTS_PER_PAGE else None
     return context.show(
-        "cluster/log.html", events=_with_tones(shown[:EVENTS_PER_PAGE]), older=older
+        "cluster/event_log.html", events=_with_tones(shown[:EVENTS_PER_PAGE]), older=older
     )
 
 

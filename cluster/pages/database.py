@@ -1,4 +1,4 @@
-"""The database's health, as any of its users may ask for it."""
+"""The database's health, from what PostgreSQL shows to a user with no special rights."""
 
 import time
 from datetime import timedelta

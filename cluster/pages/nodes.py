@@ -11,17 +11,17 @@ from django.db.models import Count, Sum
 from cluster.models import Node, Tally
 from jobs.models import Run, State
 
-REMEMBERED = timedelta(hours=24)  # A node that has been gone for longer is no longer shown.
-SHARED_OVER = timedelta(minutes=5)
+SHOWN_FOR = timedelta(hours=24)  # A node that has been gone for longer is no longer shown.
+SHARE_WINDOW = timedelta(minutes=5)  # A node's share of the runs is measured over this long.
 LANES = {"call": "Calls", "process": "Processes", "worker": "Python"}
-LARGE_OFFSET = 1.0
+LARGE_OFFSET = 1.0  # Seconds between a node's clock and the database's.
 
 
 class Card(NamedTuple):
     node: Node
     state: str
     is_live: bool
-    lanes: list[tuple[str, int, int]]
+    lanes: list[tuple[str, int, int]]  # Each lane's label, running runs and capacity.
     runs: int
     share: int
     offset: str
@@ -29,13 +29,13 @@ class Card(NamedTuple):
 
 
 def recent_nodes(now: datetime) -> list[Node]:
-    return list(Node.objects.with_status().current().filter(last_heartbeat__gt=now - REMEMBERED))
+    return list(Node.objects.with_status().current().filter(last_heartbeat__gt=now - SHOWN_FOR))
 
 
 def cards(nodes: Sequence[Node], now: datetime) -> list[Card]:
     running = Run.objects.filter(state=State.RUNNING).values_list("owner", "lane")
     in_use = {(owner, lane): runs for owner, lane, runs in running.annotate(Count("pk"))}
-    tallies = Tally.objects.filter(span=10, start__gte=now - SHARED_OVER).exclude(node="")
+    tallies = Tally.objects.filter(span=10, start__gte=now - SHARE_WINDOW).exclude(node="")
     fired = Counter(dict(tallies.values_list("node").annotate(Sum("runs"))))
     return [
         Card(

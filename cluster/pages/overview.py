@@ -1,3 +1,5 @@
+"""The home page: what needs attention, trends, and what is running or due next."""
+
 from django.http import HttpResponse
 
 from cluster.pages.attention import MOST_COUNTED, needing_attention
@@ -22,7 +24,7 @@ def overview(context: Context) -> HttpResponse:
         alive=sum(map(is_live, nodes)),
         leader=next((node for node in nodes if node.leader), None),
         job_count=context.jobs.count(),
-        # Tallies know no groups, so they are only for those who may see every one.
+        # Tallies are not split by group, so only a viewer of every group sees the trends.
         trends=Trends(PERIODS[period], context.now) if context.actor.may(Role.VIEWER) else None,
         periods=PERIODS,
         period=period,

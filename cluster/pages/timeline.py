@@ -1,4 +1,8 @@
-"""A lane for each node, with its life, its turns as leader and its runs on one axis of time."""
+"""The cluster page's timeline: a horizontal track for each node, on one axis of time.
+
+A track has bands (while the node was up, down or leading), flags (its events) and marks (its runs).
+A handover is an arrow from a lost run to its next attempt. Each x and width is a percentage.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +23,7 @@ from jobs.pages.context import Context
 WINDOWS = {"1m": ("1 min", 60), "5m": ("5 min", 300), "15m": ("15 min", 900)}
 MOST_RUNS = 400  # Older ones are drawn as columns, from the tallies.
 MOST_NOTABLE = 40
-LANE_HEIGHT, RUNS_TOP, ROW_HEIGHT, ROWS = 92, 34, 10, 5
+TRACK_HEIGHT, RUNS_TOP, ROW_HEIGHT, ROWS = 92, 34, 10, 5
 FLAGS = {
     Event.Kind.JOINED: ("good", "joined"),
     Event.Kind.REJOINED: ("good", "rejoined"),
@@ -32,7 +36,7 @@ FLAGS = {
 }
 
 
-class Fired(NamedTuple):
+class StartedRun(NamedTuple):
     id: int
     node: str
     state: str
@@ -53,7 +57,7 @@ class Shape(NamedTuple):
 
 
 @dataclass
-class Lane:
+class Track:
     name: str
     state: str
     top: int
@@ -72,33 +76,35 @@ class Timeline:
             for n in nodes
             if n.state == "dead" or n.expires_at > self.start
         }
-        self.lanes = {
-            name: Lane(name, names[name], index * LANE_HEIGHT) for index, name in enumerate(names)
+        self.tracks = {
+            name: Track(name, names[name], index * TRACK_HEIGHT) for index, name in enumerate(names)
         }
-        self.height = len(self.lanes) * LANE_HEIGHT
+        self.height = len(self.tracks) * TRACK_HEIGHT
         self.runs_url = reverse("runs")
         self.handovers: list[tuple[str, int, str, int]] = []
         self.is_condensed = False
-        if self.lanes:
+        if self.tracks:
             starts = Node.objects.with_status().filter(name__in=names, expires_at__gt=self.start)
             events = list(
                 Event.objects.filter(at__gt=self.start, kind__in=[*FLAGS, "lost_lead"])[:200]
             )
-            lives = sorted(
+            # A node gets a new row each time it starts, so one name may have several.
+            node_rows = sorted(
                 {*starts[:200], *(n for n in nodes if n.name in names)}, key=lambda n: n.pk
             )
-            self._draw_lives(lives)
-            self._draw_leaders(events[::-1], lives)
+            self._draw_uptime(node_rows)
+            self._draw_leaders(events[::-1], node_rows)
             self._draw_flags(events)
             self._draw_runs()
 
-    def _at(self, instant: datetime) -> float:
+    def _fraction(self, instant: datetime) -> float:
+        """How far along the axis an instant is, from 0 to 1."""
         return min(max((instant - self.start).total_seconds() / self.seconds, 0), 1)
 
     def _band(self, name: str, css: str, start: datetime, end: datetime) -> None:
-        left, right = self._at(start), self._at(end)
-        if right > left and name in self.lanes:
-            self.lanes[name].bands.append(Shape(css, percent(left), percent(right - left)))
+        left, right = self._fraction(start), self._fraction(end)
+        if right > left and name in self.tracks:
+            self.tracks[name].bands.append(Shape(css, percent(left), percent(right - left)))
 
     def ticks(self) -> Iterator[tuple[str, str]]:
         step = self.seconds // 4 if self.seconds == 60 else self.seconds // 5
@@ -106,80 +112,88 @@ class Timeline:
             int(self.start.timestamp()) // step * step, int(self.end.timestamp()), step
         ):
             at = datetime.fromtimestamp(second, UTC)
-            if 0.03 < self._at(at) < 0.93:
+            if 0.03 < self._fraction(at) < 0.93:
                 yield (
-                    percent(self._at(at)),
+                    percent(self._fraction(at)),
                     f"{localtime(at):{'%H:%M' if step >= 60 else '%H:%M:%S'}}",
                 )
 
-    def _draw_lives(self, lives: Sequence[Node]) -> None:
-        for node in lives:
+    def _draw_uptime(self, node_rows: Sequence[Node]) -> None:
+        for node in node_rows:
             self._band(
                 node.name,
-                "life",
+                "uptime",
                 node.started_at,
                 self.end if is_live(node) else node.last_heartbeat,
             )
             if node.state == "dead":
-                again = (n.started_at for n in lives if n.name == node.name and n.pk > node.pk)
-                self._band(node.name, "death", node.last_heartbeat, next(again, self.end))
+                again = (n.started_at for n in node_rows if n.name == node.name and n.pk > node.pk)
+                self._band(node.name, "downtime", node.last_heartbeat, next(again, self.end))
 
-    def _draw_leaders(self, events: Sequence[Event], lives: Sequence[Node]) -> None:
+    def _draw_leaders(self, events: Sequence[Event], node_rows: Sequence[Node]) -> None:
         kinds = (Event.Kind.TOOK_LEAD, Event.Kind.LOST_LEAD)
         before = Event.objects.filter(at__lte=self.start, kind=Event.Kind.TOOK_LEAD)[:1]
         changes = [*before, *(event for event in events if event.kind in kinds)]
-        turns = [event for event in changes if event.kind == Event.Kind.TOOK_LEAD]
-        for turn, successor in pairwise([*turns, Event(at=self.end)]):
-            holders = [n for n in lives if n.name == turn.node and n.started_at <= turn.at]
+        elections = [event for event in changes if event.kind == Event.Kind.TOOK_LEAD]
+        for election, successor in pairwise([*elections, Event(at=self.end)]):
+            holders = [
+                n for n in node_rows if n.name == election.node and n.started_at <= election.at
+            ]
             if holder := holders[-1] if holders else None:
-                gave_up = [e.at for e in changes if e.node == turn.node and e.at > turn.at]
+                gave_up = [e.at for e in changes if e.node == election.node and e.at > election.at]
                 ended = [] if is_live(holder) else [holder.last_heartbeat]
-                self._band(turn.node, "reign", turn.at, min([successor.at, *gave_up, *ended]))
+                self._band(
+                    election.node, "leading", election.at, min([successor.at, *gave_up, *ended])
+                )
 
     def _draw_flags(self, newest_first: Sequence[Event]) -> None:
         labelled: dict[str, float] = {}
         for event in newest_first:
-            if event.kind in FLAGS and (lane := self.lanes.get(event.node)):
+            if event.kind in FLAGS and (track := self.tracks.get(event.node)):
                 tone, label = FLAGS[Event.Kind(event.kind)]
-                at = self._at(event.at)
-                if labelled.get(lane.name, 2) - at < 0.12:  # No room: the newer label stays.
+                at = self._fraction(event.at)
+                if labelled.get(track.name, 2) - at < 0.12:  # No room: the newer label stays.
                     label = ""
                 else:
-                    labelled[lane.name] = at
-                lane.flags.append((tone, percent(at), label, str(event), at > 0.12))
+                    labelled[track.name] = at
+                track.flags.append((tone, percent(at), label, str(event), at > 0.12))
 
-    def _fired(self) -> list[Fired]:
-        def fetch(limit: int, **conditions: object) -> list[Fired]:
+    def _started_runs(self) -> list[StartedRun]:
+        def fetch(limit: int, **conditions: object) -> list[StartedRun]:
             runs = self.context.runs.filter(started_at__isnull=False, **conditions)
-            rows = runs.order_by("-scheduled_for").values_list(*Fired._fields)[:limit]
-            return [Fired(*row) for row in rows]
+            rows = runs.order_by("-scheduled_for").values_list(*StartedRun._fields)[:limit]
+            return [StartedRun(*row) for row in rows]
 
         day = (self.end - timedelta(days=1), self.end)
         latest = fetch(MOST_RUNS, scheduled_for__range=day)
         if len(latest) == MOST_RUNS and latest[-1].started_at > self.start:
             self._draw_columns(until=latest[-1].started_at)
-        # These may have been due long before the others, and they are the story of a failover.
+        # Lost runs, their next attempts and running runs are drawn even if they are not among the
+        # latest, because they show what a failover did.
         lost = fetch(MOST_NOTABLE, state=State.LOST, scheduled_for__range=day)
         notable = fetch(MOST_NOTABLE, slot__in=[run.slot for run in lost], attempt__gt=1)
         running = fetch(MOST_NOTABLE, state=State.RUNNING)
         runs = {run.id: run for run in (*latest, *lost, *notable, *running)}.values()
         shown = (
-            r for r in runs if r.node in self.lanes and (r.finished_at or self.end) > self.start
+            r for r in runs if r.node in self.tracks and (r.finished_at or self.end) > self.start
         )
         return sorted(shown, key=lambda run: (run.started_at, run.id))
 
     def _draw_runs(self) -> None:
-        runs = self._fired()
+        runs = self._started_runs()
         jobs = Job.with_deleted.filter(pk__in={run.job_id for run in runs}, deleted_at=None)
         jobs = self.context.actor.visible(jobs).order_by()
         names = {
             pk: f"{group}/{name}" for pk, group, name in jobs.values_list("pk", "group", "name")
         }
-        free = {name: [0.0] * ROWS for name in self.lanes}
+        free = {name: [0.0] * ROWS for name in self.tracks}
         lost: dict[tuple[object, int], tuple[str, int]] = {}
         for run in runs:
-            lane, rows = self.lanes[run.node], free[run.node]
-            left, right = self._at(run.started_at), self._at(run.finished_at or self.end)
+            track, rows = self.tracks[run.node], free[run.node]
+            left, right = (
+                self._fraction(run.started_at),
+                self._fraction(run.finished_at or self.end),
+            )
             width = max(right - left, 0.005)
             # A job keeps to one row while it can, so that marks don't jump as the window moves.
             order = [(run.job_id + step) % ROWS for step in range(ROWS)]
@@ -189,23 +203,26 @@ class Timeline:
             rows[row], y = max(rows[row], left + width), RUNS_TOP + row * ROW_HEIGHT
             title = f"{names.get(run.job_id, 'A deleted job')}: {run.state.replace('_', ' ')}"
             x = percent(min(left, 1 - width))
-            lane.marks.append(Shape(run.state, x, percent(width), str(y), title, str(run.id)))
+            track.marks.append(Shape(run.state, x, percent(width), str(y), title, str(run.id)))
             if run.state == State.LOST:
-                lost[run.slot, run.attempt] = (percent(right), lane.top + y + 3)
+                lost[run.slot, run.attempt] = (percent(right), track.top + y + 3)
             if origin := lost.get((run.slot, run.attempt - 1)):
-                self.handovers.append((*origin, x, lane.top + y + 3))
+                self.handovers.append((*origin, x, track.top + y + 3))
 
     def _draw_columns(self, until: datetime) -> None:
         self.is_condensed = True
         if not self.context.actor.may(Role.VIEWER):
             return
         tallies = Tally.objects.filter(
-            span=10, start__range=(self.start, until), node__in=self.lanes
+            span=10, start__range=(self.start, until), node__in=self.tracks
         )
         counts = list(tallies.values_list("node", "start").annotate(Sum("runs")))
         most, room = max((runs for *_, runs in counts), default=1), ROWS * ROW_HEIGHT
         for node, start, runs in counts:
-            left, right = self._at(start), self._at(min(start + timedelta(seconds=9), until))
+            left, right = (
+                self._fraction(start),
+                self._fraction(min(start + timedelta(seconds=9), until)),
+            )
             height = max(2, room * runs // most)
             place = (percent(left), percent(right - left), str(RUNS_TOP + room - height))
-            self.lanes[node].columns.append((*place, str(height), runs))
+            self.tracks[node].columns.append((*place, str(height), runs))

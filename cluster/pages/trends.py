@@ -24,10 +24,10 @@ OUTCOME_OF: dict[str, str] = {State.SUCCEEDED: "succeeded"} | dict.fromkeys(FAIL
 
 class Period(NamedTuple):
     label: str
-    span: int  # Which tallies it reads.
+    span: int  # The seconds that each of its tallies covers.
     step: int  # The seconds in a column.
     columns: int
-    clock: str
+    clock: str  # The format of a column's label.
 
 
 PERIODS = {
@@ -39,12 +39,13 @@ PERIODS = {
 
 
 def usual_period(now: datetime) -> str:
-    """A new cluster would fill only a sliver of a long one."""
+    """The default period. It is short for a new cluster, whose chart would be mostly empty."""
     older = Tally.objects.filter(span=60, start__lt=now - timedelta(minutes=10))
     return "1h" if older.exists() else "10m"
 
 
 def percentiles(bands: Counter[int]) -> list[float]:
+    """Seconds late at each of PERCENTILES, from the number of runs in each band of lateness."""
     ordered = sorted(bands)
     totals = list(accumulate(bands[band] for band in ordered))
     return [
@@ -64,7 +65,7 @@ class Trends:
         self.outcomes = [Counter[str]() for _ in self.starts]
         self.bands = [Counter[int]() for _ in self.starts]
         tallies = Tally.objects.filter(span=period.span, start__range=(self.starts[0], now))
-        # A number, because thousands of rows come back and an instant is slow to read.
+        # The database works out the column: parsing thousands of timestamps here would be slow.
         column = RawSQL("date_part('epoch', start)::bigint / %s - %s", [period.step, first])
         cells = tallies.annotate(column=column).values_list("column", "state", "band")
         for index, state, band, runs in cells.annotate(Sum("runs")):

@@ -1,5 +1,5 @@
 """The admin. It changes things only through the operations, as the dashboard does."""
 
-from jobs.admin import alerts, history, jobs, shared, tasks
+from jobs.admin import access, alerts, calendars, history, jobs, pauses, pools, tasks
 
-__all__ = ["alerts", "history", "jobs", "shared", "tasks"]
+__all__ = ["access", "alerts", "calendars", "history", "jobs", "pauses", "pools", "tasks"]

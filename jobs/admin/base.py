@@ -1,13 +1,14 @@
-"""Roles in place of Django's permissions, refusals as messages, and counts that stay quick."""
+"""The base of every admin class, which checks Tickwell's roles in place of Django's permissions."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
+from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
-from django.db.models import Model, QuerySet
+from django.db.models import Model, QuerySet, TextField
 from django.http import HttpRequest, HttpResponseRedirect
 from django.utils.text import capfirst
 
@@ -17,10 +18,11 @@ from jobs.operations.access import Actor
 
 Row = TypeVar("Row", bound=Model)
 MOST_COUNTED = 10_000
+ONE_LINE_TEXT: Any = {TextField: {"widget": forms.TextInput}}
 
 
 def actor_of(request: HttpRequest) -> Actor:
-    """The admin asks about permissions dozens of times for each page."""
+    """Kept on the request, because the admin checks permissions dozens of times for a page."""
     if "actor" not in vars(request):
         vars(request)["actor"] = Actor.of(request.user, "admin")
     actor: Actor = vars(request)["actor"]
@@ -28,6 +30,8 @@ def actor_of(request: HttpRequest) -> Actor:
 
 
 class CappedPaginator(Paginator[Any]):
+    """Stops counting at MOST_COUNTED, because counting millions of rows takes seconds."""
+
     @cached_property
     def count(self) -> int:
         rows: Any = self.object_list
@@ -38,7 +42,7 @@ class RoleAdmin(admin.ModelAdmin[Row]):
     """Read-only unless `writer` names a role. `group` is the path from a row to its job group."""
 
     group: ClassVar[str | None] = None
-    reader: ClassVar[Role | None] = None  # Needed for every group, if any role is not enough.
+    reader: ClassVar[Role | None] = None  # If set, viewing needs this role in every group.
     writer: ClassVar[Role | None] = None
     list_per_page = 50
     show_full_result_count = False
@@ -48,8 +52,8 @@ class RoleAdmin(admin.ModelAdmin[Row]):
         rows = super().get_queryset(request)
         return actor_of(request).visible(rows, self.group) if self.group else rows
 
-    def holds(self, request: HttpRequest, role: Role | None) -> bool:
-        """In some group, if rows have groups: the operation then checks each row's own."""
+    def has_role(self, request: HttpRequest, role: Role | None) -> bool:
+        """If rows have groups, the role in any one will do: the operation checks each row's own."""
         actor = actor_of(request)
         scopes = [scope for _, scope in actor.grants] if self.group else [""]
         return role is not None and any(actor.may(role, scope) for scope in scopes)
@@ -62,16 +66,16 @@ class RoleAdmin(admin.ModelAdmin[Row]):
         return self.has_view_permission(request)
 
     def has_operate_permission(self, request: HttpRequest) -> bool:
-        return self.holds(request, Role.OPERATOR)
+        return self.has_role(request, Role.OPERATOR)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return self.holds(request, self.writer)
+        return self.has_role(request, self.writer)
 
     def has_change_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
-        return self.holds(request, self.writer)
+        return self.has_role(request, self.writer)
 
     def has_delete_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
-        return self.holds(request, self.writer)
+        return self.has_role(request, self.writer)
 
     def remove(self, actor: Actor, rows: Sequence[Row]) -> object:
         raise Forbidden("these can't be deleted")
@@ -83,7 +87,7 @@ class RoleAdmin(admin.ModelAdmin[Row]):
         self.remove(actor_of(request), list(queryset))
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Only the rows themselves go: the operation refuses if something depends on them."""
+        """Lists no dependent rows: nothing cascades, and the operation refuses a row in use."""
         return [str(row) for row in objs], {self.opts.verbose_name_plural: len(objs)}, set(), []
 
     def changelist_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
@@ -96,7 +100,7 @@ class RoleAdmin(admin.ModelAdmin[Row]):
         return _showing_refusals(super().delete_view, request, *args, **kwargs)
 
     def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
-        """Django would log it before the operation has agreed, and the audit trail has it."""
+        """Django would log a deletion that may yet be refused. The audit trail records it."""
         return []
 
 

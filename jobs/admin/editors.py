@@ -1,4 +1,4 @@
-"""The dashboard's editors inside the admin's change form, so that both set everything alike."""
+"""Embeds the dashboard's editors in the admin's change form, so both offer the same fields."""
 
 from typing import Any, ClassVar, Protocol
 
@@ -37,7 +37,7 @@ class EditorAdmin(RoleAdmin[Row]):
                 model, fields = self.model, ()
 
             def _post_clean(self) -> None:
-                """Only the operation knows every rule, so validating is saving."""
+                """Saves while validating, because only the operation knows every rule."""
                 if saved := built.save():
                     self.instance = saved
                 else:
@@ -46,4 +46,4 @@ class EditorAdmin(RoleAdmin[Row]):
         return Form
 
     def save_model(self, request: HttpRequest, obj: Row, form: Any, change: bool) -> None:
-        """The form has saved it."""
+        """Does nothing: the form saved the row while validating it."""

@@ -19,7 +19,7 @@ MOST_AT_ONCE = 1000
 
 
 def _chosen(runs: QuerySet[Run]) -> list[Run]:
-    """ "Select all" could mean millions."""
+    """Limits the selection, because "Select all" could mean millions of runs."""
     if len(chosen := list(runs[: MOST_AT_ONCE + 1])) > MOST_AT_ONCE:
         raise Refusal(f"choose at most {MOST_AT_ONCE:,} runs at once")
     return chosen
@@ -33,7 +33,7 @@ class RunAdmin(RoleAdmin[Run]):
     list_filter = ("state", "scheduled_for")
     ordering = ("-scheduled_for", "-id")
     sortable_by = ("id", "scheduled_for")
-    exclude = ("trigger", "task")  # They may be gone.
+    exclude = ("trigger", "task")  # A run outlives these rows.
     search_fields = ("id",)
     search_help_text = "A run's number, or a job as name or group/name."
     actions = ("cancel", "retry")
@@ -48,7 +48,7 @@ class RunAdmin(RoleAdmin[Run]):
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Run], search_term: str
     ) -> tuple[QuerySet[Run], bool]:
-        """Only what an index can find."""
+        """Exact matches only, which an index serves. A substring would scan the table."""
         if not (term := search_term.strip()):
             return queryset, False
         group, name = split_job(term)

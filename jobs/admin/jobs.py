@@ -1,3 +1,5 @@
+"""Jobs and their triggers in the admin."""
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +19,7 @@ from jobs.templatetags.components import job_state, job_url
 
 
 class TriggerInline(admin.TabularInline[Trigger, Job]):
-    """Where each trigger has got to. The editor above it sets them."""
+    """Each trigger's next time and state, read-only. The job's editor sets the triggers."""
 
     model, fk_name = Trigger, "job"
     fields = readonly_fields = ("next_at", "planned", "paused", "active", "error")
@@ -46,7 +48,7 @@ class JobAdmin(EditorAdmin[Job]):
 
     def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Job | None:
         if job := super().get_object(request, *args, **kwargs):
-            job.spec = job.spec  # Parsed before any credential in it is hidden.
+            job.spec = job.spec  # Parse and cache it now: the next line masks its credentials.
             job.definition = actor_of(request).shown(job.definition, job.group)
         return job
 
@@ -60,7 +62,7 @@ class JobAdmin(EditorAdmin[Job]):
 
     def has_change_permission(self, request: HttpRequest, obj: Job | None = None) -> bool:
         if obj is None:
-            return self.holds(request, Role.EDITOR)
+            return self.has_role(request, Role.EDITOR)
         return actor_of(request).may(saving.role_to_save(obj.spec), obj.group)
 
     has_delete_permission = has_change_permission

@@ -1,3 +1,5 @@
+"""Future tasks in the admin, where they can be found and cancelled."""
+
 from typing import Any
 
 from django.contrib import admin
@@ -46,7 +48,7 @@ class TaskAdmin(RoleAdmin[Task]):
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Task], search_term: str
     ) -> tuple[QuerySet[Task], bool]:
-        """Only what an index can find."""
+        """Exact matches only, which an index serves. A substring would scan the table."""
         return queryset.filter(holds_key=True, key=search_term) if search_term else queryset, False
 
     def get_view_on_site_url(self, obj: Task | None = None) -> str | None:

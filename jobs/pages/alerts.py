@@ -1,4 +1,4 @@
-"""Channels and how they fare, the rules, and what was sent."""
+"""The alerts page: channels and their state, alert rules, and recent messages."""
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
@@ -15,7 +15,7 @@ MOST_MESSAGES = 30
 @page
 def alert_list(context: Context) -> HttpResponse:
     rules = alerting.visible_rules(context.actor)
-    # A message may tell of any group.
+    # A message may be about any group, so only a viewer of every group sees them.
     sent = Message.objects.select_related("channel") if context.actor.may(Role.VIEWER) else None
     return context.show(
         "alerts/list.html",

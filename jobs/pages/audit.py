@@ -11,15 +11,15 @@ from jobs.queries import audit
 
 PAGE_SIZE = 50
 ON_A_JOBS_PAGE = 5
-Told = list[tuple[AuditEntry, list[str]]]
+Changes = list[tuple[AuditEntry, list[str]]]  # Each entry, with the lines of its diff.
 
 
-def _told(context: Context, entries: Sequence[AuditEntry]) -> Told:
+def _with_differences(context: Context, entries: Sequence[AuditEntry]) -> Changes:
     return [(e, difference(e.before, e.after)) for e in audit.as_shown(context.actor, entries)]
 
 
-def latest_changes(context: Context, job: str) -> Told:
-    return _told(context, list(audit.entries_for(context.actor, job)[:ON_A_JOBS_PAGE]))
+def latest_changes(context: Context, job: str) -> Changes:
+    return _with_differences(context, list(audit.entries_for(context.actor, job)[:ON_A_JOBS_PAGE]))
 
 
 @page
@@ -30,4 +30,6 @@ def audit_trail(context: Context) -> HttpResponse:
         entries = entries.filter(pk__lt=int(before))
     found = list(entries[: PAGE_SIZE + 1])
     older = found[-2].pk if len(found) > PAGE_SIZE else None
-    return context.show("audit/page.html", changes=_told(context, found[:PAGE_SIZE]), older=older)
+    return context.show(
+        "audit/page.html", changes=_with_differences(context, found[:PAGE_SIZE]), older=older
+    )

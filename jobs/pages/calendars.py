@@ -30,8 +30,12 @@ class Day(NamedTuple):
 @page
 def calendar_list(context: Context) -> HttpResponse:
     triggers = context.actor.visible(Trigger.objects.exclude(calendar=None), "job__group")
-    users = dict(triggers.order_by().values_list("calendar").annotate(Count("job", distinct=True)))
-    calendars = [(each, _rules(each), users.get(each.pk, 0)) for each in Calendar.objects.all()]
+    job_counts = dict(
+        triggers.order_by().values_list("calendar").annotate(Count("job", distinct=True))
+    )
+    calendars = [
+        (each, _rules(each), job_counts.get(each.pk, 0)) for each in Calendar.objects.all()
+    ]
     return context.show("calendars/list.html", calendars=calendars)
 
 
@@ -55,7 +59,7 @@ def edit(context: Context, pk: int | None = None) -> HttpResponse:
 
 @action
 def year(context: Context) -> HttpResponse:
-    """The year as the form has it now, saved or not."""
+    """A year's excluded days, by what is in the form now, saved or not."""
     form = CalendarForm(context.actor, context.posted, None)
     asked = [localtime(context.now).year, *context.ids("year")][-1] + sum(context.ids("move"))
     shown = min(max(asked, FIRST_YEAR + 1), LAST_YEAR - 1)
@@ -73,7 +77,7 @@ def year(context: Context) -> HttpResponse:
 def _month(
     calendar: schedules.Calendar, zone: str, year: int, month: int
 ) -> tuple[str, range, list[Day]]:
-    def judged(day: date) -> Day:
+    def marked(day: date) -> Day:
         if why := calendar.why_day_excluded(day):
             return Day(day.day, "closed", why.rpartition(" excludes ")[2])
         midnight = int(datetime.combine(day, time(), zone_named(zone)).timestamp())
@@ -82,7 +86,7 @@ def _month(
 
     blanks, days = monthrange(year, month)
     dates = (date(year, month, day) for day in range(1, days + 1))
-    return MONTHS[month - 1], range(blanks), [*map(judged, dates)]
+    return MONTHS[month - 1], range(blanks), [*map(marked, dates)]
 
 
 @action

@@ -28,8 +28,8 @@ class Bar(NamedTuple):
 class Chart:
     summary: str
     bars: list[Bar]
-    levels: list[tuple[str, str]]
-    labels: list[tuple[str, str]]
+    levels: list[tuple[str, str]]  # Each grid line's y and text.
+    labels: list[tuple[str, str]]  # Each x and text along the bottom.
     is_empty: bool
 
 
@@ -38,7 +38,7 @@ def percent(fraction: float) -> str:
 
 
 def round_number(value: float) -> float:
-    """The least round number, with a round half, that is not under the value."""
+    """The smallest of 2, 4, 6 or 10 times a power of ten that is at least `value`."""
     steps = (factor * 10.0**power for power in count(-3) for factor in (2, 4, 6, 10))
     return next(step for step in steps if step >= value)
 
@@ -51,7 +51,7 @@ def round_seconds(value: float) -> float:
 def column_chart(
     summary: str,
     columns: Sequence[Column],
-    spell: Callable[[float], str] = "{:,.0f}".format,
+    format_value: Callable[[float], str] = "{:,.0f}".format,
     ceiling: Callable[[float], float] = lambda most: round_number(max(most, 2)),
 ) -> Chart:
     most = max((sum(value for _, value in column.parts) for column in columns), default=0)
@@ -66,13 +66,15 @@ def column_chart(
         (percent((index + 0.5) * step), columns[index].label)
         for index in range(stride // 2, len(columns), stride)
     ]
-    levels = [(percent(1 - share), spell(top * share) if share else "0") for share in (1, 0.5, 0)]
+    levels = [
+        (percent(1 - share), format_value(top * share) if share else "0") for share in (1, 0.5, 0)
+    ]
     return Chart(summary, bars, levels, labels, not bars)
 
 
 def _stack(column: Column, top: float, left: float, width: float) -> SafeString:
-    """Drawn here, as a template takes most of a page's time over hundreds of boxes."""
-    # One failure among thousands of runs must still be seen.
+    """A column's rectangles. Built here, because a template is slow over hundreds of them."""
+    # Each part has a least height, so that one failure among thousands of runs is visible.
     edges = [0.0]
     for _, value in column.parts:
         edges.append(edges[-1] + max(value / top, 0.012))

@@ -62,18 +62,22 @@ class Context:
         return self.pauses.get(EVERY_GROUP)
 
     def ids(self, name: str) -> list[int]:
+        """The ids that were posted under this name."""
         try:
             return [int(value) for value in self.request.POST.getlist(name)]
         except ValueError:
             raise BadRequest(f"{name} must be a number") from None
 
     def show(self, template: str, **values: Any) -> HttpResponse:
-        """One template serves the first load and the refresh: it extends `frame`."""
-        frame = "layout/refresh.html" if "HX-Request" in self.request.headers else "layout/app.html"
-        shared = {"context": self, "actor": self.actor, "now": self.now, "frame": frame}
-        return render(self.request, template, shared | values)
+        """Renders a page. One that extends `layout` serves both the first load and a refresh."""
+        layout = (
+            "layout/refresh.html" if "HX-Request" in self.request.headers else "layout/app.html"
+        )
+        common = {"context": self, "actor": self.actor, "now": self.now, "layout": layout}
+        return render(self.request, template, common | values)
 
     def done(self, message: str, to: str | None = None) -> HttpResponse:
+        """Shows a success message on the page `to`, or else on the page that was posted from."""
         messages.success(self.request, message)
         return HttpResponseRedirect(to) if to else self.back()
 
@@ -105,10 +109,10 @@ def page(view: View) -> View:
 
 
 def form_page(view: View) -> View:
-    """A view that shows a form, and takes it back in `context.posted`."""
+    """A view that shows a form and handles its POST, whose data is `context.posted`."""
     return require_http_methods(["GET", "HEAD", "POST"])(_with_context(view))
 
 
 def action(view: View) -> View:
-    """What a button does. A refusal is shown on the page that the button was on."""
+    """A view for a button's POST. A refusal is shown on the page that the button was on."""
     return require_POST(_with_context(view))

@@ -1,4 +1,4 @@
-"""Another scheduler's file in the browser. Confirming hands the job file to the import page."""
+"""Converts another scheduler's file and previews it. Confirming posts to the import page."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from itertools import islice
@@ -15,8 +15,8 @@ from jobs.jobfile.applying import Outcome, apply_file
 from jobs.jobfile.reading import read
 from jobs.models import Role
 from jobs.pages.context import Context, form_page
-from jobs.pages.files import MOST_LISTED, fingerprint_of, summary_of
 from jobs.pages.forms import Lines, problems_on
+from jobs.pages.job_files import MOST_LISTED, fingerprint_of, summary_of
 
 FILE_NAME = "the converted jobs"
 TIMES_SHOWN = 3
@@ -52,7 +52,7 @@ class SourceForm(forms.Form):
             return b""
 
     def conversion(self) -> Conversion | None:
-        """Nothing if the form has errors."""
+        """None if the form was not posted, or has errors."""
         if not self.is_bound:
             return None
         is_valid, given = self.is_valid(), dict(self.cleaned_data)

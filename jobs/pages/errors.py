@@ -1,3 +1,5 @@
+"""The page for an unhandled error: 503 if the database can't be reached, and otherwise 500."""
+
 import sys
 
 from django.db import InterfaceError, OperationalError

@@ -16,32 +16,34 @@ from jobs.schedules import Timetable
 MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
 HOURS = 7 * 24 + 2  # A week from any moment of the first hour, across a change of the clocks.
 MOST_LISTED = 200  # A trigger with more runs in the week is counted by the hour.
-RETIMES_NOTHING = ("ran", "retried", "cancelled", "backfilled")
+VERBS_THAT_CHANGE_NO_SCHEDULE = ("ran", "retried", "cancelled", "backfilled")
 
 
-class Source(NamedTuple):
-    """The triggers that share a schedule, one of their jobs, and their minutes in each hour."""
+class TriggerGroup(NamedTuple):
+    """Triggers that fire at the same times, so that those are worked out only once."""
 
-    job_id: int
+    job_id: int  # One of their jobs, to name on the page.
     triggers: int
-    hours: dict[int, tuple[tuple[int, int], ...]]
+    hours: dict[int, tuple[tuple[int, int], ...]]  # By hour, pairs of a minute and its runs.
 
 
 class Forecast(NamedTuple):
     start: datetime
-    minutes: list[int]
-    sources: list[Source]
+    minutes: list[int]  # The runs in each minute from `start`.
+    groups: list[TriggerGroup]
 
-    def largest_at(self, minute: int) -> Source:
+    def largest_at(self, minute: int) -> TriggerGroup:
         hour, minute = divmod(minute, 60)
         return max(
-            self.sources, key=lambda s: s.triggers * dict(s.hours.get(hour, ())).get(minute, 0)
+            self.groups, key=lambda s: s.triggers * dict(s.hours.get(hour, ())).get(minute, 0)
         )
 
 
 def forecast(actor: Actor, now: datetime) -> Forecast:
-    """Worked out once an hour, and again after any change: each leaves an audit entry."""
-    changes = AuditEntry.objects.exclude(verb__in=RETIMES_NOTHING).values_list("pk", "at")
+    """Cached by the hour and the latest audit entry, so that any edit refreshes it."""
+    changes = AuditEntry.objects.exclude(verb__in=VERBS_THAT_CHANGE_NO_SCHEDULE).values_list(
+        "pk", "at"
+    )
     start = now.replace(minute=0, second=0, microsecond=0)
     return _forecast(Actor("", "", actor.grants), start, changes.first())
 
@@ -49,7 +51,9 @@ def forecast(actor: Actor, now: datetime) -> Forecast:
 @lru_cache(maxsize=4)
 def _forecast(actor: Actor, start: datetime, last_change: Any) -> Forecast:
     triggers = actor.visible(Trigger.objects.filter(active=True, error=""), "job__group")
-    alike = (
+    # Equal definitions fire together, except that an interval counts from its own anchor, and
+    # that jitter and max_runs make a trigger's times its own.
+    grouped = (
         triggers.order_by()
         .annotate(
             grid=Case(When(definition__has_key="every", then=F("anchor"))),
@@ -58,20 +62,20 @@ def _forecast(actor: Actor, start: datetime, last_change: Any) -> Forecast:
         .values("definition", "grid", "own")
         .annotate(first=Min("pk"), triggers=Count("pk"))
     )
-    sizes = {row["first"]: row["triggers"] for row in alike}
-    calendars, sources = Calendar.load_all(), []
+    sizes = {row["first"]: row["triggers"] for row in grouped}
+    calendars, groups = Calendar.load_all(), []
     patterns = Counter[tuple[int, tuple[tuple[int, int], ...]]]()
     for trigger in Trigger.objects.filter(pk__in=sizes):
         if timetable := trigger.timetable(calendars):
             hours = _hours(timetable, start, _end(trigger, timetable, start + HOURS * HOUR))
-            sources.append(Source(trigger.job_id, sizes[trigger.pk], hours))
+            groups.append(TriggerGroup(trigger.job_id, sizes[trigger.pk], hours))
             for hour_and_pattern in hours.items():
                 patterns[hour_and_pattern] += sizes[trigger.pk]
     minutes = [0] * (HOURS * 60)
     for (hour, pattern), size in patterns.items():
         for minute, runs in pattern:
             minutes[hour * 60 + minute] += runs * size
-    return Forecast(start, minutes, sources)
+    return Forecast(start, minutes, groups)
 
 
 def _end(trigger: Trigger, timetable: Timetable, end: datetime) -> datetime:
@@ -89,22 +93,23 @@ def _end(trigger: Trigger, timetable: Timetable, end: datetime) -> datetime:
 def _hours(
     timetable: Timetable, start: datetime, end: datetime
 ) -> dict[int, tuple[tuple[int, int], ...]]:
-    def listed(since: datetime, until: datetime, most: int) -> Counter[int]:
+    def by_minute(since: datetime, until: datetime, most: int) -> Counter[int]:
         instants = timetable.latest(since - INSTANT, until - INSTANT, most)
         return Counter((instant - since) // MINUTE for instant in instants)
 
     hours: dict[int, tuple[tuple[int, int], ...]] = {}
     if timetable.count(start - INSTANT, end - INSTANT) <= MOST_LISTED:
-        for minute, runs in listed(start, end, MOST_LISTED).items():
+        for minute, runs in by_minute(start, end, MOST_LISTED).items():
             hours[minute // 60] = (*hours.get(minute // 60, ()), (minute % 60, runs))
         return hours
-    # Two hours with as many runs, and the first at the same time past the hour, are alike.
+    # Listing every run would be slow. Hours with the same number of runs, and the first at the
+    # same time past the hour, are taken to have the same minutes.
     known: dict[tuple[int, timedelta], tuple[tuple[int, int], ...]] = {}
     for hour in range(HOURS):
         since, until = start + hour * HOUR, min(start + (hour + 1) * HOUR, end)
         if runs := timetable.count(since - INSTANT, until - INSTANT):
-            likeness = (runs, (timetable.next_after(since - INSTANT) or since) - since)
-            if likeness not in known:
-                known[likeness] = tuple(listed(since, until, runs).items())
-            hours[hour] = known[likeness]
+            key = (runs, (timetable.next_after(since - INSTANT) or since) - since)
+            if key not in known:
+                known[key] = tuple(by_minute(since, until, runs).items())
+            hours[hour] = known[key]
     return hours

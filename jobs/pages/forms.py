@@ -1,4 +1,4 @@
-"""What plain forms share: they collect values, and show an operation's problems on their fields."""
+"""Helpers for plain Django forms, which collect values and leave the checks to an operation."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +19,8 @@ WHAT_ROLES_DO = (
 
 
 class Lines(forms.CharField):
+    """A textarea whose value is the list of its lines that are not blank."""
+
     def __init__(self, placeholder: str, **options: Any) -> None:
         widget = forms.Textarea({"rows": 2, "class": "code", "placeholder": placeholder})
         super().__init__(required=False, widget=widget, **options)
@@ -34,6 +36,7 @@ def moment_field(**options: Any) -> forms.DateTimeField:
 
 @contextmanager
 def problems_on(form: forms.Form) -> Iterator[None]:
+    """Catches a validation error or a conflict, and adds it to the form beside its field."""
     try:
         yield
     except (Invalid, ValidationError) as error:

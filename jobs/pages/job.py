@@ -38,7 +38,7 @@ class Schedule(NamedTuple):
 @page
 def job_page(context: Context, group: str, name: str) -> HttpResponse:
     job = context.job(group, name, include_deleted=True)
-    if job.carrier:  # It has no definition of its own, only its tasks' runs.
+    if job.carrier:  # The hidden job under which tasks run has no page of its own.
         return HttpResponseRedirect(f"{reverse('runs')}?{urlencode({'job': str(job)})}")
     history = context.runs.filter(job=job, scheduled_for__lte=context.now)
     runs = list(history.order_by("-scheduled_for", "-pk")[:SAMPLE])
@@ -79,7 +79,7 @@ def _next_times(trigger: Trigger, calendars: Calendars, now: datetime) -> list[P
     times = timetable.upcoming(now, 3)
     if trigger.runs_left is None:
         return times
-    # Slots that are planned have been counted already.
+    # `runs_left` leaves out the runs that are planned but not yet due, so add those back.
     planned = trigger.job.runs.filter(trigger=trigger, state=State.WAITING, scheduled_for__gt=now)
     return times[: trigger.runs_left + planned.count()]
 

@@ -19,7 +19,7 @@ from jobs.queries.upcoming import next_runs, soonest
 from jobs.schedules.words import counted
 
 PAGE_SIZE = 50
-STRIP_LENGTH = 16
+RECENT_RUNS = 16
 ORDERS: dict[str, tuple[str, list[Any]]] = {
     "name": ("Name", []),
     "next": ("Next run", []),
@@ -43,10 +43,10 @@ def job_list(context: Context) -> HttpResponse:
     state = state if state in JOB_STATES else "all"
     chosen = found.filter(JOB_STATES.get(state, Q()), Q(group=group) if group else Q())
     current = Paginator(range(counts[state]), PAGE_SIZE).get_page(context.query.get("page"))
-    places = slice((current.number - 1) * PAGE_SIZE, current.number * PAGE_SIZE)
+    positions = slice((current.number - 1) * PAGE_SIZE, current.number * PAGE_SIZE)
     return context.show(
         "jobs/list.html",
-        rows=_rows(context, _ids_at(places, chosen, context)),
+        rows=_rows(context, _ids_at(positions, chosen, context)),
         page=current,
         counts=counts,
         state=state,
@@ -57,16 +57,16 @@ def job_list(context: Context) -> HttpResponse:
     )
 
 
-def _ids_at(places: slice, jobs: QuerySet[Job], context: Context) -> list[int]:
+def _ids_at(positions: slice, jobs: QuerySet[Job], context: Context) -> list[int]:
     sort = context.query.get("sort", "")
     _, order = ORDERS.get(sort, ORDERS["name"])
     ids = jobs.order_by(*order, "group", "name").values_list("pk", flat=True)
     if sort != "next":
-        return list(ids[places])
-    first = soonest(jobs, places.stop, context.now)
-    if missing := places.stop - len(first):
+        return list(ids[positions])
+    first = soonest(jobs, positions.stop, context.now)
+    if missing := positions.stop - len(first):
         first += ids.exclude(pk__in=first)[:missing]
-    return first[places]
+    return first[positions]
 
 
 def _rows(context: Context, ids: list[int]) -> list[tuple[Job, str, datetime | None]]:
@@ -75,16 +75,16 @@ def _rows(context: Context, ids: list[int]) -> list[tuple[Job, str, datetime | N
         context.jobs.defer("work")
         .prefetch_related("triggers")
         .annotate(
-            recent=ArraySubquery(history.order_by("-scheduled_for").values("state")[:STRIP_LENGTH]),
+            recent=ArraySubquery(history.order_by("-scheduled_for").values("state")[:RECENT_RUNS]),
             is_running=Exists(Run.objects.filter(job=OuterRef("pk"), state=State.RUNNING)),
         )
         .in_bulk(ids)
     )
     upcoming = next_runs(list(jobs.values()))
-    return [(jobs[pk], _about(context, jobs[pk]), upcoming[pk]) for pk in ids if pk in jobs]
+    return [(jobs[pk], _description(context, jobs[pk]), upcoming[pk]) for pk in ids if pk in jobs]
 
 
-def _about(context: Context, job: Job) -> str:
+def _description(context: Context, job: Job) -> str:
     description: str = job.definition.get("description", "")
     return (description or context.actor.shown(job.spec.action.summary(), job.group))[:300]
 

@@ -1,4 +1,4 @@
-"""What holds for every request from a browser."""
+"""Middleware for the Content-Security-Policy, NUL in an address, and the viewer's time zone."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,7 +29,7 @@ def content_security_policy(handle: Handler) -> Handler:
 
 
 def refuse_nul(handle: Handler) -> Handler:
-    """PostgreSQL's text can't hold one, so no address with one names anything."""
+    """PostgreSQL's text can't hold a NUL, so a query made from such an address would fail."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if "%00" in request.get_full_path():

@@ -1,3 +1,5 @@
+"""The page that sets how long runs are kept."""
+
 from django.http import HttpResponse
 
 from jobs.models import Retention, Role

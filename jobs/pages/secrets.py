@@ -1,4 +1,4 @@
-"""Secrets. No page holds a value, not even the form that has just refused it."""
+"""The secrets page. It never shows a value, not even in a form that comes back with an error."""
 
 from django import forms
 from django.http import HttpResponse
@@ -9,7 +9,7 @@ from jobs.pages.context import Context, action, form_page
 from jobs.pages.forms import problems_on
 
 
-class Forgetful(forms.Textarea):
+class WriteOnlyTextarea(forms.Textarea):
     def format_value(self, value: object) -> None:
         return None
 
@@ -17,7 +17,7 @@ class Forgetful(forms.Textarea):
 class SecretForm(forms.Form):
     name = forms.CharField(help_text="A job uses it as ${{ secrets.NAME }}.")
     value = forms.CharField(
-        widget=Forgetful(
+        widget=WriteOnlyTextarea(
             {"rows": 2, "class": "code", "autocomplete": "off", "spellcheck": "false"}
         ),
         help_text="It can be replaced, and never read back.",

@@ -17,14 +17,14 @@ from jobs.specs.alerts import OF_JOBS, OF_THE_CLUSTER, ChannelSpec, RuleSpec
 from jobs.specs.strict import Strict
 
 
-def _line(example: str = "", **options: Any) -> forms.CharField:
+def _text_field(example: str = "", **options: Any) -> forms.CharField:
     widget = forms.TextInput({"placeholder": example, "autocomplete": "off"})
     usual: dict[str, Any] = {"required": False, "widget": widget}
     return forms.CharField(**usual | options)
 
 
 class SpecForm(forms.Form):
-    """It only collects text. The spec judges it, and describes each field."""
+    """Collects text. Its pydantic `spec` validates that, and supplies the help texts."""
 
     spec: ClassVar[type[Strict]]
     model: ClassVar[Any]
@@ -34,7 +34,7 @@ class SpecForm(forms.Form):
         self.actor, self.is_new = actor, stored is None
         for key, field in self.fields.items():
             field.help_text = field.help_text or self.spec.model_fields[key].description or ""
-        if "name" in self.fields:  # Files and other rows go by the name.
+        if "name" in self.fields:  # Job files and other rows refer to it, so it can't change.
             self.fields["name"].disabled = not self.is_new
 
     def store(self, spec: Any) -> Model | None:
@@ -61,7 +61,7 @@ class SpecForm(forms.Form):
 class ChannelForm(SpecForm):
     spec, model = ChannelSpec, Channel
 
-    name = _line("ops", required=True)
+    name = _text_field("ops", required=True)
     url = forms.CharField(
         label="Address",
         required=False,
@@ -69,9 +69,9 @@ class ChannelForm(SpecForm):
         help_text="An Apprise URL, such as slack://TOKEN/#room, mailtos://user:password@example.com"
         " or jsons://example.com/hook. It is never shown again; left empty, it is unchanged.",
     )
-    secret = _line()
-    at_most_every = _line("1m")
-    ping_every = _line("Such as 5m")
+    secret = _text_field()
+    at_most_every = _text_field("1m")
+    ping_every = _text_field("Such as 5m")
 
     def __init__(self, actor: Actor, posted: QueryDict | None, channel: Channel | None) -> None:
         super().__init__(actor, posted, ChannelSpec.of(channel) if channel else None)
@@ -86,19 +86,19 @@ class ChannelForm(SpecForm):
 class RuleForm(SpecForm):
     spec, model = RuleSpec, AlertRule
 
-    name = _line("billing-failures", required=True)
+    name = _text_field("billing-failures", required=True)
     channel = forms.ChoiceField()
-    job = _line()
-    group = _line()
+    job = _text_field()
+    group = _text_field()
     when = forms.MultipleChoiceField(
         required=False,
         choices=[(kind.value, kind.label) for kind in OF_JOBS + OF_THE_CLUSTER],
         widget=forms.CheckboxSelectMultiple,
         help_text="Failed means after the last retry. With none of these and no limit below: all.",
     )
-    failures_in_a_row = _line("Such as 3")
-    running_for = _line("Such as 30m")
-    no_success_for = _line("Such as 26h")
+    failures_in_a_row = _text_field("Such as 3")
+    running_for = _text_field("Such as 30m")
+    no_success_for = _text_field("Such as 26h")
 
     def __init__(self, actor: Actor, posted: QueryDict | None, rule: AlertRule | None) -> None:
         super().__init__(actor, posted, RuleSpec.of(rule) if rule else None)
@@ -113,11 +113,11 @@ class RuleForm(SpecForm):
 class RetentionForm(SpecForm):
     spec = RetentionSpec
 
-    max_age = _line(label="Keep runs for", required=True)
-    max_runs = _line(label="Runs of a job", required=True)
-    failures_max_age = _line(label="Keep failures for", required=True)
-    max_failures = _line(label="Failures of a job", required=True)
-    keep_latest = _line(label="Always keep", required=True)
+    max_age = _text_field(label="Keep runs for", required=True)
+    max_runs = _text_field(label="Runs of a job", required=True)
+    failures_max_age = _text_field(label="Keep failures for", required=True)
+    max_failures = _text_field(label="Failures of a job", required=True)
+    keep_latest = _text_field(label="Always keep", required=True)
 
     def __init__(self, actor: Actor, posted: QueryDict | None) -> None:
         super().__init__(actor, posted, Retention.current())

@@ -18,6 +18,8 @@ MOST_COUNTED = 1000
 
 
 class Entry:
+    """A task as a page shows it: its state and reason, and what this user may do to it."""
+
     def __init__(self, context: Context, task: Task, latest: Run | None, why: str) -> None:
         self.task, self.latest, self.state = task, latest, state_of(task, latest)
         self.why = why or task.reason

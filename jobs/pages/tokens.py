@@ -1,4 +1,4 @@
-"""API tokens: the list, and the one time that a new one is shown."""
+"""The API tokens page. A new token is shown once, in the reply that creates it."""
 
 from datetime import timedelta
 

@@ -21,7 +21,7 @@ CROWDED = 1.2  # Times the runs of a typical minute.
 
 def next_up(context: Context, count: int) -> list[tuple[datetime, Job]]:
     """The jobs that are due soonest, each once."""
-    # More than are listed, since a calendar may exclude the slot that a job was found by.
+    # Fetch extra jobs: a calendar may exclude the slot that made a job seem the soonest.
     jobs = context.jobs.only("group", "name").in_bulk(soonest(context.jobs, 3 * count, context.now))
     due = sorted((at, job_id) for job_id, at in next_runs(jobs.values()).items() if at)
     return [(at, jobs[job_id]) for at, job_id in due[:count]]
@@ -29,46 +29,47 @@ def next_up(context: Context, count: int) -> list[tuple[datetime, Job]]:
 
 @page
 def upcoming(context: Context) -> HttpResponse:
-    ahead = forecast(context.actor, context.now)
-    first = (context.now - ahead.start) // MINUTE + 1
+    coming = forecast(context.actor, context.now)
+    first = (context.now - coming.start) // MINUTE + 1
     day, week = range(first, first + DAY), range(first, first + WEEK)
-    threshold = max(1, CROWDED * median(ahead.minutes[week.start : week.stop]))
-    busiest = nlargest(8, week, key=ahead.minutes.__getitem__)
-    crowded = [minute for minute in busiest if ahead.minutes[minute] > threshold]
-    sources = [ahead.largest_at(minute) for minute in crowded]
-    jobs = context.jobs.in_bulk([source.job_id for source in sources])
+    threshold = max(1, CROWDED * median(coming.minutes[week.start : week.stop]))
+    busiest = nlargest(8, week, key=coming.minutes.__getitem__)
+    crowded = [minute for minute in busiest if coming.minutes[minute] > threshold]
+    largest = [coming.largest_at(minute) for minute in crowded]
+    jobs = context.jobs.in_bulk([group.job_id for group in largest])
     return context.show(
         "jobs/upcoming.html",
         next_up=next_up(context, 10),
-        in_day=sum(ahead.minutes[day.start : day.stop]),
-        in_week=sum(ahead.minutes[week.start : week.stop]),
-        chart=_day_chart(ahead, day),
-        days=_week_map(ahead, week),
+        in_day=sum(coming.minutes[day.start : day.stop]),
+        in_week=sum(coming.minutes[week.start : week.stop]),
+        chart=_day_chart(coming, day),
+        days=_week_map(coming, week),
         hours=range(24),
         crowded=[
-            (ahead.start + m * MINUTE, ahead.minutes[m], jobs.get(s.job_id), s.triggers - 1)
-            for m, s in zip(crowded, sources, strict=True)
+            (coming.start + m * MINUTE, coming.minutes[m], jobs.get(s.job_id), s.triggers - 1)
+            for m, s in zip(crowded, largest, strict=True)
         ],
     )
 
 
-def _day_chart(ahead: Forecast, day: range) -> Chart:
+def _day_chart(coming: Forecast, day: range) -> Chart:
     columns = []
     for start in range(day.start - day.start % 15, day.stop - 15, 15):
-        busiest = max(range(max(start, day.start), start + 15), key=ahead.minutes.__getitem__)
-        runs, at = ahead.minutes[busiest], localtime(ahead.start + busiest * MINUTE)
+        busiest = max(range(max(start, day.start), start + 15), key=coming.minutes.__getitem__)
+        runs, at = coming.minutes[busiest], localtime(coming.start + busiest * MINUTE)
         title = f"{counted(runs, 'run')} at {at:%a %H:%M}"
-        label = f"{localtime(ahead.start + start * MINUTE):%H:%M}"
+        label = f"{localtime(coming.start + start * MINUTE):%H:%M}"
         columns.append(Column(label, title, [("planned", runs)] if runs else []))
     return column_chart("The busiest minute of each quarter of an hour", columns)
 
 
-def _week_map(ahead: Forecast, week: range) -> list[tuple[date, list[tuple[str, str]], int]]:
+def _week_map(coming: Forecast, week: range) -> list[tuple[date, list[tuple[str, str]], int]]:
     """Each day in the viewer's zone, its hours' titles and shades, and its total."""
     days: dict[date, list[int]] = {}
-    for start in range(week.start - week.start % 15, week.stop, 15):  # Zones differ by quarters.
-        wall = localtime(ahead.start + start * MINUTE)
-        runs = sum(ahead.minutes[max(start, week.start) : min(start + 15, week.stop)])
+    # In quarter hours, because a zone's offset need not be a whole hour.
+    for start in range(week.start - week.start % 15, week.stop, 15):
+        wall = localtime(coming.start + start * MINUTE)
+        runs = sum(coming.minutes[max(start, week.start) : min(start + 15, week.stop)])
         days.setdefault(wall.date(), [0] * 24)[wall.hour] += runs
     # The shades run from a typical hour up, so that a steady load does not hide the peaks.
     counts = sorted(runs for hours in days.values() for runs in hours if runs) or [0]

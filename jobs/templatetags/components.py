@@ -1,4 +1,4 @@
-"""The small parts that pages are made of. Larger ones are in templates/parts."""
+"""Tags and filters for small pieces of markup. Larger pieces are in templates/parts."""
 
 import json
 from collections import Counter
@@ -16,8 +16,9 @@ from jobs.operations.saving import role_to_save
 
 register = template.Library()
 
-# Each state has a tone and an icon, so that colour is never the only sign of it.
-LOOKS = {
+# Each state has a tone (the CSS class for its colour) and an icon,
+# so that colour is never the only sign of it.
+TONES_AND_ICONS = {
     "waiting": ("idle", "clock"),
     "running": ("busy", "spinner"),
     "succeeded": ("good", "check"),
@@ -52,7 +53,7 @@ def icon(name: str) -> str:
 @register.filter
 @cache
 def badge(state: str) -> str:
-    tone, picture = LOOKS[state]
+    tone, picture = TONES_AND_ICONS[state]
     words = state.replace("_", " ").capitalize()
     return format_html('<span class="badge {}">{}{}</span>', tone, icon(picture), words)
 
@@ -83,23 +84,24 @@ def task_link(task: Task) -> str:
 
 @register.filter
 def subject_link(run: Run) -> str:
-    """Its job, or its task if that has an action of its own."""
+    """A link to the run's job, or to its task if the task has an action of its own."""
     return task_link(run.task) if run.job.carrier and run.task else job_link(run.job)
 
 
 @register.filter
-def strip(states: Sequence[str]) -> str:
-    """Recent runs, given newest first. A failure is taller, and a slot that did not run is flat."""
+def recent_runs(states: Sequence[str]) -> str:
+    """A small bar for each recent run, given newest first. Its height shows the outcome too."""
     if not states:
         return format_html('<span class="muted">{}</span>', "No runs yet")
     summary = ", ".join(f"{n} {State(state).label.lower()}" for state, n in Counter(states).items())
     marks = format_html_join("", '<i class="{}"></i>', zip(reversed(states)))
-    markup = '<span class="strip" role="img" aria-label="{0}" title="{0}">{1}</span>'
+    markup = '<span class="recent-runs" role="img" aria-label="{0}" title="{0}">{1}</span>'
     return format_html(markup, summary, marks)
 
 
 @register.simple_tag(takes_context=True)
 def nav(context: template.Context, route: str, label: str, picture: str) -> str:
+    """A link in the sidebar, marked if the current page is at or under its address."""
     url, path = reverse(route), context["request"].path
     is_here = path == url or (url != "/" and path.startswith(url))
     markup = '<a href="{}" aria-current="{}">{}<span>{}</span></a>'
@@ -133,6 +135,7 @@ def title_prefix(failing_jobs: int) -> str:
 
 @register.filter
 def capped(count: int, most: int) -> str:
+    """A count that was stopped just past `most`, such as 1,000+."""
     return f"{most:,}+" if count > most else f"{count:,}"
 
 
@@ -158,7 +161,7 @@ def may_operate(actor: Actor, group: str = EVERY_GROUP) -> bool:
 
 @register.filter
 def may_edit(actor: Actor, job: Job | None = None) -> bool:
-    """That job; with none, what all jobs share."""
+    """Whether the actor may edit the job or, with no job, calendars, pools and the like."""
     return actor.may(role_to_save(job.spec), job.group) if job else actor.may(Role.EDITOR)
 
 
@@ -168,5 +171,6 @@ def may_administer(actor: Actor) -> bool:
 
 
 @register.filter
-def has_somewhere(actor: Actor, role: str) -> bool:
+def has_role_somewhere(actor: Actor, role: str) -> bool:
+    """Whether the actor has at least this role in any group."""
     return any(held >= Role[role.upper()] for held, _ in actor.grants)

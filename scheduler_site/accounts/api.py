@@ -1,3 +1,5 @@
+"""The API's operations on users."""
+
 from datetime import datetime
 from typing import Any
 

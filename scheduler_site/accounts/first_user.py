@@ -1,3 +1,5 @@
+"""The admin that a new installation starts with."""
+
 import os
 import secrets
 from contextlib import suppress

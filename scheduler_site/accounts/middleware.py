@@ -1,3 +1,5 @@
+"""Sends anyone who is not signed in to the sign-in page."""
+
 from collections.abc import Callable
 from typing import Any, cast
 

@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 Claims = Mapping[str, Any]
 
-SESSION = timedelta(hours=12)  # A change at the provider is seen only at the next sign-in.
+SESSION_LENGTH = timedelta(hours=12)  # A change at the provider is seen only at the next sign-in.
 TIMEOUT_SECONDS = 10
 
 
@@ -103,13 +103,13 @@ def finish(request: HttpRequest) -> HttpResponse:
         raise PermissionDenied("your user has been deactivated")
     wanted = request.session.pop("next", "/")
     login(request, user)
-    request.session.set_expiry(SESSION)
+    request.session.set_expiry(SESSION_LENGTH)
     return HttpResponseRedirect(wanted)
 
 
 @editing()
 def _user_for(provider: Provider, claims: Claims) -> User | None:
-    """With the roles of its groups as they are now. Nobody, if that is none."""
+    """Finds or creates the user, with the roles that its groups give now. None if no role."""
     groups = claims.get(provider.groups_claim)
     groups = groups if isinstance(groups, list) else [groups]
     grants = [(Role[role.upper()], ours) for name, role, ours in provider.roles if name in groups]
@@ -129,7 +129,7 @@ def _user_for(provider: Provider, claims: Claims) -> User | None:
 
 
 def _free_name(claims: Claims) -> str:
-    """People often choose their own name at the provider, so a namesake here is someone else."""
+    """An unused username. People can pick theirs at the provider, so a match proves nothing."""
     wanted = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
     stem = re.sub(r"[^\w.@+-]", "_", User.normalize_username(wanted))[:140]
     names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))

@@ -1,8 +1,9 @@
 """Slows the guessing of passwords, on every form that takes one, and locks nobody out.
 
-An attack can use up only the tries of its own sources. A source with no recent wrong password
-always has a try, and a browser that has signed in before is a source of its own, so it is safe
-even at the attacker's address.
+Wrong passwords are counted by source: the client's address or, for a browser that has signed in
+as that user before, its cookie. An attacker can use up only the tries of its own sources. A source
+with no recent wrong password always has a try, and a known browser is safe even at the attacker's
+address.
 """
 
 import logging
@@ -27,8 +28,8 @@ logger = logging.getLogger(__name__)
 MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
 PER_MINUTE, PER_HOUR = 5, 30  # Wrong passwords for one user from one source.
 PER_SOURCE = 200  # In an hour, for all users. A whole office may share an address.
-PER_USER = 100  # In an hour, from all sources. After that, each has one try an hour.
-BROWSER_COOKIE, BROWSER_MEMORY = "tickwell_browser", timedelta(days=365)
+PER_USER = 100  # In an hour, from all sources. Past that, each source has one try an hour.
+BROWSER_COOKIE, BROWSER_COOKIE_AGE = "tickwell_browser", timedelta(days=365)
 
 
 class TooManyTries(Exception):
@@ -73,12 +74,15 @@ def _wait_for(this: SignInTry) -> timedelta | None:
 
 
 def _source(request: HttpRequest, username: str) -> str:
-    browser = request.get_signed_cookie(BROWSER_COOKIE, None, username, BROWSER_MEMORY)
+    browser = request.get_signed_cookie(BROWSER_COOKIE, None, username, BROWSER_COOKIE_AGE)
     return f"browser {browser}" if browser else _address(request)
 
 
 def _address(request: HttpRequest) -> str:
-    """Only the last forwarded address is the proxy's word. An IPv6 host has a whole /64."""
+    """The client's address, or its /64 for IPv6, where one host may own that whole network.
+
+    Of X-Forwarded-For, only the last entry comes from our proxy. A client can forge the others.
+    """
     forwarded = settings.SECURE_PROXY_SSL_HEADER and request.headers.get("X-Forwarded-For", "")
     try:
         address = ip_address((forwarded or request.META["REMOTE_ADDR"]).split(",")[-1].strip())
@@ -103,7 +107,7 @@ class ThrottleMiddleware(MiddlewareMixin):
                 BROWSER_COOKIE,
                 token_hex(8),
                 salt=username,
-                max_age=BROWSER_MEMORY,
+                max_age=BROWSER_COOKIE_AGE,
                 secure=settings.SESSION_COOKIE_SECURE,
                 httponly=True,
                 samesite="Lax",

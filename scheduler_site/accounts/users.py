@@ -20,7 +20,9 @@ from jobs.specs.strict import Strict
 
 Grants = Iterable[tuple[int, str]]
 
-RUNS_EVERYTHING = Q(is_superuser=True) | Q(grants__role=Role.ADMIN, grants__group=EVERY_GROUP)
+IS_ADMIN_OF_EVERY_GROUP = Q(is_superuser=True) | Q(
+    grants__role=Role.ADMIN, grants__group=EVERY_GROUP
+)
 
 
 class GrantSpec(Strict):
@@ -39,7 +41,7 @@ def uses_single_sign_on(user: User) -> bool:
 
 
 def described(user: User) -> dict[str, Any]:
-    """As `UserSpec` has it."""
+    """The user's grants and `active`, in the shape of a `UserSpec`."""
     held = {(grant.role, grant.group) for grant in user.grants.all()}
     held |= {(Role.ADMIN, EVERY_GROUP)} if user.is_superuser else set()
     grants = [
@@ -49,7 +51,7 @@ def described(user: User) -> dict[str, Any]:
 
 
 def set_grants(user: User, grants: Grants) -> None:
-    """Saves the user too. From then on its grants alone decide, and Django's flags follow them."""
+    """Replaces the grants and saves the user. Any grant makes it staff, and none a superuser."""
     wanted = set(grants)
     user.is_staff, user.is_superuser = bool(wanted), False
     user.save()
@@ -60,7 +62,7 @@ def set_grants(user: User, grants: Grants) -> None:
 @contextmanager
 def _keeping_an_admin() -> Iterator[None]:
     with editing():
-        admins = User.objects.filter(RUNS_EVERYTHING, is_active=True)
+        admins = User.objects.filter(IS_ADMIN_OF_EVERY_GROUP, is_active=True)
         had_one = admins.exists()
         yield
         if had_one and not admins.exists():

@@ -10,7 +10,7 @@ from scheduler_site.configuration.environment import names, switch
 
 PORTS = {"amqp": 5672, "amqps": 5671}
 KINDS = ("schedule", "unschedule", "result")
-LONGEST_NAME = 200  # In bytes. AMQP allows 255, and some names get an ending.
+LONGEST_NAME = 200  # In bytes. AMQP allows 255, and some names get a suffix.
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ def read() -> Messaging:
     return Messaging(url, url and _address(url), queue, exchanges, trendyol, _applications())
 
 
-def _name(ending: str, default: str) -> str:
-    name = os.environ.get(f"TICKWELL_AMQP_{ending}") or default
+def _name(suffix: str, default: str) -> str:
+    name = os.environ.get(f"TICKWELL_AMQP_{suffix}") or default
     if len(name.encode()) > LONGEST_NAME:
-        raise ImproperlyConfigured(f"TICKWELL_AMQP_{ending} is longer than {LONGEST_NAME} bytes.")
+        raise ImproperlyConfigured(f"TICKWELL_AMQP_{suffix} is longer than {LONGEST_NAME} bytes.")
     return name
 
 

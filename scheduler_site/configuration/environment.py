@@ -12,7 +12,7 @@ from platformdirs import user_data_path
 KEY_FILE = "secret-key"
 # With fewer, one slow commit would have a healthy node declared dead.
 FEWEST_HEARTBEATS_IN_A_LEASE = 3
-# Where a cloud hands its machine's credentials to whoever asks.
+# Clouds' metadata services, which give the machine's credentials to any caller on it.
 METADATA_NETWORKS = (
     "169.254.0.0/16",  # Link-local: most clouds.
     "fe80::/10",
@@ -44,13 +44,13 @@ def secret_key() -> str:
 
 
 def generate_secret_key() -> str:
-    """For the private database, whose processes all share one home."""
+    """Makes a key and stores it in the home folder, for use with the private database."""
     key = secrets.token_urlsafe(48)
     kept = home() / KEY_FILE
     kept.touch(mode=0o600)
     with kept.open("w") as file:
         print(key, file=file, flush=True)
-        os.fsync(file)  # The database is about to remember its fingerprint.
+        os.fsync(file)  # The database will store its fingerprint, so a crash must not lose it.
     return key
 
 

@@ -1,1 +1,1 @@
-"""The web server, and what holds for every request to it."""
+"""The web server, its limits, the API's routes and the template loader."""

@@ -46,7 +46,7 @@ for router in ROUTERS:
 _operations, _, _ = api.urls
 app_name = "api"
 urlpatterns = [
-    # A token stands in for signing in.
+    # These check a token, so they need no session.
     path(str(route.pattern), login_not_required(never_cache(route.callback)), name=route.name)
     for route in _operations
     if isinstance(route, URLPattern)
@@ -61,7 +61,7 @@ def _document() -> dict[str, Any]:
 @login_not_required
 @require_safe
 def openapi(request: HttpRequest) -> HttpResponse:
-    """For a token, or for someone who follows the link on the reference page."""
+    """Takes a token or a session, so that the link on the reference page works too."""
     is_known = BearerToken()(request) or Actor.of(request.user, "browser").grants
     return JsonResponse(_document()) if is_known else unauthenticated(request)
 

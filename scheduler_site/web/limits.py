@@ -11,11 +11,11 @@ Handler = Callable[[HttpRequest], HttpResponse]
 MEGABYTE = 1024 * 1024
 LARGEST_FORM = 4 * MEGABYTE
 LARGEST_UPLOAD = 48 * MEGABYTE  # The largest job file, encoded in the form that confirms it.
-TAKE_UPLOADS = ("/api/", "/jobs/-/import/")
+UPLOAD_PATHS = ("/api/", "/jobs/-/import/")
 
 
 def largest_at(path: str) -> int:
-    return LARGEST_UPLOAD if path.startswith(TAKE_UPLOADS) else LARGEST_FORM
+    return LARGEST_UPLOAD if path.startswith(UPLOAD_PATHS) else LARGEST_FORM
 
 
 def refuse_large_requests(handle: Handler) -> Handler:
@@ -30,7 +30,7 @@ def refuse_large_requests(handle: Handler) -> Handler:
 
 
 def with_known_length(application: WSGIApplication) -> WSGIApplication:
-    """Django takes a chunked body for an empty one, and Java's and Go's clients send those."""
+    """Buffers a chunked body, as Java and Go send. Django would take it for an empty one."""
 
     def measured(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if "HTTP_TRANSFER_ENCODING" in environ:

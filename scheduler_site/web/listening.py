@@ -1,4 +1,4 @@
-"""The web server's socket, opened before anything starts so that a taken port stops it all."""
+"""The web server's socket. It is opened first, so that a taken port fails before any start."""
 
 import os
 import socket

@@ -1,3 +1,5 @@
+"""Gunicorn, serving on a socket that is already listening."""
+
 import gc
 import signal
 import socket
@@ -32,10 +34,10 @@ class WebServer(BaseApplication):
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        """Runs before the workers fork: they share the pages' code, and no connection."""
+        """Runs before the workers fork, so they share the loaded code but no connection."""
         from scheduler_site.wsgi import application
 
         get_resolver().url_patterns  # noqa: B018
         connection.close()
-        gc.freeze()  # Or a full collection would now and then hold up a page to scan all this.
+        gc.freeze()  # Keeps what is loaded out of full collections, which would delay a page.
         return application

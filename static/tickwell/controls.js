@@ -7,7 +7,7 @@ const on = (type, selector, handle) =>
     if (element) handle(element, event);
   });
 
-// data-confirm and data-consequence on a submit button.
+// A submit button with data-confirm asks that question first, and shows its data-consequence.
 on("click", "[data-confirm]", (button, event) => {
   event.preventDefault();
   const dialog = document.getElementById("confirm");
@@ -28,18 +28,21 @@ on("click", "[data-confirm]", (button, event) => {
 
 on("click", "[data-remove]", (button) => button.closest(button.dataset.remove).remove());
 
+// A button with data-fills puts its value into the input that has that id.
 on("click", "[data-fills]", (button) => {
   const input = document.getElementById(button.dataset.fills);
   input.value = button.value;
   input.dispatchEvent(new Event("input", { bubbles: true }));
 });
 
-// Not when the keyboard is stepping through the options.
+// A select inside data-submits submits its form when it is changed with a pointer. With the
+// keyboard, each step through the options is a change, and would load the page again.
 let isPointing = false;
 addEventListener("pointerdown", () => (isPointing = true));
 addEventListener("keydown", () => (isPointing = false));
 on("change", "[data-submits] select", (select) => isPointing && select.form.requestSubmit());
 
+// A checkbox with data-selects ticks every row. The bar below the table counts the ticked rows.
 on("change", ".card table [type=checkbox]", (box) => {
   const card = box.closest(".card");
   const boxes = [...card.querySelectorAll("tbody [type=checkbox]")];

@@ -1,11 +1,11 @@
-// Refreshes #live in place, and says so when it can't.
+// Fetches #live again every few seconds, patches in what changed, and shows an error if that fails.
 "use strict";
 
 const IDLE_AFTER_MS = 10 * 60_000;
 const IDLE_MS = 10_000;
 const HIDDEN_MS = 30_000; // The tab's title still shows failures.
 
-// A part of the page holds still while someone is using it.
+// A part of the page is not updated while it is open, or has a selection or the keyboard's focus.
 function isInUse(element) {
   if (element.matches("[data-keep], details[open]")) return true;
   if (!element.matches(".card, .head, .notice")) return false;
@@ -68,23 +68,23 @@ htmx.defineExtension("patch", {
   },
 });
 
-function showTrouble(kind) {
+function showRefreshError(kind) {
   document.body.classList.toggle("stale", !!kind);
-  for (const notice of document.querySelectorAll("[data-trouble]")) {
-    notice.hidden = notice.dataset.trouble !== kind;
+  for (const notice of document.querySelectorAll("[data-refresh-error]")) {
+    notice.hidden = notice.dataset.refreshError !== kind;
   }
 }
 
-// Going to the sign-in page unasked would lose what has been typed.
+// An expired session gets a notice and no redirect, which would lose what has been typed.
 document.addEventListener("htmx:beforeOnLoad", (event) => {
   const { xhr } = event.detail;
   const hasExpired = !!xhr.getResponseHeader("HX-Redirect");
   if (hasExpired) event.preventDefault();
   const fault = xhr.status === 503 ? "database" : xhr.status > 500 ? "server" : "error";
-  showTrouble(hasExpired ? "sign-in" : xhr.status >= 400 ? fault : null);
+  showRefreshError(hasExpired ? "sign-in" : xhr.status >= 400 ? fault : null);
 });
 for (const failure of ["htmx:sendError", "htmx:timeout"]) {
-  document.addEventListener(failure, () => showTrouble("server"));
+  document.addEventListener(failure, () => showRefreshError("server"));
 }
 
 const live = document.getElementById("live");

@@ -32,7 +32,7 @@ def test_each_kind_of_job_is_created_and_seen_to_fire(page, nodes, target):
         page.get_by_role("textbox", name=label, exact=True).fill(typed)
         page.get_by_label("Interval").check()
         page.get_by_label("Every", exact=True).fill("1s")
-        expect(page.locator(".outlook")).to_contain_text("Every second")
+        expect(page.locator(".trigger-preview")).to_contain_text("Every second")
         page.get_by_role("button", name="Save job").click()
         page.locator("#history").get_by_role("link", name="Succeeded").last.click()
         expect(page.locator("#printed")).to_have_text(output)
@@ -44,8 +44,8 @@ def test_triggers_are_added_previewed_corrected_and_removed(page):
     page.goto("/jobs/-/new/")
     page.get_by_label("Name", exact=True).first.fill("report")
     page.get_by_role("button", name="Weekdays at 9").click()
-    expect(page.locator(".outlook")).to_contain_text(ZONE)
-    expect(page.locator(".outlook li")).to_have_count(5)
+    expect(page.locator(".trigger-preview")).to_contain_text(ZONE)
+    expect(page.locator(".trigger-preview li")).to_have_count(5)
     for position, (kind, label, typed) in enumerate(
         [
             ("Once", "At", "2040-01-01T09:00"),
@@ -102,7 +102,7 @@ def test_killing_the_leader_tells_the_whole_story_on_the_cluster_page(page, node
     expect(page.get_by_label("Node second")).to_contain_text("Leader")
     for step in ("first was declared dead", "second took the lead", "1 run lost, 1 recovered"):
         expect(page.locator("#failover")).to_contain_text(step)
-    for drawn in (".death", ".mark.lost", ".mark.running", ".handover", ".flag.bad"):
+    for drawn in (".downtime", ".mark.lost", ".mark.running", ".handover", ".flag.bad"):
         expect(page.locator(f"#timeline {drawn}")).to_have_count(1)
     assert page.locator("#timeline .mark.running").bounding_box()["width"] > 0
     assert serious_findings(page) == []

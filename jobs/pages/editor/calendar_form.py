@@ -43,7 +43,7 @@ class CalendarForm:
         try:
             spec = CalendarSpec.model_validate(defaults | written)
         except ValidationError as error:
-            self._place(Invalid.of(error).problems)
+            self._add_errors(Invalid.of(error).problems)
         return None if self.problems else spec
 
     @editing()
@@ -53,7 +53,7 @@ class CalendarForm:
             return None
         stored = Calendar.objects.filter(name=spec.name)
         if not self.calendar and stored.exists():
-            self.inputs.place(("name",), "another calendar already has this name")
+            self.inputs.add_error(("name",), "another calendar already has this name")
             return None
         if self.calendar and (now := _version(stored.first())) not in (
             self.version,
@@ -64,15 +64,15 @@ class CalendarForm:
         try:
             save_calendars(self.actor, [spec])
         except Invalid as invalid:
-            self._place([Problem(place[1:], message) for place, message in invalid.problems])
+            self._add_errors([Problem(place[1:], message) for place, message in invalid.problems])
             return None
         return stored.get()
 
-    def _place(self, problems: list[Problem]) -> None:
+    def _add_errors(self, problems: list[Problem]) -> None:
         for place, message in problems:
             is_rule = place[:1] == ("exclude",)
             inputs, inside = (self.exclusions, place[1:]) if is_rule else (self.inputs, place)
-            if not inputs.place(inside, message):
+            if not inputs.add_error(inside, message):
                 self.errors.append(str(Problem(place, message)))
 
 

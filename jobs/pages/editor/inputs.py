@@ -15,12 +15,12 @@ from jobs.exceptions import Place
 from jobs.pages.editor import layout, notations
 
 Schema = dict[str, Any]
-Written = dict[str, Any]
+Written = dict[str, Any]  # A definition or a part of one, as a job file would have it.
 
 
 @cache
 def schemas_of(model: type[BaseModel]) -> dict[str, Schema]:
-    """The schema of each field that holds a value. A model inside it needs inputs of its own."""
+    """Each field's JSON Schema. Nested models are left out, as they get inputs of their own."""
     whole = model.model_json_schema()
 
     def resolved(schema: Schema) -> Schema:
@@ -129,14 +129,14 @@ class Input:
         return [(v, w, v == (self.text or default)) for v, w in zip(values, words, strict=True)]
 
     @property
-    def wants_attention(self) -> bool:
-        """A fold opens if it holds one of these."""
+    def is_set_or_invalid(self) -> bool:
+        """A collapsible section starts open if it holds such an input."""
         is_set = self.text not in ("", str(self.schema.get("default")))
         return bool(self.errors) or (is_set and not self.is_hidden)
 
 
 class Inputs(dict[str, Input]):
-    """The inputs for one mapping of a definition, by key."""
+    """The inputs for one level of a definition, such as a job or a trigger, by key."""
 
     def __init__(
         self,
@@ -157,8 +157,8 @@ class Inputs(dict[str, Input]):
         values = {key: self[key].value() for key in schemas_of(model)}
         return {key: value for key, value in values.items() if value is not None}
 
-    def place(self, place: Place, message: str) -> bool:
-        """Put an error beside its input, if it has one here."""
+    def add_error(self, place: Place, message: str) -> bool:
+        """Puts an error beside its input. Returns False if there is no visible input for it."""
         if not place or not (target := self.get(str(place[0]))) or target.is_hidden:
             return False
         inside = [part for part in place[1:] if isinstance(part, str) and part != "[key]"]
@@ -169,19 +169,22 @@ class Inputs(dict[str, Input]):
     def only(self, keys: Iterable[str]) -> list[Input]:
         return [self[key] for key in keys if key in self]
 
-    def others(self, *placed: Iterable[str]) -> "Fold":
+    def others(self, *placed: Iterable[str]) -> "Collapsible":
+        """The inputs whose keys are in none of these lists."""
         named = {key for keys in placed for key in keys}
-        return Fold(each for key, each in self.items() if key not in named)
+        return Collapsible(each for key, each in self.items() if key not in named)
 
     def problems(self) -> Iterator[str]:
         return (f"{each.label}: {error}" for each in self.values() for error in each.errors)
 
 
-class Fold(list[Input]):
+class Collapsible(list[Input]):
+    """The less usual inputs, which are shown in a section that can be opened and closed."""
+
     @property
     def summary(self) -> str:
         return "More: " + " · ".join(each.label for each in self)
 
     @property
     def is_open(self) -> bool:
-        return any(each.wants_attention for each in self)
+        return any(each.is_set_or_invalid for each in self)

@@ -12,7 +12,7 @@ from jobs.models import AuditEntry, Job, Role
 from jobs.operations.access import Actor
 from jobs.operations.saving import save_job
 from jobs.pages.editor import layout
-from jobs.pages.editor.inputs import Fold, Input, Inputs, Written
+from jobs.pages.editor.inputs import Collapsible, Input, Inputs, Written
 from jobs.pages.editor.trigger_form import TriggerForm
 from jobs.specs.job import ACTION_KINDS, JobSpec
 
@@ -25,7 +25,7 @@ class ActionForm(NamedTuple):
     label: str
     inputs: Inputs
     main: list[Input]
-    fold: Fold
+    collapsible: Collapsible
 
 
 def action_form(kind: str, stored: Written, posted: QueryDict | None) -> ActionForm:
@@ -47,13 +47,13 @@ class JobForm:
     ) -> None:
         self.actor, self.job, self.posted = actor, job, posted
         self.errors: list[str] = []
-        self.overtaken_by: AuditEntry | None = None
+        self.conflicting_edit: AuditEntry | None = None
         self.version = posted.get("version", "") if posted else job.version if job else ""
         self.inputs = Inputs([JobSpec], "", start, posted)
         self.inputs["paused"].is_hidden = job is not None
         self.identity = self.inputs.only(layout.IDENTITY)
         self.policies = self.inputs.only(layout.POLICIES)
-        self.fold = self.inputs.others(layout.IDENTITY, layout.POLICIES)
+        self.collapsible = self.inputs.others(layout.IDENTITY, layout.POLICIES)
         self.actions = {
             kind: action_form(kind, start.get(kind, {}), posted)
             for kind, model in ACTION_KINDS.items()
@@ -85,15 +85,17 @@ class JobForm:
         try:
             spec = JobSpec.parse(written)
             if not self.error_count:
-                return save_job(self.actor, spec, self._as_opened())
+                return save_job(self.actor, spec, self._job_at_expected_version())
         except Invalid as invalid:
             for problem in invalid.problems:
-                self._place(problem, triggers)
+                self._add_error(problem, triggers)
         except Forbidden as refusal:
-            self.inputs.place(("group",), str(refusal))
+            self.inputs.add_error(("group",), str(refusal))
         except Conflict as refusal:
             if self.job and str(self.job.version) != self._version_to_replace():
-                self.overtaken_by = self.job.audit.filter(verb__in=("changed", "created")).first()
+                self.conflicting_edit = self.job.audit.filter(
+                    verb__in=("changed", "created")
+                ).first()
             else:
                 self.errors.append(str(refusal))
         return None
@@ -101,29 +103,30 @@ class JobForm:
     def _version_to_replace(self) -> str:
         return str((self.posted and self.posted.get("overwrite")) or self.version)
 
-    def _as_opened(self) -> Job | None:
+    def _job_at_expected_version(self) -> Job | None:
+        """The job with the version that the form was opened at, so a stale save is refused."""
         if opened := copy(self.job):
             version = self._version_to_replace()
             opened.version = int(version) if re.fullmatch(r"[0-9]{1,10}", version) else -1
         return opened
 
-    def _place(self, problem: Problem, triggers: list[Written]) -> None:
+    def _add_error(self, problem: Problem, triggers: list[Written]) -> None:
         match problem.place:
             case ("triggers", int(position), *inside):
                 trigger = self.triggers[position]
-                is_placed = trigger.require_its_kind(triggers[position]) or trigger.inputs.place(
-                    tuple(inside), problem.message
-                )
+                is_placed = trigger.require_kind_field(
+                    triggers[position]
+                ) or trigger.inputs.add_error(tuple(inside), problem.message)
             case (self.kind, *inside):
-                is_placed = self.actions[self.kind].inputs.place(tuple(inside), problem.message)
+                is_placed = self.actions[self.kind].inputs.add_error(tuple(inside), problem.message)
             case _:
-                is_placed = self.inputs.place(*problem)
+                is_placed = self.inputs.add_error(*problem)
         if not is_placed:
             self.errors.append(str(problem))
 
     @property
     def their_changes(self) -> list[str]:
-        """The keys that the save which came first has changed."""
-        entry = self.overtaken_by
+        """The keys that the conflicting edit changed."""
+        entry = self.conflicting_edit
         before, after = (entry.before or {}, entry.after or {}) if entry else ({}, {})
         return sorted(key for key in before | after if before.get(key) != after.get(key))

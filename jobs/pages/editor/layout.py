@@ -1,8 +1,8 @@
-"""Where fields go and what they are called. One that is not named here goes in its part's fold."""
+"""Where fields go and what they are called. Any other goes in a collapsible section."""
 
 IDENTITY = ("name", "group", "description")
 POLICIES = ("retries", "timeout", "overlap", "recover")
-# Shown unfolded, besides those that are required.
+# Always in view, like the required fields.
 ACTION_FIELDS = ("method", "exchange", "kwargs")
 TRIGGER_FIELDS = ("outcome", "timezone")
 

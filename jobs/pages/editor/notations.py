@@ -76,13 +76,13 @@ class Json(Text):
 
 @dataclass
 class Pairs(Text):
-    """A mapping, a line to a name. A value is JSON where it can be, and quotes keep it text."""
+    """A mapping as `name: value` lines. A value is read as JSON if it can be, or else as text."""
 
     of_text: bool
     hint = "One to a line, as name: value."
 
     def show(self, value: Any) -> str:
-        return "\n".join(f"{name}: {self._spelt(item)}" for name, item in value.items())
+        return "\n".join(f"{name}: {self._as_text(item)}" for name, item in value.items())
 
     def read(self, text: str) -> Any:
         pairs = {}
@@ -103,7 +103,7 @@ class Pairs(Text):
             return text
         return text if self.of_text and not isinstance(value, str) else value
 
-    def _spelt(self, value: Any) -> str:
+    def _as_text(self, value: Any) -> str:
         is_plain = isinstance(value, str) and value.isprintable()
         if is_plain and self._value(value.strip()) == value:
             return str(value)

@@ -29,14 +29,14 @@ class TaskForm:
         start: Written = as_written(replacing) if replacing else {JOB: job} if job else {}
         params = start.get("params", {})
         shown = actor.shown(params, start.get("group", ""))
-        # What this person may not see stays as it is.
-        self.unseen = {name: value for name, value in params.items() if shown[name] != value}
-        start["params"] = {name: params[name] for name in params if name not in self.unseen}
+        # Params that are masked for this user are left out of the form, and keep their values.
+        self.masked_params = {name: value for name, value in params.items() if shown[name] != value}
+        start["params"] = {name: params[name] for name in params if name not in self.masked_params}
         self.inputs = Inputs([TaskSpec], "", start | {"timezone": self.zone}, posted)
         self.inputs["at"].schema = self.inputs["at"].schema | {"description": f"In {self.zone}."}
         self.when, self.identity = self.inputs.only(TIMES), self.inputs.only(IDENTITY)
         self.job, self.params = self.inputs.only([JOB]), self.inputs.only(["params"])
-        self.fold = self.inputs.others(TIMES, IDENTITY, [JOB, "params"])
+        self.collapsible = self.inputs.others(TIMES, IDENTITY, [JOB, "params"])
         role = max(role for role, _ in actor.grants)
         self.actions = {
             kind: action_form(kind, start.get(kind, {}), posted)
@@ -65,7 +65,7 @@ class TaskForm:
             problems = [one._replace(place=one.place[1:]) for one in invalid.problems]
         except Refusal as refusal:
             self.errors.append(str(refusal))
-        self.errors += [str(one) for one in problems if not self._place(*one)]
+        self.errors += [str(one) for one in problems if not self._add_error(*one)]
         return None
 
     @transaction.atomic
@@ -80,19 +80,19 @@ class TaskForm:
             try:
                 written[key] = parse_instant(written[key], self.zone)
             except ValueError as error:
-                self.inputs.place((key,), str(error))
+                self.inputs.add_error((key,), str(error))
                 del written[key]
-        written["params"] = self.unseen | written.get("params", {})
+        written["params"] = self.masked_params | written.get("params", {})
         if self.kind != JOB:
             written.pop(JOB, None)
             written[self.kind] = self.actions[self.kind].inputs.read(ACTION_KINDS[self.kind])
         elif JOB not in written:
-            self.inputs.place((JOB,), "is required")
-        elif self.unseen and written[JOB] != str(self.replacing and self.replacing.job):
-            self.inputs.place((JOB,), "only an editor can move hidden params to another job")
+            self.inputs.add_error((JOB,), "is required")
+        elif self.masked_params and written[JOB] != str(self.replacing and self.replacing.job):
+            self.inputs.add_error((JOB,), "only an editor can move hidden params to another job")
         return written
 
-    def _place(self, place: Place, message: str) -> bool:
+    def _add_error(self, place: Place, message: str) -> bool:
         if self.kind != JOB and place[:1] == (self.kind,):
-            return self.actions[self.kind].inputs.place(place[1:], message)
-        return self.inputs.place(place, message) or bool(not place and self.inputs[JOB].errors)
+            return self.actions[self.kind].inputs.add_error(place[1:], message)
+        return self.inputs.add_error(place, message) or bool(not place and self.inputs[JOB].errors)

@@ -17,7 +17,7 @@ from jobs.schedules.instants import zone_named
 PREVIEWED = 5
 
 
-class Outlook(NamedTuple):
+class TriggerPreview(NamedTuple):
     sentence: str = ""
     times: tuple[tuple[datetime, str, str | None], ...] = ()  # Instant, its wall time, a note.
     remark: str = ""
@@ -25,7 +25,10 @@ class Outlook(NamedTuple):
 
 
 def _without_an_obvious_dialect(stored: Written) -> Written:
-    """A stored dialect would otherwise stand in the way of a new expression in another one."""
+    """Drops a cron dialect that would be detected anyway.
+
+    Left in the form, it would be forced on a new expression typed in another dialect.
+    """
     bare = {key: value for key, value in stored.items() if key != "dialect"}
     with suppress(ValidationError):
         if parse_trigger(bare).written() == stored:
@@ -53,31 +56,31 @@ class TriggerForm:
             each.kinds = " ".join(having)
         self.inputs["paused"].is_hidden = saved is not None
         self.main = self.inputs.only([*TRIGGER_KINDS, *layout.TRIGGER_FIELDS])
-        self.fold = self.inputs.others(TRIGGER_KINDS, layout.TRIGGER_FIELDS)
+        self.collapsible = self.inputs.others(TRIGGER_KINDS, layout.TRIGGER_FIELDS)
 
     def read(self) -> Written:
         return self.inputs.read(TRIGGER_KINDS[self.kind])
 
-    def require_its_kind(self, written: Written) -> bool:
-        """Without that key the models could not tell which kind was meant."""
-        return self.kind not in written and self.inputs.place((self.kind,), "is required")
+    def require_kind_field(self, written: Written) -> bool:
+        """Reports an empty `cron`, `every` or the like, without which the kind is unknown."""
+        return self.kind not in written and self.inputs.add_error((self.kind,), "is required")
 
-    def outlook(self, now: datetime) -> Outlook:
+    def preview(self, now: datetime) -> TriggerPreview:
         written = self.read()
         if self.kind not in written:
-            return Outlook(remark="The next times appear here as you type.")
+            return TriggerPreview(remark="The next times appear here as you type.")
         try:
             spec = parse_trigger(written)
         except ValidationError as error:
             for place, message in Invalid.of(error).problems:
-                self.inputs.place(place, message)
+                self.inputs.add_error(place, message)
         if problems := tuple(self.inputs.problems()):
-            return Outlook(problems=problems)
+            return TriggerPreview(problems=problems)
         if not isinstance(spec, ClockTrigger):
-            return Outlook(spec.sentence())
+            return TriggerPreview(spec.sentence())
         calendar = Calendar.load_all().get(spec.calendar) if spec.calendar else None
         if spec.calendar and not calendar:
-            return Outlook(problems=(f"Calendar: there is no calendar {spec.calendar!r}",))
+            return TriggerPreview(problems=(f"Calendar: there is no calendar {spec.calendar!r}",))
         if self.saved and self.saved.spec == spec:
             timetable = Timetable(spec, self.saved.anchor, calendar, self.saved.pk)
         else:
@@ -87,4 +90,6 @@ class TriggerForm:
             (at, f"{at.astimezone(zone):%a %d %b %Y, %H:%M:%S %Z}", note)
             for at, note in timetable.upcoming(now, min(PREVIEWED, spec.max_runs or PREVIEWED))
         )
-        return Outlook(spec.sentence(), times, "" if times else "It has no time in the future.")
+        return TriggerPreview(
+            spec.sentence(), times, "" if times else "It has no time in the future."
+        )

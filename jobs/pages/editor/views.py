@@ -69,7 +69,7 @@ def preview(context: Context, key: str) -> HttpResponse:
     saved = context.actor.visible(Trigger.objects.filter(job__in=context.ids("id")), "job__group")
     trigger = saved.filter(position=int(key)).first() if key.isdigit() else None
     form = TriggerForm(key, trigger.definition if trigger else {}, context.posted, trigger)
-    return context.show("jobs/editor/outlook.html", outlook=form.outlook(context.now))
+    return context.show("jobs/editor/trigger_preview.html", preview=form.preview(context.now))
 
 
 @cache
@@ -79,7 +79,7 @@ def _zones() -> list[str]:
 
 @page
 def suggestions(context: Context) -> HttpResponse:
-    """The lists that inputs offer."""
+    """The datalists from which inputs suggest zones, jobs, groups, pools and calendars."""
     jobs = context.jobs.values_list("group", "name")
     lists = {
         "zones": _zones(),

@@ -118,13 +118,13 @@ def test_a_failover_is_told_in_order_and_drawn_on_one_axis(browser, monkeypatch)
         "a went silent", "a was declared dead", "b took the lead", "1 run lost, 1 recovered",
     ]  # fmt: skip
     bands = {
-        (lane.name, band.css): (float(band.x[:-1]), float(band.width[:-1]))
-        for lane in response.context["timeline"].lanes.values()
-        for band in lane.bands
+        (track.name, band.css): (float(band.x[:-1]), float(band.width[:-1]))
+        for track in response.context["timeline"].tracks.values()
+        for band in track.bands
     }
-    assert bands["a", "reign"] == pytest.approx((0, 50), abs=0.1)
-    assert bands["a", "death"] == pytest.approx((50, 50), abs=0.1)
-    assert bands["b", "reign"] == pytest.approx((60, 40), abs=0.1)
+    assert bands["a", "leading"] == pytest.approx((0, 50), abs=0.1)
+    assert bands["a", "downtime"] == pytest.approx((50, 50), abs=0.1)
+    assert bands["b", "leading"] == pytest.approx((60, 40), abs=0.1)
     assert response.text.count('class="handover"') == 1
 
 

@@ -146,7 +146,7 @@ def test_someone_with_no_role_is_told_so(db):
     assert (response.status_code, "no role yet" in response.text) == (403, True)
 
 
-def test_a_refresh_is_the_page_without_its_frame(db):
+def test_a_refresh_is_the_page_without_its_layout(db):
     text = signed_in().get("/jobs/", headers={"HX-Request": "true"}).text
     assert text.startswith("<title>Jobs")
     assert "No jobs yet" in text

@@ -1,4 +1,4 @@
-"""The two requests that need a form: a run with params, and a backfill."""
+"""The forms for running a job with params, and for a backfill."""
 
 from datetime import timedelta
 
@@ -36,7 +36,7 @@ class BackfillForm(forms.Form):
 def run_with_params(context: Context, group: str, name: str) -> HttpResponse:
     job = context.job(group, name)
     context.actor.require(Role.OPERATOR, [group])
-    # One that is hidden from this person is left out, and so keeps the job's own value.
+    # A param that is masked for this user is left out of the form, so it keeps the job's value.
     shown = context.actor.shown(job.spec.params, group)
     params = {key: value for key, value in job.spec.params.items() if shown[key] == value}
     form = ParamsForm(context.posted, initial={"params": PARAMS.show(params)})
@@ -47,7 +47,7 @@ def run_with_params(context: Context, group: str, name: str) -> HttpResponse:
         except (ValueError, Refusal) as refusal:
             form.add_error("params", str(refusal))
     return context.show(
-        "jobs/request.html",
+        "jobs/manual_run.html",
         job=job,
         form=form,
         verb="Run now",
@@ -69,7 +69,7 @@ def backfill(context: Context, group: str, name: str) -> HttpResponse:
         except Refusal as refusal:
             form.add_error("start", str(refusal).removeprefix("start: "))
     return context.show(
-        "jobs/request.html",
+        "jobs/manual_run.html",
         job=job,
         form=form,
         verb="Backfill",

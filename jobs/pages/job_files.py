@@ -1,4 +1,4 @@
-"""Job files in the browser: an upload is previewed before it is applied."""
+"""Exporting and importing job files. An upload is previewed before it is applied."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections import Counter
@@ -42,7 +42,7 @@ def upload(context: Context) -> HttpResponse:
     context.actor.require_somewhere(Role.EDITOR)
     if context.posted is None:
         return context.show("jobs/import.html")
-    name, content = _sent(context)
+    name, content = _uploaded_file(context)
     prune, agreed = "prune" in context.posted, context.posted.get("agreed")
     try:
         file = read(content, name)
@@ -54,22 +54,22 @@ def upload(context: Context) -> HttpResponse:
     except Refusal as refusal:
         return context.show("jobs/import.html", problems=str(refusal).splitlines(), prune=prune)
     changes = [outcome for outcome in outcomes if outcome.verb != "unchanged"]
-    changes.sort(key=lambda change: change.verb != "deleted")  # Never among those left out.
+    changes.sort(key=lambda change: change.verb != "deleted")  # So the limit never hides one.
     return context.show(
-        "jobs/preview.html",
+        "jobs/import_preview.html",
         name=name,
         content=urlsafe_b64encode(content).decode(),
         prune=prune,
         fingerprint=fingerprint_of(outcomes),
-        was_overtaken=bool(agreed),
+        changed_since_preview=bool(agreed),
         summary=summary_of(outcomes),
         changes=changes[:MOST_LISTED],
         unlisted=len(changes[MOST_LISTED:]),
     )
 
 
-def _sent(context: Context) -> tuple[str, bytes]:
-    """The file itself, or the copy that its preview has carried."""
+def _uploaded_file(context: Context) -> tuple[str, bytes]:
+    """The upload's name and content or, on confirming, the copy in the preview's form."""
     if file := context.request.FILES.get("file"):
         return file.name or "the file", file.read()
     try:
@@ -79,7 +79,7 @@ def _sent(context: Context) -> tuple[str, bytes]:
 
 
 def fingerprint_of(outcomes: Sequence[Outcome]) -> str:
-    """Of what a preview showed, so that nothing else is applied on the strength of it."""
+    """A hash of what a preview showed. Confirming applies the file only if it still matches."""
     shown = [(each.kind, each.name, each.before) for each in outcomes if each.verb != "unchanged"]
     return sha256(repr(shown).encode()).hexdigest()
 
