@@ -35,7 +35,7 @@ BROKER_TROUBLE = (AMQPError, AMQPConnectorException, OSError, Overtaken, Refusal
 class Consumer:
     def __init__(self, node: Node, shared: SharedState) -> None:
         self.node, self.shared = node, shared
-        self.progress = shared.progress(Loop.CONSUME)
+        self.health = shared.health(Loop.CONSUME)
         self.reported: str | None = None
         self.publishes_from = 0.0
         self.looks = 0  # At the queues, through the present connection.
@@ -43,7 +43,7 @@ class Consumer:
     def run(self) -> None:
         limit_waits(STATEMENT_SECONDS + 1)
         while self._goes_on():
-            with self.progress:
+            with self.health:
                 database_now()  # Without a database, it leaves the queues to the other nodes.
                 try:
                     self._consume()
@@ -59,8 +59,8 @@ class Consumer:
         self._report("")
         self.looks += 1
         if self.looks > 1:  # The first comes before any message, so it proves too little.
-            self.progress.report(None)
-        self.progress.begin()
+            self.health.report(None)
+        self.health.begin()
 
     def _consume(self) -> None:
         parameters = amqp.parameters(f"consumer on {self.node.name}")

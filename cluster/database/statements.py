@@ -113,7 +113,7 @@ class LoggedFailures:
     def report(self, error: Exception | None) -> None:
         cause = (str(error).partition("\n")[0] or type(error).__name__) if error else ""
         if error and cause != self.cause:
-            is_expected = isinstance(error, (*OUTAGES, ConnectionError, TimeoutError))
+            is_expected = isinstance(error, (*OUTAGES, OSError))
             log.warning("can't %s: %s", self._work, cause, exc_info=None if is_expected else error)
         elif self.failing and not error:
             log.info("can %s again", self._work)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from cluster.node.health import Progress
+from cluster.node.health import LoopHealth
 
 RETRY_WITHIN = 1  # Seconds. A duty counts as failing until it has succeeded again.
 REST_FACTOR = 2  # A long duty rests this many times as long as its last step took.
@@ -12,17 +12,17 @@ REST_FACTOR = 2  # A long duty rests this many times as long as its last step to
 class Duty:
     """`step` does the work, and gives the seconds until it is worth doing again."""
 
-    def __init__(self, progress: Progress, step: Callable[[], float]) -> None:
-        self._progress, self._step = progress, step
+    def __init__(self, health: LoopHealth, step: Callable[[], float]) -> None:
+        self._health, self._step = health, step
         self.due_at = 0.0
 
     def run_if_due(self, is_ours: bool) -> None:
         """One that is failing is tried even after the lead has gone, to find out when it works."""
-        if (is_ours or self._progress.failing) and time.monotonic() >= self.due_at:
+        if (is_ours or self._health.failing) and time.monotonic() >= self.due_at:
             self.due_at = self._try() + time.monotonic()
 
     def _try(self) -> float:
-        with self._progress:
+        with self._health:
             return self._step()
         return RETRY_WITHIN
 
@@ -31,14 +31,14 @@ class LongDuty(Duty):
     """A round of many steps, with other duties in between. A busy database slows it down."""
 
     def __init__(
-        self, progress: Progress, steps: Callable[[], Iterator[object]], rest: Callable[[], float]
+        self, health: LoopHealth, steps: Callable[[], Iterator[object]], rest: Callable[[], float]
     ) -> None:
-        super().__init__(progress, rest)
+        super().__init__(health, rest)
         self._new_round, self._round = steps, steps()
         self._steps_done = self._failed_after = 0
 
     def _try(self) -> float:
-        began = self._progress.begin()
+        began = self._health.begin()
         try:
             next(self._round)
         except StopIteration:
@@ -50,13 +50,13 @@ class LongDuty(Duty):
         self._steps_done += 1
         # The early steps of a round may work every time that a later one fails.
         if self._steps_done > self._failed_after:
-            self._progress.report(None)
+            self._health.report(None)
         else:
-            self._progress.suspend()
+            self._health.suspend()
         return (time.monotonic() - began) * REST_FACTOR
 
     def _start_over(self, error: Exception | None) -> None:
-        self._progress.report(error)
+        self._health.report(error)
         self._failed_after = self._steps_done if error else 0
         self._round, self._steps_done = self._new_round(), 0
 

@@ -26,12 +26,12 @@ NEXT_PASS = 0.0
 class Duties:
     """Each pass takes a snapshot of the cluster, and does the duties that it shows to be due."""
 
-    ANY_NODES = (Loop.ELECT, Loop.REAP, Loop.LOG_RESTARTS)
-    LEADERS = (
+    OF_EVERY_NODE = (Loop.ELECT, Loop.REAP, Loop.LOG_RESTARTS)
+    OF_THE_LEADER = (
         *(Loop.JUDGE, Loop.PLAN, Loop.PLAN_TASKS, Loop.END_UNANSWERED),
         *(Loop.REPLAN, Loop.NOTICE_TAKEOVER),
     )
-    LOOPS = (Loop.SNAPSHOT, *ANY_NODES, *LEADERS)
+    LOOPS = (Loop.SNAPSHOT, *OF_EVERY_NODE, *OF_THE_LEADER)
 
     me: Peer
     peers: list[Peer]
@@ -52,15 +52,15 @@ class Duties:
             Loop.REPLAN: every(60, planner.retry_broken),
             Loop.NOTICE_TAKEOVER: every(5, notice_takeover),
         }
-        self._duties = {loop: Duty(shared.progress(loop), step) for loop, step in steps.items()}
+        self._duties = {loop: Duty(shared.health(loop), step) for loop, step in steps.items()}
 
     def run(self) -> None:
-        progress = self.shared.progress(Loop.SNAPSHOT)
+        health = self.shared.health(Loop.SNAPSHOT)
         while True:
             self.woken.clear()
             limit_waits(LONGEST_GAP.total_seconds())
             self.peers = []
-            with progress:
+            with health:
                 self.peers = take_snapshot()
             taken_at = time.monotonic()
             pause = RETRY_SECONDS
@@ -74,7 +74,7 @@ class Duties:
         limit_waits(STATEMENT_SECONDS + 1)
         self._has_more = False
         for loop, duty in self._duties.items():
-            duty.run_if_due(loop in self.ANY_NODES or self.shared.leads)
+            duty.run_if_due(loop in self.OF_EVERY_NODE or self.shared.leads)
         if self._has_more:
             return 0
         # On the half second, when the fewest runs are due; and at the instant a lease ends.
@@ -103,8 +103,10 @@ class Duties:
         silent = [peer.id for peer in self.peers if not peer.is_alive and self.me.has_been_steady()]
         if silent:
             reaper.declare_dead(silent)
-        if silent or self.me.sees_orphans:
+        if silent or self.me.cluster_has_orphans:
             reaper.reap_orphans()
+        if self.me.cluster_has_stalled:
+            reaper.free_stalled()
         return NEXT_PASS
 
     def _log_restarts(self) -> float:
@@ -117,23 +119,23 @@ class Duties:
 
     def _judge(self) -> float:
         began = time.monotonic()
-        if self.me.sees_overdue and overdue.judge(self.me.now, self.peers):
+        if self.me.cluster_has_overdue and overdue.judge(self.me.now, self.peers):
             self._has_more = True
             return NEXT_PASS
         return min((time.monotonic() - began) / JUDGING_SHARE, STATEMENT_SECONDS)
 
     def _plan(self) -> float:
-        if self.me.sees_unplanned or self._has_more:  # Judging may have handed slots back.
+        if self.me.cluster_has_unplanned or self._has_more:  # Judging may have handed slots back.
             self._has_more |= planner.plan_batch()
         return NEXT_PASS
 
     def _plan_tasks(self) -> float:
-        if self.me.sees_unplanned_tasks:
+        if self.me.cluster_has_unplanned_tasks:
             self._has_more |= planner.plan_tasks()
         return NEXT_PASS
 
     def _end_unanswered(self) -> float:
-        if self.me.sees_unanswered:
+        if self.me.cluster_has_unanswered:
             with brief_transaction():
                 end_unanswered(self.me.now)
         return NEXT_PASS

@@ -18,6 +18,7 @@ from cluster.database.statements import (
 from cluster.models import Event, Node
 from cluster.monitoring import totals
 from jobs.engine.pruning import KEPT_AT_LEAST, KEYS_HOLD_FOR, REMOVE, SURVEY, Edges
+from jobs.engine.reservations import spent_marks
 from jobs.models import Message, Retention, Run, State, Task
 from jobs.models.run import FAILURES
 
@@ -105,9 +106,17 @@ def tidy() -> Iterator[int]:
         Session.objects.filter(expire_date__lt=Now()),
     ]
     for rows in expired:
-        removed = BATCH
-        while removed == BATCH:
-            with brief_transaction():
-                batch = list(rows.order_by().values_list("pk", flat=True)[:BATCH])
-                rows.filter(pk__in=batch).delete()
-            yield (removed := len(batch))
+        yield from _delete_in_batches(rows)
+
+
+def prune_marks() -> Iterator[int]:
+    return _delete_in_batches(spent_marks())
+
+
+def _delete_in_batches(rows: QuerySet[Any]) -> Iterator[int]:
+    removed = BATCH
+    while removed == BATCH:
+        with brief_transaction():
+            batch = list(rows.order_by().values_list("pk", flat=True)[:BATCH])
+            rows.filter(pk__in=batch).delete()
+        yield (removed := len(batch))

@@ -8,7 +8,8 @@ from django.db.models.functions import Now
 
 from cluster.database.statements import brief_transaction
 from cluster.models import IS_ALIVE, Event, Node
-from jobs.engine.finishing import Result, finish
+from jobs.engine import reservations
+from jobs.engine.finishing import Result, finish, lock_for_finishing
 from jobs.engine.sql import database_now
 from jobs.models import Run, State
 from jobs.models.run import IS_RUNNING
@@ -36,8 +37,26 @@ def orphans() -> QuerySet[Run]:
 
 @brief_transaction()
 def reap_orphans() -> None:
-    locked = orphans().select_for_update(skip_locked=True)
-    rows = list(locked.values_list("pk", "owner", "node", "stop_request"))
+    for name, count in Counter(settle(orphans(), NODE_DIED)).items():
+        Event.record(Event.Kind.RUNS_LOST, name, f"lost {count} run{'s' * (count != 1)}")
+
+
+@brief_transaction()
+def free_stalled() -> None:
+    """What a node has reserved and not started need not wait until it is declared dead."""
+    reservations.put_back_reserved(reservations.stalled(), skip_locked=True)
+
+
+def settle(abandoned: QuerySet[Run], reason: str) -> list[str]:
+    """Put back those that never started, and end the rest; the node of each that it ended.
+
+    One that is behind a lock is left for the next call.
+    """
+    ids = set(abandoned.select_for_update(skip_locked=True).values_list("pk", flat=True))
+    reservations.put_back(reservations.reserved(Run.objects.filter(pk__in=ids)))
+    ids = set(Run.objects.filter(IS_RUNNING, pk__in=ids).values_list("pk", flat=True))
+    started = Run.objects.filter(pk__in=ids - lock_for_finishing(ids))
+    rows = list(started.values_list("pk", "owner", "node", "stop_request"))
     now = database_now()
     # The run ended when its node did, which after an outage of the whole cluster is long ago.
     ends = dict(
@@ -49,9 +68,8 @@ def reap_orphans() -> None:
             owner,
             State.CANCELLED if stop_request else State.LOST,
             min(now, ends.get(owner or 0, now)),
-            stop_request or NODE_DIED,
+            stop_request or reason,
         )
         for pk, owner, _, stop_request in rows
     ])  # fmt: skip
-    for name, count in Counter(row[2] for row in rows).items():
-        Event.record(Event.Kind.RUNS_LOST, name, f"lost {count} run{'s' * (count != 1)}")
+    return [node for _, _, node, _ in rows]

@@ -12,6 +12,7 @@ from cluster.database.statements import compiled, in_one_trip
 from cluster.duties import planner, reaper
 from cluster.models import Leadership, LoopFailure, Node, NodeRole
 from cluster.node.heartbeat import LEASE, LONGEST_GAP
+from jobs.engine import reservations
 from jobs.engine.overdue import due_by
 from jobs.engine.tasks import unanswered
 
@@ -33,11 +34,12 @@ class Peer(NamedTuple):
     steady_since: datetime
     leads: bool
     now: datetime
-    sees_unplanned: bool
-    sees_overdue: bool
-    sees_unplanned_tasks: bool
-    sees_unanswered: bool
-    sees_orphans: bool
+    cluster_has_unplanned: bool
+    cluster_has_overdue: bool
+    cluster_has_unplanned_tasks: bool
+    cluster_has_unanswered: bool
+    cluster_has_orphans: bool
+    cluster_has_stalled: bool
 
     @property
     def is_alive(self) -> bool:
@@ -67,11 +69,12 @@ def _statement() -> str:
         present.annotate(
             leads=Exists(Leadership.objects.filter(holder=OuterRef("pk"))),
             now=Now(),
-            sees_unplanned=Exists(planner.unplanned()),
-            sees_overdue=Exists(due_by(Now() - planner.NOTICED_AFTER)),
-            sees_unplanned_tasks=Exists(planner.unplanned_tasks()),
-            sees_unanswered=Exists(unanswered(Now())),
-            sees_orphans=Exists(reaper.orphans()),
+            cluster_has_unplanned=Exists(planner.unplanned()),
+            cluster_has_overdue=Exists(due_by(Now() - planner.NOTICED_AFTER)),
+            cluster_has_unplanned_tasks=Exists(planner.unplanned_tasks()),
+            cluster_has_unanswered=Exists(unanswered(Now())),
+            cluster_has_orphans=Exists(reaper.orphans()),
+            cluster_has_stalled=Exists(reservations.stalled()),
         ).values_list(*Peer._fields)
     )
 

@@ -1,6 +1,5 @@
 """The process that keeps a node in the cluster: it joins, sends heartbeats, and does the duties."""
 
-import threading
 import time
 
 from django.db import connection
@@ -25,19 +24,20 @@ LOOPS = (Loop.HEARTBEAT, Loop.LISTEN, *Duties.LOOPS)
 def main(node: Node, shared: SharedState) -> None:
     limit_waits(LONGEST_GAP.total_seconds())
     if not (shared.node_id or _join(node, shared)):
+        shared.has_left = True
         return
     connection.close()  # This thread needs none until the node stops.
-    duties, has_left = Duties(node, shared), threading.Event()
+    duties = Duties(node, shared)
     reactions = {News.RUNS: shared.wake_pipe.send, News.TRIGGERS: duties.woken.set}
 
     def beat_then_leave() -> None:
         Heartbeat(node, shared).run()
         with LoggedFailures("record the stop"):
             _leave(node)
-        has_left.set()
+        shared.has_left = True
 
     loops = (beat_then_leave, duties.run, lambda: listen(shared, reactions))
-    run_threads(Part.CONTROL, node, shared, loops, until=has_left.is_set)
+    run_threads(Part.CONTROL, node, shared, loops, until=lambda: shared.has_left)
 
 
 def _join(node: Node, shared: SharedState) -> bool:

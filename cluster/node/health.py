@@ -17,6 +17,7 @@ STALLED_SECONDS = STATEMENT_SECONDS + 2  # One slow statement is not a stall.
 class Loop(StrEnum):
     """Each value completes "it has not been able to"."""
 
+    SUPERVISE = "supervise its processes"
     HEARTBEAT = "write the heartbeat"
     LISTEN = "listen for news"
     SNAPSHOT = "look at the cluster"
@@ -33,6 +34,7 @@ class Loop(StrEnum):
     NOTIFY = "send alerts"
     TALLY = "count finished runs"
     PRUNE = "prune old runs"
+    PRUNE_MARKS = "prune the marks of started runs"
     TIDY = "prune old records"
     CONSUME = "take messages"
     CLAIM = "claim runs"
@@ -40,7 +42,10 @@ class Loop(StrEnum):
 
 
 class LoopStatus(ctypes.Structure):
-    """Only the loop writes it. Times are on the monotonic clock, and 0 means "it is not"."""
+    """The loop writes it, or the supervisor once its process has ended.
+
+    Times are on the monotonic clock, and 0 means that it is not trying, or not failing.
+    """
 
     trying_since: float
     failing_since: float
@@ -53,6 +58,15 @@ class LoopStatus(ctypes.Structure):
         ("cause", ctypes.c_char * 300),
     )
 
+    def note_failure(self, error_type: str, cause: str) -> None:
+        self.error_type = error_type.encode()[:63]
+        self.cause = cause.replace("\0", "").encode(errors="replace")[:299]
+        self.failing_since = self.failing_since or self.trying_since or time.monotonic()
+        self.trying_since = 0
+
+    def note_success(self) -> None:
+        self.failing_since = self.trying_since = 0
+
     def failure(self, loop: Loop, counted_from: float) -> LoopFailure | None:
         """What to report, if the loop has had no success for too long since `counted_from`."""
         since, now = self.failing_since or self.trying_since, time.monotonic()
@@ -64,16 +78,12 @@ class LoopStatus(ctypes.Structure):
         return LoopFailure(loop=loop, seconds=int(now - since), error_type=error_type, cause=cause)
 
 
-class Progress(LoggedFailures):
-    """Wraps each try of a loop: `with progress:` logs a failure, notes it, and goes on."""
+class LoopHealth(LoggedFailures):
+    """Wraps each try of a loop: `with health:` logs a failure, notes it, and goes on."""
 
     def __init__(self, loop: Loop, status: LoopStatus) -> None:
         super().__init__(loop)
         self._status = status
-        # A process that was killed in the middle of a try has not got through it.
-        if status.trying_since and not status.failing_since:
-            self.report(TimeoutError("its process ended before it got through"))
-        status.trying_since = 0
         self.failing = bool(status.failing_since)
 
     def __enter__(self) -> None:
@@ -85,14 +95,14 @@ class Progress(LoggedFailures):
 
     def report(self, error: Exception | None) -> None:
         super().report(error)
-        status = self._status
         if error:
-            status.error_type = type(_first_cause(error)).__name__.encode()[:63]
-            status.cause = self.cause.replace("\0", "").encode(errors="replace")[:299]
-            status.failing_since = status.failing_since or status.trying_since or time.monotonic()
+            self._status.note_failure(type(_first_cause(error)).__name__, self.cause)
         else:
-            status.failing_since = 0
-        status.trying_since = 0
+            self._status.note_success()
+
+    @property
+    def failing_for(self) -> float:
+        return time.monotonic() - self._status.failing_since if self.failing else 0
 
     def suspend(self) -> None:
         """End a try that shows neither that the loop works nor that it fails."""

@@ -48,12 +48,12 @@ class Heartbeat:
     def run(self) -> None:
         """Returns when the node's runs have ended, and it is about to exit."""
         limit_waits(LONGEST_GAP.total_seconds())
-        progress = self.shared.progress(Loop.HEARTBEAT)
+        health = self.shared.health(Loop.HEARTBEAT)
         while self.shared.phase != Phase.LEAVING:
             began = time.monotonic()
-            with progress:
+            with health:
                 self.beat()
-            due_at = began + (RETRY_SECONDS if progress.failing else settings.HEARTBEAT_SECONDS)
+            due_at = began + (RETRY_SECONDS if health.failing else settings.HEARTBEAT_SECONDS)
             while (pause := due_at - time.monotonic()) > 0 and self.shared.phase != Phase.LEAVING:
                 time.sleep(min(pause, 0.02 if self.shared.is_stopping else 0.25))
 

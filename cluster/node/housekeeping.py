@@ -12,7 +12,7 @@ from cluster.node.health import Loop
 from cluster.node.shared_state import Part, SharedState
 from cluster.node.threads import run_threads
 
-LOOPS = (Loop.WATCH, Loop.NOTIFY, Loop.TALLY, Loop.PRUNE, Loop.TIDY)
+LOOPS = (Loop.WATCH, Loop.NOTIFY, Loop.TALLY, Loop.PRUNE, Loop.PRUNE_MARKS, Loop.TIDY)
 TALLY_SECONDS = 10
 FOLLOWER_SECONDS = 0.5  # How often a node that does not lead checks whether it does now.
 
@@ -21,11 +21,12 @@ def main(node: Node, shared: SharedState) -> None:
     """Returns when the node stops, once the alerts that are being sent have been recorded."""
     sweeper, senders = pruner.Sweeper(), notifier.Senders(node, shared)
     duties = [
-        Duty(shared.progress(Loop.WATCH), notifier.watch_and_rest),
-        Duty(shared.progress(Loop.NOTIFY), senders.dispatch),
-        Duty(shared.progress(Loop.TALLY), every(TALLY_SECONDS, tallies.tally)),
-        LongDuty(shared.progress(Loop.PRUNE), sweeper.sweep, sweeper.rest),
-        LongDuty(shared.progress(Loop.TIDY), pruner.tidy, lambda: pruner.TIDY_SECONDS),
+        Duty(shared.health(Loop.WATCH), notifier.watch_and_rest),
+        Duty(shared.health(Loop.NOTIFY), senders.dispatch),
+        Duty(shared.health(Loop.TALLY), every(TALLY_SECONDS, tallies.tally)),
+        LongDuty(shared.health(Loop.PRUNE), sweeper.sweep, sweeper.rest),
+        LongDuty(shared.health(Loop.PRUNE_MARKS), pruner.prune_marks, lambda: pruner.SWEEP_SECONDS),
+        LongDuty(shared.health(Loop.TIDY), pruner.tidy, lambda: pruner.TIDY_SECONDS),
     ]
 
     def take_turns() -> None:

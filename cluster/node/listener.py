@@ -17,15 +17,15 @@ RENEW_SECONDS = 5  # Listening again is what finds out that a connection has gon
 
 def listen(shared: SharedState, reactions: Mapping[News, Callable[[], None]]) -> None:
     limit_waits(LONGEST_GAP.total_seconds())
-    progress = shared.progress(Loop.LISTEN)
+    health = shared.health(Loop.LISTEN)
     while True:
-        with progress:
+        with health:
             shared.hears_hints = _subscribe()
-        if progress.failing:
+        if health.failing:
             shared.hears_hints = False
             time.sleep(RETRY_SECONDS)
             continue
-        with progress, connection.wrap_database_errors:
+        with health, connection.wrap_database_errors:
             for news in connection.connection.notifies(timeout=RENEW_SECONDS):
                 if reaction := reactions.get(news.payload):
                     reaction()

@@ -8,7 +8,7 @@ from enum import IntEnum, StrEnum
 from multiprocessing.sharedctypes import RawValue
 from typing import Self
 
-from cluster.node.health import Loop, LoopStatus, Progress
+from cluster.node.health import Loop, LoopHealth, LoopStatus
 
 
 class Phase(IntEnum):
@@ -61,6 +61,7 @@ class SharedState(ctypes.Structure):
     is_outdated: bool  # This version can't work with the database's schema.
     hears_hints: bool
     leads: bool
+    has_left: bool  # Control has recorded the stop, or has tried to.
     _fields_ = (
         ("phase", ctypes.c_int),
         ("node_id", ctypes.c_int64),
@@ -69,6 +70,7 @@ class SharedState(ctypes.Structure):
         ("is_outdated", ctypes.c_bool),
         ("hears_hints", ctypes.c_bool),
         ("leads", ctypes.c_bool),
+        ("has_left", ctypes.c_bool),
         ("_pulses", ctypes.c_uint64 * len(Part)),
         ("_loops", LoopStatus * len(Loop)),
     )
@@ -102,8 +104,8 @@ class SharedState(ctypes.Structure):
             self.phase = phase
             self.wake_pipe.send()
 
-    def progress(self, loop: Loop) -> Progress:
-        return Progress(loop, self.loops[loop])
+    def health(self, loop: Loop) -> LoopHealth:
+        return LoopHealth(loop, self.loops[loop])
 
     def pulse(self, part: Part) -> None:
         """Show the supervisor that this process is still responsive."""

@@ -17,10 +17,11 @@ Only then, in LEAVING, does control end the heartbeat and record the stop.
 
 import gc
 import logging
+import math
 import os
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
 
@@ -33,11 +34,17 @@ from cluster.node.children import TICK_SECONDS, Child, Supervisor, Watchdog, for
 from cluster.node.health import Loop
 from cluster.node.shared_state import Part, Phase, SharedState
 from cluster.runner.python_workers import sentinel
-from jobs.specs.job import JobSpec, Work
+from jobs.specs.job import RetryPolicy, Work
 
 log = logging.getLogger(__name__)
 
-UNRESPONSIVE_SECONDS = 10
+LOOPS = {
+    Part.CONTROL: control.LOOPS,
+    Part.HOUSEKEEPING: housekeeping.LOOPS,
+    Part.CONSUMER: (Loop.CONSUME,),
+    Part.SENTINEL: sentinel.LOOPS,
+}
+UNRESPONSIVE_SECONDS, LATE_SECONDS = 10, 1.4
 # A loop's one try can be several statements, each of which may run into its time limit.
 HUNG_SECONDS = 60
 FAILING_SECONDS = 300
@@ -49,32 +56,44 @@ class NodeSupervisor:
         self.node, self.grace = node, grace
         self.shared = SharedState.create()
         self._pid = os.getpid()
-        self._stopping_since = 0.0
-        self._control = self._child(Part.CONTROL, control.main, control.LOOPS)
-        self._control.is_wanted = lambda: self.shared.phase < Phase.LEAVING
-        self._others = [self._child(Part.HOUSEKEEPING, housekeeping.main, housekeeping.LOOPS)]
-        self._consumer = self._child(Part.CONSUMER, _consume, [Loop.CONSUME])
+        self._stopping_since, self._must_have_left_by = 0.0, math.inf
+        self._control = self._child(Part.CONTROL, control.main)
+        self._control.is_wanted = self._is_in_the_cluster
+        self._consumer = self._child(Part.CONSUMER, _consume)
+        self._others = [self._child(Part.HOUSEKEEPING, housekeeping.main)]
         if settings.AMQP.url:
             self._others.append(self._consumer)
         if node.role != NodeRole.SCHEDULER:
-            self._others.append(self._child(Part.SENTINEL, sentinel.main, sentinel.LOOPS))
+            self._others.append(self._child(Part.SENTINEL, sentinel.main))
 
     def run(self) -> None:
         TextFormatter.node = self.node.name
         process_tree.adopt_orphans()
+        # No echo: every signal counts, however close, since `up` passes on two in a row.
         supervisor = Supervisor([self._control, *self._others], echo=0)
-        for spec in (Work, JobSpec):
+        for spec in (Work, RetryPolicy):
             spec.model_rebuild()  # Once for every child, and not while a run is due.
         gc.freeze()  # Or each child's collector would write to, and so copy, every shared page.
-        while True:
-            self._follow(supervisor.stop_requests)
-            supervisor.tend()
-            if self.shared.is_stopping and not any(child.process for child in self._others):
-                self.shared.advance_to(Phase.LEAVING)
-                if not self._control.process:
-                    return
+        health = self.shared.health(Loop.SUPERVISE)
+        while self._is_in_the_cluster() or any(child.process for child in supervisor.children):
             # The others start as soon as control has joined the cluster.
             supervisor.wait(TICK_SECONDS if self.shared.node_id else 0.01)
+            health.begin()  # Each try lasts until the next, so a frozen supervisor shows.
+            self._follow(supervisor.stop_requests)
+            supervisor.tend()
+            if self.shared.is_stopping:
+                self._leave_when_the_others_have_ended()
+
+    def _is_in_the_cluster(self) -> bool:
+        return not self.shared.has_left and time.monotonic() < self._must_have_left_by
+
+    def _leave_when_the_others_have_ended(self) -> None:
+        ended = [child for child in self._others if not child.process]
+        for loop in (loop for child in ended for loop in LOOPS[Part(child.name)]):
+            self.shared.loops[loop].note_success()  # Nothing more is expected of it.
+        if ended == self._others and self.shared.phase != Phase.LEAVING:
+            self.shared.advance_to(Phase.LEAVING)
+            self._must_have_left_by = time.monotonic() + 2 * UNRESPONSIVE_SECONDS
 
     def _follow(self, stop_requests: int) -> None:
         if not stop_requests:
@@ -85,12 +104,11 @@ class NodeSupervisor:
         self.shared.advance_to(Phase.ABORTING if must_hurry else Phase.FINISHING)
         self._consumer.send(signal.SIGKILL)  # It may be killed at any point and lose nothing.
 
-    def _child(
-        self, part: Part, main: Callable[[Node, SharedState], None], loops: Sequence[Loop]
-    ) -> Child:
+    def _child(self, part: Part, main: Callable[[Node, SharedState], None]) -> Child:
         def in_child() -> None:
             process_tree.rename(part)
-            # The sentinel must outlive this process, to kill the jobs. It is only woken.
+            # The sentinel must outlive this process, to kill the jobs. SIGCHLD only wakes it,
+            # and it then sees that its parent has gone.
             on_death = signal.SIGCHLD if part == Part.SENTINEL else signal.SIGKILL
             process_tree.die_with_parent(on_death, self._pid)
             self.node.pk = self.shared.node_id or None
@@ -101,24 +119,31 @@ class NodeSupervisor:
             lambda: fork(in_child),
             is_wanted=lambda: bool(self.shared.node_id) and not self.shared.is_stopping,
             on_failure=self._report,
-            watchdogs=list(self._watchdogs(part, loops)),
+            watchdogs=list(self._watchdogs(part)),
             first_delay=0.05,
             longest_delay=LONGEST_DELAY_SECONDS,
         )
 
-    def _watchdogs(self, part: Part, loops: Sequence[Loop]) -> Iterator[Watchdog]:
+    def _watchdogs(self, part: Part) -> Iterator[Watchdog]:
         shared = self.shared
         # The consumer's only thread waits for the broker and the database in turn.
         seconds = HUNG_SECONDS if part == Part.CONSUMER else UNRESPONSIVE_SECONDS
         for pulsing in (part, Part.DISPATCHER) if part == Part.SENTINEL else (part,):
             yield Watchdog(partial(shared.pulses_of, pulsing), seconds, "made no progress")
-        for loop in loops:
+        if part == Part.CONTROL:
+            yield Watchdog(self._pulses_if_heartbeat_is_late, LATE_SECONDS, "made no progress")
+        for loop in LOOPS[part]:
             verdict = f"made no progress in trying to {loop}"
             yield Watchdog(partial(self._trying_since, loop), HUNG_SECONDS, verdict)
             # A new sentinel would cost every running job, and its loops try again by themselves.
             if part != Part.SENTINEL:
                 verdict = f"kept failing to {loop}"
                 yield Watchdog(partial(self._failing_since, loop), FAILING_SECONDS, verdict)
+
+    def _pulses_if_heartbeat_is_late(self) -> int | None:
+        """So that a frozen control is replaced while the lease still holds."""
+        is_late = self.shared.lease_left < settings.LEASE_SECONDS - 1.5 * settings.HEARTBEAT_SECONDS
+        return self.shared.pulses_of(Part.CONTROL) if is_late and self.shared.node_id else None
 
     def _trying_since(self, loop: Loop) -> float | None:
         return self.shared.loops[loop].trying_since or None
@@ -130,6 +155,10 @@ class NodeSupervisor:
     def _report(self, child: Child, cause: str) -> None:
         log.warning("its %s process %s. Starting it again", child.name, cause)
         self.shared.restarts.send(f"restarted its {child.name} process, which {cause}")
+        # Until its successor gets through them. Else one that never starts would seem to be well.
+        first, *others = (self.shared.loops[loop] for loop in LOOPS[Part(child.name)])
+        for status in (first, *(status for status in others if status.trying_since)):
+            status.note_failure("its process ended", f"its {child.name} process {cause}")
 
 
 def _consume(node: Node, shared: SharedState) -> None:

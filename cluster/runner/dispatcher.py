@@ -2,7 +2,8 @@
 
 One task claims and reads the agenda, never both at once. `claim_timer.py` tells it when, and
 `workload.py` how many. After each agenda, `reconcile.py` settles any difference between the runs
-that the node holds and those that it owns. Results go to `recorder.py`, which has its own task.
+that the node holds and those that it owns. `starter.py` begins the runs and `recorder.py`
+writes their results, each in a task of its own.
 """
 
 import asyncio
@@ -10,26 +11,25 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-
-from django.conf import settings
+from operator import attrgetter
 
 from cluster.database.statements import RETRY_SECONDS
 from cluster.node.health import Loop
 from cluster.node.shared_state import Part, Phase, SharedState
 from cluster.runner.claim_timer import POLL_SECONDS, UNHINTED_POLL_SECONDS, ClaimTimer
+from cluster.runner.isolation import ISOLATION_MARGIN, prevent_overlaps
 from cluster.runner.reconcile import Reconciler
 from cluster.runner.recorder import Recorder
 from cluster.runner.spool import Spool
-from cluster.runner.store import Queue, Store
+from cluster.runner.store import ClaimQueue, Store
 from cluster.runner.workload import PACE_SECONDS, Workload
 from jobs.actions.attempt import Workers
 from jobs.models import State
+from jobs.schedules.words import counted
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
-# Time to notice, and to end a process that ignores SIGTERM, before the lease ends.
-ISOLATION_MARGIN = min(1.2, settings.LEASE_SECONDS * 0.4)
 
 
 class Dispatcher:
@@ -44,16 +44,24 @@ class Dispatcher:
         self._shared, self._store = shared, store
         self._timer = ClaimTimer()
         self._recorder = Recorder(
-            store, spool, shared.progress(Loop.RECORD), self._on_recorded, self._is_in_a_burst
+            store, spool, shared.health(Loop.RECORD), self._on_recorded, self._is_in_a_burst
         )
         self._workload = Workload(
-            shared, capacity, workers, self._recorder, self._timer, self._on_room
+            shared,
+            capacity,
+            store,
+            workers,
+            self._recorder,
+            self._timer,
+            self._on_room,
+            on_drop=self._read_agenda_now,
+            on_error=self._note,
         )
-        self._reconciler = Reconciler(store, self._workload, self._recorder)
-        self._progress = shared.progress(Loop.CLAIM)
+        self._reconciler = Reconciler(store, shared, self._workload, self._recorder)
+        self._health = shared.health(Loop.CLAIM)
         self._woken = asyncio.Event()
         self._agenda_due_at = 0.0
-        self._is_stepping = self._is_cut_off = self._wants_room = False
+        self._is_stepping = self._agenda_failed = self._wants_room = False
         self._error: Exception | None = None
         self._error_counts_until = 0.0
 
@@ -62,7 +70,12 @@ class Dispatcher:
         loop = asyncio.get_running_loop()
         loop.add_reader(self._shared.wake_pipe, self._on_hint)
         async with asyncio.TaskGroup() as group:
-            loops = (self._claim_for_ever(), self._recorder.run(), self._workload.show_progress())
+            loops = (
+                self._claim_for_ever(),
+                self._workload.starter.run(),
+                self._workload.write_output(),
+                self._recorder.run(),
+            )
             tasks = [group.create_task(each) for each in loops]
             await self._watch()
             for task in tasks:
@@ -73,16 +86,14 @@ class Dispatcher:
         self._read_agenda_now()
 
     def _is_in_a_burst(self) -> bool:
-        return self._workload.is_in_a_burst and bool(self._workload.running or self._timer.backlogs)
+        return self._workload.is_in_a_burst and bool(self._workload.held or self._timer.backlogs)
 
     def _on_recorded(self) -> None:
         if self._timer.has_blocked_runs:
             self._read_agenda_now()
 
     def _on_room(self, lane: str) -> None:
-        if self._workload.has_dropped:
-            self._read_agenda_now()
-        elif self._wants_room and not self._woken.is_set() and self._workload.room(lane):
+        if self._wants_room and not self._woken.is_set() and self._workload.room(lane):
             self._woken.set()
 
     def _read_agenda_now(self) -> None:
@@ -94,12 +105,12 @@ class Dispatcher:
         while True:
             self._woken.clear()
             self._is_stepping = True
-            self._progress.begin()
+            self._health.begin()
             await self._step()
             is_failing = time.monotonic() < self._error_counts_until
-            self._progress.report(self._error if is_failing else None)
+            self._health.report(self._error if is_failing else None)
             self._is_stepping = False
-            if self._is_cut_off:
+            if self._agenda_failed:
                 await asyncio.sleep(RETRY_SECONDS)
             elif (pause := self._next_step_at() - time.monotonic()) > 0:
                 with suppress(TimeoutError):
@@ -124,12 +135,13 @@ class Dispatcher:
         if self._agenda_due_at <= time.monotonic():
             await self._read_agenda()
 
-    async def _claim(self, queue: Queue, room: int) -> None:
+    async def _claim(self, queue: ClaimQueue, room: int) -> None:
         sent_at, count = time.monotonic(), 0
         try:
             claim = await self._store.claim(queue, self._timer.demand(queue, room))
             self._workload.take(claim, queue.lane)
             count = len(claim.runs)
+            await asyncio.sleep(0)  # So that runs which are due are marked before anything else.
         except Exception as error:  # The next agenda shows whether it claimed anything.
             self._note(error)
         self._timer.note_claim(queue, sent_at, was_full=count == room)
@@ -139,15 +151,16 @@ class Dispatcher:
     async def _read_agenda(self) -> None:
         pause = POLL_SECONDS if self._shared.hears_hints else UNHINTED_POLL_SECONDS
         self._agenda_due_at = time.monotonic() + pause
-        held, self._is_cut_off = self._reconciler.held(), True
+        self._reconciler.prepare()
+        agenda = None
         try:
             agenda = await self._store.agenda()
-            self._is_cut_off = False
             self._timer.set(agenda)
-            await self._reconciler.settle(agenda, held)
+            await self._reconciler.settle(agenda)
         except Exception as error:
             self._note(error)
-        if self._is_cut_off:
+        self._agenda_failed = agenda is None
+        if self._agenda_failed:
             self._agenda_due_at = 0
 
     def _note(self, error: Exception) -> None:
@@ -156,21 +169,40 @@ class Dispatcher:
 
     async def _watch(self) -> None:
         """Stop the runs that must stop, until the node may exit."""
-        shared, running, announced = self._shared, self._workload.running, False
+        shared, held, awaited = self._shared, self._workload.held, ""
         while not (shared.is_stopping and self._has_finished()):
             shared.pulse(Part.DISPATCHER)
-            is_isolated = shared.lease_left < ISOLATION_MARGIN
-            for execution in running.values() if is_isolated or shared.is_stopping else ():
-                if shared.phase == Phase.ABORTING:
+            if shared.phase == Phase.ABORTING:
+                for execution in filter(attrgetter("started_at"), held.values()):
                     execution.stop(State.LOST, "its node was stopped before it could finish")
-                elif is_isolated and execution.stops_if_isolated:
-                    execution.stop(State.LOST, "its node lost the database (stop_if_isolated)")
-            if shared.is_stopping and running and not announced:
-                announced = True
-                log.info("waiting for %s. Another signal stops them", self._workload)
+            elif shared.lease_left < ISOLATION_MARGIN:
+                prevent_overlaps(held.values(), self._timer)
+            if shared.is_stopping:
+                awaited = self._say_what_is_awaited(awaited)
             await asyncio.sleep(TICK_SECONDS / (5 if shared.is_stopping else 1))
+        if not self._recorder.is_all_on_disk:
+            log.error("gave up recording %s", self._unwritten())
+
+    def _say_what_is_awaited(self, said: str) -> str:
+        if self._workload.held:
+            if not said:
+                log.info("waiting for %s. Another signal stops them", self._workload)
+            return "runs"
+        if self._recorder.has_tried_everything and said != "results":
+            log.warning("waiting to record %s. Another signal gives up", self._unwritten())
+            return "results"
+        return said
 
     def _has_finished(self) -> bool:
-        """A claim may still be under way, or have left runs that must be given back."""
-        is_settled = self._is_cut_off or not (self._is_stepping or self._agenda_due_at == 0)
-        return is_settled and not self._workload.running and self._recorder.is_safe_to_exit
+        # A claim may still be under way, or have left runs that must be given back.
+        is_settled = self._agenda_failed or not (self._is_stepping or self._agenda_due_at == 0)
+        if not is_settled or self._workload.held:
+            return False
+        # While heartbeats get through, the runs would be declared lost as soon as the node left.
+        is_safe = self._recorder.is_all_on_disk and self._shared.lease_left <= 0
+        gives_up = self._shared.phase == Phase.ABORTING and self._recorder.has_tried_everything
+        return not self._recorder.unwritten or is_safe or gives_up
+
+    def _unwritten(self) -> str:
+        where = "" if self._recorder.is_all_on_disk else " that the disk would not take either"
+        return counted(len(self._recorder.unwritten), "result") + where

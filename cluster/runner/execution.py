@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 import traceback
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ from pydantic_core import from_json
 from cluster.runner.store import Claimed, PartialOutput
 from jobs.actions.attempt import Attempt, Failure, NoWorkerFree, WorkerDied, Workers
 from jobs.actions.output import Output
+from jobs.actions.processes import signal_family
 from jobs.alerts.message_text import plain
 from jobs.engine.finishing import Result
 from jobs.exceptions import Refusal
@@ -41,7 +43,12 @@ class Execution:
         self.started_at: datetime | None = None
         self.stops_if_isolated = False
         self.shown = -1  # How much of the output has been written to the history.
-        self._time_left = timedelta()
+        # When a run that must not overlap this one is due. Until an agenda says, it may be now.
+        self.rival_at = 0.0
+        self._suspension: asyncio.Task[None] | None = None
+        self.is_suspended = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._time_limit, self._seconds_left = timedelta(), 0.0
         self.task: asyncio.Task[None] | None = None  # The loop holds it only weakly.
         self._stopped: tuple[State, str] | None = None
 
@@ -55,6 +62,32 @@ class Execution:
             self._stopped = (state, reason)
             if self.task and self.attempt:  # Otherwise it has yet to begin, and won't.
                 self.task.cancel()
+
+    def suspend(self) -> None:
+        """Freeze its processes, if it has any. The time does not count towards its timeout."""
+        if self.attempt and self.attempt.process and not (self.is_suspended or self._stopped):
+            log.warning("suspending run %s of %s: no database answers", *self._names())
+            self.is_suspended = True
+            self._stop_timer()
+            self._signal_in_order(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        log.info("resuming run %s of %s", *self._names())
+        self.is_suspended = False
+        self._start_timer()
+        self._signal_in_order(signal.SIGCONT)
+
+    def _names(self) -> tuple[int, str]:
+        return self.claimed.id, self.attempt.job if self.attempt else "a job"
+
+    def _signal_in_order(self, number: signal.Signals) -> None:
+        async def send(previous: asyncio.Task[None] | None) -> None:
+            if previous:
+                await previous
+            if self.attempt and self.attempt.process:
+                await signal_family(self.attempt.process, self.attempt, number)
+
+        self._suspension = asyncio.create_task(send(self._suspension))
 
     async def perform(self, workers: Workers) -> tuple[State, str]:
         """`running` means that the call was accepted, and its result is to be reported."""
@@ -77,7 +110,7 @@ class Execution:
             return State.FAILED, f"{type(error).__name__}: {error}"
 
     async def _perform(self, workers: Workers) -> State:
-        run_id, slot, number, scheduled_for, zone, _, own_params, text = self.claimed
+        run_id, slot, number, scheduled_for, zone, _, own_params, text, _ = self.claimed
         work = read_work(text)
         params = work.params | from_json(own_params) if own_params else work.params
         self.stops_if_isolated = work.stop_if_isolated
@@ -86,27 +119,34 @@ class Execution:
         self.attempt = Attempt(
             run_id, slot, number, work.key, when, params, secrets, workers, output
         )
-        loop, timer = asyncio.get_running_loop(), None
-        if limit := work.time_limit:
-            timer = loop.call_later(limit.total_seconds(), self._expire, work)
+        if work.time_limit:
+            self._time_limit, self._seconds_left = work.time_limit, work.time_limit.total_seconds()
+            self._start_timer()
         try:
             await work.action.perform(self.attempt)
         finally:
-            if timer:
-                timer.cancel()
-        if not (work.await_result and timer):
-            return State.SUCCEEDED
-        self._time_left = timedelta(seconds=timer.when() - loop.time())
-        return State.RUNNING
+            self._stop_timer()
+            if self.is_suspended:  # If it ended just then, its worker must not stay frozen.
+                self.is_suspended = False
+                self._signal_in_order(signal.SIGCONT)
+        return State.RUNNING if work.await_result else State.SUCCEEDED
 
     def _reveal(self, name: str) -> str:
         if (sealed := self._secrets.get(name)) is None:
             raise Failure(f"there is no secret {name!r}")
         return decrypt(name, sealed)
 
-    def _expire(self, work: Work) -> None:
-        assert work.time_limit
-        self.stop(State.TIMED_OUT, f"it ran for longer than {spell_duration(work.time_limit)}")
+    def _start_timer(self) -> None:
+        if self._time_limit:
+            self._timer = asyncio.get_running_loop().call_later(self._seconds_left, self._expire)
+
+    def _stop_timer(self) -> None:
+        if timer := self._timer:
+            timer.cancel()
+            self._timer, self._seconds_left = None, timer.when() - asyncio.get_running_loop().time()
+
+    def _expire(self) -> None:
+        self.stop(State.TIMED_OUT, f"it ran for longer than {spell_duration(self._time_limit)}")
 
     def result(self, owner: int, state: State, reason: str, at: datetime) -> Result:
         result = Result(self.claimed.id, owner, state, at, "", self.started_at)
@@ -115,13 +155,13 @@ class Execution:
         if self.attempt:
             result.command, result.code = output.masked(self.attempt.command), self.attempt.code
         if state == State.RUNNING:
-            result.finished_at += self._time_left
+            result.finished_at += timedelta(seconds=self._seconds_left)
         elif LOGS_SUCCESSES or state is not State.SUCCEEDED:
             self._log(result)
         return result
 
     def _log(self, result: Result) -> None:
-        job = self.attempt.job if self.attempt else "a job"
+        _, job = self._names()
         facts = {"run": result.id, "state": result.state.value}
         if self.attempt:
             facts |= {"job": job, "attempt": self.attempt.attempt}

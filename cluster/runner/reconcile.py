@@ -3,15 +3,20 @@
 Each agenda lists the runs that the node owns, and one comparison with those in memory covers
 every way in which the two can part:
 
-    Owned, not held   A claim's reply was lost, or the node dropped the run before it began: it is
-                      released. If the dispatcher before this one held it, or the database has
-                      forgotten its result, it may have begun, so it is `lost` instead.
-    Held, not owned   The node was silent for so long that another declared it dead, and its runs
-                      `lost`. It takes back each that no other attempt has replaced, and stops the
-                      rest.
-    Both              Nothing, unless someone has asked for the run to stop.
+    Owned, not held   If the node dropped it before it began, it is released. If it ran here, the
+                      database has forgotten its result, and it is `lost`. Otherwise a claim's reply
+                      was lost or the dispatcher before this one held it, and its mark decides: it
+                      waits again if it has none, and is `lost` if it has.
+    Begun, not owned  The node was silent for so long that another declared it dead, and its runs
+                      `lost`. It takes back each that no other run has replaced, and stops the rest.
+    Both              It is stopped if someone has asked for that. If it was suspended while the
+                      node was cut off, it goes on.
 """
 
+import time
+
+from cluster.node.shared_state import SharedState
+from cluster.runner.isolation import ISOLATION_MARGIN
 from cluster.runner.recorder import Recorder
 from cluster.runner.store import Agenda, Store
 from cluster.runner.workload import Workload
@@ -19,42 +24,57 @@ from jobs.models import State
 
 
 class Reconciler:
-    def __init__(self, store: Store, workload: Workload, recorder: Recorder) -> None:
-        self._store, self._workload, self._recorder = store, workload, recorder
-        self._is_first_agenda = True
+    def __init__(
+        self, store: Store, shared: SharedState, workload: Workload, recorder: Recorder
+    ) -> None:
+        self._store, self._shared = store, shared
+        self._workload, self._recorder = workload, recorder
+        self._held: set[int] = set()
+        self._dropped: set[int] = set()
+        self._lease_ends = 0.0
 
-    def held(self) -> set[int]:
-        """Ask before reading the agenda, which may still list a run that is recorded meanwhile."""
-        self._workload.has_dropped = False
-        return {*self._workload.running, *self._recorder.unwritten}
+    def prepare(self) -> None:
+        """Call it before reading the agenda, which says nothing of what happens meanwhile."""
+        self._held = {*self._workload.held, *self._recorder.unwritten}
+        self._dropped = set(self._workload.dropped)
+        self._lease_ends = self._shared.lease_ends
 
-    async def settle(self, agenda: Agenda, held: set[int]) -> None:
-        if unbegun := self._settle_owned(agenda, held):
-            await self._store.release(unbegun)
-        running = self._workload.running
-        if agenda.is_alive and (reaped := running.keys() - agenda.owned.keys()):
-            taken = await self._store.take_back(reaped)
-            for run_id in (reaped - taken) & running.keys():
-                reason = "it was settled elsewhere, so this copy is stopped"
-                running[run_id].stop(State.LOST, reason)
+    async def settle(self, agenda: Agenda) -> None:
+        workload = self._workload
+        workload.dropped -= self._dropped - agenda.owned.keys()
+        unheld = self._check_owned(agenda)
+        # An asynchronous standby that takes over may have a run's claim and not its result.
+        forgotten = (unheld - self._dropped).intersection(workload.performed) if unheld else set()
+        for run_id in forgotten:
+            workload.end(run_id, State.LOST, "the database lost its result in a takeover")
+        if dropped := unheld & self._dropped:
+            await self._store.release(dropped)
+        if unknown := unheld - dropped - forgotten:
+            await self._store.abandon(unknown)
+        if agenda.is_alive:
+            await self._take_back(agenda)
 
-    def _settle_owned(self, agenda: Agenda, held: set[int]) -> set[int]:
-        """Gives those that never began here."""
-        unheld = set()
-        for run_id, stop_request in agenda.owned.items():
-            if stop_request and (execution := self._workload.running.get(run_id)):
-                execution.stop(State.CANCELLED, stop_request)
-            elif run_id in held:
+    def _check_owned(self, agenda: Agenda) -> set[int]:
+        """Gives the runs that are owned and not held, unless they are to be cancelled."""
+        unheld, may_resume = set(), self._lease_ends - time.monotonic() > ISOLATION_MARGIN
+        for run_id, (stop_request, rival_at) in agenda.owned.items():
+            if execution := self._workload.held.get(run_id):
+                execution.rival_at = rival_at
+                if execution.is_suspended and may_resume:
+                    execution.resume()
+                if stop_request:
+                    execution.stop(State.CANCELLED, stop_request)
+            elif run_id in self._held:
                 continue
             elif stop_request:
                 self._workload.end(run_id, State.CANCELLED, stop_request)
-            elif self._is_first_agenda:
-                self._workload.end(run_id, State.LOST, "its worker died")
             else:
                 unheld.add(run_id)
-        self._is_first_agenda = False
-        # An asynchronous standby that takes over may have a run's claim and not its result.
-        forgotten = unheld.intersection(self._workload.performed) if unheld else unheld
-        for run_id in forgotten:
-            self._workload.end(run_id, State.LOST, "the database lost its result in a takeover")
-        return unheld - forgotten
+        return unheld
+
+    async def _take_back(self, agenda: Agenda) -> None:
+        held = self._workload.held
+        if reaped := {n for n in held.keys() - agenda.owned.keys() if held[n].started_at}:
+            taken = await self._store.take_back(reaped)
+            for run_id in (reaped - taken) & held.keys():
+                held[run_id].stop(State.LOST, "it was settled elsewhere, so this copy is stopped")

@@ -14,7 +14,7 @@ class Unavailable(ConnectionError):
     """The store did not answer, or could not do it just now."""
 
 
-class Queue(NamedTuple):
+class ClaimQueue(NamedTuple):
     """The runs that one claim chooses among."""
 
     lane: str
@@ -24,7 +24,7 @@ class Queue(NamedTuple):
 class Demand(NamedTuple):
     limit: int
     out_of_turn: bool = False  # Take runs whichever node they prefer.
-    reach: float = 0  # Also take those that are due by this instant.
+    also_due_by: float = 0  # The instant of a burst that is claimed ahead.
 
 
 class Claimed(NamedTuple):
@@ -36,6 +36,7 @@ class Claimed(NamedTuple):
     due_at: float
     params: str | None  # JSON, as is `work`.
     work: str
+    reservation: int
 
 
 class Claim(NamedTuple):
@@ -44,13 +45,18 @@ class Claim(NamedTuple):
     secrets: Mapping[str, str | None]
 
 
+class Owned(NamedTuple):
+    stop_request: str  # Why it must stop, if it must.
+    rival_at: float  # When a run that must not overlap it is due, as far as is known; or infinity.
+
+
 class Agenda(NamedTuple):
     clock_offset: float  # The database's clock less the monotonic one here.
     is_alive: bool  # This node has not been declared dead.
-    next_due: dict[Queue, float]
-    bursts: dict[Queue, float]  # Those of `next_due` at which a burst is due.
-    last_due: dict[Queue, float]  # Of the runs that are due and still waiting.
-    owned: dict[int, str]  # This node's running runs, each with why it must stop, if it must.
+    next_due: dict[ClaimQueue, float]
+    bursts: dict[ClaimQueue, float]  # Those of `next_due` at which a burst is due.
+    last_due: dict[ClaimQueue, float]  # Of the runs that are due and still waiting.
+    owned: dict[int, Owned]  # This node's runs, reserved or started.
 
 
 class PartialOutput(NamedTuple):
@@ -60,22 +66,28 @@ class PartialOutput(NamedTuple):
 
 
 class Store(Protocol):
-    """`record` and `progress` may be called during one of the others, which take turns."""
+    """`start`, `record` and `write_output` are called at any time, and the others in turn."""
 
     async def agenda(self) -> Agenda:
         """When runs are due, and which this node owns."""
 
-    async def claim(self, queue: Queue, demand: Demand) -> Claim:
-        """Make this node the owner of waiting runs."""
+    async def claim(self, queue: ClaimQueue, demand: Demand) -> Claim:
+        """Reserve waiting runs for this node."""
+
+    async def start(self, runs: Sequence[Claimed]) -> set[int]:
+        """Durably mark as started those that this live node still has reserved; their ids."""
 
     async def release(self, run_ids: Collection[int]) -> None:
-        """Put claimed runs that never began back among the waiting."""
+        """Put runs that surely never began back among the waiting, even if they are marked."""
+
+    async def abandon(self, run_ids: Collection[int]) -> None:
+        """Put back those that are only reserved, and end the marked ones as lost."""
 
     async def take_back(self, run_ids: Collection[int]) -> set[int]:
         """Own again what was declared lost while this node was silent; those that it could."""
 
-    async def record(self, results: Sequence[Result]) -> None:
-        """End runs. A result that is given twice counts once."""
+    async def record(self, results: Sequence[Result]) -> set[int]:
+        """End runs, but for those behind a lock, which it gives. A repeat counts once."""
 
-    async def progress(self, outputs: Sequence[PartialOutput]) -> None:
+    async def write_output(self, outputs: Sequence[PartialOutput]) -> None:
         """Show what running runs have printed so far."""

@@ -7,29 +7,30 @@ capacity, and they queue for a worker. Runs that are slow leave both rules witho
 """
 
 import asyncio
+import logging
 import time
 from array import array
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from cluster.node.shared_state import SharedState
 from cluster.runner.claim_timer import ClaimTimer
 from cluster.runner.execution import Execution
 from cluster.runner.recorder import Recorder
-from cluster.runner.store import Claim
+from cluster.runner.starter import SLICE, Starter
+from cluster.runner.store import Claim, Store
 from jobs.actions.attempt import NoWorkerFree, Workers
 from jobs.actions.base import Lane
 from jobs.engine.finishing import Result
 from jobs.models import State
 
+log = logging.getLogger(__name__)
+
 LARGEST_CLAIM = 500
 PACE_SECONDS = 0.05
-# So many runs of a bulk lane start between two turns of the event loop. It then reads replies,
-# which frees connections for the next slice and capacity for the next claim.
-SLICE = 50
 # For about this long after runs start, for each and at most, recording would slow them.
 START_SECONDS, BURST_SECONDS = 0.002, 0.2
-PROGRESS_SECONDS = 0.5
+OUTPUT_SECONDS = 0.5
 REMEMBERED = 100_000
 
 
@@ -38,17 +39,25 @@ class Workload:
         self,
         shared: SharedState,
         capacity: Mapping[str, int],
+        store: Store,
         workers: Workers,
         recorder: Recorder,
         timer: ClaimTimer,
         on_room: Callable[[str], None],
+        on_drop: Callable[[], None],
+        on_error: Callable[[Exception], None],
     ) -> None:
-        self.running: dict[int, Execution] = {}
-        self.has_dropped = False  # Some runs are this node's in the database, and will not start.
+        self.held: dict[int, Execution] = {}  # Reserved, or begun.
+        self.dropped: set[int] = set()  # They never began, and may still be this node's.
         self.performed = array("q")  # The latest runs that were carried out here.
         self._shared, self._capacity, self._workers = shared, capacity, workers
-        self._recorder, self._timer, self._on_room = recorder, timer, on_room
+        self._recorder, self._timer = recorder, timer
+        self._on_room, self._on_drop = on_room, on_drop
+        self.starter = Starter(
+            store, shared, timer, self._room_to_begin, self._begin, self._drop, on_error
+        )
         self._burst_until = 0.0
+        self._begun = Counter[str]()
         self._busy = Counter[str]()
         self._endings = defaultdict[str, deque[float]](lambda: deque(maxlen=LARGEST_CLAIM))
 
@@ -67,80 +76,93 @@ class Workload:
         pace = len(endings)
         size = self._capacity[lane] + (pace if Lane(lane).queues_runs and pace > 8 else 0)
         free = size - self._busy[lane]
-        fair = LARGEST_CLAIM if Lane(lane).is_bulk and self.is_in_a_burst else pace
-        return min(free, LARGEST_CLAIM) if free > min(fair, size) // 2 else 0
+        worthwhile = LARGEST_CLAIM if Lane(lane).is_bulk and self.is_in_a_burst else pace
+        return min(free, LARGEST_CLAIM) if free > min(worthwhile, size) // 2 else 0
 
     def take(self, claim: Claim, lane: str) -> None:
-        self._busy[lane] += len(claim.runs)
-        by_instant = defaultdict[float, list[Execution]](list)
-        for claimed in claim.runs:
-            self.running[claimed.id] = execution = Execution(claimed, lane, claim.secrets)
-            by_instant[claimed.due_at].append(execution)
-        for instant, executions in by_instant.items():
-            self._start_at(instant, executions)
+        # One that is still held was put back and claimed again. Its old reservation can't be
+        # marked, so it will be dropped and released, and then claimed as if for the first time.
+        new = {r.id: Execution(r, lane, claim.secrets) for r in claim.runs if r.id not in self.held}
+        self.held |= new
+        self.dropped -= new.keys()
+        self._busy[lane] += len(new)
+        self.starter.add(list(new.values()), lane)
 
     def end(self, run_id: int, state: State, reason: str) -> None:
         """Record the end of a run that this node owns and does not hold."""
         now = self._timer.database_time()
         self._recorder.add(Result(run_id, self._shared.node_id, state, now, reason))
 
-    def _start_at(self, instant: float, executions: list[Execution]) -> None:
-        loop = asyncio.get_running_loop()
-        if (early := self._timer.seconds_until(instant)) > 0:
-            # The loop counts whole milliseconds, and may wake too soon.
-            loop.call_later(max(early, 0.001), self._start_at, instant, executions)
-        elif self._shared.lease_left > 0:
-            if len(executions) > 1:
-                seconds = min(len(executions) * START_SECONDS, BURST_SECONDS)
-                self._burst_until = max(self._burst_until, time.monotonic() + seconds)
-            now = self._timer.database_time()
-            count = SLICE if Lane(executions[0].lane).is_bulk else len(executions)
-            for execution in executions[:count]:
-                execution.started_at = now
-                execution.task = loop.create_task(self._carry_out(execution))
-            if rest := executions[count:]:
-                loop.call_soon(self._start_at, instant, rest)
-        else:  # This node may have been frozen, and the runs reaped.
-            self.has_dropped = True
-            for execution in executions:
-                self._forget(execution)
+    def _room_to_begin(self, lane: str) -> int:
+        """A run that queues for a worker is marked already, so only a slice or so of them may."""
+        return self._capacity[lane] + SLICE + SLICE // 2 - self._begun[lane]
+
+    def _begin(self, executions: Sequence[Execution]) -> None:
+        if len(executions) > 1:
+            seconds = min(len(executions) * START_SECONDS, BURST_SECONDS)
+            self._burst_until = max(self._burst_until, time.monotonic() + seconds)
+        loop, now = asyncio.get_running_loop(), self._timer.database_time()
+        for execution in executions:
+            self._begun[execution.lane] += 1
+            execution.started_at = now
+            execution.task = loop.create_task(self._carry_out(execution))
 
     async def _carry_out(self, execution: Execution) -> None:
+        run_id, lane = execution.claimed.id, execution.lane
         try:
             state, reason = await execution.perform(self._workers)
-            self._recorder.add(
-                execution.result(self._shared.node_id, state, reason, self._timer.database_time())
-            )
-            self._endings[execution.lane].append(time.monotonic())
-            self.performed.append(execution.claimed.id)
-            if len(self.performed) > REMEMBERED:
-                del self.performed[: REMEMBERED // 2]
-        except NoWorkerFree:
-            self.has_dropped = True
+            now = self._timer.database_time()
+            self._recorder.add(execution.result(self._shared.node_id, state, reason, now))
+        except NoWorkerFree:  # The only proof that an action did nothing.
+            self.dropped.add(run_id)
+            self.starter.drop_due(lane)
+            self._on_drop()
+        except Exception as error:
+            reason = f"its node could not work out its result: {type(error).__name__}"
+            log.error("run %s is lost: %s", run_id, reason)
+            self.end(run_id, State.LOST, reason)
         finally:
+            if run_id not in self.dropped:
+                self._note_performed(execution)
+            self._begun[lane] -= 1
             self._forget(execution)
+            if Lane(lane).queues_runs:
+                self.starter.woken.set()
+
+    def _note_performed(self, execution: Execution) -> None:
+        self._endings[execution.lane].append(time.monotonic())
+        self.performed.append(execution.claimed.id)
+        if len(self.performed) > REMEMBERED:
+            del self.performed[: REMEMBERED // 2]
+
+    def _drop(self, executions: Sequence[Execution]) -> None:
+        for execution in executions:
+            self.dropped.add(execution.claimed.id)
+            self._forget(execution)
+        if executions:
+            self._on_drop()
 
     def _forget(self, execution: Execution) -> None:
-        del self.running[execution.claimed.id]
+        del self.held[execution.claimed.id]
         execution.task = None  # The two refer to each other, which only the collector would free.
         self._busy[execution.lane] -= 1
         self._on_room(execution.lane)
 
-    async def show_progress(self) -> None:
+    async def write_output(self) -> None:
         seen: set[int] = set()
         while True:
-            await asyncio.sleep(PROGRESS_SECONDS)
+            await asyncio.sleep(OUTPUT_SECONDS)
             # A run that ends within one round is not worth a write of its own.
-            lasting = [self.running[run_id] for run_id in seen & self.running.keys()]
-            seen = set(self.running)
-            changed = {e: e.output_size for e in lasting if e.output_size != e.shown}
+            lasting = [self.held[run_id] for run_id in seen & self.held.keys()]
+            seen = set(self.held)
+            changed = {e: e.output_size for e in lasting if e.attempt and e.output_size != e.shown}
             outputs = [execution.partial_output() for execution in changed]
             if outputs and await self._recorder.show(outputs):
                 for execution, size in changed.items():
                     execution.shown = size
 
     def __str__(self) -> str:
-        count = len(self.running)
-        jobs = sorted({e.attempt.job for e in self.running.values() if e.attempt})
+        count = len(self.held)
+        jobs = sorted({e.attempt.job for e in self.held.values() if e.attempt})
         listed = ", ".join(jobs[:10]) + " and more" * (len(jobs) > 10)
         return f"{count} run{'s' * (count != 1)} to finish: {listed}"

@@ -43,3 +43,4 @@ class Attempt:
     output: Output
     command: str = ""
     code: int | None = None
+    process: int | None = None  # The first of its processes, which leads a session.

@@ -68,6 +68,7 @@ async def run_child(
     argv: Sequence[str], attempt: Attempt, env: dict[str, str], cwd: str | None, stdin: str = ""
 ) -> None:
     child = _spawn(argv, env, cwd, stdin)
+    attempt.process = child.pid
     exited = asyncio.get_running_loop().run_in_executor(waiters, child.wait)
     assert child.stdout
     with child.stdout, closing(Tap(child.stdout.fileno(), attempt.output)):
@@ -88,6 +89,12 @@ async def end_family(leader: int, attempt: Attempt) -> None:
     """End a session leader and everything it started, wherever that has moved to."""
     ending = asyncio.get_running_loop().run_in_executor(waiters, _end_processes, leader, attempt.id)
     await asyncio.shield(ending)
+
+
+async def signal_family(leader: int, attempt: Attempt, number: int) -> None:
+    """For SIGSTOP and SIGCONT, to a session leader and everything it started."""
+    loop = asyncio.get_running_loop()
+    await loop.run_in_executor(waiters, _signal_all, set(), leader, attempt.id, number)
 
 
 def _spawn(
@@ -122,10 +129,16 @@ def _end_processes(leader: int, run_id: int) -> None:
     deadline = time.monotonic() + TERM_SECONDS
     while (processes := set(filter(_is_alive, processes))) and time.monotonic() < deadline:
         time.sleep(0.01)
+    _signal_all(processes, leader, run_id, signal.SIGKILL)
+
+
+def _signal_all(known: set[psutil.Process], leader: int, run_id: int, number: int) -> None:
     # List them again until none is new: one may fork between the listing and the signal.
-    killed: set[psutil.Process] = set()
-    while new := (processes | _processes_of(leader, run_id)) - killed:
-        killed |= _signal(new, signal.SIGKILL)
+    signalled: set[psutil.Process] = set()
+    while new := (known | _processes_of(leader, run_id)) - signalled:
+        signalled |= _signal(new, number)
+        if number == signal.SIGCONT:  # Those that they start from now on were never stopped.
+            return
 
 
 def _processes_of(leader: int, run_id: int) -> set[psutil.Process]:

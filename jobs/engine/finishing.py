@@ -1,9 +1,15 @@
 """The one way a run ends, whoever ends it, with all that follows from that."""
 
+import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import QuerySet
 
 from jobs.alerts.events import alert_about
 from jobs.engine import planning, queues
@@ -12,6 +18,8 @@ from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, upd
 from jobs.models import Cause, Job, Run, State, Task, Trigger
 from jobs.models.run import FAILURES
 from jobs.schedules import AfterTrigger, DelayTrigger
+
+log = logging.getLogger(__name__)
 
 MOST_RECOVERIES = 3  # The job itself may be what kills its node.
 LONGEST_RETRY_DELAY = timedelta(hours=1)
@@ -36,14 +44,51 @@ def finish(results: Sequence[Result]) -> set[int]:
     """The ids of the runs that ended here; the others had ended already or changed hands."""
     ended = execute(END_RUNS, results)
     if eventful := [run_id for run_id, is_eventful, *_ in ended if is_eventful]:
-        runs = Run.objects.filter(pk__in=eventful).defer("output").order_by("finished_at")
-        _follow_up(list(runs), database_now())
+        _apart(_follow_up, eventful)
     if queued := {job_id: until for _, _, job_id, until in ended if until}:
-        queues.release(queued, database_now())
+        _apart(lambda jobs: queues.release({j: queued[j] for j in jobs}, database_now()), [*queued])
     return {row[0] for row in ended}
 
 
-def _follow_up(runs: list[Run], now: datetime) -> None:
+def lock_for_finishing(run_ids: Collection[int]) -> set[int]:
+    """Lock the rows that ending these runs writes, without waiting; the runs that would have to."""
+
+    def taken(rows: QuerySet[Any]) -> set[int]:
+        free = rows.order_by().select_for_update(no_key=True, skip_locked=True)
+        return set(rows.values_list("pk", flat=True)) - set(free.values_list("pk", flat=True))
+
+    if not run_ids:
+        return set()
+    runs = Run.objects.filter(pk__in=run_ids)
+    job_of = dict(runs.values_list("pk", "job"))
+    jobs = set(job_of.values())
+    busy = taken(Job.with_deleted.filter(pk__in=jobs))
+    for column, triggers in (
+        ("follows", Trigger.objects.filter(follows__in=jobs)),
+        ("job", Trigger.objects.filter(job__in=jobs, definition__has_key="delay")),
+    ):
+        busy.update(triggers.filter(pk__in=taken(triggers)).values_list(column, flat=True))
+    return taken(runs) | {run_id for run_id, job_id in job_of.items() if job_id in busy}
+
+
+def _apart(step: Callable[[list[int]], None], ids: list[int]) -> None:
+    """A row that makes the step fail goes without it. Its run ends all the same, as do the rest."""
+    try:
+        with transaction.atomic():
+            step(ids)
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        if len(ids) == 1:
+            log.error("a run has ended, but what follows from that failed: %r", error)
+        else:
+            _apart(step, ids[: len(ids) // 2])
+            _apart(step, ids[len(ids) // 2 :])
+
+
+def _follow_up(run_ids: list[int]) -> None:
+    runs = list(Run.objects.filter(pk__in=run_ids).defer("output").order_by("finished_at"))
+    now = database_now()
     # Locked, so that a pause or an edit either sees the runs made here or is seen by them.
     locked = Job.with_deleted.select_for_update(no_key=True).order_by("pk")
     jobs = locked.in_bulk({run.job_id for run in runs})
@@ -70,7 +115,7 @@ def _follow_up(runs: list[Run], now: datetime) -> None:
 def _next_attempt(run: Run, now: datetime) -> NewRun | None:
     if run.state not in FAILURES or run.stop_request or run.job.deleted_at:
         return None
-    spec = run.spec
+    spec = run.retry_policy
     if run.state == State.LOST and spec.recover and run.recoveries < MOST_RECOVERIES:
         return NewRun.after(run, Cause.RECOVERY, now)
     retried = run.attempt - 1 - run.recoveries
@@ -101,7 +146,7 @@ def _start_followers(settled: list[Run], now: datetime) -> bool:
     for run in settled:
         parents.setdefault(run.job_id, []).append(run)
     locked = Trigger.objects.select_for_update(no_key=True)
-    triggers = list(locked.filter(follows__in=parents, active=True))
+    triggers = _readable(locked.filter(follows__in=parents, active=True))
     followers = []
     for trigger in triggers:
         spec = trigger.spec
@@ -122,7 +167,7 @@ def _start_followers(settled: list[Run], now: datetime) -> bool:
 def _restart_delays(settled: list[Run], now: datetime) -> None:
     ended = {run.trigger_id: run.finished_at or now for run in settled if run.trigger_id}
     locked = Trigger.objects.select_for_update(no_key=True)
-    delays = list(locked.filter(pk__in=ended, definition__has_key="delay", next_at=None))
+    delays = _readable(locked.filter(pk__in=ended, definition__has_key="delay", next_at=None))
     # A rerun from the history must not start a second chain beside the one under way.
     busy = planning.under_way(delays)
     if triggers := [trigger for trigger in delays if trigger.pk not in busy]:
@@ -132,3 +177,11 @@ def _restart_delays(settled: list[Run], now: datetime) -> None:
             trigger.next_at = due if trigger.allows(due) else None
         update_each(triggers, "next_at")
         announce(News.TRIGGERS)
+
+
+def _readable(triggers: Iterable[Trigger]) -> list[Trigger]:
+    readable = []
+    for trigger in triggers:
+        with suppress(ValueError):
+            readable += [trigger] if trigger.spec else []
+    return readable

@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from django.db.models import QuerySet
 
+from jobs.engine import reservations
 from jobs.engine.slots import NewRun, insert, insert_counted
 from jobs.engine.sql import News, announce, database_now, update_each
 from jobs.models import Calendar, Cause, Run, State, Trigger
@@ -138,8 +139,8 @@ def stop(triggers: Sequence[Trigger]) -> datetime:
     """Account for every slot up to now, which is returned, and take back the later ones."""
     slots = slots_of(triggers)
     # Lock first and read the clock second: whatever a node got before the lock is then behind us,
-    # counting what it has claimed a moment ahead.
-    list(slots.filter(state=State.WAITING).select_for_update().values_list("pk"))
+    # counting what it has marked as started a moment ahead.
+    reservations.revoke(slots)
     now = database_now()
     claimed = slots.filter(scheduled_for__gt=now, started_at__isnull=False)
     now = max([now, *claimed.values_list("scheduled_for", flat=True)])

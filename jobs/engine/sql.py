@@ -45,7 +45,7 @@ RETURNING id, trigger_id, state
 # anything follows from the result, and the run's end if others wait behind it.
 END_RUNS = """
 UPDATE jobs_run run
-SET state = result.state, reason = result.reason,
+SET state = result.state, reason = result.reason, reservation = NULL,
     command = coalesce(result.command, run.command), code = coalesce(result.code, run.code),
     output = coalesce(result.output, run.output),
     started_at = greatest(result.started_at, run.started_at),

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Q, QuerySet
 from django.db.models.expressions import Combinable
 
-from jobs.engine.finishing import Result, finish
+from jobs.engine.finishing import Result, finish, lock_for_finishing
 from jobs.engine.overdue import due_by
 from jobs.engine.planning import NOTIFY_WITHIN
 from jobs.engine.slots import NewRun, insert
@@ -70,7 +70,8 @@ def cancel_unplanned(tasks: QuerySet[Task], reason: str) -> None:
 
 def expire(now: datetime) -> None:
     late = due_by(now).filter(task__isnull=False, misfire_at__lte=now)
-    ids = late.select_for_update(skip_locked=True).values_list("pk", flat=True)[:BATCH]
+    ids = set(late.select_for_update(skip_locked=True).values_list("pk", flat=True)[:BATCH])
+    ids -= lock_for_finishing(ids)
     finish([Result(pk, None, State.EXPIRED, now, "it could not start in time") for pk in ids])
 
 
@@ -81,7 +82,9 @@ def unanswered(now: datetime | Combinable) -> QuerySet[Run]:
 
 
 def end_unanswered(now: datetime) -> None:
-    runs = unanswered(now).select_for_update(skip_locked=True)
+    locked = unanswered(now).select_for_update(skip_locked=True)
+    runs = dict(locked.values_list("pk", "stop_request")[:BATCH])
+    must_wait = lock_for_finishing(runs)
     finish([
         Result(
             pk,
@@ -90,5 +93,6 @@ def end_unanswered(now: datetime) -> None:
             now,
             stop_request or "no result was reported in time",
         )
-        for pk, stop_request in runs.values_list("pk", "stop_request")[:BATCH]
+        for pk, stop_request in runs.items()
+        if pk not in must_wait
     ])  # fmt: skip

@@ -2,7 +2,7 @@ from jobs.models.access import AuditEntry, Grant, Role, Token
 from jobs.models.alert import Alert, AlertRule, Channel, Message
 from jobs.models.job import Calendar, Job, Pause, Pool, Trigger
 from jobs.models.retention import Retention
-from jobs.models.run import Cause, Run, State
+from jobs.models.run import Cause, Run, StartMark, State
 from jobs.models.secret import Secret
 from jobs.models.task import Task
 
@@ -22,6 +22,7 @@ __all__ = [
     "Role",
     "Run",
     "Secret",
+    "StartMark",
     "State",
     "Task",
     "Token",

@@ -5,12 +5,14 @@ waiting ──▶ running ──▶ succeeded, failed, timed_out, cancelled, los
    └──▶ skipped, missed, expired, cancelled          running ◀─────┘ its node came back
 """
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Case, F, Q, When
+from django.db.models.functions import Now
 
 from jobs.models.job import Job, Routing, Trigger
 from jobs.models.task import Task
-from jobs.specs.job import JobSpec
+from jobs.specs.job import JobSpec, RetryPolicy
 
 
 class State(models.TextChoices):
@@ -88,6 +90,9 @@ class Run(Routing):
 
     owner = models.BigIntegerField(null=True, blank=True, help_text="That start of the node.")
     node = models.TextField(blank=True)
+    reservation = models.BigIntegerField(
+        null=True, blank=True, help_text="Its claim. It has started once a mark of that lists it."
+    )
     awaits_until = models.DateTimeField(
         null=True, blank=True, help_text="It has no owner, and waits for a reported result."
     )
@@ -160,3 +165,20 @@ class Run(Routing):
     def spec(self) -> JobSpec:
         """The definition that it runs by. A run of a task with its own action needs that task."""
         return self.task.spec if self.task else self.job.spec
+
+    @property
+    def retry_policy(self) -> RetryPolicy:
+        own = self.task.definition if self.task else {}
+        return RetryPolicy.stored_in(self.job.definition | own)
+
+
+class StartMark(models.Model):
+    """Says that a node is about to begin these runs. See `jobs/engine/reservations.py`."""
+
+    reservation = models.BigIntegerField(db_index=True)
+    owner = models.BigIntegerField()
+    runs = ArrayField(models.BigIntegerField())
+    at = models.DateTimeField(db_default=Now(), db_index=True)
+
+    def __str__(self) -> str:
+        return f"{len(self.runs)} runs of the reservation {self.reservation}"

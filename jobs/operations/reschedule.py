@@ -11,7 +11,7 @@ from datetime import datetime
 
 from django.db import connection, transaction
 
-from jobs.engine import overdue, planning
+from jobs.engine import overdue, planning, reservations
 from jobs.engine.sql import News, announce, update_each
 from jobs.models import Cause, Job, Pause, Run, State, Trigger
 from jobs.models.run import HELD_BY_PAUSE
@@ -60,6 +60,7 @@ def update_held(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> list[Trigge
     for job in changed:
         job.held = held[job.pk]
     update_each(changed, "held")
+    reservations.revoke(Run.objects.filter(job__in=[job.pk for job in changed if job.held]))
     for is_held in {job.held for job in changed}:
         ids = [job.pk for job in changed if job.held == is_held]
         waiting = Run.objects.filter(job__in=ids, state=State.WAITING, cause__in=HELD_BY_PAUSE)

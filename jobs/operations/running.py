@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from pydantic import TypeAdapter, ValidationError
 
-from jobs.engine import overdue
+from jobs.engine import overdue, reservations
 from jobs.engine.finishing import Result, finish
 from jobs.engine.planning import INSTANT
 from jobs.engine.slots import NewRun, insert, slot_of
@@ -125,6 +125,8 @@ def stop_runs(runs: QuerySet[Run], reason: str) -> list[Run]:
     """End those that wait, and ask the nodes of those that are running to stop them."""
     # Lock the jobs before their waiting runs, as an edit does, or the two could deadlock.
     lock_jobs(runs.filter(state=State.WAITING).values_list("job", flat=True))
+    lock_jobs(reservations.reserved(runs).values_list("job", flat=True))
+    reservations.revoke(runs)
     live = list(runs.filter(finished_at=None).select_for_update().defer("output"))
     now = database_now()
     finish([Result(run.pk, None, State.CANCELLED, now, reason) for run in live if not run.owner])

@@ -7,14 +7,12 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
-from django.db.models import OuterRef, Q, Subquery
-
-from jobs.engine import planning
+from jobs.engine import planning, reservations
+from jobs.engine.reservations import ROUTING
 from jobs.engine.sql import insert_each, update_each
 from jobs.engine.tasks import JOB_DELETED, cancel_unplanned
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Calendar, Job, Role, Run, State, Task, Trigger
-from jobs.models.run import IN_ORDER
 from jobs.operations.access import Actor, audit
 from jobs.operations.references import check_references
 from jobs.operations.reschedule import editing, lock_jobs, lock_triggers, restart, update_held
@@ -23,7 +21,6 @@ from jobs.operations.trigger_edits import TriggerEdits
 from jobs.specs.job import Actions, JobSpec, Work
 from jobs.specs.names import split_job
 
-ROUTING = ("lane", "pool", "priority", "nodes", "labels")
 DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", "paused", *ROUTING)
 
 Verb = Literal["created", "changed", "unchanged", "deleted"]
@@ -101,6 +98,7 @@ def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
         job.deleted_at, job.version, job.failures = now, job.version + 1, 0
     update_each(doomed, "deleted_at", "version", "failures")
     cancel_unplanned(Task.objects.filter(job__in=doomed), JOB_DELETED)
+    reservations.revoke(Run.objects.filter(job__in=doomed))
     stop_runs(Run.objects.filter(job__in=doomed, state=State.WAITING), JOB_DELETED)
     audit(actor.did("deleted", job, before=job.definition) for job in doomed)
     return [Change(job, job.definition, None) for job in doomed]
@@ -172,11 +170,8 @@ def _store(jobs: Sequence[Job], now: datetime) -> None:
     for job in jobs:
         job.updated_at = now
     update_each(jobs, *DERIVED, "version", "updated_at", "deleted_at")
-    its_job = Job.objects.filter(pk=OuterRef("job")).order_by()
-    Run.objects.filter(job__in=jobs, state=State.WAITING).update(
-        exclusive=Q(cause__in=IN_ORDER) | Q(Subquery(its_job.values("exclusive"))),
-        **{column: Subquery(its_job.values(column)) for column in ROUTING},
-    )
+    reservations.revoke(Run.objects.filter(job__in=jobs))
+    reservations.copy_routing(Run.objects.filter(job__in=jobs, state=State.WAITING))
 
 
 def _targets(edited: Sequence[tuple[Job, JobSpec]]) -> Mapping[tuple[str, str], int]:

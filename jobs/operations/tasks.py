@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django.db import connection, transaction
 
+from jobs.engine import reservations
 from jobs.engine import tasks as engine
 from jobs.engine.slots import slot_of
 from jobs.engine.sql import database_now, insert_each
@@ -157,6 +158,7 @@ def _cancel_unstarted(tasks: Sequence[Task], reason: str) -> set[int]:
     unplanned = {task.pk for task in tasks if not task.planned}
     engine.cancel_unplanned(Task.objects.filter(pk__in=unplanned), reason)
     slots = [task.slot for task in tasks if task.planned and not task.outcome]
+    reservations.revoke(Run.objects.filter(slot__in=slots, attempt=1))
     waiting = Run.objects.filter(slot__in=slots, attempt=1, state=State.WAITING)
     return unplanned | {run.task_id or 0 for run in (stop_runs(waiting, reason) if slots else ())}
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from jobs.actions.base import Action
 from jobs.actions.http import HttpAction
@@ -108,15 +108,34 @@ class Work(Actions, Named):
         )
 
 
-class JobSpec(Work):
+class Timing(Strict):
     description: str = Field("", max_length=10_000)
     triggers: list[AnyTrigger] = Field([], max_length=100)
     overlap: Overlap = Field("queue", description="What a slot does when the job is still running.")
+
+
+class RetryPolicy(Strict):
+    """Whether a run that did not succeed gets another attempt."""
+
     recover: bool = Field(False, description="Start the run again if its node dies.")
     retries: Retries = Field(0, description="More attempts after a failure.")
     retry_delay: Duration = Field(
         timedelta(seconds=10), description="The wait before the first retry. It doubles each time."
     )
+
+    @classmethod
+    def stored_in(cls, definition: dict[str, Any]) -> "RetryPolicy":
+        """A run must be able to end even if the rest of its definition can't be read."""
+        try:
+            return cls.model_validate(
+                {k: v for k, v in definition.items() if k in cls.model_fields}
+            )
+        except ValidationError:
+            return cls()
+
+
+# pydantic orders the fields from the last base to the first.
+class JobSpec(RetryPolicy, Timing, Work):
     pool: Name | None = Field(None, description="Limits how many runs of its jobs go at once.")
     priority: int = Field(5, ge=-32_000, le=32_000, description="Higher goes first.")
     nodes: list[Name] = Field([], description="Run on the first available of these nodes.")

@@ -25,6 +25,7 @@ from tests.rig.waiting import wait_for
 pytestmark = pytest.mark.slow
 
 PLAN, CLAIM, RECORD = b"INSERT INTO jobs_run", b"SET state = 'running'", b"SET state = result.state"
+MARK = b"INSERT INTO jobs_startmark"
 IGNORES_SIGTERM = "trap '' TERM; while :; do sleep 0.1; done"
 
 
@@ -35,8 +36,8 @@ def command_of(node):
 @pytest.mark.parametrize("fault", ["cut", "lose_reply"])
 @pytest.mark.parametrize(
     "step",
-    [(PLAN,), (PLAN, b"COMMIT"), (CLAIM,), (RECORD,), (RECORD, b"COMMIT")],
-    ids=["plan", "plan-commit", "claim", "record", "record-commit"],
+    [(PLAN,), (PLAN, b"COMMIT"), (CLAIM,), (MARK,), (RECORD,), (RECORD, b"COMMIT")],
+    ids=["plan", "plan-commit", "claim", "mark", "record", "record-commit"],
 )
 def test_a_connection_that_breaks_at_any_step_costs_no_slot(nodes, proxy, target, step, fault):
     nodes.start("a", env=proxy.env)

@@ -9,8 +9,8 @@ from cluster.duties import planner
 from cluster.duties.overdue import judge
 from cluster.duties.snapshot import take_snapshot
 from cluster.models import Node
-from cluster.runner.postgres.claims import claim
-from cluster.runner.store import Demand, Queue
+from cluster.runner.postgres.claims import claim, mark_started
+from cluster.runner.store import ClaimQueue, Demand
 from jobs.engine.finishing import Result, finish
 from jobs.engine.sql import database_now
 from jobs.models import Run, Trigger
@@ -28,9 +28,14 @@ def lead():
         pass
 
 
-def take(by, limit=100, lane="process", pool=""):
-    ids = [claimed.id for claimed in claim(by, Queue(lane, pool), Demand(limit, out_of_turn=True))]
-    return list(Run.objects.filter(pk__in=ids).order_by("scheduled_for"))
+def reserve(by, limit=100, lane="process", pool=""):
+    return claim(by, ClaimQueue(lane, pool), Demand(limit, out_of_turn=True))
+
+
+def take(by, *limit, **queue):
+    """Reserve runs, and mark them as started."""
+    started = mark_started(by, reserve(by, *limit, **queue))
+    return list(Run.objects.filter(pk__in=started).order_by("scheduled_for"))
 
 
 def end(run, state="succeeded"):

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from django.db.models.functions import Now
 
+from jobs.engine.reservations import reserved
 from jobs.engine.sql import database_now
 from jobs.models import Run
 from jobs.operations.access import Actor
@@ -43,9 +44,10 @@ def history(job, **conditions):
 
 
 def reaches(run, *states, seconds=20):
-    return wait_for(
-        Run.objects.filter(pk=run.pk, state__in=states).first, f"{run} is {states}", seconds
-    )
+    """One that is only reserved does not count as running yet."""
+    this = Run.objects.filter(pk=run.pk)
+    in_state = this.filter(state__in=states).exclude(pk__in=reserved(this))
+    return wait_for(in_state.first, f"{run} is {states}", seconds)
 
 
 def ended(run, seconds=20):

@@ -1,7 +1,10 @@
-"""Taking due runs, and finding out when there will be more. Each is one round trip."""
+"""Reserving runs, marking them as started, and reading the agenda. Each is one round trip."""
 
+import math
 import re
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 
 from django.db import IntegrityError
@@ -18,10 +21,11 @@ from cluster.database.statements import (
 )
 from cluster.models import MAY_CLAIM, TAKES_RUNS, Node
 from cluster.runner.claim_timer import BURST_SIZE, CLAIM_AHEAD, NAMED_TURN_SECONDS, TURN_SECONDS
-from cluster.runner.store import Agenda, Claim, Claimed, Demand, Queue
+from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, Owned
 from jobs.actions.base import Lane
 from jobs.engine import eligibility
 from jobs.models import Run, Secret, State
+from jobs.schedules import parse_duration
 
 # A run that is due by this instant can be claimed now.
 CLAIMABLE = f"(statement_timestamp() + interval '{CLAIM_AHEAD} s')"
@@ -43,13 +47,31 @@ CLAIM = """
 WITH taker AS MATERIALIZED ({takers}), chosen AS MATERIALIZED ({chosen} LIMIT {limit})
 UPDATE jobs_run run
 SET state = 'running', owner = %(id)s, node = %(name)s, reason = '',
-    started_at = greatest(statement_timestamp(), due_at)
+    started_at = greatest(statement_timestamp(), due_at),
+    reservation = pg_current_xact_id()::text::bigint
 WHERE id = ANY(ARRAY(SELECT * FROM chosen))
 RETURNING id, slot::text, attempt, date_part('epoch', scheduled_for), timezone,
     date_part('epoch', due_at), params::text, (
         SELECT CASE WHEN task_id IS NULL THEN work ELSE
             (job.work::jsonb || (SELECT work FROM jobs_task WHERE id = task_id))::text END
-        FROM jobs_job job WHERE id = run.job_id)
+        FROM jobs_job job WHERE id = run.job_id), reservation
+"""
+# A reservation that a crash forgets costs nothing, and the commit of a mark flushes it too.
+SKIP_FLUSH = "SET LOCAL synchronous_commit = off"
+
+# The subquery's LIMIT keeps the planner to the primary key, whatever it believes of other indexes.
+MARK = """
+WITH started AS (
+    SELECT run.id, run.reservation
+    FROM unnest(%(ids)s::bigint[], %(reservations)s::bigint[]) wanted (id, reservation), LATERAL (
+        SELECT id, reservation, owner, state, stop_request FROM jobs_run WHERE id = wanted.id
+        LIMIT 1 FOR SHARE SKIP LOCKED) run
+    WHERE run.reservation = wanted.reservation AND owner = %(id)s AND state = 'running'
+    AND stop_request = '' AND EXISTS (
+        SELECT FROM cluster_node WHERE id = %(id)s AND ended_at IS NULL AND expires_at > now()))
+INSERT INTO jobs_startmark (owner, reservation, runs)
+SELECT %(id)s, reservation, array_agg(id) FROM started GROUP BY reservation
+RETURNING runs
 """
 
 # A statement of its own, so that the claim counts the pool's runs after it has the lock.
@@ -73,7 +95,19 @@ FROM unnest(%(lanes)s::text[]) lanes (lane), LATERAL (
         WHERE lane = lanes.lane AND state = 'waiting' AND NOT held AND due_at <= {CLAIMABLE}) due
     GROUP BY pool) agenda
 """
-OWNED = "SELECT id, stop_request FROM jobs_run WHERE state = 'running' AND owner = %(id)s"
+# For a run with processes that must not overlap another: when its job's next run is due, and the
+# fixed delays that would start one after it. The first few that wait are enough to tell.
+OWNED = """
+SELECT id, stop_request, rival.* FROM jobs_run run LEFT JOIN LATERAL (
+    SELECT date_part('epoch', least(min(next_at), (
+        SELECT min(due_at) FROM (
+            SELECT due_at FROM jobs_run WHERE job_id = run.job_id AND state = 'waiting'
+            AND held::int = 0 ORDER BY scheduled_for LIMIT 20) first))),
+        array_agg(definition->>'delay') FILTER (WHERE definition ? 'delay')
+    FROM jobs_trigger WHERE job_id = run.job_id AND active
+    HAVING run.exclusive AND run.lane <> ALL(%(bulk)s)) rival ON true
+WHERE state = 'running' AND owner = %(id)s
+"""
 CLOCK = """SELECT extract(epoch FROM clock_timestamp())::float,
     EXISTS (SELECT FROM cluster_node WHERE id = %(id)s AND ended_at IS NULL)"""
 SECRET_NAME = re.compile(r"secrets\.(\w+)", re.ASCII)
@@ -82,7 +116,7 @@ SECRET_NAME = re.compile(r"secrets\.(\w+)", re.ASCII)
 @cache
 def _claim_statement(pooled: bool) -> str:
     this_node = Node.objects.filter(MAY_CLAIM, pk=blank("id"))
-    by = RawSQL(f"greatest({CLAIMABLE}, to_timestamp(%s))", [Blank("reach")], DateTimeField())
+    by = RawSQL(f"greatest({CLAIMABLE}, to_timestamp(%s))", [Blank("also_due_by")], DateTimeField())
     its_turn = RawSQL(ITS_TURN, [Blank("name"), Blank("out_of_turn"), Blank("id")], BooleanField())
     chosen = (
         Run.objects.filter(Exists(this_node), state=State.WAITING)
@@ -100,19 +134,20 @@ def _claim_statement(pooled: bool) -> str:
     )
 
 
-def claim(node: Node, queue: Queue, demand: Demand) -> list[Claimed]:
+def claim(node: Node, queue: ClaimQueue, demand: Demand) -> list[Claimed]:
     values = {"id": node.pk, "name": node.name, **queue._asdict(), **demand._asdict()}
     if queue.pool:
         # A pool's free places go to the highest priority, so the preferred node is ignored.
         values["out_of_turn"] = True
-    statements = [LOCK_POOL] * bool(queue.pool) + [prepared(_claim_statement(bool(queue.pool)))]
+    is_pooled = bool(queue.pool)
+    statements = [SKIP_FLUSH, *[LOCK_POOL] * is_pooled, prepared(_claim_statement(is_pooled))]
     try:
         return list(map(Claimed._make, in_one_trip(statements, values)[-1]))
     except IntegrityError:  # Another node has just started a run of one of these jobs.
         return []
 
 
-def claim_with_secrets(node: Node, queue: Queue, demand: Demand) -> Claim:
+def claim_with_secrets(node: Node, queue: ClaimQueue, demand: Demand) -> Claim:
     """They are read as the runs start, so that a changed secret counts at once."""
     runs = claim(node, queue, demand)
     # Searching the text is far quicker than parsing it, and a name too many does no harm.
@@ -124,6 +159,17 @@ def claim_with_secrets(node: Node, queue: Queue, demand: Demand) -> Claim:
     return Claim(runs, secrets)
 
 
+def mark_started(node: Node, runs: Sequence[Claimed]) -> set[int]:
+    ids, reservations = [run.id for run in runs], [run.reservation for run in runs]
+    values = {"id": node.pk, "ids": _array(ids), "reservations": _array(reservations)}
+    return {run_id for (marked,) in in_one_trip([MARK], values)[0] for run_id in marked}
+
+
+def _array(numbers: list[int]) -> str:
+    """Several times quicker than the driver's own, which looks at each item's type."""
+    return f"{{{str(numbers)[1:-1]}}}"
+
+
 def read_agenda(node: Node) -> Agenda:
     bulk = [str(lane) for lane in Lane if lane.is_bulk]
     values = {"id": node.pk, "lanes": [str(lane) for lane in node.capacity], "bulk": bulk}
@@ -131,8 +177,16 @@ def read_agenda(node: Node) -> Agenda:
     return Agenda(
         now - time.monotonic(),
         is_alive,
-        {Queue(lane, pool): at for lane, pool, at, is_later, _ in due if is_later},
-        {Queue(lane, pool): at for lane, pool, at, _, is_burst in due if is_burst},
-        {Queue(lane, pool): at for lane, pool, at, is_later, _ in due if not is_later},
-        dict(owned),
+        {ClaimQueue(lane, pool): at for lane, pool, at, is_later, _ in due if is_later},
+        {ClaimQueue(lane, pool): at for lane, pool, at, _, is_burst in due if is_burst},
+        {ClaimQueue(lane, pool): at for lane, pool, at, is_later, _ in due if not is_later},
+        {run_id: Owned(stop, _earliest(now, at, delays)) for run_id, stop, at, delays in owned},
     )
+
+
+def _earliest(now: float, next_at: float | None, delays: list[str] | None) -> float:
+    earliest = next_at or math.inf
+    for delay in delays or ():
+        with suppress(ValueError):  # A trigger that can't be read starts nothing.
+            earliest = min(earliest, now + parse_duration(delay).total_seconds())
+    return earliest

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
+from psycopg.errors import DeadlockDetected, LockNotAvailable, QueryCanceled
+
 from cluster.database.deadlines import limit_waits
 from cluster.database.statements import OUTAGES
 from cluster.runner.store import Unavailable
@@ -21,4 +23,11 @@ class DatabaseThread:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
         except OUTAGES as error:
+            if is_contention(error):
+                raise
             raise Unavailable(str(error)) from error
+
+
+def is_contention(error: Exception) -> bool:
+    """The database is there, and gave this statement up. Another, or a smaller one, may work."""
+    return isinstance(error.__cause__, LockNotAvailable | DeadlockDetected | QueryCanceled)

@@ -10,29 +10,40 @@ the first of these, and its result replaces `lost`.
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from django.db.models import Q
-
 from cluster.database.statements import brief_transaction
-from cluster.duties.reaper import NODE_DIED
+from cluster.duties.reaper import NODE_DIED, settle
+from jobs.engine import reservations
 from jobs.engine.overdue import unclaimed
-from jobs.engine.sql import News, announce
-from jobs.models import Pool, Run, State
+from jobs.engine.tasks import JOB_DELETED
+from jobs.models import Job, Pool, Run, State
 from jobs.models.run import HELD_BY_PAUSE, IS_RUNNING
-from jobs.operations.reschedule import lock_jobs
 
 
 @brief_transaction()
 def release(run_ids: Collection[int], owner: int) -> None:
-    """Put back runs that were claimed and never started, as when a claim's reply is lost."""
-    claimed = Run.objects.filter(IS_RUNNING, pk__in=run_ids, owner=owner, stop_request="")
-    jobs = lock_jobs(claimed.values_list("job_id", flat=True))  # Paused or deleted since, maybe.
-    deleted = unclaimed(claimed.filter(job__in=[job for job in jobs if job.deleted_at]))
-    deleted.update(stop_request="its job was deleted")
-    is_held = Q(cause__in=HELD_BY_PAUSE, job__in=[job.pk for job in jobs if job.held] or [0])
-    unclaimed(claimed).update(
-        state=State.WAITING, owner=None, node="", started_at=None, held=is_held
+    """An edit leaves marked runs alone, so these catch up with any that was made since.
+
+    One whose job is being edited just now is left for the next try.
+    """
+    owned = Run.objects.filter(IS_RUNNING, pk__in=run_ids, owner=owner, stop_request="")
+    its_jobs = Job.with_deleted.filter(pk__in=list(owned.values_list("job", flat=True)))
+    jobs = list(
+        its_jobs.select_for_update(no_key=True, skip_locked=True).only("held", "deleted_at")
     )
-    announce(News.RUNS)
+    runs = unclaimed(owned.filter(job__in=jobs))
+    deleted = runs.filter(job__in=[job for job in jobs if job.deleted_at])
+    deleted.update(stop_request=JOB_DELETED)
+    reservations.put_back(runs)
+    waiting = runs.filter(state=State.WAITING)
+    waiting.filter(job__in=[job for job in jobs if job.held], cause__in=HELD_BY_PAUSE).update(
+        held=True
+    )
+    reservations.copy_routing(waiting)
+
+
+@brief_transaction()
+def abandon(run_ids: Collection[int], owner: int) -> None:
+    settle(Run.objects.filter(IS_RUNNING, pk__in=run_ids, owner=owner), "its worker died")
 
 
 def take_back(owners: Mapping[int, int | None], have_ended: bool = False) -> set[int]:
@@ -55,7 +66,9 @@ def take_back(owners: Mapping[int, int | None], have_ended: bool = False) -> set
         pk__in=[r.pk for r in later if r.slot in runs and runs[r.slot].pk in taken]
     ).delete()
     Run.objects.filter(pk__in=taken - unrivalled).update(exclusive=False)
-    Run.objects.filter(pk__in=taken).update(state=State.RUNNING, reason="", finished_at=None)
+    Run.objects.filter(pk__in=taken).update(
+        state=State.RUNNING, reason="", finished_at=None, reservation=None
+    )
     return taken
 
 

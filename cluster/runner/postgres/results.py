@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-from django.db import connection
+from django.db import OperationalError, connection
 
 from cluster.database.statements import brief_transaction
+from cluster.runner.postgres.database_thread import is_contention
 from cluster.runner.postgres.ownership import take_back
 from cluster.runner.store import PartialOutput
-from jobs.engine.finishing import Result, finish
+from jobs.engine.finishing import Result, finish, lock_for_finishing
 from jobs.engine.sql import execute
 from jobs.models import State
 
 # A run that awaits its result needs no node. Its `finished_at` here is when it times out.
 AWAIT_RESULT = """
 UPDATE jobs_run run
-SET owner = NULL, awaits_until = result.finished_at,
+SET owner = NULL, reservation = NULL, awaits_until = result.finished_at,
     started_at = greatest(result.started_at, run.started_at),
     command = result.command, code = result.code, output = result.output
 FROM json_populate_recordset(NULL::jobs_run, %s) result
@@ -24,8 +25,9 @@ RETURNING run.id
 # A main database that has been replaced knows none of the newer runs. It can't commit a write, so
 # with one in the transaction, its "no such run" is never believed.
 WRITE_SOMETHING = "SELECT pg_logical_emit_message(true, 'tickwell', '')"
-SHOW_PROGRESS = """
-UPDATE jobs_run run SET command = news.command, output = news.output
+SHORT_LOCK_WAITS = "SET LOCAL lock_timeout = '50ms'"  # Every other result waits meanwhile.
+WRITE_OUTPUT = """
+UPDATE jobs_run run SET command = news.command, output = news.output, reservation = NULL
 FROM json_populate_recordset(NULL::jobs_run, %s) news
 WHERE run.id = news.id AND run.owner = news.owner AND run.finished_at IS NULL
 """
@@ -37,17 +39,35 @@ def _settle(results: Sequence[Result]) -> set[int]:
     return ended | {run_id for (run_id,) in opened}
 
 
+def record(results: Sequence[Result]) -> set[int]:
+    """Gives the runs that were left out, since ending them would mean waiting for a lock."""
+    for checks_locks in (False, True):  # Checking costs more than recording, and is rarely needed.
+        try:
+            return _record(results, checks_locks)
+        except OperationalError as error:
+            if not is_contention(error) or (checks_locks and len(results) > 1):
+                raise
+    return {result.id for result in results}
+
+
 @brief_transaction()
-def record(results: Sequence[Result]) -> None:
-    ended = _settle(results)
+def _record(results: Sequence[Result], checks_locks: bool) -> set[int]:
+    _execute(SHORT_LOCK_WAITS)
+    locked = lock_for_finishing([result.id for result in results]) if checks_locks else set()
+    ended = _settle([result for result in results if result.id not in locked]) | locked
     # A run that was not ended may have been declared lost while its node was silent.
     if late := [r for r in results if r.id not in ended and r.state != State.LOST]:
-        taken = take_back({result.id: result.owner for result in late}, have_ended=True)
-        _settle([result for result in late if result.id in taken])
-        with connection.cursor() as cursor:
-            cursor.execute(WRITE_SOMETHING)
+        take_back({result.id: result.owner for result in late}, have_ended=True)
+        _settle(late)  # All of them: the dispatcher may have taken some back meanwhile.
+        _execute(WRITE_SOMETHING)
+    return locked
+
+
+def _execute(statement: str) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(statement)
 
 
 @brief_transaction()
-def show_progress(outputs: Sequence[PartialOutput], owner: int) -> None:
-    execute(SHOW_PROGRESS, [output._asdict() | {"owner": owner} for output in outputs])
+def write_output(outputs: Sequence[PartialOutput], owner: int) -> None:
+    execute(WRITE_OUTPUT, [output._asdict() | {"owner": owner} for output in outputs])

@@ -5,7 +5,7 @@ from cluster.models import Node
 from cluster.node.heartbeat import LONGEST_GAP
 from cluster.runner.postgres import claims, ownership, results
 from cluster.runner.postgres.database_thread import DatabaseThread
-from cluster.runner.store import Agenda, Claim, Demand, PartialOutput, Queue
+from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, PartialOutput
 from jobs.engine.finishing import Result
 
 
@@ -20,8 +20,14 @@ class PostgresStore:
     async def agenda(self) -> Agenda:
         return await self._claiming.call(claims.read_agenda, self._node)
 
-    async def claim(self, queue: Queue, demand: Demand) -> Claim:
+    async def claim(self, queue: ClaimQueue, demand: Demand) -> Claim:
         return await self._claiming.call(claims.claim_with_secrets, self._node, queue, demand)
+
+    async def start(self, runs: Sequence[Claimed]) -> set[int]:
+        return await self._claiming.call(claims.mark_started, self._node, runs)
+
+    async def abandon(self, run_ids: Collection[int]) -> None:
+        await self._claiming.call(ownership.abandon, run_ids, self._node.pk)
 
     async def release(self, run_ids: Collection[int]) -> None:
         await self._claiming.call(ownership.release, run_ids, self._node.pk)
@@ -30,8 +36,8 @@ class PostgresStore:
         owners = dict.fromkeys(run_ids, self._node.pk)
         return await self._claiming.call(brief_transaction()(ownership.take_back), owners)
 
-    async def record(self, batch: Sequence[Result]) -> None:
-        await self._recording.call(results.record, batch)
+    async def record(self, batch: Sequence[Result]) -> set[int]:
+        return await self._recording.call(results.record, batch)
 
-    async def progress(self, outputs: Sequence[PartialOutput]) -> None:
-        await self._recording.call(results.show_progress, outputs, self._node.pk)
+    async def write_output(self, outputs: Sequence[PartialOutput]) -> None:
+        await self._recording.call(results.write_output, outputs, self._node.pk)

@@ -29,6 +29,7 @@ class Worker:
 
     async def ask(self, request: dict[str, Any], attempt: Attempt) -> str | None:
         """ConnectionError means that it died with the request unread."""
+        attempt.process = self._pid
         self._tap.output, self._reply = attempt.output, self._loop.create_future()
         try:
             await self._loop.sock_sendall(self._socket, to_json(request) + b"\n")

@@ -11,7 +11,7 @@ from cluster.duties.election import settle
 from cluster.duties.snapshot import take_snapshot
 from cluster.models import Event, Leadership, Node
 from cluster.node import supervisor
-from cluster.node.health import STALLED_SECONDS, Loop, LoopStatus, Progress
+from cluster.node.health import STALLED_SECONDS, Loop, LoopHealth, LoopStatus
 from cluster.node.heartbeat import Heartbeat
 from cluster.node.shared_state import Part, SharedState
 from tests.rig.engine import node
@@ -33,9 +33,9 @@ def fail():
 @pytest.mark.parametrize("loop", [Loop.REAP, Loop.JUDGE, Loop.PLAN_TASKS, Loop.RECORD, Loop.PRUNE])
 def test_a_failing_loop_is_named_with_its_cause(transactional_db, admin_client, skip_ahead, loop):
     shared = SharedState.create()
-    heartbeat, progress = Heartbeat(row := node(), shared), shared.progress(loop)
+    heartbeat, health = Heartbeat(row := node(), shared), shared.health(loop)
     heartbeat.beat()
-    with progress:
+    with health:
         fail()
     for _ in range(STALLED_SECONDS):
         assert admin_client.get("/healthz").status_code == 200
@@ -52,27 +52,53 @@ def test_a_failing_loop_is_named_with_its_cause(transactional_db, admin_client, 
     assert admin_client.get("/healthz").json() == {
         "status": f"a node has not been able to {loop} (ValueError)"
     }
-    with progress:
+    with health:
         pass
     heartbeat.beat()
     assert admin_client.get("/healthz").status_code == 200
 
 
-def test_a_try_that_never_ends_is_a_hang_and_stays_a_failure_in_the_next_process(skip_ahead):
+def test_a_try_that_never_ends_is_a_hang(skip_ahead):
     status = LoopStatus()
-    Progress(Loop.NOTIFY, status).begin()
+    LoopHealth(Loop.NOTIFY, status).begin()
     skip_ahead(STALLED_SECONDS)
 
     assert status.failure(Loop.NOTIFY, 0)["cause"] == "it hangs"
-    successor = Progress(Loop.NOTIFY, status)
-    assert status.failure(Loop.NOTIFY, 0)["cause"] == "its process ended before it got through"
-    successor.report(None)
-    assert status.failure(Loop.NOTIFY, 0) is None
+
+
+def failing_loops(shared):
+    return {
+        loop: it["cause"]
+        for loop, status in shared.loops.items()
+        if (it := status.failure(loop, 0))
+    }
+
+
+def test_a_process_that_keeps_ending_is_failing_until_a_successor_gets_through(skip_ahead):
+    watching = supervisor.NodeSupervisor(Node(), None)
+    watching.shared.health(Loop.RECORD).begin()
+    watching._report(watching._others[-1], "exited with 1")
+    skip_ahead(STALLED_SECONDS)
+
+    cause = "its sentinel process exited with 1"
+    assert failing_loops(watching.shared) == {Loop.CLAIM: cause, Loop.RECORD: cause}
+    watching.shared.health(Loop.CLAIM).report(None)
+    assert failing_loops(watching.shared) == {Loop.RECORD: cause}
+
+
+def test_a_stopping_node_expects_nothing_of_the_processes_that_have_ended(skip_ahead):
+    watching = supervisor.NodeSupervisor(Node(), None)
+    watching.shared.health(Loop.PRUNE).begin()
+    skip_ahead(STALLED_SECONDS)
+
+    watching._leave_when_the_others_have_ended()
+
+    assert failing_loops(watching.shared) == {}
 
 
 def test_an_outage_does_not_count_against_a_loop(skip_ahead):
     status = LoopStatus()
-    with Progress(Loop.PLAN, status):
+    with LoopHealth(Loop.PLAN, status):
         fail()
     skip_ahead(600)
 
@@ -86,7 +112,7 @@ def test_a_failing_duty_is_tried_after_the_lead_has_gone_until_it_works(skip_ahe
         tries.append(len(tries))
         return fail() if len(tries) < 3 else 0
 
-    duty = Duty(Progress(Loop.JUDGE, LoopStatus()), step)
+    duty = Duty(LoopHealth(Loop.JUDGE, LoopStatus()), step)
     for is_ours in (False, True, False, False, False, False):
         duty.run_if_due(is_ours)
         skip_ahead(1)
@@ -102,7 +128,7 @@ def test_a_long_duty_is_failing_until_it_gets_past_the_step_that_failed(skip_ahe
         yield fail() if is_broken else None
         yield
 
-    duty = LongDuty(Progress(Loop.PRUNE, status), steps, lambda: 0)
+    duty = LongDuty(LoopHealth(Loop.PRUNE, status), steps, lambda: 0)
     for turn in range(6):
         duty.run_if_due(True)
         skip_ahead(60)
@@ -142,7 +168,7 @@ def test_a_failing_leader_yields_only_to_a_node_that_is_sound(transactional_db):
 )
 def test_a_process_is_replaced_when_a_loop_is_stuck(part, loop, state, seconds, verdict):
     watching = supervisor.NodeSupervisor(Node(), None)
-    shared, watchdogs = watching.shared, list(watching._watchdogs(part, [loop]))
+    shared, watchdogs = watching.shared, list(watching._watchdogs(part))
     shared.lease_ends = time.monotonic() + 3600
     setattr(shared.loops[loop], f"{state}_since", 1)
 
@@ -156,9 +182,7 @@ def test_a_process_is_replaced_when_a_loop_is_stuck(part, loop, state, seconds, 
 
 
 def test_every_loop_is_watched():
-    parts = (supervisor.control, supervisor.housekeeping, supervisor.sentinel)
-
-    assert {Loop.CONSUME}.union(*(part.LOOPS for part in parts)) == set(Loop)
+    assert {Loop.SUPERVISE}.union(*supervisor.LOOPS.values()) == set(Loop)
 
 
 @pytest.mark.slow

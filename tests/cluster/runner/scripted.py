@@ -4,11 +4,13 @@ import asyncio
 import heapq
 import itertools
 import json
+import math
 import selectors
 from dataclasses import dataclass
 
+from cluster.runner import spool
 from cluster.runner.claim_timer import CLAIM_AHEAD
-from cluster.runner.store import Agenda, Claim, Claimed, Queue, Unavailable
+from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Owned, Unavailable
 from jobs.actions.attempt import NoWorkerFree
 
 NODE = 1
@@ -46,11 +48,22 @@ class Clock:
 
         return asyncio.SelectorEventLoop(Selector())
 
+    def close(self, loop):
+        """Its tasks unwind while time stands still, so nothing more reaches the store."""
+        self.advance = lambda _: None
+        while tasks := asyncio.all_tasks(loop):
+            for task in tasks:
+                task.cancel()
+            loop.stop()
+            loop.run_forever()
+        del self.advance
+        loop.close()
+
 
 @dataclass
 class Row:
     id: int
-    queue: Queue
+    queue: ClaimQueue
     due_at: float
     state: str = "waiting"
     owner: int | None = None
@@ -58,6 +71,14 @@ class Row:
     is_reaped: bool = False
     has_rival: bool = False  # Another attempt has started, so it can't be taken back.
     recorded: str = ""
+    reservation: int | None = None
+    is_marked: bool = False
+    locked_until: float = 0  # Its job is being edited.
+    refuses_output: bool = False
+    rival_at: float = math.inf
+
+    def put_back(self):
+        self.state, self.owner, self.reservation, self.is_marked = "waiting", None, None, False
 
     @property
     def is_ours(self):
@@ -72,6 +93,7 @@ class Store:
         self.rows = {}
         self.is_away = False
         self.is_alive = True
+        self._reservations = itertools.count(1)
         self.error_rate = 0.0
 
     async def _travel(self):
@@ -98,7 +120,9 @@ class Store:
                 else:
                     due[row.queue] = max(row.due_at, due.get(row.queue, 0))
             bursts = {queue: at for queue, at in later.items() if queue.lane == "call"}
-            owned = {row.id: row.stop_request for row in self.rows.values() if row.is_ours}
+            owned = {
+                r.id: Owned(r.stop_request, r.rival_at) for r in self.rows.values() if r.is_ours
+            }
             return now, self.is_alive, later, bursts, due, owned
 
         now, *rest = await self._call(read)
@@ -106,22 +130,54 @@ class Store:
 
     async def claim(self, queue, demand):
         def take():
-            by = max(self.clock.now + EPOCH + CLAIM_AHEAD, demand.reach)
+            by = max(self.clock.now + EPOCH + CLAIM_AHEAD, demand.also_due_by)
             due = [row for row in self._waiting() if row.queue == queue and row.due_at <= by]
             rows = due[: demand.limit] if self.is_alive else []
+            number = next(self._reservations)
             for row in rows:
-                row.state, row.owner = "running", NODE
-            return [Claimed(r.id, "", 1, r.due_at, "UTC", r.due_at, None, WORK) for r in rows]
+                row.state, row.owner, row.reservation = "running", NODE, number
+            return [
+                Claimed(r.id, "", 1, r.due_at, "UTC", r.due_at, None, WORK, number) for r in rows
+            ]
 
         return Claim(await self._call(take), {})
+
+    async def start(self, runs):
+        def mark():
+            rows = [self.rows[r.id] for r in runs if self.rows[r.id].reservation == r.reservation]
+            rows = [row for row in rows if row.is_ours and not row.stop_request and self.is_alive]
+            for row in rows:
+                row.is_marked = True
+            return {row.id for row in rows}
+
+        return await self._call(mark)
 
     async def release(self, run_ids):
         def give_back():
             for row in map(self.rows.get, run_ids):
                 if row.is_ours and not row.stop_request:
-                    row.state, row.owner = "waiting", None
+                    row.put_back()
 
         await self._call(give_back)
+
+    async def abandon(self, run_ids):
+        await self._call(lambda: self._settle(map(self.rows.get, run_ids)))
+
+    def _settle(self, rows):
+        """Gives those that are lost."""
+        ours = [row for row in rows if row.is_ours]
+        for row in ours:
+            if row.is_marked or row.stop_request:
+                row.state = "lost"
+            else:
+                row.put_back()
+        return [row for row in ours if row.state == "lost"]
+
+    def revoke(self):
+        """What an edit does, and another node that finds this one stalled."""
+        for row in self.rows.values():
+            if row.is_ours and not (row.is_marked or row.stop_request):
+                row.put_back()
 
     def _take_back(self, run_ids):
         rows = [row for row in map(self.rows.get, run_ids) if row.is_reaped and not row.has_rival]
@@ -134,40 +190,63 @@ class Store:
 
     async def record(self, results):
         def write():
-            self._take_back([result.id for result in results if result.state != "lost"])
-            for result in results:
+            if any(self.rows[r.id].refuses_output and r.command is not None for r in results):
+                raise ValueError("the output can't be stored")
+            locked = {r.id for r in results if self.rows[r.id].locked_until > self.clock.now}
+            free = [result for result in results if result.id not in locked]
+            self._take_back([result.id for result in free if result.state != "lost"])
+            for result in free:
                 if (row := self.rows[result.id]).is_ours:
                     row.state = row.recorded = result.state
+            return locked
 
-        await self._call(write)
+        return await self._call(write)
 
-    async def progress(self, _outputs):
+    async def write_output(self, _outputs):
         await self._call(lambda: None)
 
     def reap(self):
         """What another node does once this one's lease has ended."""
         self.is_alive = False
-        for row in self.rows.values():
-            if row.is_ours:
-                row.state, row.is_reaped = "lost", True
-                row.has_rival = self.chance.random() < 0.3
+        for row in self._settle(self.rows.values()):
+            row.is_reaped, row.has_rival = True, self.chance.random() < 0.3
 
 
-class Spool:
-    """Its results outlast the dispatcher that kept them."""
+class Spool(spool.Spool):
+    """Its files, in `disk`, outlast the dispatcher that wrote them."""
 
-    def __init__(self, chance):
-        self.chance, self.results = chance, []
+    def __init__(self, chance, disk):
+        super().__init__()
+        self.chance, self.disk = chance, disk
 
     def load(self):
-        return list(self.results)
+        self._files = {file: {result.id for result in file.results} for file in self.disk.files}
+        return [result for file in self.disk.files for result in file.results]
 
     async def keep(self, results):
         await asyncio.sleep(self.chance.uniform(0, 0.05))
-        self.results += results
+        if self.disk.is_full:
+            raise OSError("No space left on device")
+        self.disk.files.append(file := File(self.disk, results))
+        self._files[file] = {result.id for result in results}
 
-    def clear(self):
-        self.results.clear()
+
+class Disk:
+    def __init__(self, is_full):
+        self.files, self.is_full = [], is_full
+
+    @property
+    def run_ids(self):
+        return {result.id for file in self.files for result in file.results}
+
+
+@dataclass(eq=False)
+class File:
+    disk: Disk
+    results: list
+
+    def unlink(self):
+        self.disk.files.remove(self)
 
 
 class Workers:

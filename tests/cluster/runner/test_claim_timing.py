@@ -1,23 +1,20 @@
 """Runs are claimed a little ahead of their instant, and a burst of calls further ahead."""
 
-import asyncio
 import time
 from datetime import timedelta
 
 import pytest
 
-from cluster.node.shared_state import SharedState
 from cluster.runner.claim_timer import BURST_AHEAD, BURST_SIZE, CLAIM_AHEAD, ClaimTimer
 from cluster.runner.postgres.claims import claim, read_agenda
-from cluster.runner.store import Agenda, Claim, Claimed, Demand, Queue
-from cluster.runner.workload import Workload
+from cluster.runner.store import Agenda, ClaimQueue, Demand
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.models import Run
 from tests.rig.engine import node
 from tests.rig.jobs import in_seconds, save, save_all, spec
 from tests.rig.waiting import wait_for
 
-CALLS = Queue("call", "")
+CALLS = ClaimQueue("call", "")
 
 
 def plan(job, count, instant):
@@ -45,7 +42,7 @@ def test_a_claim_reaches_as_far_as_it_is_told_and_no_further(transactional_db):
     worker = node()
 
     assert claim(worker, CALLS, Demand(100)) == []
-    assert len(claim(worker, CALLS, Demand(100, reach=instant.timestamp()))) == 3
+    assert len(claim(worker, CALLS, Demand(100, also_due_by=instant.timestamp()))) == 3
     assert set(Run.objects.filter(state="running").values_list("started_at")) == {(instant,)}
 
 
@@ -78,18 +75,3 @@ def test_a_burst_is_called_once_and_never_early(nodes, target):
     assert min(call.at for call in target.calls) >= instant.timestamp()
     # The history has when each really started, and not the instant that it was claimed for.
     assert not Run.objects.filter(started_at__lte=instant).exists()
-
-
-def test_a_run_does_not_start_if_the_lease_ends_while_it_waits_for_its_instant():
-    async def wait_past_the_lease():
-        shared, gave_way = SharedState.create(), asyncio.Event()
-        shared.lease_ends = time.monotonic() + 0.01
-        workload = Workload(shared, {}, None, None, ClaimTimer(), lambda _: gave_way.set())
-        due_at = time.time() + 0.05
-        workload.take(Claim([Claimed(1, "", 1, due_at, "UTC", due_at, None, "")], {}), "call")
-        await gave_way.wait()
-        return workload
-
-    workload = asyncio.run(wait_past_the_lease())
-
-    assert (workload.has_dropped, workload.running, len(workload.performed)) == (True, {}, 0)

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from cluster.models import Event
+from cluster.runner import spool
 from jobs.models import Run
 from tests.rig.jobs import ended, history, outcome, reaches, save, start
 from tests.rig.processes import family_of, is_running, named
@@ -87,7 +88,7 @@ def test_only_processes_with_one_thread_fork(nodes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("part", ["dispatcher", "sentinel", "control", "housekeeping"])
+@pytest.mark.parametrize("part", ["dispatcher", "sentinel", "housekeeping"])
 def test_a_part_that_hangs_is_replaced(nodes, part):
     node = nodes.start("a")
     assert outcome().state == "succeeded"
@@ -119,3 +120,33 @@ def test_a_worker_is_replaced_after_many_runs_and_none_is_lost(nodes):
 
     assert list(pids.values()) == [3, 3, 3]
     assert {run.state for run in history(job)} == {"succeeded"}
+
+
+def test_a_frozen_control_process_is_replaced_and_the_runs_go_on(nodes):
+    node = nodes.start("a")
+    run, _ = with_a_command_running(node)
+
+    node.part("control").suspend()
+
+    wait_for(Event.objects.filter(kind="restarted").first, "it is replaced")
+    assert outcome().state == "succeeded"
+    assert Run.objects.get(pk=run.pk).state == "running"
+
+
+def test_a_stop_is_recorded_although_the_control_process_is_frozen(nodes):
+    node = nodes.start("a")
+    assert outcome().state == "succeeded"
+    node.part("control").suspend()
+
+    assert node.stop() == 0
+    assert node.row.state == "stopped"
+
+
+def test_a_damaged_file_of_results_stops_nothing(nodes, tmp_path, settings):
+    settings.TICKWELL_HOME = tmp_path / "home"
+    spool._folder().mkdir(parents=True)
+    (spool._folder() / "cut-short.json").write_text('[{"id": 1, "own')
+    node = nodes.start("a")
+
+    assert outcome().state == "succeeded"
+    assert "can't read the results in" in node.log

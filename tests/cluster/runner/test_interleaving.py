@@ -1,18 +1,16 @@
 """The real dispatcher and recorder, through seeded mixtures of all that can happen to a node."""
 
-import asyncio
 import logging
 import os
 import random
 import time
-from contextlib import suppress
 
 import pytest
 
 from cluster.node.shared_state import Phase, SharedState
 from cluster.runner.dispatcher import Dispatcher
-from cluster.runner.store import Queue
-from tests.cluster.runner.scripted import EPOCH, NODE, Clock, Row, Spool, Store, Workers
+from cluster.runner.store import ClaimQueue
+from tests.cluster.runner.scripted import EPOCH, NODE, Clock, Disk, Row, Spool, Store, Workers
 
 CAPACITY = {"call": 6, "process": 3, "worker": 2}
 LEASE, TROUBLED_SECONDS, SETTLING_SECONDS = 5, 20, 150
@@ -24,7 +22,7 @@ class Scenario:
     def __init__(self, seed):
         self.chance = chance = random.Random(seed)
         self.clock = Clock()
-        self.store, self.spool = Store(self.clock, chance), Spool(chance)
+        self.store, self.disk = Store(self.clock, chance), Disk(is_full=chance.random() < 0.3)
         self.shared = SharedState.create()
         self.shared.node_id, self.shared.hears_hints = NODE, chance.random() < 0.8
         self.begun, self.outcomes, self.faults = set(), {}, []
@@ -35,7 +33,7 @@ class Scenario:
         self.beat()
         for _ in range(12):
             self.clock.after(chance.uniform(0, TROUBLED_SECONDS), self.add_runs)
-        events = [self.cancel, self.cancel, self.outage, self.freeze, self.forget]
+        events = [self.cancel, self.cancel, self.outage, self.freeze, self.forget, self.edit]
         for event in chance.choices([*events, self.stop, self.crash], k=chance.randrange(8)):
             self.clock.after(chance.uniform(0, TROUBLED_SECONDS), event)
         self.clock.after(TROUBLED_SECONDS + 1, self.calm_down)
@@ -52,11 +50,12 @@ class Scenario:
             self.store.reap()
 
     def add_runs(self):
-        queue = Queue(self.chance.choice(list(CAPACITY)), self.chance.choice(["", "", "pool"]))
+        queue = ClaimQueue(self.chance.choice(list(CAPACITY)), self.chance.choice(["", "", "pool"]))
         due_at = self.clock.now + EPOCH + self.chance.choice([0, 0.1, 1])
         for _ in range(self.chance.choice([1, 2, 8])):
             number = len(self.store.rows) + 1
             self.store.rows[number] = Row(number, queue, due_at)
+            self.store.rows[number].refuses_output = self.chance.random() < 0.03
         self.shared.wake_pipe.send()
 
     def cancel(self):
@@ -64,6 +63,15 @@ class Scenario:
             if row.is_ours and self.chance.random() < 0.5:
                 row.stop_request = "cancelled"
         self.shared.wake_pipe.send()
+
+    def edit(self):
+        """Just as new runs are claimed. It holds the rows of some jobs for a while."""
+        for row in self.store.rows.values():
+            if self.chance.random() < 0.3:
+                row.locked_until = self.clock.now + 8
+        self.add_runs()
+        for _ in range(5):
+            self.clock.after(self.chance.uniform(0, 0.1), self.store.revoke)
 
     def outage(self):
         self.store.is_away = True
@@ -96,9 +104,12 @@ class Scenario:
         if self.shared.is_stopping:
             self.shared.advance_to(Phase.ABORTING)
 
+    def excuse_what_is_only_in_memory(self):
+        unrecorded = {number for number in self.outcomes if not self.store.rows[number].recorded}
+        self.excused |= unrecorded - self.disk.run_ids
+
     def crash(self):
-        on_disk = {result.id for result in self.spool.results}
-        self.excused |= {n for n in self.outcomes if not self.store.rows[n].recorded} - on_disk
+        self.excuse_what_is_only_in_memory()
         self.dispatcher_is_dead = True
         self.loop.stop()
 
@@ -124,8 +135,10 @@ class Scenario:
             self.faults.append(f"run {number} began twice")
         if self.clock.now + EPOCH < self.store.rows[number].due_at:
             self.faults.append(f"run {number} began early")
-        if not self.store.is_alive:
-            self.faults.append(f"run {number} began on a node that had been declared dead")
+        if not self.store.rows[number].is_marked:
+            self.faults.append(f"run {number} began with no mark")
+        if self.store.rows[number].is_reaped:
+            self.faults.append(f"run {number} began after it had been declared lost")
         self.begun.add(number)
         self.begun_by_this_one.add(number)
 
@@ -149,7 +162,8 @@ class Scenario:
             self.loop.run_forever()
             if task.done():
                 task.result()
-            self.bury_dispatcher()
+            self.dispatcher_is_dead = True
+            self.clock.close(self.loop)
         for pipe in (self.shared.wake_pipe, self.shared.restarts):
             for descriptor in vars(pipe).values():
                 os.close(descriptor)
@@ -159,21 +173,18 @@ class Scenario:
     async def dispatch(self):
         workers = Workers(self.chance, self.on_begin, self.on_end)
         try:
-            await Dispatcher(self.shared, CAPACITY, self.store, self.spool, workers).run()
+            spool = Spool(self.chance, self.disk)
+            await Dispatcher(self.shared, CAPACITY, self.store, spool, workers).run()
+            self.on_exit()
         finally:
             self.loop.stop()
 
-    def bury_dispatcher(self):
-        """Its tasks unwind while time stands still, so nothing more reaches the store."""
-        self.dispatcher_is_dead, self.clock.advance = True, lambda _: None
-        while tasks := asyncio.all_tasks(self.loop):
-            for task in tasks:
-                task.cancel()
-            self.loop.stop()
-            with suppress(asyncio.CancelledError):
-                self.loop.run_forever()
-        del self.clock.advance
-        self.loop.close()
+    def on_exit(self):
+        if self.shared.phase == Phase.ABORTING:
+            if self.disk.is_full:
+                self.excuse_what_is_only_in_memory()
+        elif self.shared.lease_left > 0:  # The node now leaves, and whatever it owns is reaped.
+            self.faults += [f"{row} was left unrecorded" for row in self.dropped()]
 
 
 @pytest.mark.parametrize("seeds", [range(n, n + 100) for n in range(0, 400, 100)], ids=str)

@@ -1,0 +1,106 @@
+"""Begins reserved runs at their instant, a slice at a time, each after its mark is committed.
+
+A node that dies loses only the runs that it has marked (`jobs/engine/reservations.py`), so a mark
+is made as late as can be: just before the instant, and in a burst while the slice before it begins.
+A run begins only if the store's reply names it. After a refusal, an error or a lost reply it is
+dropped instead, to be given back and claimed afresh.
+"""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from operator import attrgetter
+
+from cluster.database.statements import RETRY_SECONDS
+from cluster.node.shared_state import Phase, SharedState
+from cluster.runner.claim_timer import CLAIM_AHEAD, MARK_AHEAD, ClaimTimer
+from cluster.runner.execution import Execution
+from cluster.runner.store import Store
+
+# A node that dies in a burst loses up to two slices that it had not called yet.
+SLICE = 48
+
+Handler = Callable[[Sequence[Execution]], None]
+due_at = attrgetter("claimed.due_at")
+
+
+class Starter:
+    def __init__(
+        self,
+        store: Store,
+        shared: SharedState,
+        timer: ClaimTimer,
+        room_to_begin: Callable[[str], int],
+        begin: Handler,
+        drop: Handler,
+        on_error: Callable[[Exception], None],
+    ) -> None:
+        self._store, self._shared, self._timer = store, shared, timer
+        self._room_to_begin, self._begin, self._drop = room_to_begin, begin, drop
+        self._due = defaultdict[str, deque[Execution]](deque)  # By lane.
+        self._on_error, self._failures_in_a_row = on_error, 0
+        self.woken = asyncio.Event()
+
+    def add(self, executions: Sequence[Execution], lane: str) -> None:
+        def fall_due(together: list[Execution]) -> None:
+            self._due[lane].extend(together)
+            self.woken.set()
+
+        for instant, together in groupby(sorted(executions, key=due_at), due_at):
+            if (early := self._timer.seconds_until(instant) - MARK_AHEAD) > 0:
+                asyncio.get_running_loop().call_later(early, fall_due, list(together))
+            else:
+                fall_due(list(together))
+
+    def drop_due(self, lane: str) -> None:
+        self._drop(self._due.pop(lane, ()))
+
+    async def run(self) -> None:
+        while await self.woken.wait():
+            self.woken.clear()
+            while executions := self._next_slice():
+                await self._start(executions)
+
+    def _next_slice(self) -> list[Execution]:
+        """The lanes share it, so that a burst in one delays no other."""
+        waiting = {lane: due for lane, due in self._due.items() if due}
+        executions: list[Execution] = []
+        for lane, due in waiting.items():
+            count = min(len(due), SLICE // len(waiting))
+            if self._room_to_begin(lane) >= count:
+                executions += [due.popleft() for _ in range(count)]
+        return executions
+
+    async def _start(self, executions: list[Execution]) -> None:
+        # The lease as it is now: one that ended and was renewed since may have cost the runs.
+        lease_ends = self._shared.lease_ends
+        marked: set[int] = set()
+        if time.monotonic() < lease_ends and self._shared.phase < Phase.ABORTING:
+            try:
+                marked = await self._store.start([each.claimed for each in executions])
+            except Exception as error:
+                await self._give_up(executions, error)
+                return
+            self._failures_in_a_row = 0
+        self._drop([each for each in executions if each.claimed.id not in marked])
+        executions = sorted((each for each in executions if each.claimed.id in marked), key=due_at)
+        for instant, together in groupby(executions, due_at):
+            is_due = await self._wait_for(instant)
+            (self._begin if is_due and time.monotonic() < lease_ends else self._drop)([*together])
+
+    async def _give_up(self, executions: list[Execution], error: Exception) -> None:
+        self._on_error(error)
+        self._drop(executions)
+        for lane in list(self._due):
+            self.drop_due(lane)
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row > 1:  # A single one is most often a stale connection.
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _wait_for(self, instant: float) -> bool:
+        """False if it is still far off, which means that the database's clock was set back."""
+        while 0 < (early := self._timer.seconds_until(instant)) < CLAIM_AHEAD:  # noqa: ASYNC110
+            await asyncio.sleep(max(early, 0.001))  # The loop counts whole milliseconds.
+        return early <= 0
