@@ -8,10 +8,10 @@ import sys
 import time
 from collections.abc import Callable
 from datetime import datetime
-from zoneinfo import ZoneInfo, available_timezones
 
 from benchmarks.contenders import Tickwell, iso
 from benchmarks.rig import Rig, run, sleep_until, wait_for
+from jobs.schedules.instants import zone_named, zone_names
 
 TICKS = 4  # The first warms up.
 Define = Callable[[Rig, int, range], dict]
@@ -47,14 +47,14 @@ def tickwell_burst(define: Define, jobs: int, period: int) -> float:
 
 def varied(jobs: int) -> dict[str, float]:
     """Each job has its own expression, zone, params and headers."""
-    zones, chance = sorted(available_timezones() - {"localtime"}), random.Random(1)
+    zones, chance = sorted(zone_names()), random.Random(1)
 
     def plain(rig: Rig, n: int, ticks: range) -> dict:
         return {"http": {"url": f"{rig.sink}/{n}"}, "triggers": [every(ticks)]}
 
     def own(rig: Rig, n: int, ticks: range) -> dict:
         zone = chance.choice(zones)
-        local = [datetime.fromtimestamp(tick, ZoneInfo(zone)) for tick in ticks]
+        local = [datetime.fromtimestamp(tick, zone_named(zone)) for tick in ticks]
         seconds = range(local[0].second % ticks.step, 60, ticks.step)
         fields = [
             seconds,

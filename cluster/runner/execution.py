@@ -6,8 +6,7 @@ import signal
 import traceback
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from functools import cache, lru_cache
-from zoneinfo import ZoneInfo
+from functools import lru_cache
 
 from pydantic_core import from_json
 
@@ -21,6 +20,7 @@ from jobs.exceptions import Refusal
 from jobs.models import State
 from jobs.models.secret import decrypt
 from jobs.schedules import spell_duration
+from jobs.schedules.instants import zone_named
 from jobs.specs.credentials import hidden
 from jobs.specs.job import Work
 
@@ -28,12 +28,11 @@ log = logging.getLogger(__name__)
 LOGS_SUCCESSES = log.isEnabledFor(logging.DEBUG)
 
 read_work = lru_cache(maxsize=8192)(Work.model_validate_json)
-read_zone = cache(ZoneInfo)  # On its own it keeps only eight, and reads the others from disk.
 
 
 @lru_cache(maxsize=1024)
 def in_zone(instant: float, zone: str) -> str:
-    return datetime.fromtimestamp(instant, read_zone(zone)).isoformat()
+    return datetime.fromtimestamp(instant, zone_named(zone)).isoformat()
 
 
 class Execution:

@@ -2,8 +2,9 @@
 
 from datetime import UTC, date, datetime, time
 from functools import cache
+from importlib.resources import files
 from typing import Annotated
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+from zoneinfo import ZoneInfo  # noqa: TID251
 
 from pydantic import AfterValidator
 
@@ -14,18 +15,25 @@ FIRST_YEAR, LAST_YEAR = 1970, 9000
 
 
 @cache
+def zone_names() -> frozenset[str]:
+    return frozenset(files("tzdata").joinpath("zones").read_text().split())
+
+
+@cache
 def zone_named(name: str) -> ZoneInfo:
-    # These load from the machine's own files, so nodes could disagree on them.
-    if not name.startswith(("localtime", "posix", "right/")) and len(name) < 64:
-        try:
-            return ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            pass
-    raise ValueError(f"{name[:64]!r} is not a time zone{_hint(name[:64])}")
+    """With the rules of the tzdata package, so that all machines agree.
+
+    `ZoneInfo(name)` prefers the machine's own files, which may be older. Emptying its search path
+    would change that for people's Python jobs too.
+    """
+    if name not in zone_names():
+        raise ValueError(f"{name[:64]!r} is not a time zone{_hint(name[:64])}")
+    with files("tzdata").joinpath(f"zoneinfo/{name}").open("rb") as rules:
+        return ZoneInfo.from_file(rules, key=name)
 
 
 def _hint(name: str) -> str:
-    known = sorted(available_timezones() - {"localtime"})
+    known = sorted(zone_names())
     ending = "/" + name.lower().replace(" ", "_")
     same_place = [zone for zone in known if f"/{zone.lower()}".endswith(ending)]
     if same_place:
@@ -62,11 +70,11 @@ def _as_datetime(value: object) -> datetime:
     if isinstance(value, date):
         return datetime.combine(value, time())
     text, cause = str(value).strip()[:64], "is not a date and time"
-    if "/" in text:
+    if "/" in text and not text[:4].isdecimal():
         cause = "could have the day or the month first"
     elif isinstance(value, str):
         try:
-            return datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+            return datetime.fromisoformat(text.upper().replace(" UTC", "Z").replace("/", "-"))
         except ValueError as error:
             if "isoformat" not in str(error):
                 raise ValueError(f"{text!r} {cause}: {error}") from None

@@ -7,7 +7,9 @@ import subprocess
 import sys
 import threading
 import time
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 
 def greet(name, punctuation="."):
@@ -35,6 +37,11 @@ def square_in_processes():
 
 def environment():
     return " ".join(sorted(os.environ))
+
+
+def slot_and_machines_offset(zone):
+    winter = datetime(2027, 1, 1, tzinfo=ZoneInfo(zone))
+    return f"{os.environ['TICKWELL_SCHEDULED_FOR']} {winter:%z}"
 
 
 def spin_with_a_child(pid_file):

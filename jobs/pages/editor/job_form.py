@@ -5,7 +5,7 @@ from copy import copy
 from typing import NamedTuple
 
 from django.http import QueryDict
-from django.utils.timezone import get_current_timezone_name
+from django.utils.timezone import get_current_timezone
 
 from jobs.exceptions import Conflict, Forbidden, Invalid, Problem
 from jobs.models import AuditEntry, Job, Role
@@ -36,7 +36,7 @@ def action_form(kind: str, stored: Written, posted: QueryDict | None) -> ActionF
 
 
 def new_trigger() -> Written:
-    return {"timezone": get_current_timezone_name()}
+    return {"timezone": str(get_current_timezone())}
 
 
 class JobForm:

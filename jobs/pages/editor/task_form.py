@@ -2,7 +2,7 @@
 
 from django.db import transaction
 from django.http import QueryDict
-from django.utils.timezone import get_current_timezone_name
+from django.utils.timezone import get_current_timezone
 
 from jobs.exceptions import Invalid, Place, Refusal
 from jobs.models import Role, Task
@@ -24,7 +24,7 @@ class TaskForm:
     def __init__(
         self, actor: Actor, posted: QueryDict | None, replacing: Task | None, job: str | None
     ) -> None:
-        self.actor, self.replacing, self.zone = actor, replacing, get_current_timezone_name()
+        self.actor, self.replacing, self.zone = actor, replacing, str(get_current_timezone())
         self.errors: list[str] = []
         start: Written = as_written(replacing) if replacing else {JOB: job} if job else {}
         params = start.get("params", {})

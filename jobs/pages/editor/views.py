@@ -2,7 +2,6 @@
 
 from functools import cache
 from secrets import token_hex
-from zoneinfo import available_timezones
 
 from django.core.exceptions import BadRequest
 from django.http import HttpResponse
@@ -15,6 +14,7 @@ from jobs.operations.saving import role_to_save
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.editor.job_form import TRIGGER_KEY, JobForm, new_trigger
 from jobs.pages.editor.trigger_form import TriggerForm
+from jobs.schedules.instants import zone_names
 from jobs.specs.names import split_job
 from jobs.templatetags.components import job_url
 
@@ -74,7 +74,7 @@ def preview(context: Context, key: str) -> HttpResponse:
 
 @cache
 def _zones() -> list[str]:
-    return ["UTC", *sorted(z for z in available_timezones() if "/" in z and "Etc" not in z)]
+    return ["UTC", *sorted(z for z in zone_names() if "/" in z and "Etc" not in z)]
 
 
 @page

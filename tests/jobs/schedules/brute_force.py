@@ -7,7 +7,8 @@ from calendar import monthrange
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from zoneinfo import ZoneInfo
+
+from jobs.schedules.instants import zone_named
 
 MINUTE, DAY = timedelta(minutes=1), timedelta(days=1)
 MONTH_NAMES = ["jan", "Feb", "MAR", "apr", "may", "jun", "JUL", "aug", "sep", "oct", "nov", "dec"]
@@ -39,7 +40,7 @@ def clock_readings(zone, start, end):
     """For each real minute: the instant, the wall time, its pass, and any minutes jumped over."""
     readings, previous = [], None
     for minute in range((end - start) // MINUTE + 1):
-        local = (start + minute * MINUTE).astimezone(ZoneInfo(zone))
+        local = (start + minute * MINUTE).astimezone(zone_named(zone))
         wall = local.replace(tzinfo=None)
         twice = local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
         which = ("second" if local.fold else "first") if twice else None

@@ -1,13 +1,13 @@
 """Short ways to write instants, timetables and refusals in these tests."""
 
 from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
 import pytest
 from pydantic import ValidationError
 
 from jobs.exceptions import Invalid
 from jobs.schedules import Calendar, CalendarSpec, Timetable, parse_trigger
+from jobs.schedules.instants import zone_named
 
 
 def utc(text):
@@ -34,7 +34,7 @@ def walk(table, after, until):
 
 
 def times(table, n, after=NEW_YEAR, zone="UTC", form="%m-%d %H:%M"):
-    return [f"{at.astimezone(ZoneInfo(zone)):{form}}" for at, _ in table.upcoming(after, n)]
+    return [f"{at.astimezone(zone_named(zone)):{form}}" for at, _ in table.upcoming(after, n)]
 
 
 def refusal(parse, data):

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime, time, timedelta
 from itertools import takewhile
 from random import Random
-from zoneinfo import ZoneInfo
 
 import pytest
 
 from jobs.schedules import cron_instants
+from jobs.schedules.instants import zone_named
 from tests.jobs.schedules.brute_force import CHANGES, DAY, random_expression
 from tests.jobs.schedules.building import NEW_YEAR, calendar, timetable, walk
 
@@ -121,7 +121,7 @@ def test_a_moved_slot_lands_where_trying_day_after_day_would(zone, change, if_ex
         hours, expected = random.sample(range(5, 22), 2), set()
         for date in (change.date() + n * DAY for n in range(-20, 20)):
             for hour in hours if date.day % 3 == 1 else ():
-                wall = datetime.combine(date, time(hour), ZoneInfo(zone))
+                wall = datetime.combine(date, time(hour), zone_named(zone))
                 while days.why_all_excluded([wall.astimezone(UTC)], zone):
                     wall += step
                 expected.add(wall.astimezone(UTC))

@@ -121,3 +121,7 @@ def test_a_doubtful_time_is_refused_with_the_cause(typed, cause):
 )
 def test_an_unknown_zone_is_refused_with_a_hint(typed, hint):
     assert hint in refusal(TypeAdapter(Zone).validate_python, typed)
+
+
+def test_a_date_with_the_year_first_may_have_slashes():
+    assert parse_instant("2027/03/01 04:00", "UTC").isoformat() == "2027-03-01T04:00:00+00:00"
