@@ -1,11 +1,12 @@
 """A whole cron expression, and the choice of its dialect."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 
 from jobs.exceptions import suggestion
 from jobs.schedules.cron.dates import Dates, parse_dates
-from jobs.schedules.cron.fields import HOUR, MINUTE, SECOND, Dialect, numbers
+from jobs.schedules.cron.fields import HOUR, MINUTE, SECOND, Dialect, Field, numbers
 from jobs.schedules.cron.sentence import describe
 
 MAX_LENGTH = 1000  # room to list every second, minute, hour and day
@@ -27,7 +28,7 @@ class Cron:
     minutes: frozenset[int]
     hours: frozenset[int]
     dates: Dates
-    # The minute or the hour field starts with *. As in Debian's cron, it then runs in both passes
+    # The minute or the hour field is a wildcard. As in Debian's cron, it then runs in both passes
     # of a repeated hour, and makes up for nothing that the clocks jump over.
     follows_real_time: bool
 
@@ -104,8 +105,17 @@ def _read(words: list[str], dialect: Dialect) -> Cron:
         numbers(minute, MINUTE, dialect),
         numbers(hour, HOUR, dialect),
         parse_dates(day, month, weekday, year[0] if year else "*", dialect),
-        follows_real_time="*" in (minute[0], hour[0]),
+        follows_real_time=_is_wildcard(minute, MINUTE, dialect)
+        or _is_wildcard(hour, HOUR, dialect),
     )
+
+
+def _is_wildcard(text: str, field: Field, dialect: Dialect) -> bool:
+    """Unix cron goes by the first character. To Quartz and Spring, 0/5 is */5 and 0-23 is *."""
+    if dialect == "unix":
+        return text.startswith("*")
+    is_full = len(numbers(text, field, dialect)) == field.high - field.low + 1
+    return is_full or bool(re.match(r"\*|0*/", text))
 
 
 def parse_possible_cron(text: str, dialect: Dialect | None) -> tuple[Cron, Dialect]:

@@ -66,6 +66,8 @@ def _item(item: str, field: Field, dialect: Dialect) -> list[int]:
         last = number(end, field, dialect) if end else field.high if step else first
     if spring_week and end and first == 7:
         first = 0
+    if dialect == "unix" and field is WEEKDAY and first > last == 0:
+        last = 7  # Sunday is both 0 and 7, so sat-sun runs forwards, as in cronie.
 
     size = field.high - field.low + 1
     if first > last:
