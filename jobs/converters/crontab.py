@@ -12,6 +12,13 @@ LONGEST_CRONTAB_LINE = 10_000
 SETTING = re.compile(r"""(?P<name>[^\s="']+|"[^"]*"|'[^']*')[ \t]*=[ \t]*(?P<value>.*)""")
 ENTRY = re.compile(r"(?P<when>@\S+|(?:\S+[ \t]+){4}\S+)[ \t]+(?P<rest>\S.*)")
 USER_COLUMN = re.compile(r"(?P<user>\w[\w.@$-]*)[ \t]+(?P<rest>\S.*)")
+# A sixth or seventh field is a weekday or a year, in Quartz, Spring and their like.
+TIME_FIELD = re.compile(
+    r"(?:[*?\d]|mon|tue|wed|thu|fri|sat|sun|(?-i:L))(?:[*\d/,#L-]|mon|tue|wed|thu|fri|sat|sun)*",
+    re.IGNORECASE,
+)
+# No mail after a success (-n), no line in the log (-q), and one run at a time (-s).
+OPTIONS = re.compile(r"(?:-[nqs]+[ \t]+)+(?=\S)")
 BEFORE_INPUT = re.compile(r"((?:\\.?|[^\\%])*+)%?(.*)")
 # A column heading or a line that was switched off says nothing about the job below it.
 NOT_A_DESCRIPTION = re.compile(r"m\s+h\s|([\d*][\d*/,-]*\s+){3}|@\w+\s")
@@ -56,7 +63,7 @@ class Crontab:
         for number, written in enumerate(re.split(r"\r\n?|\n", content), start=1):
             line, place = written.lstrip(" \t\ufeff"), f"line {number}"
             if line.startswith("#"):
-                words = line.strip("# \t")
+                words = line.strip("# \t\N{NO-BREAK SPACE}")
                 comment.append(words)
                 if not words or NOT_A_DESCRIPTION.match(words):
                     comment = []
@@ -99,6 +106,7 @@ class Crontab:
     def _add(self, place: str, when: str, rest: str, comment: str) -> None:
         options, reasons = self.conversion.options, list[str]()
         user, rest = self._user_and_rest(rest, reasons)
+        rest = _without_options(rest, reasons)
         command, stdin = _split_input(rest)
         zone = self.settings.get("CRON_TZ") or options.timezone
         try:
@@ -127,6 +135,8 @@ class Crontab:
         self.conversion.add(place, job, reasons)
 
     def _user_and_rest(self, rest: str, reasons: list[str]) -> tuple[str, str]:
+        if TIME_FIELD.fullmatch(word := rest.split()[0]):
+            raise ValueError(f"{word!r} looks like one more time field, and a crontab has five")
         ours, column = self.conversion.options.user, USER_COLUMN.fullmatch(rest)
         if not self.has_users:
             if column and column["user"] in (*USUAL_ACCOUNTS, ours):
@@ -159,6 +169,15 @@ def _unquoted(text: str) -> str:
     if text.find(text[0], 1) != len(text) - 1:
         raise ValueError("a value that starts with a quote must end at the matching one")
     return text[1:-1]
+
+
+def _without_options(rest: str, reasons: list[str]) -> str:
+    if options := OPTIONS.match(rest):
+        given, rest = " ".join(options[0].split()), rest[options.end() :]
+        reasons.append(f"it had {given}, an option of cronie or of BSD's cron, which is dropped")
+    if rest.startswith("-"):
+        raise ValueError(f"its command starts with {rest.split()[0]!r}, which is not a program")
+    return rest
 
 
 def _split_input(text: str) -> tuple[str, str]:

@@ -96,6 +96,13 @@ def test_a_file_gives_the_same_jobs_however_it_was_saved(saved):
         (b"61 * * * * late", "61 is not from 0 to 59"),
         (b"0 0 30 2 * never", "no such date"),
         (b"* * * * *", "five time fields and a command"),
+        (b"0 0 2 * * * * /opt/nightly.sh", "'*' looks like one more time field"),
+        (b"0 30 2 * * ? /opt/nightly.sh", "'?' looks like one more time field"),
+        (b"0 0 9 * * Mon-Fri report", "'Mon-Fri' looks like one more time field"),
+        (b"0 0 9 * * 6L,FRI#3 report", "looks like one more time field"),
+        (b"0 2 * * * 2027 report", "'2027' looks like one more time field"),
+        (b"0 0 2 * * *", "looks like one more time field"),
+        (b"0 1 * * * --verbose backup", "starts with '--verbose', which is not a program"),
         (b"@often soon", "not a macro"),
         (b'A="b" # c', "must end at the matching one"),
         (b"my-name=1", "name of a variable"),
@@ -114,8 +121,27 @@ def test_a_line_that_cannot_be_converted_is_reported_and_the_rest_go_on(line, ca
     assert cause in converted.left_out["line 2"]
 
 
+@pytest.mark.parametrize("command", ["7z a b", "w", "./5", "/1/2", "monit reload", "2to3 -n x"])
+def test_a_program_is_not_taken_for_a_time_field(command):
+    job = only(f"0 1 * * * {command}")
+
+    assert (job.paused, job.shell.command) == (False, command)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rest"), [("crontab", "-n"), ("crontab", "-q\t-sn"), ("system-crontab", "ada -n")]
+)
+def test_an_option_of_another_cron_pauses_the_job_and_leaves_its_command(kind, rest):
+    [job] = Converted(kind, f"0 1 * * * {rest} /usr/bin/backup -n").jobs
+
+    assert (job.paused, job.shell.command) == (True, "/usr/bin/backup -n")
+    assert job.name.startswith("backup-")
+    assert "an option of cronie or of BSD's cron" in job.description
+
+
 def test_blanks_that_editors_and_web_pages_leave_are_dropped_or_pointed_out():
     assert only("@daily tidy \t").shell.command == "tidy"
+    assert only("#\xa0m\xa0h dom mon dow command\n@daily tidy").description == ""
     assert only("@daily echo a\\ ").shell.command == "echo a\\ "
     assert "line 1: note: it has a no-break space" in Converted("crontab", "@daily a\xa0b").remarks
 
