@@ -19,7 +19,6 @@ from jobs.specs.names import Name
 
 Spec = TypeVar("Spec")
 
-MOST_ENTRIES = 100_000
 SECTIONS = {"defaults": dict, "pools": dict, "calendars": list, "jobs": list}
 SECTIONS |= {"channels": list, "alerts": list, "retention": dict}
 EXTENSION = "x-"  # Such a key is ignored, so it can hold anchors.
@@ -102,12 +101,8 @@ def _fill(file: JobFile) -> Iterator[Problem]:
 
 def _misshapen(data: Written) -> Iterator[Problem]:
     for key, shape in SECTIONS.items():
-        if (section := data.get(key)) is None:
-            continue
-        if not isinstance(section, shape):
+        if not isinstance(data.get(key), shape | None):
             yield Problem((key,), f"must be {SHAPES[shape]}")
-        elif len(data[key]) > MOST_ENTRIES:
-            yield Problem((key,), f"has more than {MOST_ENTRIES:,} entries; split the file")
     if (
         syntax.measure(data.get("defaults"))[0] * len(data.get("jobs") or ())
         > 4 * syntax.LARGEST_JOB_FILE

@@ -3,30 +3,27 @@
 PyYAML's own loaders guess types, let a repeated key win in silence, and recurse without a limit.
 """
 
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import yaml
 from yaml.reader import ReaderError
 
+from jobs.jobfile import spaces
+from jobs.jobfile.text import NO_COMMENTS, SAVE_AS_UTF8, Unreadable, is_json, line_at
 from jobs.jobfile.values import LITERAL, NULLS, Literal
 
 LARGEST_JOB_FILE = 32 * 1024 * 1024
 DEEPEST_NESTING = 40
 MOST_KEYS = 10_000
+MOST_ENTRIES = 100_000
 # Limits what aliases expand to: a value counts as this many bytes on top of its text.
 VALUE_WEIGHT = 16
 
-JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
-# What JSON allows in a string and YAML does not, or reads as a line break. An escaped backslash
-# is matched so that what follows it is not taken for an escape.
-JSON_ONLY = re.compile(
-    rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
-    rb"|\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbf[\xbe\xbf]"
-)
+JSON_COMMENT = re.compile(r"(^(true|false|null|[-+.\deE]*)|\s)/[/*]")
 QUOTE_A_STAR = 'put a value that starts with * in quotes, as in "*/5 * * * *"'
 HINTS = {
     "while scanning an alias": QUOTE_A_STAR,
@@ -37,40 +34,46 @@ HINTS = {
     "did not find expected key": "check the indentation and the quotes",
     "unknown escape character": "in double quotes write \\\\ for \\, or use single quotes",
 }
-# Stray characters from pasting. The parser reports them on that line or the next.
-PASTED = {
-    "\N{NO-BREAK SPACE}": "replace the no-break space with a plain one",
-    "```": "remove the ``` lines",
-    " // ": "a comment starts with #",
-}
-
-
-class Unreadable(Exception):
-    def __init__(self, line: int, cause: str) -> None:
-        super().__init__(cause)
-        self.line, self.cause = line, cause
-
-
-def as_yaml(content: bytes) -> bytes:
-    """JSON respelt so that a YAML parser reads the same values, on the same lines."""
-    if not JSON_START.match(content):
-        return content
-    return JSON_ONLY.sub(_escaped, content.replace(b"\t", b" "))
-
-
-def _escaped(found: re.Match[bytes]) -> bytes:
-    return b"\\U%08x" % ord(json.loads(b'"%s"' % found[0]))
 
 
 def load(content: bytes) -> Any:
+    """The content is what `text.as_yaml` gave."""
+    _refuse_misplaced_spaces(content)
     try:
         with _located(content):
-            return _Builder(content).document()
+            return _Builder(yaml.CBaseLoader(content).get_event, is_json(content)).document()
+    except spaces.MisplacedSpace:
+        raise
     except Unreadable as error:
-        line = error.line
-        near = b" ".join([b"", *content.split(b"\n", line)[max(0, line - 2) : line]])
-        hints = [hint for sign, hint in PASTED.items() if sign.encode() in near]
-        raise Unreadable(line, "; ".join([error.cause, *hints])) from None
+        raise _blaming_pasted(error, content) from None
+
+
+def _blaming_pasted(error: Unreadable, content: bytes) -> Unreadable:
+    """The parser reports stray characters from pasting on their line or on the next."""
+    first = max(1, error.line - 1)
+    near = content.split(b"\n", error.line)[first - 1 : error.line]
+    for number, line in enumerate(map(bytes.decode, near), first):
+        if line.startswith("```"):
+            return Unreadable(number, "remove the ``` lines around the file")
+        if space := spaces.ODD_SPACE.match(line.lstrip(" ")):
+            return spaces.MisplacedSpace(number, space[0])
+        if space := spaces.ODD_SPACE.search(line):
+            hint = f"line {number} has a {spaces.name_of(space[0])}"
+            return Unreadable(error.line, f"{error.cause}; {hint}")
+        if re.search("(^| )/[/*] ", line) and error.cause != NO_COMMENTS:
+            return Unreadable(error.line, f"{error.cause}; a comment starts with #")
+    return error
+
+
+def _refuse_misplaced_spaces(content: bytes) -> None:
+    """The builder draws the events, so that this reading too ends at the first limit."""
+    if not content.isascii() and spaces.ODD_SPACE.search(text := content.decode()):
+        try:
+            _Builder(spaces.checked_events(text).__next__, is_json=False).document()
+        except spaces.MisplacedSpace:
+            raise
+        except (Unreadable, yaml.YAMLError):
+            pass  # If the file as it was written has this fault too, its own reading says so.
 
 
 def measure(value: Any) -> tuple[int, int]:
@@ -87,8 +90,8 @@ def _located(content: bytes) -> Iterator[None]:
     try:
         yield
     except ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
-        raise Unreadable(line, f"{error.reason}; save the file as plain UTF-8 text") from None
+        line = line_at(content, error.position)
+        raise Unreadable(line, f"{error.reason}; {SAVE_AS_UTF8}") from None
     except yaml.MarkedYAMLError as error:
         line, cause = error.problem_mark.line + 1 if error.problem_mark else 1, f"{error.problem}"
         if error.context_mark and error.context_mark.line + 1 != line:
@@ -97,13 +100,25 @@ def _located(content: bytes) -> Iterator[None]:
         raise Unreadable(line, "; ".join([cause, *hints])) from None
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 def _at(event: Any, cause: str) -> Unreadable:
-    return Unreadable(event.start_mark.line + 1, cause)
+    return Unreadable(_line(event), cause)
+
+
+def _unquoted(word: str) -> str | None:
+    return None if word in NULLS else Literal(word) if LITERAL.match(word) else word
 
 
 class _Builder:
-    def __init__(self, content: bytes) -> None:
-        self._next: Any = yaml.CBaseLoader(content).get_event
+    """`as_json` marks the value of a "quoted key" in braces: JSON, perhaps pasted into YAML."""
+
+    def __init__(self, next_event: Callable[[], Any], is_json: bool) -> None:
+        self._next, self._is_json = next_event, is_json
+        # Words repeat, and a copy of a short one takes many times its size.
+        self._unquoted = lru_cache(maxsize=4096)(_unquoted)
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._repeated = 0
 
@@ -118,49 +133,59 @@ class _Builder:
                 raise _at(event, "a second document starts here; put all the jobs in one list")
         return documents[0] if documents else None
 
-    def _value(self, event: Any, depth: int) -> Any:
+    def _value(self, event: Any, depth: int, as_json: bool = False) -> Any:
         kind = type(event)
         if kind is yaml.AliasEvent:
             return self._alias(event, depth)
         if event.tag and event.tag != "tag:yaml.org,2002:str":
             raise _at(event, "tags are not supported; put a value that starts with ! in quotes")
         if kind is yaml.ScalarEvent:
-            value = self._scalar(event)
+            value = self._scalar(event, as_json)
         elif depth == DEEPEST_NESTING:
             raise _at(event, f"is nested more than {DEEPEST_NESTING} deep")
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(event.flow_style, depth + 1)
         else:
-            value = []
-            while type(item := self._next()) is not yaml.SequenceEndEvent:
-                value.append(self._value(item, depth + 1))
+            value = self._list(event, depth + 1, as_json)
         if event.anchor:
             if event.anchor in self._anchors:
                 raise _at(event, f"the anchor &{event.anchor} is defined twice")
             self._anchors[event.anchor] = (value, *measure(value))
         return value
 
-    def _scalar(self, event: Any) -> Any:
+    def _scalar(self, event: Any, as_json: bool) -> Any:
         text = event.value
         if not event.implicit[0]:
             if "\0" in text:
                 raise _at(event, "holds a NUL character")
             return text
-        return None if text in NULLS else Literal(text) if LITERAL.match(text) else text
+        value = self._unquoted(text)
+        if as_json and type(value) is str:
+            if JSON_COMMENT.search(text):
+                raise _at(event, NO_COMMENTS)
+            if self._is_json:
+                advice = "put text in double quotes, and commas between values"
+                raise _at(event, f"{text[:60]!r} is not JSON; {advice}")
+        return value
+
+    def _list(self, start: Any, depth: int, as_json: bool) -> list[Any]:
+        entries: list[Any] = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            if len(entries) == MOST_ENTRIES:
+                raise _at(start, f"a list has more than {MOST_ENTRIES:,} entries")
+            entries.append(self._value(event, depth, as_json))
+        return entries
 
     def _mapping(self, in_braces: bool, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
-            if type(event) is not yaml.ScalarEvent or event.anchor or event.tag:
-                raise _at(event, "a key must be plain text; quote a value that starts with {")
-            if "\0" in (key := event.value):
-                raise _at(event, "holds a NUL character")
+            key = self._key(event, in_braces)
             if len(own) == MOST_KEYS:
                 raise _at(event, f"a mapping has more than {MOST_KEYS:,} keys")
             if key in own:
                 raise _at(event, f"the key {key!r} is given twice")
-            value = self._value(item := self._next(), depth)
+            value = self._value(item := self._next(), depth, in_braces and event.style == '"')
             if value is None and in_braces and getattr(item, "value", None) == "":
                 advice = "put a space after a colon, and quotes round a value that has a comma"
                 raise _at(event, f"{key!r} has no value; inside {{ }}, {advice}")
@@ -169,6 +194,18 @@ class _Builder:
             else:
                 own[key] = value
         return merged | own if merged else own
+
+    def _key(self, event: Any, in_braces: bool) -> str:
+        if type(event) is not yaml.ScalarEvent or event.anchor or event.tag:
+            raise _at(event, "a key must be plain text; quote a value that starts with {")
+        key: str = event.value
+        if "\0" in key:
+            raise _at(event, "holds a NUL character")
+        if in_braces and event.implicit[0] and key.startswith(("//", "/* ")):
+            raise _at(event, NO_COMMENTS)
+        if not key.isascii() and event.implicit[0] and spaces.ODD_SPACE.match(key):
+            raise spaces.MisplacedSpace(_line(event), key[0])
+        return key
 
     def _merge(self, event: Any, value: Any) -> dict[str, Any]:
         sources = value if isinstance(value, list) else [value]

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from jobs.jobfile.spaces import ODD_SPACE
 from jobs.jobfile.values import LITERAL
 from jobs.schedules import TRIGGER_KINDS
 from jobs.specs.job import JobSpec
@@ -21,7 +22,8 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def _text(dumper: Any, text: str) -> yaml.ScalarNode:
-    return yaml.ScalarNode(STRING_TAG, text, style="|" if "\n" in text else None)
+    style = "|" if "\n" in text else '"' if ODD_SPACE.search(text) else None
+    return yaml.ScalarNode(STRING_TAG, text, style=style)
 
 
 # PyYAML takes 1e3 for text and would leave it unquoted.
