@@ -16,12 +16,14 @@ from jobs.engine.overdue import due_by
 from jobs.models import Channel, Role, Run, Trigger
 from jobs.models.run import FAILURES
 from jobs.pages.context import Context
+from jobs.queries.calendars import holiday_warnings
 from jobs.queries.waiting import explain
 from jobs.schedules.elapsed import duration
 from jobs.schedules.words import counted
 from jobs.templatetags.components import capped, job_url
 
 OVERDUE = timedelta(seconds=10)
+HOLIDAYS_AHEAD = timedelta(days=60)
 MOST_NAMED = 4
 MOST_COUNTED = 1000
 
@@ -104,6 +106,12 @@ def _broken_channels(context: Context, nodes: Sequence[Node]) -> Iterator[Item]:
         yield Item("bad", f"Alerts can't reach {channel}", channel.trouble, reverse("alerts"))
 
 
+def _unknown_holidays(context: Context, nodes: Sequence[Node]) -> Iterator[Item]:
+    for name, warnings in list(holiday_warnings(context.now, HOLIDAYS_AHEAD).items())[:MOST_NAMED]:
+        title = f"The calendar {name} lacks holidays"
+        yield Item("warn", title, f"{capfirst(warnings[0])}.", reverse("calendars"))
+
+
 def _pauses(context: Context, nodes: Sequence[Node]) -> Iterator[Item]:
     for group, pause in context.pauses.items():
         if not group or context.actor.may(Role.VIEWER, group):
@@ -122,6 +130,7 @@ CHECKS = (
     _overdue_runs,
     _broker_problems,
     _broken_channels,
+    _unknown_holidays,
     _pauses,
 )
 

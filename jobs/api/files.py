@@ -38,6 +38,7 @@ class Change(Schema):
     name: str
     before: Written | None
     after: Written | None
+    warnings: list[str]
 
 
 @router.post(

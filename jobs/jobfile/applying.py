@@ -1,11 +1,13 @@
 """Make the stored pools, calendars and jobs match a file: all of it, or nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from django.db import transaction
 
+from jobs.engine.sql import database_now
 from jobs.jobfile import alerts, pauses
 from jobs.jobfile.reading import JobFile
 from jobs.jobfile.writing import difference
@@ -15,6 +17,7 @@ from jobs.operations.calendars import save_calendars
 from jobs.operations.pools import save_pools
 from jobs.operations.reschedule import editing
 from jobs.operations.saving import delete_jobs, save_jobs, verb_for
+from jobs.queries.calendars import holiday_warnings, holiday_warnings_of_jobs
 
 
 @dataclass
@@ -25,6 +28,7 @@ class Outcome:
     name: str
     before: dict[str, Any] | None
     after: dict[str, Any] | None
+    warnings: list[str] = field(default_factory=list)
 
     @cached_property
     def verb(self) -> str:
@@ -49,9 +53,21 @@ def apply_file(
         kept = {change.job.pk for change in changes}
         members = Job.objects.filter(group__in=file.groups).only("pk")
         changes += delete_jobs(actor, [job for job in members if job.pk not in kept])
+    warnings = holiday_warnings_of_jobs({change.job.pk for change in changes})
     if dry_run:
         transaction.set_rollback(True)
-    return outcomes + [Outcome("job", str(c.job), c.before, c.after) for c in changes]
+    return outcomes + [
+        Outcome("job", str(c.job), c.before, c.after, warnings.get(c.job.pk, [])) for c in changes
+    ]
+
+
+def warnings_of(outcomes: Sequence[Outcome]) -> list[str]:
+    """Each one once, with the first calendar or job that it concerns."""
+    told: dict[str, str] = {}
+    for outcome in outcomes:
+        for warning in outcome.warnings:
+            told.setdefault(warning, f"{outcome.kind} {outcome.name}: {warning}")
+    return list(told.values())
 
 
 def _pools(actor: Actor, file: JobFile) -> list[Outcome]:
@@ -66,4 +82,8 @@ def _calendars(actor: Actor, file: JobFile) -> list[Outcome]:
     before = dict(Calendar.objects.values_list("name", "definition"))
     with file.source.section("calendars"):
         save_calendars(actor, file.calendars)
-    return [Outcome("calendar", c.name, before.get(c.name), c.written()) for c in file.calendars]
+    warnings = holiday_warnings(database_now()) if file.calendars else {}
+    return [
+        Outcome("calendar", c.name, before.get(c.name), c.written(), warnings.get(c.name, []))
+        for c in file.calendars
+    ]

@@ -8,7 +8,7 @@ from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
-from django.utils.timezone import get_current_timezone_name, localtime
+from django.utils.timezone import get_current_timezone, localtime
 
 from jobs import schedules
 from jobs.models import Calendar, Role, Trigger
@@ -16,6 +16,7 @@ from jobs.operations.calendars import delete_calendars
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.editor.calendar_form import CalendarForm
 from jobs.pages.editor.inputs import Inputs
+from jobs.queries.calendars import holiday_warnings
 from jobs.schedules.calendar_spec import Exclusions
 from jobs.schedules.instants import FIRST_YEAR, LAST_YEAR, zone_named
 from jobs.schedules.words import MONTHS
@@ -36,7 +37,9 @@ def calendar_list(context: Context) -> HttpResponse:
     calendars = [
         (each, _rules(each), job_counts.get(each.pk, 0)) for each in Calendar.objects.all()
     ]
-    return context.show("calendars/list.html", calendars=calendars)
+    lacking = holiday_warnings(context.now).items()
+    warnings = [f"calendar {name}: {warning}" for name, found in lacking for warning in found]
+    return context.show("calendars/list.html", calendars=calendars, warnings=warnings)
 
 
 def _rules(calendar: Calendar) -> list[str]:
@@ -67,10 +70,10 @@ def year(context: Context) -> HttpResponse:
     if spec := form.spec(name="this"):
         base = Calendar.load_all().get(spec.base) if spec.base else None
         calendar = schedules.Calendar((spec, *(base.specs if base else ())))
-        zone = spec.timezone or get_current_timezone_name()
+        zone = spec.timezone or str(get_current_timezone())
         months = [_month(calendar, zone, shown, month) for month in range(1, 13)]
         closed = sum(day.css == "closed" for _, _, days in months for day in days)
-        values |= {"months": months, "closed": closed}
+        values |= {"months": months, "closed": closed, "warnings": calendar.warnings(shown)}
     return context.show("calendars/year.html", **values)
 
 

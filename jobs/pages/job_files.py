@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header
 
 from jobs.exceptions import NotFound, Refusal
-from jobs.jobfile.applying import Outcome, apply_file
+from jobs.jobfile.applying import Outcome, apply_file, warnings_of
 from jobs.jobfile.exporting import export
 from jobs.jobfile.reading import read
 from jobs.models import Role
@@ -63,6 +63,7 @@ def upload(context: Context) -> HttpResponse:
         fingerprint=fingerprint_of(outcomes),
         changed_since_preview=bool(agreed),
         summary=summary_of(outcomes),
+        warnings=warnings_of(outcomes),
         changes=changes[:MOST_LISTED],
         unlisted=len(changes[MOST_LISTED:]),
     )

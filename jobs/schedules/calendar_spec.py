@@ -1,8 +1,6 @@
 """A calendar as people write it: the days and times at which triggers must not run."""
 
-import re
 from datetime import date, datetime
-from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -11,31 +9,11 @@ from jobs.exceptions import Problem
 from jobs.schedules.cron.expression import parse_possible_cron
 from jobs.schedules.cron.fields import Dialect
 from jobs.schedules.instants import Zone, parse_instant
+from jobs.schedules.public_holidays import parse_place
 from jobs.schedules.windows import DailyWindow, Weekdays
 from jobs.specs.strict import Strict, refuse
 
 MAX_DATES = 10_000
-
-
-@lru_cache(maxsize=512)
-def public_holidays(place: str, year: int) -> dict[date, str]:
-    import holidays  # slow to load, and most clusters never need it
-
-    country, _, region = place.partition("-")
-    return dict(holidays.country_holidays(country, region or None, years=year, language="en_US"))
-
-
-def _place(value: object) -> str:
-    # YAML reads a bare NO, which is Norway, as false.
-    country, dash, region = ("NO" if value is False else str(value)).strip().partition("-")
-    place = f"{country.upper()}{dash}{region.upper() if len(region) <= 3 else region}"
-    if not re.fullmatch(r"[A-Z]{2}(-.{1,40})?", place):
-        raise ValueError("write a country's two-letter code, with a region if needed: US, DE-BY")
-    try:
-        public_holidays(place, 2000)
-    except NotImplementedError:
-        raise ValueError(f"no public holidays are known for {place!r}") from None
-    return place
 
 
 def _date(value: object) -> date:
@@ -75,8 +53,8 @@ class Exclusions(Strict):
     )
     cron: str | None = Field(None, description="Every time that this cron expression matches.")
     dialect: Dialect | None = Field(None, description="How to read the cron expression.")
-    holidays: Annotated[str, BeforeValidator(_place)] | None = Field(
-        None, description="The public holidays of a country or region, such as US or DE-BY."
+    holidays: Annotated[str, BeforeValidator(parse_place)] | None = Field(
+        None, description="The holidays of a country, region or market, such as US, DE-BY or NYSE."
     )
 
     @field_validator("dates", "yearly", "days_of_month", mode="before")

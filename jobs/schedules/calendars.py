@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date, datetime
 
-from jobs.schedules.calendar_spec import CalendarSpec, public_holidays
+from jobs.schedules.calendar_spec import CalendarSpec
 from jobs.schedules.cron.expression import parse_cron
 from jobs.schedules.days import ONE_DAY, REAL_TIME, date_at, day_in
 from jobs.schedules.instants import second_of_day, zone_named
 from jobs.schedules.masks import DAY, WHOLE_DAY, before, shifted, span
+from jobs.schedules.public_holidays import missing_holidays, public_holidays
 from jobs.schedules.words import MONTHS, WEEKDAYS, listed, ordinal
 
 CAUSES_NAMED = 4
@@ -107,6 +108,10 @@ class Calendar:
             if what := rules.excluded_day(when):
                 return _reason(rules.name, [what])
         return None
+
+    def warnings(self, year: int) -> list[str]:
+        places = (spec.exclude.holidays for spec in self.specs)
+        return missing_holidays(filter(None, places), [year])
 
     def mask(self, start: int, length: int, zone_name: str, *, only_days: bool = False) -> int:
         """The excluded seconds among the `length` from `start`."""

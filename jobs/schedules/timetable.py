@@ -119,6 +119,8 @@ class Timetable:
         if (entry := self.entry_after(previous)) and entry.excluded:
             skipped = Slots(self._slots.series, None).count(*self._range(previous, at)) - 1
             yield f"after {counted(skipped, 'skipped slot')}: {entry.excluded}"
+        if self._calendar:
+            yield from self._calendar.warnings(now.year)
 
 
 def cron_instants(

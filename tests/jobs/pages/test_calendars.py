@@ -24,3 +24,11 @@ def test_someone_elses_save_is_overwritten_only_on_request(browser, address):
     theirs = form_in(browser.get(url))["version"]
     browser.post(url, form_in(warning) | {"overwrite": theirs})
     assert excluded() == ["12-25"]
+
+
+def test_a_viewer_at_a_fixed_offset_sees_the_year(browser):
+    browser.cookies["tickwell_zone"] = "Etc/GMT-3"
+
+    shown = browser.post("/calendars/year/", {"exclude-weekdays": "sun", "year": 2027})
+
+    assert "52 days excluded" in shown.text

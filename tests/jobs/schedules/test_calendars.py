@@ -27,6 +27,9 @@ BUSINESS_DAYS = {"weekdays": ["sat", "sun"], "holidays": "US"}
         ("holidays: US", "2027-11-25", "2027-11-24", "Thanksgiving Day"),
         ("holidays: de-by", "2027-01-06", "2027-01-07", "Epiphany"),
         ("holidays: NO", "2027-05-17", "2027-05-18", "Constitution Day"),
+        ("holidays: NYSE", "2027-03-26", "2027-10-11", "Good Friday"),
+        ("holidays: ecb", "2027-03-29", "2027-05-17", "Easter Monday"),
+        ("holidays: XLON", "2027-08-30", "2027-08-31", "Late Summer Bank Holiday"),
     ],
 )
 def test_each_rule_excludes_its_own_times(rule, excluded, allowed, what):
@@ -55,6 +58,8 @@ def test_each_rule_excludes_its_own_times(rule, excluded, allowed, what):
         ("holidays: XX", "exclude.holidays: no public holidays are known for 'XX'"),
         ("holidays: DE-ZZ", "exclude.holidays: no public holidays are known for 'DE-ZZ'"),
         ("holidays: Germany", "exclude.holidays: write a country's two-letter code"),
+        ("holidays: NYSX", "exclude.holidays: write a country's two-letter code"),
+        ("holidays: NYSE-NY", "exclude.holidays: no public holidays are known for 'NYSE-NY'"),
     ],
 )
 def test_a_bad_rule_is_refused_at_its_field(rule, problem):
