@@ -34,6 +34,7 @@ def _inherited() -> dict[str, str]:
 def environment(attempt: Attempt, own: dict[str, str]) -> dict[str, str]:
     return {
         **_inherited(),
+        "PYTHONUNBUFFERED": "1",  # Writing to a pipe, Python would hold its prints until it exits.
         **{f"TICKWELL_PARAM_{name.upper()}": as_text(v) for name, v in attempt.params.items()},
         **{name: fill(template, attempt) for name, template in own.items()},
         "TICKWELL_RUN_ID": str(attempt.id),

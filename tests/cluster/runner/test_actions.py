@@ -274,3 +274,13 @@ def test_a_call_that_gets_no_reply_is_not_sent_again(node, target):
 
     assert outcome(http=f"{target.url}/drop").reason == "the server hung up before it had replied"
     assert len(target.calls_to("/drop")) == 1
+
+
+def test_what_a_python_script_prints_is_seen_while_it_runs(node):
+    script = "import time; print('half way'); time.sleep(600)"
+    run = start(save(shell=f'{sys.executable} -c "{script}"'))
+
+    wait_for(Run.objects.filter(pk=run.pk, output="half way\n").exists, "the print arrives", 10)
+
+    cancel(ADMIN, [run])
+    assert ended(run).state == "cancelled"
