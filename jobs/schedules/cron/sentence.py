@@ -1,6 +1,7 @@
 """A cron expression in English, from what it was read as, so that the two can't disagree."""
 
 from collections.abc import Callable, Iterable
+from itertools import pairwise, starmap
 
 from jobs.schedules.cron.dates import LAST, Dates, MonthDay
 from jobs.schedules.words import (
@@ -15,6 +16,7 @@ from jobs.schedules.words import (
 )
 
 MOST_TIMES_LISTED = 6
+MOST_STEPS_LISTED = 4
 NTH = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth", LAST: "last"}
 
 
@@ -33,10 +35,30 @@ def _repeating(seconds: list[int], minutes: list[int], hours: list[int]) -> str:
     words = ", ".join(parts).replace(", every minute", " of every minute")
     if len(hours) == 24:
         return words if parts[-1].startswith("every") else f"{words} of every hour"
-    if not parts[-1].startswith("every") and _every(hours, 24):
-        return f"{words} of every {ordinal(hours[1])} hour"
-    spans = (f"from {first:02}:00 to {last:02}:59" for first, last in consecutive_ranges(hours))
-    return f"{words} {'' if parts[-1].startswith('every') else 'of each hour '}{listed(spans)}"
+    return f"{words} {_hours(hours, is_throughout=parts[-1].startswith('every'))}"
+
+
+def _hours(hours: list[int], is_throughout: bool) -> str:
+    """The end of "every 5 minutes …" if `is_throughout`, or else of "at minute 5 …"."""
+    joint, ranges = "in" if is_throughout else "of", consecutive_ranges(hours)
+    if _every(hours, 24):
+        return f"{joint} every {ordinal(hours[1])} hour"
+    if step := _step(hours):
+        return f"{joint} every {ordinal(step)} hour {_period(hours[0], hours[-1])}"
+    if len(ranges) > 2:
+        return f"{joint} hours {_spans(hours, str)}"
+    return ("" if is_throughout else "of each hour ") + listed(starmap(_period, ranges))
+
+
+def _period(first_hour: int, last_hour: int) -> str:
+    return f"from {first_hour:02}:00 to {last_hour:02}:59"
+
+
+def _step(values: list[int]) -> int | None:
+    """The gap between sorted values that are evenly spaced, not in a row, and too many to list."""
+    gaps = {later - earlier for earlier, later in pairwise(values)}
+    is_stepped = len(values) > MOST_STEPS_LISTED and len(gaps) == 1 and gaps != {1}
+    return gaps.pop() if is_stepped else None
 
 
 def _every(values: list[int], size: int) -> bool:
@@ -47,6 +69,8 @@ def _every(values: list[int], size: int) -> bool:
 def _within(values: list[int], unit: str) -> str:
     if _every(values, 60):
         return f"every {unit}" if values[1] == 1 else f"every {values[1]} {unit}s"
+    if step := _step(values):
+        return f"at every {ordinal(step)} {unit} from {values[0]} to {values[-1]}"
     return f"at {unit}{'s' if len(values) > 1 else ''} {_spans(values, str)}"
 
 
@@ -75,8 +99,7 @@ def _dates(dates: Dates) -> str:
 
 
 def _years(years: list[int]) -> str:
-    step = years[1] - years[0] if len(years) > 4 else 1
-    if step > 1 and years == list(range(years[0], years[-1] + 1, step)):
+    if step := _step(years):
         return f"every {ordinal(step)} year from {years[0]} to {years[-1]}"
     return _spans(years, str)
 
@@ -85,8 +108,14 @@ def _month_days(dates: Dates) -> str:
     plain = {item for item in dates.month_days if item.day > 0 and not item.nearest_weekday}
     if len(plain) == 31:
         return ""
-    names = [f"the {_spans((item.day for item in plain), ordinal)}"] if plain else []
+    names = [_numbered_days(sorted(item.day for item in plain))] if plain else []
     return f"{listed([*names, *map(_special, sorted(dates.month_days - plain))])} of the month"
+
+
+def _numbered_days(days: list[int]) -> str:
+    if step := _step(days):
+        return f"every {ordinal(step)} day from the {ordinal(days[0])} to the {ordinal(days[-1])}"
+    return f"the {_spans(days, ordinal)}"
 
 
 def _special(item: MonthDay) -> str:

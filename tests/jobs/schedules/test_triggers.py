@@ -25,6 +25,12 @@ SENTENCES = {
         "Every 15 minutes from 09:00 to 17:59 on Monday to Friday (UTC)"
     ),
     "cron: '5 9-17 * * *'": "At minute 5 of each hour from 09:00 to 17:59 (UTC)",
+    "cron: '23 0-20/2 * * *'": "At minute 23 of every 2nd hour from 00:00 to 20:59 (UTC)",
+    "cron: '*/15 */3 * * *'": "Every 15 minutes in every 3rd hour (UTC)",
+    "cron: '*/15 1-23/2 * * *'": "Every 15 minutes in every 2nd hour from 01:00 to 23:59 (UTC)",
+    "cron: '5 1,3-5,8,13,21 * * *'": "At minute 5 of hours 1, 3 to 5, 8, 13 and 21 (UTC)",
+    "cron: '1-59/2 * * * *'": "At every 2nd minute from 1 to 59 of every hour (UTC)",
+    "cron: '0 9 */2 * *'": "At 09:00 on every 2nd day from the 1st to the 31st of the month (UTC)",
     "cron: '30 4 1,15 * 5'": "At 04:30 on the 1st and 15th of the month and on Friday (UTC)",
     "cron: '0 0 9 13 * FRI'": "At 09:00 on the 13th of the month if it is Friday (UTC)",
     "cron: '0 9 1-7 * 0-6'": "At 09:00 every day (UTC)",
