@@ -25,6 +25,7 @@ class Remark(Schema):
     kind: Kind
     place: str = Field(description="Such as line 4. Empty if it is about the whole file.")
     text: str
+    quote: str = Field(description="The line of a crontab that was left out.")
 
 
 class Converted(Schema):

@@ -22,6 +22,7 @@ Kind = Literal["note", "paused", "left out"]
 
 LONGEST_CONVERTED_NAME = 90  # Leaves room for a suffix, also in a trigger's or a calendar's name.
 LONGEST_DESCRIPTION = 10_000
+LONGEST_QUOTE = 300
 # Placeholders have no escape. But a filled-in value is never scanned again, so a param whose value
 # is `${{` gives that text literally.
 OPENING_PARAM = "opening_braces"
@@ -32,9 +33,11 @@ class Remark(NamedTuple):
     kind: Kind
     place: str
     text: str
+    quote: str = ""  # The line of the source that was left out.
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, (self.place, self.kind, self.text)))
+        remark = ": ".join(filter(None, (self.place, self.kind, self.text)))
+        return f"{remark}\n    {self.quote}" if self.quote else remark
 
 
 def literal(text: str) -> str:
@@ -75,16 +78,17 @@ class Conversion:
     def note(self, place: str, text: str) -> None:
         self._remarks[Remark("note", place, text)] = None
 
-    def leave_out(self, place: str, cause: str) -> None:
-        self._remarks[Remark("left out", place, cause)] = None
+    def leave_out(self, place: str, cause: str, line: str = "") -> None:
+        quote = line if len(line) <= LONGEST_QUOTE else f"{line[:LONGEST_QUOTE]}…"
+        self._remarks[Remark("left out", place, cause, quote)] = None
 
     @contextmanager
-    def entry(self, place: str) -> Iterator[None]:
+    def entry(self, place: str, line: str = "") -> Iterator[None]:
         """Wraps one entry's conversion, so that a failure is reported and the others go on."""
         try:
             yield
         except (ValueError, OverflowError) as error:
-            self.leave_out(place, cause_of(error))
+            self.leave_out(place, cause_of(error), line)
 
     def add(self, place: str, job: Written, reasons: Sequence[str] = ()) -> JobSpec:
         """Add a job, paused if there are any `reasons`. Raises ValueError if it is not valid."""

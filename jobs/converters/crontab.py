@@ -69,7 +69,7 @@ class Crontab:
                     comment = []
                 continue
             if line.strip():
-                with self.conversion.entry(place):
+                with self.conversion.entry(place, line.rstrip()):
                     self._read_line(place, line, "\n".join(comment))
             comment = []
 

@@ -4,7 +4,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from jobs.models import AuditEntry, Job, Role
-from tests.jobs.converters.converting import SAMPLES
+from tests.jobs.converters.converting import SAMPLES, Converted
 from tests.jobs.pages.conftest import form_in, signed_in
 from tests.rig.api import Caller
 
@@ -104,3 +104,15 @@ def test_the_api_gives_a_file_for_apply_and_saves_nothing():
 )
 def test_the_api_refuses(role, path, body, status):
     assert Caller(role).post(f"convert/{path}", body).status_code == status
+
+
+def test_a_line_that_was_left_out_is_quoted_on_the_page_in_the_api_and_in_the_remarks():
+    bad, long = "61 * * * *  backup <all>", "x" * 400
+    source = f"0 9 * * * true\n{bad}\n{long}\n"
+
+    page = preview(signed_in(), text=source)
+    remarks = Caller().post("convert/crontab", source.encode()).json()["remarks"]
+
+    assert "61 * * * *  backup &lt;all&gt;</code>" in page.text
+    assert [r["quote"] for r in remarks if r["kind"] == "left out"] == [bad, long[:300] + "…"]
+    assert f"\n    {bad}\n" in Converted("crontab", source).remarks
