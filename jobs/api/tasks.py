@@ -132,7 +132,7 @@ def get_task(request: ApiRequest, key: str, group: str = DEFAULT_GROUP) -> TaskD
 
 @router.delete(TASK, response={204: None})
 def cancel_task(request: ApiRequest, key: str, group: str = DEFAULT_GROUP) -> Status[None]:
-    """It may be repeated. One that has started or expired is a 409."""
+    """It may wait to start or for a retry. One that is running or has ended otherwise is a 409."""
     for refusal in tasks.cancel_tasks(request.auth, [(group, key)]).values():
         raise refusal
     return Status(204, None)

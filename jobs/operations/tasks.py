@@ -64,7 +64,7 @@ def _take_keys(keyed: Sequence[Task], stored_holders: Sequence[Task]) -> dict[UU
     taken = {_key_of(task) for task in keyed if not repeatable.original_of(task)}
     replaced = [task for task in stored_holders if _key_of(task) in taken]
     Task.objects.filter(pk__in=[task.pk for task in replaced]).update(holds_key=False)
-    cancelled, originals = _cancel_unstarted(replaced, engine.REPLACED), {}
+    cancelled, originals = _cancel_waiting(replaced, engine.REPLACED, only_untried=True), {}
     for task in keyed:
         if original := repeatable.original_of(task):
             originals[task.slot] = original
@@ -100,18 +100,27 @@ def cancel_tasks(actor: Actor, keys: Sequence[tuple[str, str]]) -> dict[tuple[st
     """Cancel by group and key. Gives the refusal for each that is unknown or has started."""
     actor.require(Role.OPERATOR, (group for group, _ in keys))
     _lock_keys(group for group, _ in keys)
-    tasks = _tasks_with_keys(keys)
-    cancelled = _cancel_unstarted(tasks, f"cancelled by {actor.name}")
-    _audit(actor, "cancelled", [task for task in tasks if task.pk in cancelled])
-    found = {(task.group, task.key): task for task in tasks}
+    found = {_key_of(task): task for task in _tasks_with_keys(keys)}
+    too_late = _cancel(actor, list(found.values()))
     refusals: dict[tuple[str, str], Refusal] = {}
     for group, key in keys:
         if not (task := found.get((group, key))):
             refusals[group, key] = NotFound(f"the group {group} has no task with the key {key!r}")
-        elif task.pk not in cancelled and task.outcome != State.CANCELLED:
-            past = "expired" if task.outcome == State.EXPIRED else "started"
-            refusals[group, key] = Conflict(f"the task {key!r} has already {past}")
+        elif task.pk in too_late:
+            refusals[group, key] = too_late[task.pk]
     return refusals
+
+
+def _cancel(actor: Actor, locked: Sequence[Task], only_untried: bool = False) -> dict[int, Refusal]:
+    """By id, the refusal for each that no longer waits. One may be cancelled twice."""
+    cancelled = _cancel_waiting(locked, f"cancelled by {actor.name}", only_untried)
+    _audit(actor, "cancelled", [task for task in locked if task.pk in cancelled])
+    return {
+        task.pk: Conflict(f"the task {task.key!r} has already {past}")
+        for task in locked
+        if task.pk not in cancelled and task.outcome != State.CANCELLED
+        for past in ["expired" if task.outcome == State.EXPIRED else "started"]
+    }
 
 
 def role_to_replace(task: Task) -> Role:
@@ -119,13 +128,19 @@ def role_to_replace(task: Task) -> Role:
 
 
 @transaction.atomic
-def cancel_each(actor: Actor, tasks: Sequence[Task]) -> None:
-    """Cancel exactly these tasks, and not later ones that took their keys: all, or none."""
+def cancel_each(actor: Actor, tasks: Sequence[Task], only_untried: bool = False) -> None:
+    """Cancel exactly these tasks, and not later ones that took their keys: all, or none.
+
+    With `only_untried`, one that waits for a retry is refused too.
+    """
     actor.require(Role.OPERATOR, (task.group for task in tasks))
     _lock_keys(task.group for task in tasks)
-    if replaced := Task.objects.filter(pk__in=[task.pk for task in tasks], holds_key=False).first():
+    engine.share_jobs(task.job_id for task in tasks)
+    chosen = Task.objects.filter(pk__in=[task.pk for task in tasks])
+    if replaced := chosen.filter(holds_key=False).exclude(outcome="").first():
         raise Conflict(f"a later task has taken the key {replaced.key!r}")
-    for refusal in cancel_tasks(actor, [(task.group, task.key) for task in tasks]).values():
+    locked = list(chosen.select_for_update(no_key=True).defer("work"))
+    for refusal in _cancel(actor, locked, only_untried).values():
         raise refusal
 
 
@@ -153,13 +168,14 @@ def _tasks_with_keys(keys: Iterable[tuple[str, str]], jobs: Sequence[Job] = ()) 
     return list(Task.objects.filter(pk__in=job_ids).select_for_update(no_key=True).defer("work"))
 
 
-def _cancel_unstarted(tasks: Sequence[Task], reason: str) -> set[int]:
-    """Cancel those of these locked tasks that have not started, and return their ids."""
+def _cancel_waiting(tasks: Sequence[Task], reason: str, only_untried: bool) -> set[int]:
+    """Cancel those of these locked tasks that wait to start or to retry, and return their ids."""
     unplanned = {task.pk for task in tasks if not task.planned}
     engine.cancel_unplanned(Task.objects.filter(pk__in=unplanned), reason)
     slots = [task.slot for task in tasks if task.planned and not task.outcome]
     reservations.revoke(Run.objects.filter(slot__in=slots, attempt=1))
-    waiting = Run.objects.filter(slot__in=slots, attempt=1, state=State.WAITING)
+    waiting = Run.objects.filter(slot__in=slots, state=State.WAITING)
+    waiting = waiting.filter(attempt=1) if only_untried else waiting
     return unplanned | {run.task_id or 0 for run in (stop_runs(waiting, reason) if slots else ())}
 
 

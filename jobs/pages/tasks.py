@@ -23,9 +23,10 @@ class Entry:
     def __init__(self, context: Context, task: Task, latest: Run | None, why: str) -> None:
         self.task, self.latest, self.state = task, latest, state_of(task, latest)
         self.why = why or task.reason
-        is_untried = self.state == State.WAITING and not (latest and latest.attempt > 1)
-        self.can_cancel = is_untried and context.actor.may(Role.OPERATOR, task.group)
-        self.can_replace = self.can_cancel and context.actor.may(role_to_replace(task), task.group)
+        is_waiting = self.state == State.WAITING
+        is_untried = is_waiting and not (latest and latest.attempt > 1)
+        self.can_cancel = is_waiting and context.actor.may(Role.OPERATOR, task.group)
+        self.can_replace = is_untried and context.actor.may(role_to_replace(task), task.group)
         summary = task.spec.action.summary() if task.job.carrier else ""
         self.summary = context.actor.shown(summary, task.group)
 

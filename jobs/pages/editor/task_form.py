@@ -71,7 +71,7 @@ class TaskForm:
     @transaction.atomic
     def _schedule(self, spec: TaskSpec) -> Task:
         if self.replacing:  # Refused if it has started meanwhile, so that the work is done once.
-            cancel_each(self.actor, [self.replacing])
+            cancel_each(self.actor, [self.replacing], only_untried=True)
         return schedule_tasks(self.actor, [spec])[0]
 
     def _written(self) -> Written:

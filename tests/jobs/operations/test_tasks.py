@@ -15,7 +15,7 @@ from jobs.operations.pausing import set_group_paused
 from jobs.operations.results import report_result
 from jobs.operations.running import cancel
 from jobs.operations.saving import delete_jobs
-from jobs.operations.tasks import cancel_tasks, schedule_tasks
+from jobs.operations.tasks import cancel_each, cancel_tasks, schedule_tasks
 from jobs.specs.task import TaskSpec
 from tests.rig.engine import end, node, take
 from tests.rig.jobs import ADMIN, ended, history, in_seconds, reaches, save, start
@@ -106,6 +106,33 @@ def test_a_task_that_has_started_is_neither_cancelled_nor_replaced():
     assert [type(refusal) for refusal in refusals.values()] == [Conflict, NotFound]
     assert Run.objects.filter(pk=run.pk, state="running", stop_request="").exists()
     assert outcomes() == ["", ""]
+
+
+def waiting_for_a_retry():
+    [first] = schedule(task(0, key="k", retries=1))
+    end(take(node(), lane="call")[0], "failed")
+    return first
+
+
+def test_a_task_that_waits_for_its_retry_is_cancelled():
+    waiting_for_a_retry()
+
+    assert cancel_tasks(ADMIN, [("default", "k")]) == {}
+
+    assert outcomes() == ["cancelled"]
+    assert [run.state for run in Run.objects.order_by("attempt")] == ["failed", "cancelled"]
+
+
+def test_a_retry_outlasts_a_replacement_and_can_still_be_cancelled_by_itself():
+    first = waiting_for_a_retry()
+    with pytest.raises(Conflict, match="already started"):
+        cancel_each(ADMIN, [first], only_untried=True)
+    schedule(task(key="k"))
+    assert outcomes() == ["", ""]
+
+    cancel_each(ADMIN, [first])
+
+    assert outcomes() == ["cancelled", ""]
 
 
 def test_a_paused_group_holds_its_tasks_and_a_deleted_job_cancels_its_own():
