@@ -16,6 +16,7 @@ from django.utils.timezone import localtime
 
 from cluster.models import Event, Node, Tally
 from cluster.pages.nodes import is_live
+from cluster.pages.timeline_labels import Room, rooms_for
 from jobs.models import Job, Role, State
 from jobs.pages.charts import percent
 from jobs.pages.context import Context
@@ -64,7 +65,7 @@ class Track:
     bands: list[Shape] = field(default_factory=list)
     columns: list[tuple[str, str, str, str, int]] = field(default_factory=list)
     marks: list[Shape] = field(default_factory=list)
-    flags: list[tuple[str, str, str, str, bool]] = field(default_factory=list)
+    flags: list[tuple[str, str, str, str, Room | None]] = field(default_factory=list)
 
 
 class Timeline:
@@ -112,7 +113,7 @@ class Timeline:
             int(self.start.timestamp()) // step * step, int(self.end.timestamp()), step
         ):
             at = datetime.fromtimestamp(second, UTC)
-            if 0.03 < self._fraction(at) < 0.93:
+            if 0.03 < self._fraction(at) < 0.82:  # On a phone, a later one would run into "now".
                 yield (
                     percent(self._fraction(at)),
                     f"{localtime(at):{'%H:%M' if step >= 60 else '%H:%M:%S'}}",
@@ -147,16 +148,12 @@ class Timeline:
                 )
 
     def _draw_flags(self, newest_first: Sequence[Event]) -> None:
-        labelled: dict[str, float] = {}
-        for event in newest_first:
-            if event.kind in FLAGS and (track := self.tracks.get(event.node)):
+        for track in self.tracks.values():
+            events = [e for e in newest_first if e.kind in FLAGS and e.node == track.name]
+            places = [self._fraction(event.at) for event in events]
+            for event, at, room in zip(events, places, rooms_for(places), strict=True):
                 tone, label = FLAGS[Event.Kind(event.kind)]
-                at = self._fraction(event.at)
-                if labelled.get(track.name, 2) - at < 0.12:  # No room: the newer label stays.
-                    label = ""
-                else:
-                    labelled[track.name] = at
-                track.flags.append((tone, percent(at), label, str(event), at > 0.12))
+                track.flags.append((tone, percent(at), label, str(event), room))
 
     def _started_runs(self) -> list[StartedRun]:
         def fetch(limit: int, **conditions: object) -> list[StartedRun]:

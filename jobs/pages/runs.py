@@ -1,29 +1,23 @@
 """The history of runs, a run's own page, and cancelling and retrying."""
 
-import csv
-import io
-from collections.abc import Iterator
-from datetime import datetime
-
 from django.core.exceptions import BadRequest
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
+from django.utils.timezone import get_current_timezone
 
+from jobs.actions.base import Lane
 from jobs.exceptions import NotFound
 from jobs.models import Run
 from jobs.models.run import LIVE
 from jobs.operations import running
+from jobs.pages import ansi, run_csv
 from jobs.pages.charts import percent
 from jobs.pages.context import Context, action, page
 from jobs.pages.run_search import RunSearch
 from jobs.queries.waiting import explain
 
 PAGE_SIZE = 50
-CSV_COLUMNS = (
-    *("id", "job", "state", "reason", "attempt", "cause", "node", "code", "count"),
-    *("scheduled_for", "started_at", "finished_at", "task"),
-)
 
 
 @page
@@ -46,32 +40,10 @@ def export(context: Context) -> StreamingHttpResponse:
     if history.filters.errors:
         raise BadRequest(history.filters.errors.as_text())
     return StreamingHttpResponse(
-        _csv(history),
+        run_csv.lines(history, get_current_timezone()),
         content_type="text/csv; charset=utf-8",
         headers={"Content-Disposition": 'attachment; filename="runs.csv"'},
     )
-
-
-def _csv(history: RunSearch) -> Iterator[str]:
-    yield "\N{BYTE ORDER MARK}" + ",".join(CSV_COLUMNS) + "\r\n"  # Excel needs it to read UTF-8.
-    cursor = None
-    while True:
-        runs, cursor = history.page(cursor, 2000)
-        csv.writer(text := io.StringIO()).writerows(
-            [_cell(getattr(run, column)) for column in CSV_COLUMNS] for run in runs
-        )
-        yield text.getvalue()
-        if not cursor:
-            return
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat()
-    if value is None or isinstance(value, int):
-        return value
-    # A spreadsheet would take these for a formula.
-    return f"'{value}" if str(value).lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 @page
@@ -83,9 +55,11 @@ def run_page(context: Context, pk: int) -> HttpResponse:
     waited = max(0, (start - run.due_at).total_seconds())
     ran = ((run.finished_at or context.now) - start).total_seconds()
     parent = run.origin.removeprefix("run ") if run.cause == "follower" else ""
+    run = context.actor.shown_run(run)
     return context.show(
         "runs/run.html",
-        run=context.actor.shown_run(run),
+        run=run,
+        output=run.output if run.lane == Lane.CALL else ansi.as_html(run.output),
         why=explained[0][1],
         attempts=explained[1:],
         is_live=run.state in LIVE,

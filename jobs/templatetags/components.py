@@ -89,6 +89,19 @@ def subject_link(run: Run) -> str:
 
 
 @register.filter
+def shortened(name: str, most: int) -> str:
+    """It loses its middle, because generated names often differ only at the end."""
+    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
+
+
+@register.filter
+def node_name(name: str) -> str:
+    """Short enough for a column of a table. Hovering shows the whole of a long one."""
+    short = shortened(name, 18)
+    return name if short == name else format_html('<span title="{}">{}</span>', name, short)
+
+
+@register.filter
 def recent_runs(states: Sequence[str]) -> str:
     """A small bar for each recent run, given newest first. Its height shows the outcome too."""
     if not states:

@@ -5,12 +5,13 @@ const IDLE_AFTER_MS = 10 * 60_000;
 const IDLE_MS = 10_000;
 const HIDDEN_MS = 30_000; // The tab's title still shows failures.
 
-// A part of the page is not updated while it is open, or has a selection or the keyboard's focus.
+// A part of the page is not updated while it is open, scrolled up, selected or focused.
 function isInUse(element) {
   if (element.matches("[data-keep], details[open]")) return true;
   if (!element.matches(".card, .head, .notice")) return false;
   const selection = getSelection();
   const isHeld =
+    element.querySelector(".terminal")?.scrollTop < -1 || // It is 0 at the output's end.
     (!selection.isCollapsed && selection.containsNode(element, true)) ||
     !!element.querySelector("tbody :checked, tbody :focus-visible, .rows :focus-visible");
   element.toggleAttribute("data-held", isHeld);

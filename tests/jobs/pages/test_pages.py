@@ -1,6 +1,6 @@
 import csv
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from html import unescape
 
 import pytest
@@ -180,6 +180,17 @@ def test_the_export_keeps_a_formula_as_text(browser):
     text = b"".join(browser.get("/runs/export/").streaming_content).decode("utf-8-sig")
     [row] = csv.DictReader(text.splitlines(keepends=True))
     assert (row["job"], row["reason"], row["code"]) == ("'=cmd/report", '\'@SUM(1,"2")\nmore', "-9")
+
+
+def test_the_export_has_the_viewers_zone_and_each_runs_lateness_and_duration(browser):
+    ran, _ = add_run(job := add_job()), add_run(job, "skipped", 90)
+    browser.cookies["tickwell_zone"] = "Asia/Kolkata"
+    text = b"".join(browser.get("/runs/export/").streaming_content).decode("utf-8-sig")
+    first, second = csv.DictReader(text.splitlines())
+    assert (first["started_at"][-6:], first["time_zone"]) == ("+05:30", "Asia/Kolkata")
+    assert datetime.fromisoformat(first["started_at"]) == ran.started_at
+    assert (first["lateness_seconds"], first["duration_seconds"]) == ("0.010", "0.990")
+    assert (second["lateness_seconds"], second["duration_seconds"]) == ("", "")
 
 
 def test_a_run_is_cancelled_once_and_then_retried(browser):
