@@ -17,9 +17,9 @@ def iso(moment: float) -> str:
 class Tickwell:
     """With default settings, through the commands that its users call."""
 
-    def __init__(self, rig: Rig):
+    def __init__(self, rig: Rig, program: Path | None = None):
         self.rig = rig
-        self.program = Path(os.environ.get("TICKWELL", ".venv/bin/tickwell")).absolute()
+        self.program = Path(program or os.environ.get("TICKWELL", ".venv/bin/tickwell")).absolute()
         if not self.program.exists():
             raise SystemExit("no .venv/bin/tickwell here: run `make install`, or set TICKWELL")
         self.env = os.environ | {

@@ -118,8 +118,9 @@ class Rig:
     def sql(self, text: str) -> str:
         return run("psql", "-qtA", self.database_url, input=text)
 
-    def spawn(self, *command, **options) -> subprocess.Popen:
-        with (self.folder / f"process-{len(self.processes)}.log").open("w") as log:
+    def spawn(self, *command, log_name: str = "", **options) -> subprocess.Popen:
+        log_name = log_name or f"process-{len(self.processes)}"
+        with (self.folder / f"{log_name}.log").open("a") as log:
             process = subprocess.Popen(
                 command, stdout=log, stderr=log, start_new_session=True, **options
             )

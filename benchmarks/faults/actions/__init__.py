@@ -1,0 +1,25 @@
+"""Who acts in a trial. Each actor has a thread, and draws its actions from its own table.
+
+Actors race each other, but a setting, a node or the database has only one that changes it.
+"""
+
+from collections.abc import Iterator
+
+from benchmarks.faults.actions import edits, machines, nodes, pauses, runs, tasks
+from benchmarks.faults.actions.actor import Role
+from benchmarks.faults.cluster import Cluster
+from benchmarks.faults.jobs import GROUPS
+
+
+def roles(cluster: Cluster) -> Iterator[Role]:
+    for name in cluster.nodes:
+        yield Role(name, nodes.ACTIONS, rest=0.5 * cluster.lease)
+    yield Role("database", machines.DATABASE_ACTIONS, rest=4 * cluster.lease)
+    yield Role("web", machines.WEB_ACTIONS, rest=3)
+    for group in GROUPS:
+        # A stalled `apply` holds up every edit for some seconds, so only one editor does that.
+        stalls = {edits.stall_apply: int(group == GROUPS[0])}
+        yield Role(group, edits.JOB_ACTIONS | pauses.GROUP_ACTIONS | stalls, rest=0.35)
+    yield Role("administrator", edits.SHARED_ACTIONS | pauses.CLUSTER_ACTIONS, rest=2)
+    yield Role("operator", runs.ACTIONS, rest=0.25)
+    yield Role("service", tasks.ACTIONS, rest=0.6)

@@ -1,0 +1,59 @@
+"""What befalls the database, and the links to it."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psutil
+
+from benchmarks.faults.actions.actor import Actor
+from tests.rig.processes import family_of, signal_each
+from tests.rig.proxy import Proxy
+
+# Where a connection can be broken: as it sends the last of these pieces of SQL, after the others.
+STEPS = [
+    (b"INSERT INTO", b"COMMIT"),
+    (b"SET state = 'running'",),
+    (b"INSERT INTO jobs_startmark",),
+    (b"SET state = result.state",),
+    (b"SET state = result.state", b"COMMIT"),
+    (b"UPDATE cluster_node",),
+]
+
+
+@contextmanager
+def frozen(processes: list[psutil.Process]) -> Iterator[None]:
+    signal_each(processes, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        signal_each(processes, signal.SIGCONT)
+
+
+def break_a_step_on(actor: Actor, link: Proxy, ways: list[str], steps: list = STEPS) -> bool:
+    """Whether the step came, and was broken."""
+    sprung = link.on(*actor.chance.choice(steps), then=actor.chance.choice(ways))
+    sprung.wait(1.5)
+    link.trap = None
+    return sprung.is_set()
+
+
+def crash_database(actor: Actor) -> None:
+    actor.cluster.rig.crash_database()
+    actor.wait_leases(0, 0.8)
+    actor.cluster.rig.start_database()
+
+
+def freeze_database(actor: Actor) -> None:
+    postmaster = int((actor.cluster.rig.data / "postmaster.pid").read_text().split()[0])
+    with frozen(family_of(postmaster)):
+        actor.wait_leases(0, 0.8)
+
+
+def break_a_request(actor: Actor) -> bool:
+    """Its client can't know whether it took effect."""
+    return break_a_step_on(actor, actor.cluster.web_link, ["cut", "lose_reply"], [(b"COMMIT",)])
+
+
+DATABASE_ACTIONS = {crash_database: 1, freeze_database: 1}
+WEB_ACTIONS = {break_a_request: 1}

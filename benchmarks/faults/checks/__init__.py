@@ -1,0 +1,30 @@
+"""The promises. Each check takes the evidence, and yields a sentence for each violation.
+
+They judge order and counts, and never lateness, so that a busy machine can't change the verdict.
+"""
+
+from benchmarks.faults.checks import accounted, limits, once, outcomes, requests
+
+CHECKS = (
+    once.started_once,
+    once.never_early,
+    once.calls_are_in_the_history,
+    once.attempts_were_asked_for,
+    once.runs_follow_edits,
+    accounted.only_due_slots_run,
+    accounted.slots_are_accounted_for,
+    accounted.failures_are_tried_again,
+    accounted.followers_follow_once,
+    accounted.delays_are_kept,
+    outcomes.nothing_is_stuck,
+    outcomes.outcomes_have_causes,
+    outcomes.unbegun_runs_are_not_lost,
+    limits.no_overlap,
+    limits.pools_are_respected,
+    limits.runs_are_placed,
+    limits.max_runs_is_respected,
+    requests.manual_runs_are_made,
+    requests.cancels_hold,
+    requests.backfills_cover_their_range,
+    requests.tasks_run_once,
+)

@@ -1,0 +1,123 @@
+"""Every run ends, and one that does not succeed has a cause in the log."""
+
+import math
+import time
+from collections.abc import Iterator
+
+from benchmarks.faults.evidence import Evidence, Run
+from benchmarks.faults.jobs import JOBS, pause_scopes
+from benchmarks.faults.slots import duration, is_paused
+
+DEFAULT_MISFIRE_THRESHOLD = "60s"
+MARKED_AHEAD = 0.03  # A run is marked as started a few milliseconds before its instant.
+MOST_LOST_UNCALLED = 0.02  # As a share of all calls.
+
+
+def nothing_is_stuck(evidence: Evidence) -> Iterator[str]:
+    yield from (str(run) for run in evidence.runs if run.state in ("waiting", "running"))
+
+
+def outcomes_have_causes(evidence: Evidence) -> Iterator[str]:
+    for run in evidence.runs:
+        if (has_cause := CAUSES.get(run.state)) and not has_cause(evidence, run):
+            yield f"nothing explains {run}"
+        elif has_cause and not run.reason:
+            yield f"no reason is given for {run}"
+
+
+def _may_be_lost(evidence: Evidence, run: Run) -> bool:
+    since, log = evidence.taken_after(run), evidence.log
+    if log.within(("harmed", run.node), since, run.finished_at):
+        return True
+    if any(evidence.settings(run.job, "stop_if_isolated", since, run.finished_at)):
+        return True
+    # A node that exits with results on disk may be declared dead before they are read. With no
+    # room there, it must not exit until they are in the database.
+    began = run.call.at if run.call else math.inf
+    stops = log["stopping with a full disk", run.node]
+    exited = min((stop.ended for stop in stops if began < stop.ended), default=math.inf)
+    return evidence.was_declared_dead(run, exited)
+
+
+def _may_fail(evidence: Evidence, run: Run) -> bool:
+    is_meant_to = run.call and run.call.path.startswith("/fail/")
+    return bool(is_meant_to or evidence.log.within(("harmed", run.node), *_span(evidence, run)))
+
+
+def _may_time_out(evidence: Evidence, run: Run) -> bool:
+    limits = filter(None, evidence.settings(run.job, "timeout", *_span(evidence, run)))
+    return any(run.finished_at - evidence.taken_after(run) >= duration(limit) for limit in limits)
+
+
+def _may_be_cancelled(evidence: Evidence, run: Run) -> bool:
+    return bool(
+        evidence.log["cancel", str(run.id)]
+        or evidence.log["cancel task", run.task]
+        or len(evidence.log["task", run.task]) > 1
+        or evidence.may_be_deleted(run.job, *_life(run))
+        or "replace" in evidence.settings(run.job, "overlap", *_life(run))
+    )
+
+
+def _may_be_skipped(evidence: Evidence, run: Run) -> bool:
+    position, at = JOBS[run.job].slot_at(run.scheduled_for)
+    slot, end = evidence.slot_of(run), max(run.finished_at, run.scheduled_for)
+    if slot and True in slot.excluded:
+        return True
+    if True in is_paused(evidence.log, pause_scopes(run.job, position), at, end):
+        return True
+    return run.is_clock_slot and set(evidence.settings(run.job, "overlap", at, end)) != {"allow"}
+
+
+def _may_be_missed(evidence: Evidence, run: Run) -> bool:
+    """A stretch does not say when it was given up, but that was before any later slot started."""
+    later = (other for other in evidence.by_job[run.job] if other.is_clock_slot and other.call)
+    position, at = JOBS[run.job].slot_at(run.scheduled_for)
+    starts = (
+        other.call.at
+        for other in later
+        if other.scheduled_for > at and JOBS[run.job].slot_at(other.scheduled_for)[0] == position
+    )
+    judged_by = max(run.finished_at, min(starts, default=time.time()))
+    versions = filter(None, evidence.settings(run.job, "triggers", at, judged_by))
+    thresholds = (
+        duration(trigger.get("misfire_threshold", DEFAULT_MISFIRE_THRESHOLD))
+        for triggers in versions
+        for trigger in triggers
+    )
+    return any(judged_by - run.scheduled_for >= threshold for threshold in thresholds)
+
+
+def _span(evidence: Evidence, run: Run) -> tuple[float, float]:
+    return evidence.taken_after(run), run.finished_at
+
+
+def _life(run: Run) -> tuple[float, float]:
+    """A run may be ended before it is due."""
+    return min(run.scheduled_for, run.finished_at), run.finished_at
+
+
+CAUSES = {
+    "lost": _may_be_lost,
+    "failed": _may_fail,
+    "timed_out": _may_time_out,
+    "cancelled": _may_be_cancelled,
+    "skipped": _may_be_skipped,
+    "missed": _may_be_missed,
+    "expired": lambda *_: False,  # No task here has an `expires_at`.
+}
+
+
+def lost_uncalled(evidence: Evidence) -> list[Run]:
+    return [run for run in evidence.runs if run.state == "lost" and not run.call]
+
+
+def unbegun_runs_are_not_lost(evidence: Evidence) -> Iterator[str]:
+    """A death may come between the mark and the call, but it can't lose what was not yet due."""
+    lost = lost_uncalled(evidence)
+    for run in lost:
+        for down in evidence.log["down", run.node]:
+            if down.began + MARKED_AHEAD < run.scheduled_for and run.started_at < down.ended:
+                yield f"its node died {run.scheduled_for - down.began:.3f} s before {run}"
+    if len(lost) > MOST_LOST_UNCALLED * len(evidence.calls) + len(JOBS):
+        yield f"{len(lost)} runs were lost and never called, beside {len(evidence.calls)} calls"

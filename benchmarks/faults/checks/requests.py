@@ -1,0 +1,89 @@
+"""What was asked of single runs and tasks was done, once."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from benchmarks.faults.api import seconds
+from benchmarks.faults.evidence import Evidence, Run
+from benchmarks.faults.jobs import JOBS
+from benchmarks.faults.log import TAKEN_AHEAD, Entry
+from benchmarks.faults.slots import falls_on, is_excluded, trigger_of
+
+
+def manual_runs_are_made(evidence: Evidence) -> Iterator[str]:
+    for job in evidence.log.subjects("run now"):
+        for request in evidence.log["run now", job]:
+            if request.value and request.value not in evidence.by_id:
+                yield f"run {request.value} of {job} is not in the history"
+
+
+def cancels_hold(evidence: Evidence) -> Iterator[str]:
+    """One that was answered with `cancelled` stays so, and none is retried unasked."""
+    for run in evidence.runs:
+        answers = {request.value for request in evidence.log["cancel", str(run.id)]}
+        if "cancelled" in answers and run.state != "cancelled":
+            yield f"it was cancelled, and is now {run}"
+        if run.cause in ("retry", "recovery"):
+            before = [other for other in evidence.attempts(run) if other.attempt == run.attempt - 1]
+            if {other.state for other in before} == {"cancelled"}:
+                yield f"it follows a cancel: {run}"
+
+
+def backfills_cover_their_range(evidence: Evidence) -> Iterator[str]:
+    for job in evidence.log.subjects("backfill"):
+        kind = JOBS[job]
+        for request in evidence.log["backfill", job]:
+            asked = request.value
+            # A slot whose jitter may take it past the end is left out.
+            for at in range(asked.start, asked.end + 2 - kind.tick - (kind.tick > 1)):
+                if asked.is_confirmed and _is_in_schedule(evidence, job, at, request):
+                    slot = kind.slot_at(at)
+                    runs = [
+                        r for r in evidence.by_job[job] if kind.slot_at(r.scheduled_for) == slot
+                    ]
+                    if not any(_covers(run, request) for run in runs):
+                        yield f"the backfill at {request.began:.3f} left out {job} for {at}"
+
+
+def _is_in_schedule(evidence: Evidence, job: str, at: int, request: Entry) -> bool:
+    """A backfill goes by the triggers and calendars as they are when it is asked for."""
+    log, span = evidence.log, (request.began, request.ended)
+    position, nominal = JOBS[job].slot_at(at)
+    triggers = (trigger_of(each, position) for each in log.values(("job", job), *span))
+    return nominal == at and all(
+        falls_on(trigger, at) and is_excluded(log, trigger, at, *span) == {False}
+        for trigger in triggers
+    )
+
+
+def _covers(run: Run, request: Entry) -> bool:
+    """Whether the backfill made it, or could leave the slot to it."""
+    # A result is recorded some time after its run ends, so an ended run may have seemed live.
+    may_have_been_live = run.started_at or not run.finished_at or run.finished_at > request.began
+    return bool(may_have_been_live)
+
+
+def tasks_run_once(evidence: Evidence) -> Iterator[str]:
+    """A task is its key and its time. A repeat is the same task, and a move makes another."""
+    firsts: defaultdict[tuple[str, float], list[Run]] = defaultdict(list)
+    for run in evidence.runs:
+        if run.cause == "task":
+            firsts[run.task, round(run.scheduled_for, 3)].append(run)
+    for key in evidence.log.subjects("task"):
+        posts, cancels = evidence.log["task", key], evidence.log["cancel task", key]
+        for at in {seconds(post.value["at"]) for post in posts}:
+            runs = firsts[key, round(at, 3)]
+            kept = [run for run in runs if run.state != "cancelled"]
+            moves = [post for post in posts[1:] if seconds(post.value["at"]) != at]
+            moves = moves if seconds(posts[0].value["at"]) == at else []
+            job = posts[0].value.get("job")
+            may_be_refused = job and evidence.may_be_deleted(job, posts[0].began)
+            is_withdrawn = any(cancel.value for cancel in cancels) or any(
+                move.ended + TAKEN_AHEAD < at and not may_be_refused for move in moves
+            )
+            if len(kept) > 1:
+                yield f"the task {key} ran {len(kept)} times: {'; '.join(map(str, kept))}"
+            elif is_withdrawn and any(run.call for run in runs):
+                yield f"the task {key} ran after it was cancelled or moved: {runs[0]}"
+            elif not (runs or is_withdrawn or moves or may_be_refused):
+                yield f"the task {key} has no run for {at}"

@@ -1,0 +1,145 @@
+"""What happened: the target's record of calls, and the history as the API gives it."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+from benchmarks.faults.api import seconds
+from benchmarks.faults.cluster import Cluster
+from benchmarks.faults.jobs import JOBS
+from benchmarks.faults.log import TAKEN_AHEAD, Log
+from benchmarks.faults.slots import Slot, slots
+from benchmarks.rig import Hit
+
+
+@dataclass
+class Call:
+    run_id: int
+    attempt: int
+    scheduled_for: float
+    key: str
+    path: str
+    at: float
+    ended: float  # The last moment at which the run is known to have been at work.
+
+
+@dataclass
+class Run:
+    id: int
+    job: str
+    scheduled_for: float
+    state: str
+    cause: str = "clock"
+    attempt: int = 1
+    count: int = 1
+    reason: str = ""
+    node: str | None = None
+    task: str | None = None
+    started_at: float | None = None
+    finished_at: float | None = None
+    origin: str = ""  # Read only for followers.
+    call: Call | None = None
+
+    @classmethod
+    def of(cls, row: dict) -> Self:
+        times = ("scheduled_for", "started_at", "finished_at")
+        row = row | {name: seconds(row[name]) for name in times if row[name]}
+        return cls(**{name: row[name] for name in cls.__dataclass_fields__ if name in row})
+
+    @property
+    def is_clock_slot(self) -> bool:
+        return self.cause in ("clock", "catch_up")
+
+    def __str__(self) -> str:
+        count = f" x{self.count}" * (self.count > 1)
+        where = f" on {self.node}" if self.node else ""
+        return (
+            f"run {self.id} of {self.job} for {self.scheduled_for:.3f}{count} ({self.cause}, "
+            f"attempt {self.attempt}): {self.state}{where} {self.reason}"
+        ).strip()
+
+
+def calls_in(hits: list[Hit]) -> list[Call]:
+    working = {hit.path.split("/")[2]: hit.at for hit in hits if hit.path.startswith("/working/")}
+    return [
+        Call(
+            int(run_id),
+            int(hit.headers["tickwell-attempt"]),
+            seconds(hit.headers["tickwell-scheduled-for"]),
+            hit.headers["idempotency-key"],
+            hit.path,
+            hit.at,
+            working.get(run_id, hit.ended),
+        )
+        for hit in hits
+        if (run_id := hit.headers.get("tickwell-run-id"))
+    ]
+
+
+@dataclass
+class Evidence:
+    log: Log
+    lease: float
+    until: float
+    runs: list[Run]
+    calls: list[Call] = field(default_factory=list)
+    deaths: list[tuple[str, float]] = field(default_factory=list)  # As the cluster declared them.
+
+    def __post_init__(self) -> None:
+        self.runs.sort(key=lambda run: (run.scheduled_for, run.attempt, run.id))
+        self.by_id = {run.id: run for run in self.runs}
+        self.by_job: defaultdict[str, list[Run]] = defaultdict(list)
+        for run in self.runs:
+            self.by_job[run.job].append(run)
+        for call in self.calls:
+            if run := self.by_id.get(call.run_id):
+                run.call = call
+
+    @classmethod
+    def gather(cls, cluster: Cluster, until: float) -> Self:
+        api = cluster.api
+        runs = [Run.of(row) for row in api.items("runs")]
+        for run in runs:
+            if run.cause == "follower":
+                run.origin = api.surely("GET", f"runs/{run.id}").body["origin"]
+        deaths = [(e["node"], seconds(e["at"])) for e in api.items("events") if e["kind"] == "died"]
+        return cls(cluster.log, cluster.lease, until, runs, calls_in(cluster.rig.hits()), deaths)
+
+    @cached_property
+    def slots(self) -> dict[tuple[str, int], dict[int, Slot]]:
+        """By job and trigger's position, and then by time."""
+        return {
+            (job, position): {slot.at: slot for slot in slots(self.log, job, position, self.until)}
+            for job in self.log.subjects("job")
+            if job in JOBS
+            for position in range(len(JOBS[job].triggers))
+        }
+
+    def slot_of(self, run: Run) -> Slot | None:
+        position, at = JOBS[run.job].slot_at(run.scheduled_for)
+        return self.slots[run.job, position].get(at)
+
+    def attempts(self, run: Run) -> list[Run]:
+        """The runs of its job that are for the same time, and so may be for the same slot."""
+        same = (run.scheduled_for, run.task)
+        return [
+            other for other in self.by_job[run.job] if (other.scheduled_for, other.task) == same
+        ]
+
+    def taken_after(self, run: Run) -> float:
+        """The earliest that its node can have taken it: a node acts on no claim past its lease."""
+        began = min(run.started_at or math.inf, run.call.at if run.call else math.inf)
+        return max(run.scheduled_for - TAKEN_AHEAD, began - self.lease - 1)
+
+    def settings(self, job: str, name: str, start: float, end: float = math.inf) -> list[Any]:
+        """What one of a job's settings may have been. None is its default, or no such job."""
+        return [(each or {}).get(name) for each in self.log.values(("job", job), start, end)]
+
+    def may_be_deleted(self, job: str, start: float, end: float = math.inf) -> bool:
+        return None in self.log.values(("job", job), start, end)
+
+    def was_declared_dead(self, run: Run, by: float = math.inf) -> bool:
+        since = self.taken_after(run)
+        return any(node == run.node and since <= at <= by for node, at in self.deaths)

@@ -1,0 +1,128 @@
+"""The kinds of job. Every group has one of each, and every run is a call to the target."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import count
+from random import Random
+
+from benchmarks.contenders import iso
+
+GROUPS = ("red", "green", "blue")
+POOLS = ("narrow", "wide")
+CALENDARS = ("early", "late")
+GRID_ORIGIN = 1_700_000_040  # A whole minute, long ago.
+
+# It calls as an HTTP job would, and says four times a second that it is still at work. The target
+# can then tell a suspended process, whose connection stays open, from one that runs.
+SHELL = r"""exec 3<>/dev/tcp/127.0.0.1/{port} 4<>/dev/tcp/127.0.0.1/{port}
+printf 'GET {path} HTTP/1.1\r\nTickwell-Run-Id: %s\r\nTickwell-Attempt: %s\r\n'\
+'Tickwell-Scheduled-For: %s\r\nIdempotency-Key: %s\r\n\r\n' \
+  "$TICKWELL_RUN_ID" "$TICKWELL_ATTEMPT" "$TICKWELL_SCHEDULED_FOR" "$TICKWELL_IDEMPOTENCY_KEY" >&3
+until read -t 0 -u 3; do
+  printf 'GET /working/%s HTTP/1.1\r\n\r\n' "$TICKWELL_RUN_ID" >&4
+  sleep 0.25
+done"""
+WORK: dict[str, Callable[[int, str], dict]] = {
+    "http": lambda port, path: {"url": f"http://127.0.0.1:{port}{path}"},
+    "python": lambda port, path: {"function": "python_job.call", "args": [port, path]},
+    "shell": lambda port, path: {"command": SHELL.format(port=port, path=path)},
+}
+_revisions = count()
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What stays true of a job through all its edits.
+
+    Its slots are multiples of `tick` seconds, which its triggers take in turn, and its jitter is at
+    most one tick. So a run's time alone tells its trigger and its slot.
+    """
+
+    name: str
+    action: str = "http"
+    reply: str = "/quick"  # How the target answers: see sink.py.
+    triggers: tuple[str, ...] = ("cron",)
+    periods: tuple[int, ...] = (1, 2)  # In turns.
+    tick: int = 1
+    settings: dict = field(default_factory=dict)
+    trigger_settings: dict = field(default_factory=dict)
+    keeps_settings: bool = False  # Edits change its times and action, and none of its policies.
+
+    def slot_at(self, instant: float) -> tuple[int, int]:
+        """The trigger's position, and the slot's time before any jitter."""
+        ticks = int(instant // self.tick)
+        return ticks % len(self.triggers), ticks * self.tick
+
+    def times(self, key: str, position: int, chance: Random) -> dict:
+        """The part of a trigger that says when. slots.py reads what is written here."""
+        turn = self.tick * len(self.triggers)
+        period = turn * chance.choice(self.periods)
+        first = self.tick * position + turn * chance.randrange(period // turn)
+        return {
+            "cron": {"cron": f"{','.join(map(str, range(first, 60, period)))} * * * * *"},
+            "every": {"every": f"{period}s", "starts_at": iso(GRID_ORIGIN + first)},
+            "at": {"at": iso(int(time.time()) + chance.randint(2, 4))},
+            "delay": {"delay": "1s"},
+            "after": {},
+        }[key]
+
+    def work(self, job: str, port: int) -> dict:
+        """An action with a path that no other has, so that a call shows which edit it ran by."""
+        return {self.action: WORK[self.action](port, f"{self.reply}/{job}/{next(_revisions)}/")}
+
+    def new(self, job: str, port: int, chance: Random) -> dict:
+        triggers = [
+            self.times(key, position, chance) | self.trigger_settings
+            for position, key in enumerate(self.triggers)
+        ]
+        definition = self.work(job, port) | self.settings | {"triggers": triggers}
+        return json.loads(json.dumps(definition).replace("GROUP", group_of(job)))
+
+
+ALLOW, RECOVER = {"overlap": "allow"}, {"recover": True}
+KINDS = (
+    Kind("default", keeps_settings=True, periods=(1,)),
+    Kind("default-shell", "shell", "/slow/2600", periods=(2, 3), keeps_settings=True),
+    Kind("default-python", "python", "/slow/2200", ("every",), (3, 4), keeps_settings=True),
+    Kind("plain", triggers=("every",), settings=ALLOW, trigger_settings={"name": "clock"}),
+    Kind("recovering", reply="/slow/1500", settings=ALLOW | RECOVER, keeps_settings=True),
+    Kind("two-triggers", triggers=("cron", "cron")),
+    Kind("jittered", tick=2, trigger_settings={"jitter": "2s"}),
+    Kind("spread", triggers=("every",), tick=4, periods=(1, 3), trigger_settings={"jitter": "4s"}),
+    Kind("calendar", settings=ALLOW, trigger_settings={"calendar": "early"}),
+    Kind("misfiring", settings={"nodes": ["a"]}, trigger_settings={"misfire_threshold": "2s"}),
+    Kind("limited", periods=(2,), trigger_settings={"max_runs": 12}, keeps_settings=True),
+    Kind("once", triggers=("at",)),
+    Kind("delayed", triggers=("delay",)),
+    Kind("pooled", reply="/slow/500", periods=(2, 3), settings=ALLOW | {"pool": "narrow"}),
+    Kind(
+        "skipping", "python", "/slow/1400", periods=(2, 3), settings={"overlap": "skip"} | RECOVER
+    ),
+    Kind("guarded", reply="/slow/2400", settings={"stop_if_isolated": True}, keeps_settings=True),
+    Kind("failing", reply="/fail", periods=(4, 5), settings={"retries": 1, "retry_delay": "1s"}),
+    Kind("parent", periods=(2, 3), keeps_settings=True),
+    Kind("follower", triggers=("after",), trigger_settings={"after": "GROUP/parent"}),
+)
+JOBS = {f"{group}/{kind.name}": kind for group in GROUPS for kind in KINDS}
+
+
+def group_of(job: str) -> str:
+    return job.partition("/")[0]
+
+
+def pause_scopes(job: str, position: int) -> list[str]:
+    """All whose pause stops this trigger, as their paths in the API."""
+    return ["cluster", f"groups/{group_of(job)}", f"jobs/{job}", trigger_path(job, position)]
+
+
+def trigger_path(job: str, position: int) -> str:
+    return f"jobs/{job}/triggers/{position}"
+
+
+def new_calendar(chance: Random) -> dict:
+    """It excludes three seconds in a row of every ten."""
+    first = chance.randrange(8)
+    excluded = (str(second) for second in range(60) if first <= second % 10 < first + 3)
+    return {"exclude": {"cron": f"{','.join(excluded)} * * * * *"}}
