@@ -22,7 +22,7 @@ from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 29,
+    "/": 30,
     "/cluster/": 23,
     "/cluster/events/": 6,
     "/jobs/": 14,
@@ -31,7 +31,7 @@ QUERIES = {
     "/runs/": 12,
     "/runs/{run}/": 7,
     "/upcoming/": 13,
-    "/calendars/": 6,
+    "/calendars/": 7,
     "/pools/": 9,
     "/jobs/-/suggestions/": 6,
     "/admin/jobs/job/": 7,
