@@ -9,7 +9,7 @@ admin.autodiscover()
 admin.site.unregister([Failure, Schedule, Success])
 admin.site.site_header = admin.site.site_title = "Tickwell admin"
 
-handler500 = "jobs.pages.errors.server_error"
+handler500 = "scheduler_site.web.errors.server_error"
 
 urlpatterns = [
     path("healthz", probes.healthz, name="healthz"),

@@ -7,7 +7,8 @@ from django.dispatch import receiver
 from cluster.database.deadlines import limit_waits
 from scheduler_site.web.limits import with_known_length
 
-# Longer than any page needs, and shorter than the minute that proxies usually wait.
+# Longer than any page needs, and shorter than the minute that proxies usually wait. The
+# server's own limits for a request's statements and locks follow from it.
 TIMEOUT_SECONDS = 20
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_site.settings")

@@ -1,21 +1,32 @@
 """Django's PostgreSQL backend, made to leave a server that is silent, gone or read-only.
 
+It also starts every transaction with the settings in limits.py.
 Django finds a backend by this file's name.
 """
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import psycopg
+from django.db import DataError
 from django.db.backends.postgresql import base
 from psycopg.abc import ConnDict, PQGen
-from psycopg.errors import IdleInTransactionSessionTimeout, ReadOnlySqlTransaction
+from psycopg.errors import (
+    Diagnostic,
+    IdleInTransactionSessionTimeout,
+    ReadOnlySqlTransaction,
+    UntranslatableCharacter,
+)
 from psycopg.pq import TransactionStatus
 
+from cluster.database import limits
 from cluster.database.hosts import choice, first_to_accept
+from jobs.engine.encoding import Unstorable, server_encoding
 
 Result = TypeVar("Result")
+Execute = Callable[[Any, Any, bool, dict[str, Any]], Any]  # As in Django's `execute_wrapper`.
 
 PSYCOPG_OPTIONS = {"context", "cursor_factory", "prepare_threshold"}  # The rest are libpq's.
 # When a reply is this late, every host is asked for a new connection, the others this much later
@@ -32,6 +43,8 @@ class DeadlineConnection(psycopg.Connection[Any]):
 
     timeout: float | None = None
     hosts: Sequence[ConnDict] = ()  # If there are several: this one's, then the others.
+    server_is_linux = False
+    _was_silent_too_long = False
 
     @property
     def is_read_only(self) -> bool:
@@ -47,7 +60,17 @@ class DeadlineConnection(psycopg.Connection[Any]):
             return super().wait(gen, *args, **kwargs)
         except (TimeoutError, ReadOnlySqlTransaction, IdleInTransactionSessionTimeout) as error:
             self.close()
-            raise psycopg.OperationalError(str(error)) from None
+            raise psycopg.OperationalError(str(error)) from error
+        except psycopg.OperationalError:
+            if self._was_silent_too_long:
+                raise psycopg.OperationalError(
+                    "the server has closed the connection"
+                ) from IdleInTransactionSessionTimeout()
+            raise
+
+    def note_notice(self, notice: Diagnostic) -> None:
+        """libpq hands over the server's last words as a notice if no statement was under way."""
+        self._was_silent_too_long |= notice.sqlstate == IdleInTransactionSessionTimeout.sqlstate
 
     def _within(self, seconds: float, exchange: PQGen[Result]) -> PQGen[Result]:
         """Wraps psycopg's generator for one round trip, and raises if the reply is too late.
@@ -86,6 +109,13 @@ class DeadlineConnection(psycopg.Connection[Any]):
 
 class DatabaseWrapper(base.DatabaseWrapper):
     timeout: float | None = None
+    lock_timeout: float | None = None  # By default, most of `timeout`.
+    sends_keepalives = True
+    _keepalive: limits.Keepalive | None = None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.execute_wrappers += [_refuse_unstorable, self._execute_with_limits]
 
     def limit_waits(self, seconds: float | None) -> None:
         self.timeout = seconds
@@ -99,7 +129,75 @@ class DatabaseWrapper(base.DatabaseWrapper):
         chosen: dict[str, Any] = conn_params | (hosts[0] if hosts else {})
         connection = DeadlineConnection.connect(**chosen)
         connection.timeout, connection.hosts = self.timeout, hosts
+        connection.add_notice_handler(connection.note_notice)
         return connection
+
+    def init_connection_state(self) -> None:
+        super().init_connection_state()
+        with self.wrap_database_errors:
+            (version,) = self.connection.execute("SELECT version()").fetchone()
+        self.connection.server_is_linux = "linux" in version
+
+    def _execute_with_limits(
+        self, execute: Execute, sql: Any, params: Any, many: bool, context: dict[str, Any]
+    ) -> Any:
+        settings = () if many else self._settings_before(sql, params)
+        if settings:
+            sql = f"{';'.join(settings)};\n{sql}"
+        try:
+            result = execute(sql, params, many, context)
+        finally:
+            if self._keepalive:
+                self._keepalive.last_statement_at = time.monotonic()
+        for _ in settings:  # The caller expects its own statement's result to come first.
+            context["cursor"].nextset()
+        return result
+
+    def _settings_before(self, sql: Any, params: Any) -> Sequence[str]:
+        current: DeadlineConnection = self.connection
+        if not isinstance(sql, str) or (self.autocommit and not limits.QUERY.match(sql)):
+            return ()
+        if current.pgconn.transaction_status == TransactionStatus.IDLE:
+            if self.sends_keepalives and not (self.autocommit or self._keepalive):
+                longest_gap = limits.LONGEST_COMPUTATION if self.timeout else math.inf
+                self._keepalive = limits.Keepalive(current, longest_gap)
+                self._keepalive.start()
+            return limits.opening(self.timeout, self.lock_timeout, current.server_is_linux)
+        if self._keepalive and (size := _size(sql, params)) > limits.SLOWEST_UPLOAD:
+            with self.wrap_database_errors:
+                current.execute(limits.allow_silence(size))
+            return [limits.allow_silence(0)]
+        return ()
+
+    def create_cursor(self, name: str | None = None) -> Any:
+        self._raise_keepalive_error()
+        return super().create_cursor(name)
+
+    def _commit(self) -> None:
+        try:
+            self._raise_keepalive_error()
+        finally:
+            self._stop_keepalive()
+        super()._commit()  # type: ignore[misc]
+
+    def _rollback(self) -> None:
+        self._stop_keepalive()
+        super()._rollback()  # type: ignore[misc]
+
+    def _close(self) -> None:
+        self._stop_keepalive()
+        super()._close()  # type: ignore[misc]
+
+    def _raise_keepalive_error(self) -> None:
+        """It has the cause. The next statement would only find that the connection is closed."""
+        if self._keepalive and self._keepalive.error:
+            with self.wrap_database_errors:
+                raise self._keepalive.error
+
+    def _stop_keepalive(self) -> None:
+        if self._keepalive:
+            self._keepalive.stop()
+            self._keepalive = None
 
     def ensure_connection(self) -> None:
         """Replace a useless connection. Django does so only between web requests."""
@@ -113,3 +211,18 @@ class DatabaseWrapper(base.DatabaseWrapper):
         current: DeadlineConnection = self.connection
         process_has_moved = choice.in_use in current.hosts[1:]
         return current.closed or process_has_moved or (must_write and current.is_read_only)
+
+
+def _size(sql: str, params: Any) -> int:
+    """Roughly. Many rows travel as one JSON text."""
+    values = params.values() if isinstance(params, dict) else params or ()
+    return len(sql) + sum(len(value) for value in values if isinstance(value, str))
+
+
+def _refuse_unstorable(execute: Execute, *statement: Any) -> Any:
+    try:
+        return execute(*statement)
+    except DataError as error:
+        if isinstance(error.__cause__, UntranslatableCharacter) and server_encoding() != "UTF8":
+            raise Unstorable(error) from error
+        raise

@@ -14,20 +14,19 @@ from django.db import connection
 from cluster.database.failover.address import Address
 from cluster.database.failover.witness import DATABASE, Member, Witness, why_no_takeover
 from cluster.database.hosts import first_to_accept
+from cluster.database.statements import in_one_trip, value_unless_refused
 from jobs.exceptions import Refusal
 
 WITNESS_SECONDS = 1
 WITNESS_RETRY_SECONDS = 10  # Until then a silent witness is not asked, so it delays only one page.
 
 SETTINGS = """
-SELECT current_setting('tickwell.witness', true),
-       current_setting('synchronous_commit') NOT IN ('off', 'local')
-       AND current_setting('synchronous_standby_names') <> ''
+SELECT current_setting('tickwell.witness', true), current_setting('synchronous_standby_names') <> ''
 """
 # Without pg_monitor, all but a standby's name is null. A logical subscriber is no standby.
 STANDBYS = """
 SELECT application_name, host(client_addr), state, sync_state,
-       (pg_current_wal_flush_lsn() - flush_lsn)::bigint, flush_lag
+       (%s::pg_lsn - flush_lsn)::bigint, flush_lag
 FROM pg_stat_replication
 WHERE state IS DISTINCT FROM 'backup' AND pid NOT IN (
     SELECT active_pid FROM pg_replication_slots WHERE slot_type = 'logical' AND active)
@@ -78,10 +77,11 @@ class Replication(NamedTuple):
 
 
 def replication() -> Replication:
+    [[(witness, commits_wait)], [(flushed,)]] = in_one_trip(
+        [SETTINGS, value_unless_refused("pg_current_wal_flush_lsn()")], {}
+    )
     with connection.cursor() as cursor:
-        cursor.execute(SETTINGS)
-        witness, commits_wait = cursor.fetchone()
-        cursor.execute(STANDBYS)
+        cursor.execute(STANDBYS, [flushed])
         standbys = [_standby(commits_wait, *row) for row in cursor.fetchall()]
     info = connection.connection.info
     here = "this machine" if info.host.startswith("/") else str(Address(info.host, info.port))
@@ -111,6 +111,7 @@ def _standby(
 ) -> Server:
     synchronous = commits_wait and (sync_state in {"sync", "quorum"} if sync_state else None)
     condition = CONDITIONS.get(state, "catching up")
+    lag_bytes = lag_bytes and max(0, lag_bytes)  # The main's position was read a moment earlier.
     return Server(
         name, host or "", "backup", condition, state in CONDITIONS, synchronous, lag_bytes, lag
     )

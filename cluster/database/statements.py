@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -11,6 +11,11 @@ from typing import Any, NamedTuple
 from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
+from psycopg.types.json import Jsonb
+
+from cluster.database.base import Execute
+from cluster.database.deadlines import no_keepalives
+from jobs.engine.encoding import server_encoding, storable
 
 log = logging.getLogger(__name__)
 
@@ -18,13 +23,13 @@ OUTAGES = (OperationalError, InterfaceError)
 STATEMENT_SECONDS = 10
 RETRY_SECONDS = 0.25
 
-# Set in each transaction, because behind PgBouncer there is no session to keep them. The lock
+# A node's go on top of those in limits.py, which make every transaction durable. The lock
 # timeout is below the second after which PostgreSQL picks a deadlock's victim, so it is nearly
 # always the node that backs off, not a person's edit. The tables swing between empty and full
 # faster than their statistics follow, so the planner is kept to the indexes.
 LIMITS = f"""SELECT set_config(name, value, true) FROM (VALUES
     ('statement_timeout', '{STATEMENT_SECONDS}s'), ('lock_timeout', '500ms'),
-    ('idle_in_transaction_session_timeout', '3s'), ('synchronous_commit', 'on'), ('jit', 'off'),
+    ('idle_in_transaction_session_timeout', '3s'), ('jit', 'off'),
     ('plan_cache_mode', 'force_generic_plan'),
     ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_sort', 'off'),
     ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'), ('enable_material', 'off')
@@ -42,13 +47,48 @@ BEGIN
 END $once$;
 EXECUTE {name} ({values})"""
 
+# Caught on the server, so that a refusal neither ends the transaction nor fills the server's log.
+UNLESS_REFUSED = """DO $try$ BEGIN
+    PERFORM set_config('tickwell.answer', coalesce(({expression})::text, ''), true);
+EXCEPTION WHEN OTHERS THEN
+    PERFORM set_config('tickwell.answer', '', true);
+END $try$;
+SELECT nullif(current_setting('tickwell.answer'), '')"""
+
 
 @contextmanager
-def brief_transaction() -> Iterator[None]:
-    with transaction.atomic():
-        with connection.cursor() as cursor:
+def brief_transaction(*, verbatim: bool = False) -> Iterator[None]:
+    """Text that the database's encoding lacks is spelled out, or with `verbatim` refused."""
+    texts = nullcontext() if verbatim else connection.execute_wrapper(_execute_storable)
+    with transaction.atomic(), texts:
+        with no_keepalives(), connection.cursor() as cursor:
             cursor.execute(LIMITS)
         yield
+
+
+def _execute_storable(execute: Execute, sql: str, params: Any, *rest: Any) -> Any:
+    return execute(sql, params if server_encoding() == "UTF8" else _storable(params), *rest)
+
+
+def _storable(value: Any) -> Any:
+    match value:
+        case str():
+            return storable(value)
+        case Jsonb():
+            return Jsonb(_storable(value.obj), value.dumps)
+        case Mapping():
+            return {key: _storable(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_storable(item) for item in value]
+    return value
+
+
+def value_unless_refused(expression: str) -> str:
+    """For `in_one_trip`: one row with the value as text, or null if the server won't give it.
+
+    Managed services, Aurora among them, refuse some of the functions that concern the WAL.
+    """
+    return UNLESS_REFUSED.format(expression=expression)
 
 
 class Blank(NamedTuple):
@@ -89,7 +129,7 @@ def prepared(statement: str) -> str:
 
 def in_one_trip(statements: Sequence[str], values: Mapping[str, Any]) -> list[list[Any]]:
     """The rows of each. They are one transaction, which commits without waiting for this node."""
-    with connection.cursor() as cursor:
+    with connection.execute_wrapper(_execute_storable), connection.cursor() as cursor:
         cursor.execute(";".join([LIMITS, *statements]), values)
         return [cursor.fetchall() for _ in iter(cursor.nextset, None) if cursor.description]
 

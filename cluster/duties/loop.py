@@ -9,6 +9,7 @@ from cluster.database.statements import RETRY_SECONDS, STATEMENT_SECONDS, brief_
 from cluster.duties import election, overdue, planner, reaper
 from cluster.duties.duty import Duty, every
 from cluster.duties.snapshot import Peer, take_snapshot
+from cluster.duties.stalled_clients import StalledClients
 from cluster.duties.takeovers import notice_takeover
 from cluster.models import Event, Node
 from cluster.node.health import Loop
@@ -29,7 +30,7 @@ class Duties:
     OF_EVERY_NODE = (Loop.ELECT, Loop.REAP, Loop.LOG_RESTARTS)
     OF_THE_LEADER = (
         *(Loop.JUDGE, Loop.PLAN, Loop.PLAN_TASKS, Loop.END_UNANSWERED),
-        *(Loop.REPLAN, Loop.NOTICE_TAKEOVER),
+        *(Loop.REPLAN, Loop.NOTICE_TAKEOVER, Loop.END_STALLED),
     )
     LOOPS = (Loop.SNAPSHOT, *OF_EVERY_NODE, *OF_THE_LEADER)
 
@@ -51,6 +52,7 @@ class Duties:
             Loop.END_UNANSWERED: self._end_unanswered,
             Loop.REPLAN: every(60, planner.retry_broken),
             Loop.NOTICE_TAKEOVER: every(5, notice_takeover),
+            Loop.END_STALLED: every(0.5, StalledClients().end),
         }
         self._duties = {loop: Duty(shared.health(loop), step) for loop, step in steps.items()}
 

@@ -10,9 +10,11 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from cluster.database.deadlines import waits_limited_to
+from cluster.database.faults import UNREACHABLE, fault_behind
 from cluster.database.statements import OUTAGES
 from cluster.duties.planner import unplanned, unplanned_tasks
 from cluster.models import IS_ALIVE, TAKES_RUNS, Node
+from cluster.monitoring.capacity import capacity_fault
 from cluster.monitoring.schema_check import schema_mismatch
 from cluster.node.heartbeat import LEASE
 from jobs.engine.overdue import due_by
@@ -55,12 +57,12 @@ def _probe(check: Callable[[], str]) -> Callable[[HttpRequest], HttpResponse]:
         try:
             with waits_limited_to(PROBE_SECONDS):
                 fault = check()
-        except OUTAGES:
-            fault = "no writable database answers"
+        except OUTAGES as error:
+            fault = fault_behind(error) or UNREACHABLE
         return JsonResponse({"status": fault or "ok"}, status=503 if fault else 200)
 
     return view
 
 
 readyz = _probe(_unready)
-healthz = _probe(lambda: _unready() or _failing() or _stalled())
+healthz = _probe(lambda: _unready() or capacity_fault() or _failing() or _stalled())

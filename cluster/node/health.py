@@ -29,6 +29,7 @@ class Loop(StrEnum):
     REPLAN = "plan broken triggers again"
     END_UNANSWERED = "end runs that got no result"
     NOTICE_TAKEOVER = "check which database server it is on"
+    END_STALLED = "end the transactions of frozen processes"
     LOG_RESTARTS = "record its restarts"
     WATCH = "look for trouble to alert about"
     NOTIFY = "send alerts"

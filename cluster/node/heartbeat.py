@@ -69,7 +69,7 @@ class Heartbeat:
             "lease": LEASE,
             "stopping": shared.is_stopping,
             "trouble": self._mismatch or describe_failures(cannot_claim),
-            "failing_loops": json.dumps(failures),
+            "failing_loops": json.dumps(failures, ensure_ascii=False),
             "cpu": psutil.cpu_percent(),
             "memory": psutil.virtual_memory().percent,
             "clock": time.time(),

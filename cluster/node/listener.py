@@ -1,4 +1,4 @@
-"""Passes on the database's hints. Behind PgBouncer none arrives, and the polls take over."""
+"""Passes on the database's hints. Behind PgBouncer none can arrive, and the polls take over."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -32,7 +32,14 @@ def listen(shared: SharedState, reactions: Mapping[News, Callable[[], None]]) ->
 
 
 def _subscribe() -> bool:
-    """Whether hints will arrive. A pooler gives its clients a process id of its own making."""
+    """Listen, unless a pooler is in between. One gives its clients a process id of its own making.
+
+    A LISTEN would stay on one of its pooled connections, and it would drop that connection with a
+    warning at the next notification.
+    """
     with connection.cursor() as cursor:
-        cursor.execute(f"SELECT pg_backend_pid(); LISTEN {CHANNEL}")
-        return bool(cursor.fetchone()[0] == connection.connection.info.backend_pid)
+        cursor.execute("SELECT pg_backend_pid()")
+        if cursor.fetchone()[0] != connection.connection.info.backend_pid:
+            return False
+        cursor.execute(f"LISTEN {CHANNEL}")
+        return True

@@ -11,6 +11,7 @@ from django.contrib.auth.models import AnonymousUser
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from jobs.engine.encoding import storable
 from jobs.engine.sql import insert_each
 from jobs.exceptions import Forbidden
 from jobs.models import AuditEntry, Grant, Job, Role, Run, Token
@@ -91,7 +92,7 @@ class Actor:
             actor=self.name,
             interface=self.interface,
             verb=verb,
-            subject=str(subject),
+            subject=storable(str(subject)),
             job=subject if isinstance(subject, Job) else job,
             **change,
         )

@@ -24,7 +24,8 @@ EDIT_LOCK = 0x7469636B_65646974  # "tickedit"
 def editing() -> Iterator[None]:
     """A transaction under the one lock that all edits take.
 
-    A check for a cycle, a name or a pause therefore still holds at the commit.
+    A check for a cycle, a name or a pause therefore still holds at the commit. The server ends
+    the transaction of a process that freezes, and with it the lock (cluster/database/limits.py).
     """
     with transaction.atomic():
         with connection.cursor() as cursor:

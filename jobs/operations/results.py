@@ -5,6 +5,7 @@ from uuid import UUID
 from django.db import transaction
 
 from jobs.actions.output import Output
+from jobs.engine.encoding import storable
 from jobs.engine.finishing import Result, finish
 from jobs.engine.sql import database_now
 from jobs.exceptions import Conflict, NotFound
@@ -44,5 +45,6 @@ def report_result(
     output.write(f"{run.output}\n{message}".strip("\n").encode(errors="replace"))
     first_line = output.masked(message).partition("\n")[0]
     reason = "" if success else first_line or "a failure was reported"
-    finish([Result(run.pk, run.owner, state, database_now(), reason, output=output.text())])
+    reason, text = storable(reason), storable(output.text())
+    finish([Result(run.pk, run.owner, state, database_now(), reason, output=text)])
     return Run.objects.get(pk=run.pk)

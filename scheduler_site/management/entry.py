@@ -26,6 +26,7 @@ UNCHECKED_COMMANDS = {
     "shell",
     "showmigrations",
 }
+REPLY_SECONDS = 600  # Enough for any statement of the largest `apply`, or to wait behind one.
 
 
 def main() -> None:
@@ -71,6 +72,7 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def _run(name: str, arguments: list[str]) -> None:
+    from cluster.database.deadlines import limit_waits
     from scheduler_site.management import preflight
 
     command = _load(name)
@@ -81,6 +83,7 @@ def _run(name: str, arguments: list[str]) -> None:
         preflight.check_when_reachable()
     elif getattr(command, "needs_database", name not in UNCHECKED_COMMANDS):
         preflight.check()
+        limit_waits(REPLY_SECONDS)
     command.execute(*options.pop("args", ()), **options)
 
 

@@ -13,8 +13,11 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import InterfaceError, OperationalError, connection
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils.crypto import salted_hmac
+from django.utils.text import capfirst
 
 from cluster.database.deadlines import limit_waits
+from cluster.database.faults import fault_behind
+from jobs.engine.encoding import server_encoding
 from jobs.exceptions import Refusal
 from jobs.models.secret import cluster_keys
 from scheduler_site.configuration import environment
@@ -99,12 +102,30 @@ def require_cluster_key() -> None:
         )
 
 
+def require_utf8(is_empty: bool) -> None:
+    """One that is in use already is only warned of, since a refusal would block its upgrade."""
+    if (encoding := server_encoding()) == "UTF8":
+        return
+    problem = f"The database {_address()} has the encoding {encoding}, and Tickwell needs UTF8."
+    create = "`createdb --encoding UTF8 --locale C.UTF-8 --template template0 NAME`"
+    if is_empty:
+        raise Refusal(f"{problem} Make one with {create}.")
+    logger.warning(
+        "%s A job with a character that it lacks is refused. Move the data with pg_dump to one "
+        "made with %s.",
+        problem,
+        create,
+    )
+
+
 def key_fingerprint(key: str | None = None) -> str:
     return salted_hmac("tickwell.fingerprint", "", key, algorithm="sha256").hexdigest()
 
 
 def describe_outage(error: Exception) -> str:
     cause = " ".join(str(error).split())
+    if fault := fault_behind(error):
+        return f"{capfirst(fault)} ({_address()}: {cause})"
     # A server that is running, but turns us away, says FATAL.
     if not environment.database_url() and "socket" in cause and "FATAL" not in cause:
         return _private_database_is_down()

@@ -82,6 +82,8 @@ document.addEventListener("htmx:beforeOnLoad", (event) => {
   const hasExpired = !!xhr.getResponseHeader("HX-Redirect");
   if (hasExpired) event.preventDefault();
   const fault = xhr.status === 503 ? "database" : xhr.status > 500 ? "server" : "error";
+  const heading = document.querySelector("[data-refresh-error=database] b");
+  if (heading) heading.textContent = xhr.getResponseHeader("Tickwell-Fault") ?? heading.dataset.usual;
   showRefreshError(hasExpired ? "sign-in" : xhr.status >= 400 ? fault : null);
 });
 for (const failure of ["htmx:sendError", "htmx:timeout"]) {

@@ -4,6 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from cluster.models import Node
+from cluster.monitoring.capacity import disk_fault
 from jobs.exceptions import NotFound, Refusal
 
 
@@ -20,6 +21,8 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, node: str, **_: Any) -> None:
+        if fault := disk_fault():
+            raise Refusal(fault)
         if not (found := Node.objects.current().with_status().filter(name=node).last()):
             raise NotFound(f"no node is called {node!r}")
         if found.state in ("dead", "stopped"):

@@ -1,3 +1,4 @@
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -5,13 +6,20 @@ from typing import Any
 
 from django.core.management import CommandParser
 from django.core.management.commands import migrate
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from psycopg.errors import LockNotAvailable
 
+from cluster.database.deadlines import lock_waits_limited_to
 from scheduler_site.management import preflight
 from scheduler_site.models import KeyFingerprint
 
+logger = logging.getLogger(__name__)
+
 MIGRATION_LOCK = int.from_bytes(b"tickwell")
+# While ALTER TABLE waits for its lock, every node's statements on that table wait behind it. So it
+# soon steps aside, and tries again after as long.
+LOCK_SECONDS = 2
 
 
 class Command(migrate.Command):
@@ -31,6 +39,7 @@ class Command(migrate.Command):
         preflight.require_key()
         with _one_at_a_time():
             is_empty = preflight.FIRST_MIGRATION in preflight.missing_migrations()
+            preflight.require_utf8(is_empty)
             if not is_empty and not options["replace_key"]:
                 preflight.require_cluster_key()
             if not options["plan"] and not options["check_unapplied"]:
@@ -39,7 +48,19 @@ class Command(migrate.Command):
                 if options["replace_key"]:
                     KeyFingerprint.objects.all().delete()
                 KeyFingerprint.objects.get_or_create({"digest": preflight.key_fingerprint()})
-            super().handle(*args, **options)
+            while not self._try_to_migrate(*args, **options):
+                logger.warning("A table is in use by a long transaction. Trying again.")
+                time.sleep(LOCK_SECONDS)
+
+    def _try_to_migrate(self, *args: Any, **options: Any) -> bool:
+        try:
+            with lock_waits_limited_to(LOCK_SECONDS):
+                super().handle(*args, **options)
+        except OperationalError as error:
+            if not isinstance(error.__cause__, LockNotAvailable):
+                raise
+            return False
+        return True
 
 
 @contextmanager
@@ -52,7 +73,6 @@ def _one_at_a_time() -> Iterator[None]:
     """
     with closing(connection.copy()) as holder, holder.cursor() as cursor:
         holder.set_autocommit(False)
-        cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         while True:
             cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [MIGRATION_LOCK])
             if cursor.fetchone() == (True,):

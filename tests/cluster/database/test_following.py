@@ -124,15 +124,18 @@ def test_nodes_fire_from_the_new_main(pair, tickwell_env, tmp_path, target, faul
         assert not Event.objects.filter(kind=Event.Kind.DIED)
 
 
-def test_a_takeover_is_recorded_once_and_a_restart_is_none(pair, tickwell):
+@pytest.mark.parametrize("refused", [[], ["pg_current_wal_lsn"]], ids=["plain", "as on Aurora"])
+def test_a_takeover_is_recorded_once_and_a_restart_is_none(pair, tickwell, refused):
     assert tickwell("migrate", env={"DATABASE_URL": pair.url}).returncode == 0
+    for function in refused:
+        pair.main.ask(f"ALTER FUNCTION {function} RENAME TO gone")
     with models_in(pair.url):
         notice_takeover()
         pair.main.database.start()
         eventually(lambda: notice_takeover() is None, "the main is back")
         assert not Event.objects.exists()
 
-        written = pair.main.ask("SELECT pg_current_wal_lsn()")
+        written = pair.main.ask("SELECT pg_current_wal_flush_lsn()")
         pair.main.admit_standbys()
         replayed = f"SELECT pg_last_wal_replay_lsn() >= '{written}'"
         wait_for(lambda: pair.standby.ask(replayed), "the standby catches up")

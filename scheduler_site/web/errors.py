@@ -1,0 +1,26 @@
+"""The reply to an unhandled error, which names the database's fault if it shows one."""
+
+import sys
+
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.utils.text import capfirst
+
+from cluster.database.faults import fault_behind
+from cluster.database.statements import OUTAGES
+from jobs.engine.encoding import Unstorable
+from jobs.pages import errors
+
+FAULT_HEADER = "Tickwell-Fault"  # For a page that refreshes itself, and discards the body.
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    error = sys.exception()
+    if isinstance(error, Unstorable):  # From a view that expects no refusal, such as signing in.
+        return HttpResponse(str(error), "text/plain", 400)
+    if not (isinstance(error, OUTAGES) and (fault := fault_behind(error))):
+        return errors.server_error(request)
+    if request.path.startswith("/api/"):
+        return HttpResponse(fault, "text/plain", 503)
+    page = render_to_string("503.html", {"fault": fault})
+    return HttpResponse(page, status=503, headers={FAULT_HEADER: f"{capfirst(fault)}."})
