@@ -1,0 +1,150 @@
+"""Each check of the fault suite fails on a history that breaks its promise."""
+
+import pytest
+
+from benchmarks.contenders import iso
+from benchmarks.faults.actions.runs import Backfill
+from benchmarks.faults.checks import CHECKS
+from benchmarks.faults.evidence import Call, Evidence, Run
+from benchmarks.faults.log import Entry, Log
+
+JOB = "red/default"
+EVERY_SECOND = {"every": "1s", "starts_at": iso(0)}
+
+
+def ran(at, seconds=0.1, late=0, path="/quick/", job=JOB, state="succeeded", **more):
+    began, ended = at + late, at + late + seconds
+    run = Run(
+        0, job, at, state, reason="why", node="a", started_at=began, finished_at=ended, **more
+    )
+    run.call = path and Call(0, run.attempt, at, "", path, began, ended)
+    return run
+
+
+def unrun(at, state="skipped", **more):
+    return Run(0, JOB, at, state, reason="why", finished_at=at, **more)
+
+
+def job(name=JOB, trigger=EVERY_SECOND, **settings):
+    definition = {"http": {"url": "/quick/"}, "triggers": [trigger]} | settings
+    return {("job", name): [(definition, 9.1, 9.5)]}
+
+
+def paused(confirmed=10.5):
+    return {("paused", "groups/red"): [(True, 10.4, confirmed), (False, 12.4, 12.5)]}
+
+
+def failed_checks(runs, asked, deaths=()):
+    """JOB has slots at 10 to 13. A number among the runs is a slot that succeeded."""
+    log = Log()
+    for subject, entries in (job() | asked).items():
+        log.entries[subject] = [Entry(*entry) for entry in entries]
+    runs = [run if isinstance(run, Run) else ran(run) for run in runs]
+    for number, run in enumerate(runs, 1):
+        run.id = number
+        if run.call:
+            run.call.run_id, run.call.key = number, f"key {number}"
+    evidence = Evidence(log, 3, 13, runs, [run.call for run in runs if run.call], list(deaths))
+    return {check.__name__ for check in CHECKS if list(check(evidence))}
+
+
+ALL = [10, 11, 12, 13]
+HARMED = {("harmed", "a"): [(None, 12.9, 14)]}
+FOLLOWER = job("red/follower", {"after": JOB})
+POOL = {("pool", "one"): [({"size": 1}, 0, 1)]}
+TASK = {("task", "key"): [({"at": iso(20)}, 15, 16)] * 2}
+LIMITED = job("red/limited", EVERY_SECOND | {"max_runs": 0})
+
+SOUND = [
+    (ALL, {}),
+    ([10, unrun(11, count=2), 13], paused()),
+    # The pause was confirmed only after slot 11, which may therefore go either way.
+    ([10, unrun(11, count=2), 13], paused(11.5)),
+    ([10, 11, unrun(12), 13], paused(11.5)),
+    ([10, 11, 12, ran(13, state="lost")], HARMED),
+    ([10, 11, ran(12, 2), ran(13, 2)], job(overlap="allow")),
+    ([*ALL, ran(20, cause="task", task="key")], TASK),
+]
+BROKEN = [
+    ("started_once", [*ALL, ran(11, late=0.5)], {}),
+    ("never_early", [10, 11, 12, ran(13, late=-0.001)], {}),
+    ("calls_are_in_the_history", [10, 11, 12, ran(13, path=None)], {}),
+    ("attempts_were_asked_for", [*ALL, ran(13, late=1, cause="retry", attempt=2)], {}),
+    ("attempts_were_asked_for", [*ALL, ran(13, late=1, cause="recovery", attempt=2)], {}),
+    ("attempts_were_asked_for", [*ALL, ran(13, late=1, cause="manual", attempt=2)], {}),
+    ("attempts_were_asked_for", [*ALL, ran(13, late=1, cause="backfill", attempt=2)], {}),
+    ("runs_follow_edits", [10, 11, 12, ran(13, path="/older/")], {}),
+    ("only_due_slots_run", [*ALL, 14], {}),
+    ("only_due_slots_run", [10, 11, unrun(12), 13], paused()),
+    ("slots_are_accounted_for", [10, 12, 13], {}),
+    ("slots_are_accounted_for", [10, 13], paused()),
+    ("slots_are_accounted_for", [10, unrun(11), 13], paused()),
+    ("slots_are_accounted_for", [10, unrun(11, count=3), 13], paused()),
+    ("failures_are_tried_again", [10, 11, 12, ran(13, state="lost")], HARMED | job(recover=True)),
+    ("followers_follow_once", ALL, FOLLOWER),
+    (
+        "delays_are_kept",
+        [*ALL, *(ran(at, job="red/delayed", cause="delay") for at in (11, 11.5))],
+        job("red/delayed", {"delay": "1s"}),
+    ),
+    ("nothing_is_stuck", [10, 11, 12, unrun(13, "waiting")], {}),
+    *(
+        ("outcomes_have_causes", [10, 11, ran(12, state=state), 13], {})
+        for state in ("lost", "failed", "timed_out", "cancelled")
+    ),
+    ("outcomes_have_causes", [10, 11, unrun(12, "missed"), 13], {}),
+    ("outcomes_have_causes", [10, 11, unrun(12), 13], job(overlap="allow")),
+    (
+        "unbegun_runs_are_not_lost",
+        [10, 11, 12, ran(13, path=None, state="lost")],
+        HARMED | {("down", "a"): [(None, 12.9, 14)]},
+    ),
+    ("no_overlap", [10, 11, ran(12, 2), ran(13, 2)], {}),
+    (
+        "pools_are_respected",
+        [10, 11, ran(12, 2), ran(13, 2)],
+        job(overlap="allow", pool="one") | POOL,
+    ),
+    ("runs_are_placed", ALL, job(nodes=["b"])),
+    ("runs_are_placed", ALL, job(labels=["south"])),
+    ("runs_are_placed", ALL, {("drained", "a"): [(True, 11.1, 11.2)]}),
+    ("max_runs_is_respected", [*ALL, *(ran(n, job="red/limited") for n in range(13))], LIMITED),
+    ("manual_runs_are_made", ALL, {("run now", JOB): [(99, 11, 12)]}),
+    ("cancels_hold", ALL, {("cancel", "1"): [("cancelled", 9.8, 9.9)]}),
+    (
+        "backfills_cover_their_range",
+        ALL,
+        {("backfill", JOB): [(Backfill(5, 6, False, True), 12, 13)]},
+    ),
+    ("tasks_run_once", ALL, TASK),
+    ("tasks_run_once", [*ALL, *(ran(20, late=n, cause="task", task="key") for n in (0, 1))], TASK),
+]
+
+
+@pytest.mark.parametrize(("runs", "asked"), SOUND)
+def test_a_sound_history_passes(runs, asked):
+    assert failed_checks(runs, asked) == set()
+
+
+@pytest.mark.parametrize(("check", "runs", "asked"), BROKEN)
+def test_a_broken_promise_is_noticed(check, runs, asked):
+    assert check in failed_checks(runs, asked)
+
+
+def test_every_check_is_shown_to_fail():
+    assert {check for check, *_ in BROKEN} == {check.__name__ for check in CHECKS}
+
+
+def test_a_node_that_was_declared_dead_may_overlap_unless_it_had_to_stop():
+    runs, deaths = [10, 11, ran(12, 2), ran(13, 2)], [("a", 12.5)]
+
+    assert failed_checks(runs, {}, deaths) == set()
+    assert failed_checks(runs, job(stop_if_isolated=True), deaths) == {"no_overlap"}
+
+
+def test_a_node_that_stops_with_a_full_disk_may_not_lose_a_result():
+    runs, deaths = [10, 11, 12, ran(13, state="lost")], [("a", 17)]
+    full_disk = {("stopping with a full disk", "a"): [(None, 13, 14)]}
+
+    assert failed_checks(runs, {}, deaths) == set()
+    assert failed_checks(runs, full_disk, deaths) == {"outcomes_have_causes"}
