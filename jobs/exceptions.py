@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from jobs.specs.wording import in_plain_words
+
 Place = tuple[str | int, ...]
 
 
@@ -43,14 +45,10 @@ class Invalid(Refusal):
 
     @classmethod
     def of(cls, error: ValidationError) -> "Invalid":
+        """pydantic ends the place of a bad key with `[key]`, which nobody wrote."""
         return cls(
-            Problem(
-                detail["loc"],
-                "is required"
-                if detail["type"] == "missing"
-                else detail["msg"].removeprefix("Value error, "),
-            )
-            for detail in error.errors(include_url=False)
+            Problem(tuple(step for step in each["loc"] if step != "[key]"), in_plain_words(each))
+            for each in error.errors(include_url=False)
         )
 
 

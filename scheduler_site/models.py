@@ -39,3 +39,14 @@ class Identity(models.Model):
 
     def __str__(self) -> str:
         return f"{self.subject} at {self.issuer}"
+
+
+class Reply(models.Model):
+    """The reply to a form that was sent, for when it is sent again. See web/repeats.py."""
+
+    id = models.CharField(primary_key=True, max_length=64, help_text="A hash of the request.")
+    sealed = models.BinaryField(help_text="Only the same request gives the key to it.")
+    at = models.DateTimeField(db_default=Now(), db_index=True)
+
+    def __str__(self) -> str:
+        return self.id[:12]

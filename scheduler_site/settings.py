@@ -75,6 +75,7 @@ MIDDLEWARE = [
     "scheduler_site.web.limits.refuse_large_requests",
     "jobs.pages.middleware.refuse_nul",
     "jobs.pages.middleware.viewers_zone",
+    "scheduler_site.web.repeats.act_once",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

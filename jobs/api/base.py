@@ -11,6 +11,7 @@ from ninja.renderers import JSONRenderer
 from pydantic_core import to_json
 
 from jobs.api.errors import JSON, Error, handle_errors
+from jobs.api.query import checking_the_query
 from jobs.api.request import BearerToken, BoundedParser
 from jobs.exceptions import Invalid, Problem
 
@@ -33,6 +34,7 @@ class Api(NinjaAPI):
             auth=BearerToken(), parser=BoundedParser(), renderer=_Renderer(), **options
         )
         handle_errors(self)
+        self.add_decorator(checking_the_query, mode="view")
 
     def get_openapi_operation_id(self, operation: Operation) -> str:
         return operation.view_func.__name__

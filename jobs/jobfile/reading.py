@@ -23,14 +23,10 @@ SECTIONS = {"defaults": dict, "pools": dict, "calendars": list, "jobs": list}
 SECTIONS |= {"channels": list, "alerts": list, "retention": dict}
 EXTENSION = "x-"  # Such a key is ignored, so it can hold anchors.
 SHAPES = {dict: "a mapping of keys to values", list: "a list, with - before each entry"}
-WORDING = {
-    "model_type": f"must be {SHAPES[dict]}",
-    "dict_type": f"must be {SHAPES[dict]}",
-    "list_type": f"must be {SHAPES[list]}",
-    "string_type": "must be text; put it in quotes",
-    "int_type": "must be a whole number",
-    "int_parsing": "must be a whole number",
-    "bool_parsing": "must be true or false",
+# What to do about an error, in YAML.
+ADVICE = {
+    "must be a list": f"must be {SHAPES[list]}",
+    "must be text": "must be text; put it in quotes",
 }
 
 
@@ -133,9 +129,4 @@ def _parse_each(
 
 
 def _problems(error: ValidationError) -> list[Problem]:
-    """Pydantic's errors, reworded in YAML's terms rather than Python's."""
-    kinds = (detail["type"] for detail in error.errors(include_url=False))
-    return [
-        Problem(tuple(step for step in place if step != "[key]"), WORDING.get(kind, message))
-        for kind, (place, message) in zip(kinds, Invalid.of(error).problems, strict=True)
-    ]
+    return [Problem(place, ADVICE.get(text, text)) for place, text in Invalid.of(error).problems]

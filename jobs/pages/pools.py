@@ -19,7 +19,7 @@ def pool_list(context: Context) -> HttpResponse:
             save_pools(context.actor, {name: context.posted.get("size", "")})  # type: ignore[dict-item]
             return context.done(f"Saved the pool {name}.", context.request.path)
         except Invalid as invalid:
-            errors = [f"{'Name' if p[1:] else 'Size'}: {text}" for p, text in invalid.problems]
+            errors = [text for _, text in invalid.problems]
     due = context.actor.visible(due_by(context.now), "job__group")
     jobs, running, waiting = (
         dict(rows.exclude(pool="").order_by().values_list("pool").annotate(Count("pk")))

@@ -1,6 +1,7 @@
 """A calendar as people write it: the days and times at which triggers must not run."""
 
-from datetime import date, datetime
+import re
+from datetime import date
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -17,10 +18,16 @@ MAX_DATES = 10_000
 
 
 def _date(value: object) -> date:
-    midnight = parse_instant(value, "UTC")
-    if isinstance(value, datetime) or len(str(value).strip()) > len("2027-12-24"):
+    text = str(value).strip()[:64]
+    if re.match(r"[\d-]{10}[T ]\d", text):
         raise ValueError("write a date with no time, like 2027-12-24")
-    return midnight.date()
+    try:
+        day = date.fromisoformat(text)
+    except ValueError as error:
+        cause = "could have the day or the month first" if "/" in text else "is not a date"
+        advice = "; write it like 2027-12-24" if "isoformat" in str(error) else f": {error}"
+        raise ValueError(f"{text!r} {cause}{advice}") from None
+    return parse_instant(day, "UTC").date()  # Which checks the year.
 
 
 def _yearly(text: str) -> str:

@@ -161,7 +161,7 @@ class Inputs(dict[str, Input]):
         """Puts an error beside its input. Returns False if there is no visible input for it."""
         if not place or not (target := self.get(str(place[0]))) or target.is_hidden:
             return False
-        inside = [part for part in place[1:] if isinstance(part, str) and part != "[key]"]
+        inside = [part for part in place[1:] if isinstance(part, str)]
         if not (target.errors and message == "is required"):
             target.errors.append(f"{inside[0]}: {message}" if inside else message)
         return True

@@ -32,7 +32,7 @@ def theirs(**changes):
         ({"startDate": 1e30}, "startDate: is too far off"),
         ({"startDate": True}, "startDate: 'True' is not a date"),
         ({"expireDate": "2020-01-01T00:00:00.000+0300"}, "expireDate: is before startDate"),
-        ({"futureJobSchedulingType": "ONCE"}, "futureJobSchedulingType: Input should be"),
+        ({"futureJobSchedulingType": "ONCE"}, "futureJobSchedulingType: must be"),
     ],
 )
 def test_a_bad_future_job_is_refused_in_its_senders_words(changes, cause):

@@ -29,7 +29,7 @@ def test_every_problem_is_told_at_once_with_its_line_job_and_field():
 
     assert [line.partition(";")[0] for line in message.splitlines()] == [
         "f, line 1: pols: unknown key",
-        "f, line 2: pools.warehouse: Input should be greater than or equal to 1",
+        "f, line 2: pools.warehouse: must be at least 1",
         "f, line 4: calendar rest: timezone: 'Europe/Berln' is not a time zone",
         "f, line 9: job billing/a: retires: unknown key",
         "f, line 11: job b: shell: must be a mapping of keys to values",

@@ -122,7 +122,7 @@ def test_a_new_job_takes_the_browsers_zone_and_only_the_chosen_kinds(browser):
         ("params", "no colon", "line 1 is not name: value"),
         ("params", "1st: x", "1st: a name has letters"),
         ("description", "a\0b", "NUL"),
-        ("retries", "many", "integer"),
+        ("retries", "10,000", "must be a whole number"),
         ("pool", "absent", "there is no pool"),
         ("trigger-0-cron", "", "is required"),
         ("trigger-0-cron", "0 0 30 2 *", "no such date"),

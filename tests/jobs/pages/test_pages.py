@@ -119,8 +119,8 @@ def test_a_run_takes_params_and_a_backfill_is_in_the_viewers_zone(browser):
 
 
 def test_pools_are_saved_refused_and_deleted(browser):
-    assert "Size: " in browser.post("/pools/", {"name": "few", "size": "0"}).text
-    assert "Name: " in browser.post("/pools/", {"name": "a/b", "size": "1"}).text
+    assert "must be at least 1" in browser.post("/pools/", {"name": "few", "size": "0"}).text
+    assert "a name is one line" in browser.post("/pools/", {"name": "a/b", "size": "1"}).text
     browser.post("/pools/", {"name": "few", "size": "3"})
     assert "0 of 3" in browser.get("/pools/").text
     browser.post("/pools/delete/", {"pool": Pool.objects.get().pk})
