@@ -16,12 +16,12 @@ from operator import attrgetter
 from cluster.database.statements import RETRY_SECONDS
 from cluster.node.health import Loop
 from cluster.node.shared_state import Part, Phase, SharedState
-from cluster.runner.claim_timer import POLL_SECONDS, UNHINTED_POLL_SECONDS, ClaimTimer
+from cluster.runner.claim_timer import POLL_SECONDS, TURN_SECONDS, UNHINTED_POLL_SECONDS, ClaimTimer
 from cluster.runner.isolation import ISOLATION_MARGIN, prevent_overlaps
 from cluster.runner.reconcile import Reconciler
 from cluster.runner.recorder import Recorder
 from cluster.runner.spool import Spool
-from cluster.runner.store import ClaimQueue, Store
+from cluster.runner.store import ClaimQueue, Demand, Store
 from cluster.runner.workload import PACE_SECONDS, Workload
 from jobs.actions.attempt import Workers
 from jobs.models import State
@@ -60,7 +60,7 @@ class Dispatcher:
         self._reconciler = Reconciler(store, shared, self._workload, self._recorder)
         self._health = shared.health(Loop.CLAIM)
         self._woken = asyncio.Event()
-        self._agenda_due_at = 0.0
+        self._agenda_due_at = self._spare_claim_at = 0.0
         self._is_stepping = self._agenda_failed = self._wants_room = False
         self._error: Exception | None = None
         self._error_counts_until = 0.0
@@ -125,6 +125,11 @@ class Dispatcher:
         moments = [at for queue, at in queues if queue.lane not in full]
         if any(map(self._workload.is_below_capacity, full)):
             moments.append(time.monotonic() + PACE_SECONDS / 5)
+        moments += [
+            max(at, self._spare_claim_at)
+            for queue, at in queues
+            if self._workload.spare_room(queue.lane)
+        ]
         return min([self._agenda_due_at, *moments])
 
     async def _step(self) -> None:
@@ -132,21 +137,39 @@ class Dispatcher:
             is_due = at <= time.monotonic() and self._shared.may_claim
             if is_due and (room := self._workload.room(queue.lane)):
                 await self._claim(queue, room)
+        if self._spare_claim_at <= time.monotonic():
+            await self._claim_for_other_hosts()
         if self._agenda_due_at <= time.monotonic():
             await self._read_agenda()
 
     async def _claim(self, queue: ClaimQueue, room: int) -> None:
-        sent_at, count = time.monotonic(), 0
+        sent_at = time.monotonic()
+        was_full = await self._take(queue, self._timer.demand(queue, room))
+        self._timer.note_claim(queue, sent_at, was_full)
+        if not was_full:
+            self._agenda_due_at = 0
+
+    async def _claim_for_other_hosts(self) -> None:
+        """Such a claim reads every run that waits for a busy host, so it is made sparingly."""
+        for queue, at in list(self._timer.claim_at.items()):
+            began = time.monotonic()
+            is_due = at <= began and self._shared.may_claim
+            if is_due and (room := self._workload.spare_room(queue.lane)):
+                demand = Demand(room, out_of_turn=True, avoids_busy_hosts=True)
+                if not await self._take(queue, demand):
+                    rest = max(TURN_SECONDS, 4 * (time.monotonic() - began))
+                    self._spare_claim_at = time.monotonic() + rest
+
+    async def _take(self, queue: ClaimQueue, demand: Demand) -> bool:
+        """Whether it got as many as it asked for."""
         try:
-            claim = await self._store.claim(queue, self._timer.demand(queue, room))
-            self._workload.take(claim, queue.lane)
-            count = len(claim.runs)
-            await asyncio.sleep(0)  # So that runs which are due are marked before anything else.
+            claim = await self._store.claim(queue, demand)
         except Exception as error:  # The next agenda shows whether it claimed anything.
             self._note(error)
-        self._timer.note_claim(queue, sent_at, was_full=count == room)
-        if count < room:
-            self._agenda_due_at = 0
+            return False
+        self._workload.take(claim, queue.lane)
+        await asyncio.sleep(0)  # So that runs which are due are marked before anything else.
+        return len(claim.runs) == demand.limit
 
     async def _read_agenda(self) -> None:
         pause = POLL_SECONDS if self._shared.hears_hints else UNHINTED_POLL_SECONDS

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pydantic_core import from_json
 
 from cluster.runner.store import Claimed, PartialOutput
-from jobs.actions.attempt import Attempt, Failure, NoWorkerFree, WorkerDied, Workers
+from jobs.actions.attempt import Attempt, Failure, NoWorkerFree, Unreachable, WorkerDied, Workers
 from jobs.actions.output import Output
 from jobs.actions.processes import signal_family
 from jobs.alerts.message_text import plain
@@ -45,7 +45,7 @@ class Execution:
         # When a run that must not overlap this one is due. Until an agenda says, it may be now.
         self.rival_at = 0.0
         self._suspension: asyncio.Task[None] | None = None
-        self.is_suspended = False
+        self.is_suspended = self._was_unreachable = False
         self._timer: asyncio.TimerHandle | None = None
         self._time_limit, self._seconds_left = timedelta(), 0.0
         self.task: asyncio.Task[None] | None = None  # The loop holds it only weakly.
@@ -97,6 +97,7 @@ class Execution:
         except asyncio.CancelledError:
             return self._stopped or (State.LOST, "its node stopped")
         except (Failure, Refusal) as failure:
+            self._was_unreachable = isinstance(failure, Unreachable)
             return State.FAILED, str(failure)
         except NoWorkerFree:
             raise
@@ -153,6 +154,8 @@ class Execution:
         result.reason, result.output = reason and hidden(output.masked(reason)), output.text()
         if self.attempt:
             result.command, result.code = output.masked(self.attempt.command), self.attempt.code
+            result.retry_after = self.attempt.retry_after
+        result.was_unreachable = self._was_unreachable
         if state == State.RUNNING:
             result.finished_at += timedelta(seconds=self._seconds_left)
         elif LOGS_SUCCESSES or state is not State.SUCCEEDED:

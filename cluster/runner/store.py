@@ -25,6 +25,7 @@ class Demand(NamedTuple):
     limit: int
     out_of_turn: bool = False  # Take runs whichever node they prefer.
     also_due_by: float = 0  # The instant of a burst that is claimed ahead.
+    avoids_busy_hosts: bool = False  # Those to which this node has `limit` calls or more.
 
 
 class Claimed(NamedTuple):

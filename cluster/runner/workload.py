@@ -3,11 +3,16 @@
 Pacing. A claim costs more than a quick run does, so a lane that is ending runs fast is not refilled
 a run at a time: it waits until it has room for half of what it gets through in `PACE_SECONDS`. A
 lane of a few workers would then stand idle during each claim, so it claims that many on top of its
-capacity, and they queue for a worker. Runs that are slow leave both rules without effect.
+capacity, and they queue for a worker. In a burst of calls it waits for half of the largest claim.
+Runs that are slow leave these rules without effect.
+
+A host that hangs would fill a node, and every other host's calls would wait behind its own. So once
+half of the calls are slow ones, there is spare room, only for hosts that have few calls under way.
 """
 
 import asyncio
 import logging
+import math
 import time
 from array import array
 from collections import Counter, defaultdict, deque
@@ -20,7 +25,7 @@ from cluster.runner.recorder import Recorder
 from cluster.runner.starter import SLICE, Starter
 from cluster.runner.store import Claim, Store
 from jobs.actions.attempt import NoWorkerFree, Workers
-from jobs.actions.base import Lane
+from jobs.actions.base import SPARE_SHARE, Lane
 from jobs.engine.finishing import Result
 from jobs.models import State
 
@@ -28,9 +33,8 @@ log = logging.getLogger(__name__)
 
 LARGEST_CLAIM = 500
 PACE_SECONDS = 0.05
-# For about this long after runs start, for each and at most, recording would slow them.
-START_SECONDS, BURST_SECONDS = 0.002, 0.2
 OUTPUT_SECONDS = 0.5
+SPARE_PARTS = 10
 REMEMBERED = 100_000
 
 
@@ -58,6 +62,7 @@ class Workload:
         )
         self._burst_until = 0.0
         self._begun = Counter[str]()
+        self._slow = Counter[str]()
         self._busy = Counter[str]()
         self._endings = defaultdict[str, deque[float]](lambda: deque(maxlen=LARGEST_CLAIM))
 
@@ -74,10 +79,22 @@ class Workload:
         while endings and endings[0] < since:
             endings.popleft()
         pace = len(endings)
-        size = self._capacity[lane] + (pace if Lane(lane).queues_runs and pace > 8 else 0)
+        size = self._capacity[lane]
+        if Lane(lane).queues_runs and pace > size:
+            size += pace
         free = size - self._busy[lane]
         worthwhile = LARGEST_CLAIM if Lane(lane).is_bulk and self.is_in_a_burst else pace
         return min(free, LARGEST_CLAIM) if free > min(worthwhile, size) // 2 else 0
+
+    def spare_room(self, lane: str) -> int:
+        """How many runs to claim now for hosts that have fewer than that under way."""
+        capacity = self._capacity[lane]
+        if not Lane(lane).is_bulk or self._slow[lane] < capacity / 2:
+            return 0
+        spare = math.ceil(capacity * SPARE_SHARE)
+        # In several parts, or a second host that hangs could take all of it with one claim.
+        part = math.ceil(spare / SPARE_PARTS)
+        return part if self._busy[lane] + part <= capacity + spare else 0
 
     def take(self, claim: Claim, lane: str) -> None:
         # One that is still held was put back and claimed again. Its old reservation can't be
@@ -98,9 +115,9 @@ class Workload:
         return self._capacity[lane] + SLICE + SLICE // 2 - self._begun[lane]
 
     def _begin(self, executions: Sequence[Execution]) -> None:
-        if len(executions) > 1:
-            seconds = min(len(executions) * START_SECONDS, BURST_SECONDS)
-            self._burst_until = max(self._burst_until, time.monotonic() + seconds)
+        # Recording would slow the runs that are starting, for longer the more of them there are.
+        calm_at = time.monotonic() + PACE_SECONDS * (len(executions) - 1) / SLICE
+        self._burst_until = max(self._burst_until, calm_at)
         loop, now = asyncio.get_running_loop(), self._timer.database_time()
         for execution in executions:
             self._begun[execution.lane] += 1
@@ -154,7 +171,7 @@ class Workload:
             await asyncio.sleep(OUTPUT_SECONDS)
             # A run that ends within one round is not worth a write of its own.
             lasting = [self.held[run_id] for run_id in seen & self.held.keys()]
-            seen = set(self.held)
+            seen, self._slow = set(self.held), Counter(each.lane for each in lasting)
             changed = {e: e.output_size for e in lasting if e.attempt and e.output_size != e.shown}
             outputs = [execution.partial_output() for execution in changed]
             if outputs and await self._recorder.show(outputs):

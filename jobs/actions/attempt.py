@@ -15,6 +15,10 @@ class Failure(Exception):
     """
 
 
+class Unreachable(Failure):
+    """The call was never sent: there was no address, connection or trusted certificate."""
+
+
 class WorkerDied(Exception):
     """The process doing the work died, so its outcome is unknown."""
 
@@ -30,7 +34,7 @@ class Workers(Protocol):
 
 @dataclass(slots=True)
 class Attempt:
-    """A run as its action sees it. The action fills in `output`, `command` and `code`."""
+    """A run as its action sees it. The action fills in `output` and the fields after it."""
 
     id: int
     key: str
@@ -43,4 +47,5 @@ class Attempt:
     output: Output
     command: str = ""
     code: int | None = None
+    retry_after: int = 0  # Seconds for which the other side asked to be left alone.
     process: int | None = None  # The first of its processes, which leads a session.

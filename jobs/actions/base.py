@@ -12,6 +12,9 @@ from jobs.actions.placeholders import OPENING, names_in
 from jobs.exceptions import Place
 from jobs.specs.strict import Strict
 
+# When slow calls fill a node, this share more is let in for hosts that have few calls under way.
+SPARE_SHARE = 0.25
+
 
 class Lane(StrEnum):
     """What a run occupies on its node. Each lane has its own capacity, so none delays another."""

@@ -1,7 +1,7 @@
 """Call a URL. Only a 2xx reply is a success."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
 from http.client import responses
@@ -117,15 +117,22 @@ class HttpAction(Action):
             body = to_json(fill_json(self.json_body, attempt))
         elif self.body is not None:
             body = fill(self.body, attempt).encode()
-        call = http_client.Exchange(
-            self.method, http_client.address(url), headers, body, self.ca_file
-        )
+        route = http_client.DIRECT
+        if self.ca_file:
+            route = route._replace(authority=http_client.read_authority(self.ca_file))
+        call = http_client.Exchange(self.method, http_client.address(url), headers, body, route)
+
+        def reader(status: int) -> Callable[[bytes], None]:
+            attempt.code = status  # Now, in case the body never ends.
+            return attempt.output.write
+
         if self.follow_redirects:
-            await call.follow(attempt, for_any_host=identity_headers(attempt))
+            reply = await call.follow(reader, for_any_host=identity_headers(attempt))
         else:
-            await call.send(attempt)
-        if (status := attempt.code or 0) // 100 != 2:
-            raise Failure(f"HTTP {status} {responses.get(status, '')}".rstrip())
+            reply = await call.send(reader)
+        attempt.code, attempt.retry_after = reply.status, reply.retry_after
+        if reply.status // 100 != 2:
+            raise Failure(f"HTTP {reply.status} {responses.get(reply.status, '')}".rstrip())
 
     def _url(self, attempt: Attempt) -> str:
         url = fill(self.url, attempt, str if _is_one_secret(self.url) else percent_encode)

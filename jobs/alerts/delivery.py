@@ -4,6 +4,7 @@ import re
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+from jobs.actions import trust
 from jobs.alerts.message_text import plain
 from jobs.exceptions import Refusal
 from jobs.models import Channel, Message
@@ -30,6 +31,7 @@ def deliver(channel: Channel, message: Message | None) -> str:
     try:
         if not channel.secret:
             return channel.trouble
+        trust.share_with_libraries()
         url = channel.secret.reveal().strip()
         error = _send(url, message) if message and not channel.ping_every else _ping(url)
     except Refusal as refusal:

@@ -38,13 +38,17 @@ class Result:
     command: str | None = None
     code: int | None = None
     output: str | None = None
+    # These two are not stored. They only decide about the next attempt.
+    retry_after: int = 0
+    was_unreachable: bool = False
 
 
 def finish(results: Sequence[Result]) -> set[int]:
     """The ids of the runs that ended here; the others had ended already or changed hands."""
     ended = execute(END_RUNS, results)
     if eventful := [run_id for run_id, is_eventful, *_ in ended if is_eventful]:
-        _apart(_follow_up, eventful)
+        by_id = {result.id: result for result in results}
+        _apart(lambda ids: _follow_up({run_id: by_id[run_id] for run_id in ids}), eventful)
     if queued := {job_id: until for _, _, job_id, until in ended if until}:
         _apart(lambda jobs: queues.release({j: queued[j] for j in jobs}, database_now()), [*queued])
     return {row[0] for row in ended}
@@ -86,8 +90,8 @@ def _apart(step: Callable[[list[int]], None], ids: list[int]) -> None:
             _apart(step, ids[len(ids) // 2 :])
 
 
-def _follow_up(run_ids: list[int]) -> None:
-    runs = list(Run.objects.filter(pk__in=run_ids).defer("output").order_by("finished_at"))
+def _follow_up(results: dict[int, Result]) -> None:
+    runs = list(Run.objects.filter(pk__in=results).defer("output").order_by("finished_at"))
     now = database_now()
     # Locked, so that a pause or an edit either sees the runs made here or is seen by them.
     locked = Job.with_deleted.select_for_update(no_key=True).order_by("pk")
@@ -98,7 +102,7 @@ def _follow_up(run_ids: list[int]) -> None:
         run.job = jobs[run.job_id]
         if task := tasks.get(run.task_id):
             run.task, task.job = task, run.job
-        if attempt := _next_attempt(run, now):
+        if attempt := _next_attempt(run, results[run.pk], now):
             again.append(attempt)
         else:
             settled.append(run)
@@ -112,7 +116,7 @@ def _follow_up(run_ids: list[int]) -> None:
         announce(News.RUNS)
 
 
-def _next_attempt(run: Run, now: datetime) -> NewRun | None:
+def _next_attempt(run: Run, result: Result, now: datetime) -> NewRun | None:
     if run.state not in FAILURES or run.stop_request or run.job.deleted_at:
         return None
     spec = run.retry_policy
@@ -123,6 +127,7 @@ def _next_attempt(run: Run, now: datetime) -> NewRun | None:
         return None
     longest = max(spec.retry_delay, LONGEST_RETRY_DELAY).total_seconds()
     seconds = min(spec.retry_delay.total_seconds() * 2 ** min(retried, 40), longest)
+    seconds = max(seconds, min(result.retry_after, LONGEST_RETRY_DELAY.total_seconds()))
     # The jitter keeps runs that failed together from coming back together.
     return NewRun.after(run, Cause.RETRY, now + timedelta(seconds=seconds * random.uniform(1, 1.2)))
 

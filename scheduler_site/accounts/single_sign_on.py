@@ -20,6 +20,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
+from jobs.actions import trust
 from jobs.models import Role
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
@@ -63,6 +64,7 @@ def _asking_the_provider() -> Iterator[None]:
     from authlib.common.errors import AuthlibBaseError
 
     try:
+        trust.share_with_libraries()
         yield
     except (AuthlibBaseError, OSError, ValueError) as error:
         logger.warning("Single sign-on failed: %r", error)

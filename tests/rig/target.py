@@ -46,6 +46,8 @@ class Handler(BaseHTTPRequestHandler):
             "location",
             (self.path.partition("?to=")[2] or self.path) if "?to=" in self.path else "/elsewhere",
         )
+        if seconds := self.path.partition("?retry-after=")[2]:
+            self.send_header("retry-after", seconds)
         if self.path.startswith("/endless"):
             self.end_headers()
             while not self.server.released.is_set():

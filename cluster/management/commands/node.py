@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from django.core.management import BaseCommand
 
 from cluster.models import Node, NodeRole
+from cluster.node import open_files
 from jobs.actions.base import Lane
 from jobs.exceptions import Refusal
 from jobs.schedules import parse_duration
@@ -73,6 +74,8 @@ class Command(BaseCommand):
             role=role,
             backup=options["backup"],
             labels=options["label"],
-            capacity={} if role == NodeRole.SCHEDULER else capacity,
+            capacity={}
+            if role == NodeRole.SCHEDULER
+            else open_files.fit(capacity, open_files.raise_limit()),
         )
         NodeSupervisor(node, options["grace"]).run()

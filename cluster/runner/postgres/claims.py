@@ -43,8 +43,20 @@ ITS_TURN = f"""CASE
         WHERE taker.labels @> jobs_run.labels)
 END"""
 
+# Where a run's call goes. It is slow to work out, and needed only while slow calls fill a node.
+HOST = """(
+    SELECT coalesce(call->>'connection', substring(call->>'url' FROM '^.*?//[^/?#]+(?=[/?#]|$)'),
+        call->>'url', 'the broker')
+    FROM jobs_job job LEFT JOIN jobs_task task ON task.id = jobs_run.task_id, LATERAL (
+        SELECT coalesce(job.definition->'http', job.definition->'remote_method',
+            task.work->'http', task.work->'remote_method')) action (call)
+    WHERE job.id = jobs_run.job_id)"""
+BUSY_HOSTS = f"""busy AS MATERIALIZED (
+    SELECT {HOST} AS host FROM jobs_run WHERE state = 'running' AND owner = %(id)s
+    AND lane = %(lane)s GROUP BY host HAVING count(*) >= %(limit)s),"""
+
 CLAIM = """
-WITH taker AS MATERIALIZED ({takers}), chosen AS MATERIALIZED ({chosen} LIMIT {limit})
+WITH {busy} taker AS MATERIALIZED ({takers}), chosen AS MATERIALIZED ({chosen} LIMIT {limit})
 UPDATE jobs_run run
 SET state = 'running', owner = %(id)s, node = %(name)s, reason = '',
     started_at = greatest(statement_timestamp(), due_at),
@@ -114,7 +126,7 @@ SECRET_NAME = re.compile(r"secrets\.(\w+)", re.ASCII)
 
 
 @cache
-def _claim_statement(pooled: bool) -> str:
+def _claim_statement(pooled: bool, avoids_busy_hosts: bool = False) -> str:
     this_node = Node.objects.filter(MAY_CLAIM, pk=blank("id"))
     by = RawSQL(f"greatest({CLAIMABLE}, to_timestamp(%s))", [Blank("also_due_by")], DateTimeField())
     its_turn = RawSQL(ITS_TURN, [Blank("name"), Blank("out_of_turn"), Blank("id")], BooleanField())
@@ -126,8 +138,11 @@ def _claim_statement(pooled: bool) -> str:
         .order_by("-priority", "due_at")
         .select_for_update(skip_locked=True)
     )
+    if avoids_busy_hosts:
+        chosen = chosen.filter(RawSQL(f"{HOST} NOT IN (SELECT host FROM busy)", [], BooleanField()))
     takers = Node.objects.filter(TAKES_RUNS).order_by("pk").values("id", "name", "labels")
     return CLAIM.format(
+        busy=BUSY_HOSTS * avoids_busy_hosts,
         takers=compiled(takers),
         chosen=compiled(chosen.values("pk")),
         limit=FITS_IN_POOL if pooled else "%(limit)s",
@@ -140,7 +155,8 @@ def claim(node: Node, queue: ClaimQueue, demand: Demand) -> list[Claimed]:
         # A pool's free places go to the highest priority, so the preferred node is ignored.
         values["out_of_turn"] = True
     is_pooled = bool(queue.pool)
-    statements = [SKIP_FLUSH, *[LOCK_POOL] * is_pooled, prepared(_claim_statement(is_pooled))]
+    statement = prepared(_claim_statement(is_pooled, demand.avoids_busy_hosts))
+    statements = [SKIP_FLUSH, *[LOCK_POOL] * is_pooled, statement]
     try:
         return list(map(Claimed._make, in_one_trip(statements, values)[-1]))
     except IntegrityError:  # Another node has just started a run of one of these jobs.

@@ -9,9 +9,9 @@
 """
 
 import gc
+import math
 import multiprocessing
 import os
-import resource
 import signal
 import socket
 import sys
@@ -29,17 +29,17 @@ from cluster.models import Node
 from cluster.node import process_tree
 from cluster.node.children import Child, Forked, Supervisor, stop_signals
 from cluster.node.health import Loop
+from cluster.node.open_files import PER_RUN
 from cluster.node.shared_state import Part, SharedState
 from cluster.runner.dispatcher import Dispatcher
 from cluster.runner.postgres.store import PostgresStore
 from cluster.runner.python_workers.pool import WorkerPool
 from cluster.runner.python_workers.task_channel import TaskChannel
 from cluster.runner.spool import Spool
-from jobs.actions import http_client
+from jobs.actions import curl, http_client  # noqa: F401 (loaded before any call is due)
 from jobs.actions.base import Lane
 
 LOOPS = (Loop.CLAIM, Loop.RECORD)
-OPEN_FILES = 16_384  # The usual limit of 1024 is fewer than a node's calls.
 RESPAWN_SECONDS = 0.01
 
 
@@ -102,8 +102,9 @@ class NodeSentinel(Sentinel):  # type: ignore[misc]
 
     def _dispatch(self) -> None:
         async def dispatch() -> None:
-            # Now, so that the first call is as punctual as the rest.
-            http_client.client_for("127.0.0.1", ("127.0.0.1",), None)
+            curl.Client.most_connections = math.ceil(
+                self.node.capacity[Lane.CALL] * PER_RUN[Lane.CALL]
+            )
             store, workers = PostgresStore(self.node), WorkerPool(self.worker_socket)
             await Dispatcher(self.shared, self.node.capacity, store, Spool(), workers).run()
 
@@ -122,9 +123,6 @@ def main(node: Node, shared: SharedState) -> None:
     """The sentinel process. It exits with 0 only if the dispatcher finished its work."""
     os.setsid()  # So it survives a kill of the node's process group, and can clear up.
     process_tree.adopt_orphans()
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     os.environ.pop("TZ", None)  # Django's, where jobs expect the machine's.
     os.environ.update({"TZ": settings.INHERITED_TZ} if settings.INHERITED_TZ else {})
     try:
