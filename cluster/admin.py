@@ -6,7 +6,16 @@ from django.http import HttpRequest
 
 from cluster import operations
 from cluster.consumer.models import BrokerLink, DeadLetter, Inbox, Receipt
-from cluster.models import IS_ALIVE, DatabaseServer, Event, Leadership, Node, Tally, TallyMark
+from cluster.models import (
+    IS_ALIVE,
+    Acknowledgement,
+    DatabaseServer,
+    Event,
+    Leadership,
+    Node,
+    Tally,
+    TallyMark,
+)
 from cluster.operations import set_draining
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.models import Role
@@ -56,6 +65,12 @@ class EventAdmin(RoleAdmin[Event]):
     list_display = ("at", "node", "kind", "message")
     list_filter = ("kind", "at")
     search_fields = ("node", "message")
+
+
+@admin.register(Acknowledgement)
+class AcknowledgementAdmin(RoleAdmin[Acknowledgement]):
+    reader = Role.VIEWER  # A subject may name a job of any group.
+    list_display = ("kind", "subject", "by", "at")
 
 
 @admin.register(Leadership)

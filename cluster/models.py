@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Sequence
+from datetime import datetime
 from typing import TypedDict
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Case, Exists, OuterRef, Q, Value, When
 from django.db.models.functions import Now
+from django.dispatch import receiver
 
 import cluster.consumer.models  # noqa: F401
+from jobs.models.job import Pause, pause_changed
 
 log = logging.getLogger(__name__)
 
@@ -154,8 +157,14 @@ class Event(models.Model):
         RUNS_LOST = "runs_lost", "Runs lost"
         RESTARTED = "restarted", "Process restarted"
         TAKEOVER = "takeover", "Database taken over"
+        OUTAGE = "outage", "Without the database"
+        PAUSED = "paused", "Cluster paused"
+        RESUMED = "resumed", "Cluster resumed"
 
     at = models.DateTimeField(db_default=Now(), db_index=True)
+    since = models.DateTimeField(
+        null=True, blank=True, help_text="When its silence, outage or pause began."
+    )
     kind = models.TextField(choices=Kind)
     node = models.TextField()
     message = models.TextField()
@@ -167,8 +176,35 @@ class Event(models.Model):
         return f"{self.node} {self.message}"
 
     @classmethod
-    def record(cls, kind: "Event.Kind", node: str, message: str) -> None:
-        log.info("%s", cls.objects.create(kind=kind, node=node, message=message))
+    def record(
+        cls, kind: "Event.Kind", node: str, message: str, since: datetime | None = None
+    ) -> None:
+        log.info("%s", cls.objects.create(kind=kind, node=node, message=message, since=since))
+
+
+@receiver(pause_changed)
+def record_cluster_pause(pause: Pause, paused: bool, by: str, **_: object) -> None:
+    if not pause.group:
+        kind, since = (Event.Kind.PAUSED, None) if paused else (Event.Kind.RESUMED, pause.since)
+        Event.record(kind, "The cluster", f"was {kind} by {by}", since)
+
+
+class Acknowledgement(models.Model):
+    """Someone has seen an item that needs attention. See `cluster/attention/`."""
+
+    kind = models.TextField()
+    subject = models.TextField(blank=True)
+    through = models.DateTimeField(help_text="It does not cover what happened after this.")
+    by = models.TextField()
+    at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=("kind", "subject"), name="acknowledgement_once"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.subject}".strip()
 
 
 class Tally(models.Model):

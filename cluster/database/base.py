@@ -32,6 +32,7 @@ PSYCOPG_OPTIONS = {"context", "cursor_factory", "prepare_threshold"}  # The rest
 # When a reply is this late, every host is asked for a new connection, the others this much later
 # than the current one. If another still accepts first, it has taken over.
 PROBE_SECONDS = 0.4
+HEALTH_CHECK_SECONDS = 2
 
 
 class DeadlineConnection(psycopg.Connection[Any]):
@@ -205,6 +206,15 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if self.connection is not None and between_transactions and self._is_unusable():
             self.close()
         super().ensure_connection()
+
+    def is_usable(self) -> bool:
+        """Django asks before a web request's first query. A frozen server is found out soon."""
+        usual = self.timeout
+        self.limit_waits(HEALTH_CHECK_SECONDS)
+        try:
+            return super().is_usable()
+        finally:
+            self.limit_waits(usual)
 
     def _is_unusable(self) -> bool:
         must_write = self.settings_dict["OPTIONS"].get("target_session_attrs") == "read-write"

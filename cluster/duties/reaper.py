@@ -25,9 +25,8 @@ def declare_dead(node_ids: Iterable[int]) -> None:
         Node.objects.filter(pk=node.pk).update(ended_at=Now())
         is_back = Node.objects.filter(IS_ALIVE, name=node.name, pk__gt=node.pk).exists()
         verdict = "died before its latest start" if is_back else "is dead"
-        Event.record(
-            Event.Kind.DIED, node.name, f"{verdict}: no heartbeat for {round(silence, 1):g} s"
-        )
+        message = f"{verdict}: no heartbeat for {round(silence, 1):g} s"
+        Event.record(Event.Kind.DIED, node.name, message, since=node.last_heartbeat)
 
 
 def orphans() -> QuerySet[Run]:

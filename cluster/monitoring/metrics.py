@@ -1,4 +1,4 @@
-"""/metrics. It describes the whole cluster from the database, and reads none of the history."""
+"""/metrics. It describes the whole cluster from the database, and never scans the history."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -19,9 +19,11 @@ from cluster.monitoring.totals import totals
 from jobs.actions.base import Lane
 from jobs.alerts.outbox import UNSENT
 from jobs.api.request import BearerToken
+from jobs.engine.hung import hung_runs
 from jobs.engine.overdue import OVERDUE_AFTER, due_by
 from jobs.engine.sql import database_now
 from jobs.models import Channel, Job, Message, Pause, Role, Run, State, Trigger
+from jobs.models.job import is_paused
 from jobs.models.run import IS_RUNNING, LIVE
 
 NODE_STATES = ("alive", "draining", "stopped", "dead")
@@ -76,8 +78,8 @@ def _jobs() -> Iterator[Metric]:
     jobs = Job.objects.order_by()
     rows = jobs.values_list("group").annotate(
         every=Count("*"),
-        paused_jobs=Count("pk", filter=Q(held=True)),
-        failing=Count("pk", filter=Q(held=False, failures__gt=0)),
+        paused_jobs=Count("pk", filter=is_paused()),
+        failing=Count("pk", filter=Q(~is_paused(), failures__gt=0)),
     )
     states, failing = {"active": 0, "paused": 0}, Counter[str]()
     for group, every, paused, failed in rows:
@@ -102,6 +104,8 @@ def _live_runs() -> Iterator[Metric]:
     now, idle = database_now(), dict.fromkeys(map(str, Lane), 0)
     running = dict(Run.objects.filter(IS_RUNNING).values_list("lane").annotate(Count("pk")))
     yield _gauges("runs_running", "Runs under way.", "lane", idle | running)
+    hung = len(hung_runs(Run.objects.all(), now))
+    yield _gauge("runs_hung", "Runs that hold up their job's slots for longer than usual.", hung)
     rows = list(
         due_by(now - OVERDUE_AFTER).values_list("lane").annotate(Count("pk"), Min("due_at"))
     )

@@ -1,6 +1,6 @@
-"""Nodes as plain data, for scripts."""
+"""The nodes that are listed, as rows and as plain data for scripts."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import cast
 
 from django.db.models import Count
@@ -9,6 +9,8 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads on
 from cluster.models import Node
 from jobs.models import Run
 from jobs.models.run import IS_RUNNING
+
+SHOWN_FOR = timedelta(hours=24)  # A node that has been gone for longer is no longer shown.
 
 
 class NodeRow(TypedDict):
@@ -25,6 +27,14 @@ class NodeRow(TypedDict):
     version: str
     started_at: datetime
     running: int
+
+
+def recent_nodes(now: datetime) -> list[Node]:
+    return list(Node.objects.with_status().current().filter(last_heartbeat__gt=now - SHOWN_FOR))
+
+
+def is_live(node: Node) -> bool:
+    return node.state in ("alive", "draining")
 
 
 def node_rows() -> list[NodeRow]:

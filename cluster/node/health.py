@@ -33,6 +33,7 @@ class Loop(StrEnum):
     LOG_RESTARTS = "record its restarts"
     WATCH = "look for trouble to alert about"
     NOTIFY = "send alerts"
+    FORGET = "forget acknowledged trouble that has ended"
     TALLY = "count finished runs"
     PRUNE = "prune old runs"
     PRUNE_MARKS = "prune the marks of started runs"

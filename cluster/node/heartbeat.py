@@ -18,6 +18,7 @@ from cluster.monitoring.schema_check import schema_mismatch
 from cluster.node.health import Loop
 from cluster.node.shared_state import Phase, SharedState
 from jobs.engine.sql import database_now
+from jobs.schedules.elapsed import duration
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Heartbeat:
         self._mismatch = ""
         self._logged: list[str] = []
         self._checked_migration, self._checked_at = 0, 0.0
+        self._got_through_at = time.monotonic()
 
     def run(self) -> None:
         """Returns when the node's runs have ended, and it is about to exit."""
@@ -53,6 +55,7 @@ class Heartbeat:
             began = time.monotonic()
             with health:
                 self.beat()
+                self._note_success(after_failing=health.failing)
             due_at = began + (RETRY_SECONDS if health.failing else settings.HEARTBEAT_SECONDS)
             while (pause := due_at - time.monotonic()) > 0 and self.shared.phase != Phase.LEAVING:
                 time.sleep(min(pause, 0.02 if self.shared.is_stopping else 0.25))
@@ -85,6 +88,18 @@ class Heartbeat:
         if had_lapsed:
             shared.wake_pipe.send()
 
+    @property
+    def _silence(self) -> timedelta:
+        return timedelta(seconds=time.monotonic() - self._got_through_at)
+
+    def _note_success(self, after_failing: bool) -> None:
+        """An outage can be recorded only once it is over, and each node tells of its own."""
+        if after_failing and (gap := self._silence) > LONGEST_GAP:
+            with brief_transaction():
+                message = f"was without the database for {duration(gap)}"
+                Event.record(Event.Kind.OUTAGE, self.node.name, message, database_now() - gap)
+        self._got_through_at = time.monotonic()
+
     def _failing_loops(self) -> list[LoopFailure]:
         """Time counts only while heartbeats get through: in an outage nothing can make progress."""
         loops, since = self.shared.loops.items(), self.shared.beating_since
@@ -112,4 +127,5 @@ class Heartbeat:
         Node.objects.bulk_create([self.node], ignore_conflicts=True)
         Node.objects.filter(pk=self.node.pk).update(ended_at=None)
         in_one_trip([BEAT], facts)
-        Event.record(Event.Kind.REJOINED, self.node.name, "is back after being declared dead")
+        message = "is back after being declared dead"
+        Event.record(Event.Kind.REJOINED, self.node.name, message, database_now() - self._silence)

@@ -5,11 +5,12 @@ from django.http import HttpResponse
 from cluster import operations
 from cluster.database.health import replication
 from cluster.models import Event, Leadership
+from cluster.monitoring.broker import broker
+from cluster.monitoring.nodes import is_live, recent_nodes
 from cluster.operations import set_draining
-from cluster.pages.broker import broker
 from cluster.pages.database import health
 from cluster.pages.failover import last_failover
-from cluster.pages.nodes import cards, is_live, recent_nodes
+from cluster.pages.nodes import cards
 from cluster.pages.timeline import FLAGS, WINDOWS, Timeline
 from jobs.pages.context import Context, action, page
 
@@ -38,7 +39,7 @@ def cluster(context: Context) -> HttpResponse:
         failover=last_failover(context),
         events=_with_tones(list(Event.objects.all()[:EVENTS_SHOWN])),
         database=health(),
-        broker=broker(context),
+        broker=broker(context.actor, context.now),
         replication=replication(),
     )
 

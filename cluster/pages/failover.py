@@ -1,16 +1,24 @@
-"""What happened after the last death of a node, step by step."""
+"""What happened after the last death of a node, step by step.
 
-from collections import Counter
+It is read from the events, because a node's row forgets a death when the node rejoins, and goes
+when the node is dismissed.
+"""
+
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from cluster.models import IS_ALIVE, Event, Node
-from jobs.models import State
+from django.db.models import QuerySet
+
+from cluster.models import Event, Node
+from cluster.node.heartbeat import LEASE
+from jobs.models import Role, State
 from jobs.pages.context import Context
 from jobs.schedules.words import counted, listed
 
 SHOWN_FOR = timedelta(hours=24)
 MOST_LOST_RUNS = 500
+Kind = Event.Kind
 
 
 class Step(NamedTuple):
@@ -21,76 +29,84 @@ class Step(NamedTuple):
     detail: str
 
 
+class Death(NamedTuple):
+    silent: datetime
+    declared: datetime
+    node: str
+
+    @property
+    def later_events(self) -> QuerySet[Event]:
+        """The node's, oldest first."""
+        return Event.objects.filter(node=self.node, at__gt=self.silent).reverse()
+
+
 def last_failover(context: Context) -> list[Step]:
-    dead = Node.objects.exclude(IS_ALIVE).filter(
-        stopped=False, expires_at__gt=context.now - SHOWN_FOR
-    )
-    if not (node := dead.order_by("-expires_at").first()):
+    if not (death := max(_deaths(context.now), default=None)):
         return []
-    silent, died = node.last_heartbeat, min(node.expires_at, node.ended_at or node.expires_at)
-    elections = Event.objects.filter(kind=Event.Kind.TOOK_LEAD, at__gte=node.started_at)
-    was_leader = (
-        elections.filter(at__lte=silent).values_list("node", flat=True).first() == node.name
-    )
-    steps = [
-        Step(
-            silent,
-            "warn",
-            "pulse",
-            f"{node} went silent",
-            "It was the leader." if was_leader else "It was not the leader.",
-        ),
-        Step(died, "bad", "cross", f"{node} was declared dead", "Its lease ran out."),
-    ]
-    if was_leader and (successor := elections.filter(at__gt=silent).last()):
-        steps.append(
-            Step(
-                successor.at,
-                "lead",
-                "star",
-                f"{successor.node} took the lead",
-                "It plans from here on.",
-            )
-        )
-    steps.append(_fate_of_runs(context, node, died))
-    if again := Node.objects.filter(name=node.name, pk__gt=node.pk).order_by("pk").first():
-        steps.append(
-            Step(again.started_at, "good", "check", f"{node} came back", "It was started again.")
-        )
-    return [steps[0], *sorted(steps[1:], key=lambda step: step.at)]
+    silent, declared, node = death
+    changes = Event.objects.filter(kind__in=(Kind.TOOK_LEAD, Kind.LOST_LEAD), at__lte=silent)
+    was_leader = changes.values_list("kind", "node").first() == (Kind.TOOK_LEAD, node)
+    back = death.later_events.filter(kind__in=(Kind.JOINED, Kind.REJOINED)).first()
+    steps = [Step(declared, "bad", "cross", f"{node} was declared dead", "Its lease ran out.")]
+    elections = Event.objects.filter(kind=Kind.TOOK_LEAD, at__gt=silent)
+    if was_leader and (successor := elections.last()):
+        title = f"{successor.node} took the lead"
+        steps.append(Step(successor.at, "lead", "star", title, "It plans from here on."))
+    steps.append(_fate_of_runs(context, death, back))
+    if back:
+        how = "It was started again." if back.kind == Kind.JOINED else "It had only been cut off."
+        steps.append(Step(back.at, "good", "check", f"{node} came back", how))
+    role = "It was the leader." if was_leader else "It was not the leader."
+    first = Step(silent, "warn", "pulse", f"{node} went silent", role)
+    return [first, *sorted(steps, key=lambda step: step.at)]
 
 
-def _fate_of_runs(context: Context, node: Node, died: datetime) -> Step:
-    owned = context.runs.filter(state__in=(State.LOST, State.RUNNING), owner=node.pk)
-    recent = owned.filter(scheduled_for__gte=node.started_at - SHOWN_FOR, state=State.LOST)
-    lost = list(
-        recent.filter(finished_at__gte=died).values_list("slot", "attempt", "finished_at")[
-            :MOST_LOST_RUNS
-        ]
+def _deaths(now: datetime) -> Iterator[Death]:
+    """The latest that was declared, and the latest that no node has been there to declare."""
+    if event := Event.objects.filter(kind=Kind.DIED, at__gt=now - SHOWN_FOR).first():
+        yield Death(event.since or event.at - LEASE, event.at, event.node)  # 0.1.0 has no `since`.
+    lapsed = Node.objects.filter(ended_at=None, expires_at__range=(now - SHOWN_FOR, now))
+    if node := lapsed.order_by("-expires_at").first():
+        yield Death(node.last_heartbeat, node.expires_at, node.name)
+
+
+def _fate_of_runs(context: Context, death: Death, back: Event | None) -> Step:
+    whose = "" if context.actor.may(Role.VIEWER) else " of your groups"
+    its_runs = context.runs.filter(node=death.node, started_at__lte=death.declared)
+    # One that was started again at once came back before it was declared dead.
+    span = (death.silent, max(back.at, death.declared) if back else context.now)
+    lost = its_runs.filter(
+        state=State.LOST, scheduled_for__gte=death.silent - 7 * SHOWN_FOR, finished_at__range=span
     )
-    if not lost:
-        if stranded := owned.filter(state=State.RUNNING).count():
-            return Step(
-                died,
-                "warn",
-                "clock",
-                f"{counted(stranded, 'run')} stranded",
-                "A live node will settle them.",
-            )
-        return Step(died, "good", "check", "No run was lost", "It was running nothing.")
-    next_attempts = {(slot, attempt + 1) for slot, attempt, _ in lost}
-    later = context.runs.filter(
-        slot__in=[slot for slot, _ in next_attempts], started_at__isnull=False
-    )
+    rows = list(lost.values_list("slot", "attempt")[: MOST_LOST_RUNS + 1])
+    if not rows:
+        if not back and (stranded := its_runs.filter(state=State.RUNNING).count()):
+            title = f"{counted(stranded, 'run')}{whose} stranded"
+            return Step(death.declared, "warn", "clock", title, "A live node will settle them.")
+        return _none_lost(death, back, whose)
+    more = "+" if len(rows) > MOST_LOST_RUNS else ""
+    next_attempts = {(slot, attempt + 1) for slot, attempt in rows[:MOST_LOST_RUNS]}
+    later = context.runs.filter(slot__in=[slot for slot, _ in rows], started_at__isnull=False)
     again = [run for run in later if (run.slot, run.attempt) in next_attempts]
-    title = f"{counted(len(lost), 'run')} lost"
+    title = f"{MOST_LOST_RUNS}+ runs" if more else counted(len(rows), "run")
+    title += f"{whose} lost"
     if not again:
-        return Step(
-            max(at or died for *_, at in lost), "bad", "alert", title, "None has started again."
-        )
-    new_nodes = listed(sorted(Counter(run.node for run in again)))
-    at = min(run.started_at or died for run in again)
-    tone = "good" if len(again) == len(lost) else "warn"
-    return Step(
-        at, tone, "retry", f"{title}, {len(again):,} recovered", f"Started again on {new_nodes}."
-    )
+        detail = f"None{f' of the first {MOST_LOST_RUNS}' if more else ''} has started again."
+        return Step(death.declared, "bad", "alert", title, detail)
+    at = min(run.started_at or death.declared for run in again)
+    tone = "good" if len(again) == len(next_attempts) else "warn"
+    detail = f"Started again on {listed(sorted({run.node for run in again}))}."
+    return Step(at, tone, "retry", f"{title}, {len(again):,}{more} recovered", detail)
+
+
+def _none_lost(death: Death, back: Event | None, whose: str) -> Step:
+    """The history shows this user no lost run, which need not mean that there was none."""
+    if whose:
+        detail = "Other groups' runs are not shown."
+        return Step(death.declared, "idle", "check", f"No run{whose} was lost", detail)
+    reaped = death.later_events.filter(kind=Kind.RUNS_LOST)
+    if not (loss := reaped.first()):
+        return Step(death.declared, "good", "check", "No run was lost", "None had to be given up.")
+    if back and back.kind == Kind.REJOINED:
+        return Step(back.at, "good", "check", "No run was lost", "It took its runs back.")
+    return Step(loss.at, "warn", "alert", str(loss), "They were cancelled, or are no longer kept.")

@@ -9,9 +9,9 @@ from django.conf import settings
 from django.db.models import Count, Sum
 
 from cluster.models import Node, Tally
+from cluster.monitoring.nodes import is_live
 from jobs.models import Run, State
 
-SHOWN_FOR = timedelta(hours=24)  # A node that has been gone for longer is no longer shown.
 SHARE_WINDOW = timedelta(minutes=5)  # A node's share of the runs is measured over this long.
 LANES = {"call": "Calls", "process": "Processes", "worker": "Python"}
 LARGE_OFFSET = 1.0  # Seconds between a node's clock and the database's.
@@ -26,10 +26,6 @@ class Card(NamedTuple):
     share: int
     offset: str
     is_clock_off: bool
-
-
-def recent_nodes(now: datetime) -> list[Node]:
-    return list(Node.objects.with_status().current().filter(last_heartbeat__gt=now - SHOWN_FOR))
 
 
 def cards(nodes: Sequence[Node], now: datetime) -> list[Card]:
@@ -54,10 +50,6 @@ def cards(nodes: Sequence[Node], now: datetime) -> list[Card]:
         )
         for node in nodes
     ]
-
-
-def is_live(node: Node) -> bool:
-    return node.state in ("alive", "draining")
 
 
 def _condition(node: Node, now: datetime) -> str:

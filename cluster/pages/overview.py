@@ -2,25 +2,28 @@
 
 from django.http import HttpResponse
 
-from cluster.pages.attention import MOST_COUNTED, needing_attention
-from cluster.pages.nodes import is_live, recent_nodes
+from cluster.attention.items import Survey
+from cluster.monitoring.nodes import is_live
+from cluster.pages.attention import attention_lists
 from cluster.pages.trends import PERIODS, Trends, usual_period
 from jobs.models import Role, State
 from jobs.pages.context import Context, page
 from jobs.pages.upcoming import next_up
 
-LISTED = 6
+LISTED, MOST_COUNTED = 6, 1000
 
 
 @page
 def overview(context: Context) -> HttpResponse:
-    nodes = recent_nodes(context.now)
+    survey = Survey(context.actor, context.now)
+    nodes, (attention, acknowledged) = survey.nodes, attention_lists(survey)
     asked = context.query.get("period", "")
     period = asked if asked in PERIODS else usual_period(context.now)
     running = context.runs.filter(state=State.RUNNING)
     return context.show(
         "overview/page.html",
-        attention=needing_attention(context, nodes),
+        attention=attention,
+        acknowledged=acknowledged,
         alive=sum(map(is_live, nodes)),
         leader=next((node for node in nodes if node.leader), None),
         job_count=context.jobs.count(),

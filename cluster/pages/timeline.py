@@ -1,13 +1,14 @@
 """The cluster page's timeline: a horizontal track for each node, on one axis of time.
 
-A track has bands (while the node was up, down or leading), flags (its events) and marks (its runs).
-A handover is an arrow from a lost run to its next attempt. Each x and width is a percentage.
+A track has bands (while the node was up, down, leading, without the database or paused), flags (its
+events) and marks (its runs). A handover is an arrow from a lost run to its next attempt.
+Each x and width is a percentage.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from django.db.models import Sum
@@ -15,7 +16,7 @@ from django.urls import reverse
 from django.utils.timezone import localtime
 
 from cluster.models import Event, Node, Tally
-from cluster.pages.nodes import is_live
+from cluster.monitoring.nodes import is_live
 from cluster.pages.timeline_labels import Room, rooms_for
 from jobs.models import Job, Role, State
 from jobs.pages.charts import percent
@@ -34,6 +35,17 @@ FLAGS = {
     Event.Kind.DRAINED: ("warn", "drained"),
     Event.Kind.UNDRAINED: ("good", "undrained"),
     Event.Kind.RESTARTED: ("warn", "workers restarted"),
+    Event.Kind.OUTAGE: ("warn", "database back"),
+    Event.Kind.TAKEOVER: ("warn", "database taken over"),
+    Event.Kind.PAUSED: ("warn", "cluster paused"),
+    Event.Kind.RESUMED: ("good", "cluster resumed"),
+}
+ON_EVERY_TRACK = (Event.Kind.TAKEOVER, Event.Kind.PAUSED, Event.Kind.RESUMED)
+# These end a gap, which began at their `since`.
+GAPS: dict[str, str] = {
+    Event.Kind.OUTAGE: "outage",
+    Event.Kind.REJOINED: "downtime",
+    Event.Kind.RESUMED: "pause",
 }
 
 
@@ -68,6 +80,10 @@ class Track:
     flags: list[tuple[str, str, str, str, Room | None]] = field(default_factory=list)
 
 
+def _concerns(event: Event, node: str) -> bool:
+    return event.kind in ON_EVERY_TRACK or event.node == node
+
+
 class Timeline:
     def __init__(self, context: Context, nodes: Sequence[Node], seconds: int) -> None:
         self.context, self.end, self.seconds = context, context.now, seconds
@@ -94,6 +110,7 @@ class Timeline:
                 {*starts[:200], *(n for n in nodes if n.name in names)}, key=lambda n: n.pk
             )
             self._draw_uptime(node_rows)
+            self._draw_gaps(events)
             self._draw_leaders(events[::-1], node_rows)
             self._draw_flags(events)
             self._draw_runs()
@@ -106,6 +123,10 @@ class Timeline:
         left, right = self._fraction(start), self._fraction(end)
         if right > left and name in self.tracks:
             self.tracks[name].bands.append(Shape(css, percent(left), percent(right - left)))
+
+    @property
+    def band_kinds(self) -> set[str]:
+        return {band.css for track in self.tracks.values() for band in track.bands}
 
     def ticks(self) -> Iterator[tuple[str, str]]:
         step = self.seconds // 4 if self.seconds == 60 else self.seconds // 5
@@ -131,6 +152,15 @@ class Timeline:
                 again = (n.started_at for n in node_rows if n.name == node.name and n.pk > node.pk)
                 self._band(node.name, "downtime", node.last_heartbeat, next(again, self.end))
 
+    def _draw_gaps(self, events: Sequence[Event]) -> None:
+        """Why nothing ran for a while, where the nodes' rows do not show it."""
+        for event, name in product(events, self.tracks):
+            if event.kind in GAPS and event.since and _concerns(event, name):
+                self._band(name, GAPS[event.kind], event.since, event.at)
+        if pause := self.context.cluster_pause:
+            for name in self.tracks:
+                self._band(name, "pause", pause.since, self.end)
+
     def _draw_leaders(self, events: Sequence[Event], node_rows: Sequence[Node]) -> None:
         kinds = (Event.Kind.TOOK_LEAD, Event.Kind.LOST_LEAD)
         before = Event.objects.filter(at__lte=self.start, kind=Event.Kind.TOOK_LEAD)[:1]
@@ -149,7 +179,7 @@ class Timeline:
 
     def _draw_flags(self, newest_first: Sequence[Event]) -> None:
         for track in self.tracks.values():
-            events = [e for e in newest_first if e.kind in FLAGS and e.node == track.name]
+            events = [e for e in newest_first if e.kind in FLAGS and _concerns(e, track.name)]
             places = [self._fraction(event.at) for event in events]
             for event, at, room in zip(events, places, rooms_for(places), strict=True):
                 tone, label = FLAGS[Event.Kind(event.kind)]

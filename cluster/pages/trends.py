@@ -85,6 +85,13 @@ class Trends:
     def ended(self) -> int:
         return self.totals.total()
 
+    @property
+    def since(self) -> str:
+        """The period's start, as the runs page's filter takes it."""
+        wall = localtime(self.starts[0])
+        is_ambiguous = wall.utcoffset() != wall.replace(fold=1 - wall.fold).utcoffset()
+        return (wall if is_ambiguous else wall.replace(tzinfo=None)).isoformat()
+
     def _label(self, start: datetime) -> str:
         return f"{localtime(start):{self.period.clock}}"
 

@@ -27,6 +27,16 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: A node died and has not been started again.}
+      - alert: TickwellNodeIsDrained
+        expr: max(tickwell_nodes{state="draining"}) > 0
+        for: 4h
+        labels: {severity: ticket}
+        annotations: {summary: A node has taken no runs for four hours.}
+      - alert: TickwellRunHasHung
+        expr: max(tickwell_runs_hung) > 0
+        for: 1m
+        labels: {severity: ticket}
+        annotations: {summary: "A run seems to have hung, and its job's slots can't start."}
       - alert: TickwellRunsStartLate
         expr: |
           histogram_quantile(0.99, max by (le) (rate(tickwell_run_lateness_seconds_bucket[10m]))) > 16
@@ -34,7 +44,7 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: More than one run in a hundred starts over 16 s late.}
       - alert: TickwellRunsAreLostOrMissed
-        expr: max by (state) (increase(tickwell_runs_total{state=~"lost|missed"}[15m])) > 0
+        expr: max by (state) (increase(tickwell_runs_total{state=~"lost|missed|expired"}[15m])) > 0
         labels: {severity: ticket}
         annotations: {summary: "Runs were {{ $labels.state }} in the last 15 minutes."}
       - alert: TickwellJobsAreFailing

@@ -43,6 +43,7 @@ class ChannelAdmin(SpecAdmin[Channel]):
 
 @admin.register(AlertRule)
 class AlertRuleAdmin(SpecAdmin[AlertRule]):
+    audit_subject = "the alert {row}"
     group, writer = "group", Role.EDITOR
     list_display = ("name", "job", "group", "sentence", "channel")
     search_fields = ("name",)
@@ -66,6 +67,7 @@ class MessageAdmin(RoleAdmin[Message]):
 
 @admin.register(Retention)
 class RetentionAdmin(SpecAdmin[Retention]):
+    audit_subject = "the retention"
     writer = Role.ADMIN
     list_display = ("__str__",)
 

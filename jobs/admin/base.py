@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db.models import Model, QuerySet, TextField
@@ -13,8 +14,10 @@ from django.http import HttpRequest, HttpResponseRedirect
 from django.utils.text import capfirst
 
 from jobs.exceptions import Forbidden, Refusal
-from jobs.models import Role
+from jobs.jobfile.writing import difference
+from jobs.models import AuditEntry, Role
 from jobs.operations.access import Actor
+from jobs.queries.audit import as_shown, entries_for
 
 Row = TypeVar("Row", bound=Model)
 MOST_COUNTED = 10_000
@@ -44,6 +47,8 @@ class RoleAdmin(admin.ModelAdmin[Row]):
     group: ClassVar[str | None] = None
     reader: ClassVar[Role | None] = None  # If set, viewing needs this role in every group.
     writer: ClassVar[Role | None] = None
+    audit_subject: ClassVar[str] = "the {kind} {row}"  # What the audit trail calls a row.
+    object_history_template = "admin/audit_trail.html"
     list_per_page = 50
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
@@ -98,6 +103,17 @@ class RoleAdmin(admin.ModelAdmin[Row]):
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         return _showing_refusals(super().delete_view, request, *args, **kwargs)
+
+    def audit_trail(self, actor: Actor, row: Row) -> QuerySet[AuditEntry]:
+        subject = self.audit_subject.format(row=row, kind=self.opts.verbose_name)
+        return entries_for(actor).filter(subject=subject)
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        """Shows the audit trail. Django's own log knows only of changes made in the admin."""
+        actor, row = actor_of(request), self.get_object(request, unquote(object_id))
+        entries = list(self.audit_trail(actor, row)[: self.list_per_page]) if row else []
+        changes = [(e, "\n".join(difference(e.before, e.after))) for e in as_shown(actor, entries)]
+        return super().history_view(request, object_id, {"changes": changes})
 
     def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
         """Django would log a deletion that may yet be refused. The audit trail records it."""

@@ -28,6 +28,7 @@ def _chosen(runs: QuerySet[Run]) -> list[Run]:
 @admin.register(Run)
 class RunAdmin(RoleAdmin[Run]):
     group = "job__group"
+    audit_subject = "run {row.pk}"
     paginator = CappedPaginator
     list_display = ("id", "job_name", "state", "scheduled_for", "attempt", "node", "reason")
     list_filter = ("state", "scheduled_for")

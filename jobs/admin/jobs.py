@@ -9,38 +9,25 @@ from django.http import HttpRequest, QueryDict
 
 from jobs.admin.base import RoleAdmin, actor_of
 from jobs.admin.editors import EditorAdmin
-from jobs.models import Job, Role, Trigger
+from jobs.models import AuditEntry, Job, Role, Trigger
 from jobs.operations import pausing, running, saving
 from jobs.operations.access import Actor
 from jobs.pages.editor.job_form import JobForm, new_trigger
+from jobs.queries.audit import entries_for
 from jobs.queries.jobs import matching
+from jobs.queries.pauses import resumed
 from jobs.schedules.words import counted
 from jobs.templatetags.components import job_state, job_url
-
-
-class TriggerInline(admin.TabularInline[Trigger, Job]):
-    """Each trigger's next time and state, read-only. The job's editor sets the triggers."""
-
-    model, fk_name = Trigger, "job"
-    fields = readonly_fields = ("next_at", "planned", "paused", "active", "error")
-
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return obj is not None
-
-    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    has_change_permission = has_delete_permission = has_add_permission
 
 
 @admin.register(Job)
 class JobAdmin(EditorAdmin[Job]):
     group, writer = "group", Role.EDITOR
+    change_form_template = "admin/job.html"
     editor_template = "jobs/editor/job.html"
     list_display = ("__str__", "schedule", "state", "failures", "updated_at")
     list_filter = ("paused", "held", "lane", "overlap", "group")
     search_fields = ("words",)
-    inlines = (TriggerInline,)
     actions = ("run", "pause", "resume")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
@@ -56,6 +43,9 @@ class JobAdmin(EditorAdmin[Job]):
         self, request: HttpRequest, queryset: QuerySet[Job], search_term: str
     ) -> tuple[QuerySet[Job], bool]:
         return matching(queryset, search_term), False
+
+    def audit_trail(self, actor: Actor, row: Job) -> QuerySet[AuditEntry]:
+        return entries_for(actor).filter(job=row)
 
     def get_view_on_site_url(self, obj: Job | None = None) -> str | None:
         return job_url(obj) if obj else None
@@ -92,7 +82,7 @@ class JobAdmin(EditorAdmin[Job]):
     @admin.action(description="Resume selected jobs", permissions=["operate"])
     def resume(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
         pausing.set_jobs_paused(actor_of(request), list(jobs), False)
-        self.message_user(request, f"Resumed {counted(len(jobs), 'job')}.")
+        self.message_user(request, resumed(counted(len(jobs), "job"), jobs))
 
 
 @admin.register(Trigger)
@@ -105,6 +95,10 @@ class TriggerAdmin(RoleAdmin[Trigger]):
     search_fields = ("job__group", "job__name")
     actions = ("pause", "resume")
 
+    def audit_trail(self, actor: Actor, row: Trigger) -> QuerySet[AuditEntry]:
+        """Its job's, since a trigger is edited as a part of that."""
+        return entries_for(actor).filter(job=row.job_id)
+
     @admin.action(description="Pause selected triggers", permissions=["operate"])
     def pause(self, request: HttpRequest, triggers: QuerySet[Trigger]) -> None:
         pausing.set_triggers_paused(actor_of(request), list(triggers), True)
@@ -113,4 +107,5 @@ class TriggerAdmin(RoleAdmin[Trigger]):
     @admin.action(description="Resume selected triggers", permissions=["operate"])
     def resume(self, request: HttpRequest, triggers: QuerySet[Trigger]) -> None:
         pausing.set_triggers_paused(actor_of(request), list(triggers), False)
-        self.message_user(request, f"Resumed {counted(len(triggers), 'trigger')}.")
+        jobs = {trigger.job for trigger in triggers}
+        self.message_user(request, resumed(counted(len(triggers), "trigger"), jobs))

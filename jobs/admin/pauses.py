@@ -17,6 +17,7 @@ class PauseAdmin(RoleAdmin[Pause]):
     """Adding one pauses a group, and deleting it resumes the group."""
 
     group, writer = "group", Role.OPERATOR
+    audit_subject = "{row}"
     list_display = ("__str__", "since", "by")
     fieldsets = ((None, {"fields": ("group",), "description": "Empty for the whole cluster."}),)
     formfield_overrides = ONE_LINE_TEXT

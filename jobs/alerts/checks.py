@@ -10,9 +10,11 @@ from django.db.models import Exists, F, Max, OuterRef, Q, Subquery, Value
 from django.db.models.functions import Coalesce
 
 from jobs.alerts.events import NewAlert, raise_alerts
+from jobs.engine.hung import hung_runs
 from jobs.engine.sql import database_now
 from jobs.models import AlertRule, AuditEntry, Job, Pause, Run, State, Trigger
 from jobs.models.alert import Kind
+from jobs.models.job import is_paused
 from jobs.models.run import IS_RUNNING
 from jobs.schedules import spell_duration
 from jobs.schedules.words import counted
@@ -37,7 +39,7 @@ def watch(more_finders: Sequence[Finder] = ()) -> None:
     if not (rules := list(with_checks.select_for_update(skip_locked=True, no_key=True))):
         return
     now, newest, alerts = database_now(), newest_run(), []
-    finders = (_missed, _running_too_long, _without_success, *more_finders)
+    finders = (_missed, _hung, _running_too_long, _without_success, *more_finders)
     for rule in rules:
         found = {key: alert for finder in finders for key, alert in finder(rule, now)}
         alerts += [found[key] for key in found.keys() - set(rule.told)]
@@ -75,6 +77,16 @@ def _missed(rule: AlertRule, now: datetime) -> Findings:
         yield str(slot), NewAlert(rule.channel_id, Kind.MISSED, f"{group}/{name}", text, now, pk)
 
 
+def _hung(rule: AlertRule, now: datetime) -> Findings:
+    """Whoever wants to hear of missed slots wants to hear of those that a hung run keeps back."""
+    if Kind.MISSED not in rule.when:
+        return
+    for hung in hung_runs(Run.objects.filter(_covered(rule)), now):
+        run, text = hung.run, f"seems to have hung: it {hung}"
+        alert = NewAlert(rule.channel_id, Kind.RUNNING_FOR, str(run.job), text, now, run.pk)
+        yield f"hung {run.pk}", alert
+
+
 def _running_too_long(rule: AlertRule, now: datetime) -> Findings:
     if not rule.running_for:
         return
@@ -89,7 +101,7 @@ def _without_success(rule: AlertRule, now: datetime) -> Findings:
     """Time counts from the last success, which is never pruned, or from a creation or a resume."""
     if not rule.no_success_for or (cutoff := now - rule.no_success_for) < rule.since:
         return
-    jobs = Job.objects.filter(_covered(rule, ""), held=False).order_by()
+    jobs = Job.objects.filter(_covered(rule, ""), ~is_paused()).order_by()
     if not rule.job_id:  # Among many jobs, only those with a repeating trigger are expected to run.
         triggers = Trigger.objects.filter(job=OuterRef("pk"), active=True)
         jobs = jobs.filter(Exists(triggers.exclude(definition__has_key="at")))

@@ -1,6 +1,7 @@
 """Handing a message to Apprise, or pinging a monitor. No error from here quotes an address."""
 
 import re
+from http import HTTPStatus
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -44,7 +45,10 @@ def deliver(channel: Channel, message: Message | None) -> str:
 def _service(url: str) -> "NotifyBase":
     from apprise import Apprise, AppriseAsset
 
-    asset = AppriseAsset(app_id="Tickwell", app_desc="Tickwell", async_mode=False)
+    # A redirect turns a POST into a GET with no body, which a sign-in page answers with 200.
+    asset = AppriseAsset(
+        app_id="Tickwell", app_desc="Tickwell", async_mode=False, http_redirects=False
+    )
     if (service := Apprise.instantiate(url, asset=asset)) is None:
         raise Refusal(
             "Apprise does not take this address. It looks like slack://TOKEN/#room, "
@@ -76,8 +80,11 @@ def _ping(url: str) -> str:
 
     check_address(url, is_monitor=True)
     try:
-        with requests.get(url, timeout=REPLY_SECONDS, stream=True) as reply:
-            return "" if reply.ok else f"the monitor answered {reply.status_code}"
+        with requests.get(url, timeout=REPLY_SECONDS, stream=True, allow_redirects=False) as reply:
+            if HTTPStatus.OK <= reply.status_code < HTTPStatus.MULTIPLE_CHOICES:
+                return ""
+            advice = ", a redirect: use the address that it leads to" if reply.is_redirect else ""
+            return f"the monitor answered {reply.status_code}{advice}"
     except requests.RequestException as error:
         return f"the monitor can't be reached ({type(error).__name__})"
 

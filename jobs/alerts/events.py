@@ -1,13 +1,14 @@
 """Creates alerts, in the same transaction as their events, so a crash loses both or neither."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db.models import Q
 
 from jobs.engine.sql import execute
+from jobs.engine.streaks import Streak
 from jobs.models import AlertRule, Run, State
 from jobs.models.alert import Kind
 from jobs.models.run import FAILURES
@@ -41,12 +42,13 @@ def raise_alerts(alerts: Iterable[NewAlert]) -> None:
     execute(RAISE, list(set(alerts)))
 
 
-def alert_about(runs: Sequence[Run], settled: Collection[Run]) -> None:
+def alert_about(runs: Sequence[Run], settled: Mapping[Run, Streak]) -> None:
     """Create the alerts for runs that have just ended, given in the order of their ends.
 
-    Call it before `Job.failures` is updated for them. The `settled` ones get no further attempt.
+    The `settled` ones get no further attempt.
     """
-    if not any(run.state in (*FAILURES, State.EXPIRED) or run.job.failures for run in runs):
+    has_trouble = any(run.state in (*FAILURES, State.EXPIRED) for run in runs)
+    if not (has_trouble or any(streak.before for streak in settled.values())):
         return
     jobs = {run.job_id for run in runs}
     rules = defaultdict[int | str, list[AlertRule]](list)
@@ -54,25 +56,21 @@ def alert_about(runs: Sequence[Run], settled: Collection[Run]) -> None:
         rules[rule.job_id or rule.group].append(rule)
     if not rules:
         return
-    final, streaks, alerts = set(settled), {run.job_id: run.job.failures for run in runs}, []
+    alerts = []
     for run in runs:
         assert run.finished_at
-        streak = streaks[run.job_id]
         task = f" (the task {run.task.title})" if run.task else ""
         alerts += [
             NewAlert(rule.channel_id, kind, str(run.job), text + task, run.finished_at, run.pk)
             for rule in (*rules[run.job_id], *rules[run.job.group], *rules[""])
-            for kind, text in _alerts_for(rule, run, run in final, streak)
+            for kind, text in _alerts_for(rule, run, settled.get(run))
         ]
-        if run in final and run.state in (*FAILURES, State.SUCCEEDED):
-            streaks[run.job_id] = streak + 1 if run.state in FAILURES else 0
     raise_alerts(alerts)
 
 
-def _alerts_for(
-    rule: AlertRule, run: Run, is_final: bool, streak: int
-) -> Iterator[tuple[Kind, str]]:
-    """A rule's alerts for one run. `streak` is how many slots had failed in a row before it."""
+def _alerts_for(rule: AlertRule, run: Run, streak: Streak | None) -> Iterator[tuple[Kind, str]]:
+    """A rule's alerts for one run. It has no `streak` if another attempt follows."""
+    is_final, (before, after) = streak is not None, streak or (0, 0)
     if run.state == State.LOST and Kind.LOST in rule.when:
         fate = "will not start again" if is_final else "will start again"
         yield Kind.LOST, f"lost a run on {run.node}, which {fate}: {run.reason}"
@@ -81,9 +79,9 @@ def _alerts_for(
         yield Kind.FAILED, f"failed{attempts}: {run.reason}"
     elif run.state == State.EXPIRED and Kind.MISSED in rule.when:
         yield Kind.MISSED, f"had a task expire: {run.reason}"
-    if run.state in FAILURES and is_final and streak + 1 == rule.failures_in_a_row:
-        yield Kind.FAILURES_IN_A_ROW, f"failed {counted(streak + 1, 'time')} in a row: {run.reason}"
+    if before < after == rule.failures_in_a_row:
+        yield Kind.FAILURES_IN_A_ROW, f"failed {counted(after, 'time')} in a row: {run.reason}"
     # A recovery is reported only if the rule would have reported the failures.
     fewest = 1 if Kind.FAILED in rule.when else rule.failures_in_a_row or 1
-    if run.state == State.SUCCEEDED and Kind.RECOVERED in rule.when and streak >= fewest:
-        yield Kind.RECOVERED, f"recovered after {counted(streak, 'failure')}"
+    if Kind.RECOVERED in rule.when and before >= fewest and not after:
+        yield Kind.RECOVERED, f"recovered after {counted(before, 'failure')}"

@@ -113,7 +113,7 @@ def rename_job(
 
 @router.get(f"{JOB_PATH}/status", response=JobStatus)
 def get_job_status(request: ApiRequest, group: str, name: str) -> JobStatus:
-    """How it is doing. `paused` is also true while its group or the cluster is."""
+    """How it is doing. `paused` is also true while its group, the cluster or each trigger is."""
     return status_of(find_job(request.auth, name, group=group))
 
 

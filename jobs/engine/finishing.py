@@ -15,6 +15,7 @@ from jobs.alerts.events import alert_about
 from jobs.engine import planning, queues
 from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
 from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, update_each
+from jobs.engine.streaks import count_failures
 from jobs.models import Cause, Job, Run, State, Task, Trigger
 from jobs.models.run import FAILURES
 from jobs.schedules import AfterTrigger, DelayTrigger
@@ -107,9 +108,8 @@ def _follow_up(results: dict[int, Result]) -> None:
         else:
             settled.append(run)
     insert(again)
-    alert_about(runs, settled)
-    _count_failures(settled)
-    _settle_tasks(settled)
+    alert_about(runs, count_failures(settled, now))
+    _settle_tasks(settled, now)
     followed = _start_followers(settled, now)
     _restart_delays(settled, now)
     if again or followed or any(run.pool for run in runs):
@@ -132,18 +132,10 @@ def _next_attempt(run: Run, result: Result, now: datetime) -> NewRun | None:
     return NewRun.after(run, Cause.RETRY, now + timedelta(seconds=seconds * random.uniform(1, 1.2)))
 
 
-def _count_failures(settled: list[Run]) -> None:
-    changed = {}
-    for run in settled:
-        if run.state in FAILURES or (run.state == State.SUCCEEDED and run.job.failures):
-            run.job.failures = run.job.failures + 1 if run.state in FAILURES else 0
-            changed[run.job_id] = run.job
-    update_each(list(changed.values()), "failures")
-
-
-def _settle_tasks(settled: list[Run]) -> None:
-    tasks = [Task(pk=r.task_id, outcome=r.state, reason=r.reason) for r in settled if r.task_id]
-    update_each(tasks, "outcome", "reason")
+def _settle_tasks(settled: list[Run], now: datetime) -> None:
+    ended = [run for run in settled if run.task_id]
+    tasks = [Task(pk=r.task_id, outcome=r.state, reason=r.reason, ended_at=now) for r in ended]
+    update_each(tasks, "outcome", "reason", "ended_at")
 
 
 def _start_followers(settled: list[Run], now: datetime) -> bool:

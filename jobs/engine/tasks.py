@@ -50,6 +50,7 @@ def plan(locked: Sequence[Task], now: datetime) -> set[int]:
             origin=task.created_by,
             params=task.params,
             lane=task.lane,
+            due_at=max(task.at, task.created_at),  # It can't be late before it exists.
             misfire_at=task.expires_at,
         )
         for task in tasks

@@ -7,9 +7,10 @@ from typing import get_args
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
-from django.db.models import Q, Value
+from django.db.models import Exists, OuterRef, Q, Value
 from django.db.models.fields.json import KT
 from django.db.models.functions import Concat, Lower, Now
+from django.dispatch import Signal
 
 from jobs import schedules
 from jobs.actions.base import Lane
@@ -19,6 +20,8 @@ from jobs.specs.job import JobSpec, Overlap
 Calendars = dict[str, schedules.Calendar]
 
 EXISTS = Q(deleted_at=None, carrier=False)
+# Of triggers: a one-off whose time has passed, and that was given no run to start.
+NEVER_RAN = Q(definition__has_key="at", active=True, next_at=None, planned=0)
 
 
 def _choices(words: Iterable[str]) -> list[tuple[str, str]]:
@@ -71,6 +74,7 @@ class Job(Routing):
     paused = models.BooleanField(default=False)
     held = models.BooleanField(default=False, help_text="Paused, or its group or the cluster is.")
     failures = models.PositiveIntegerField(default=0, help_text="Slots that failed in a row.")
+    failing_since = models.DateTimeField(null=True, blank=True, help_text="The first of those.")
     version = models.PositiveIntegerField(default=0)
     updated_at = models.DateTimeField(db_default=Now())
     carrier = models.BooleanField(
@@ -94,6 +98,11 @@ class Job(Routing):
 
     def __str__(self) -> str:
         return f"{self.group}/{self.name}"
+
+    @property
+    def is_paused(self) -> bool:
+        """As `is_paused()`. For many jobs, prefetch their triggers."""
+        return self.held or {trigger.paused for trigger in self.triggers.all()} == {True}
 
     @cached_property
     def spec(self) -> JobSpec:
@@ -148,6 +157,10 @@ class Trigger(models.Model):
             models.Index(fields=("next_at", "job"), name="trigger_due"),
             # The overview's list of triggers that have an error.
             models.Index(fields=("id",), condition=~Q(error=""), name="trigger_broken"),
+            # The overview's list of one-offs that were missed.
+            models.Index(fields=("id",), condition=NEVER_RAN, name="trigger_never_ran"),
+            # Counting the jobs whose triggers are all paused.
+            models.Index(fields=("job",), condition=Q(paused=True), name="trigger_paused"),
         )
 
     def __str__(self) -> str:
@@ -175,6 +188,17 @@ class Trigger(models.Model):
         return self.active and self.runs_left != 0 and starts <= instant <= ends
 
 
+def has_only_paused_triggers() -> Q:
+    """A condition on jobs. Such a job counts as paused, though it holds no task or retry back."""
+    others = Trigger.objects.filter(job=OuterRef("job"), paused=False)
+    return Q(pk__in=Trigger.objects.filter(~Exists(others), paused=True).values("job"))
+
+
+def is_paused() -> Q:
+    """A condition on jobs: those that are shown and counted as paused."""
+    return Q(held=True) | has_only_paused_triggers()
+
+
 class Pool(models.Model):
     name = models.TextField(unique=True)
     size = models.PositiveIntegerField(help_text="At most this many runs at once in the cluster.")
@@ -195,3 +219,7 @@ class Pause(models.Model):
 
     def __str__(self) -> str:
         return f"the group {self.group}" if self.group else "the cluster"
+
+
+# Sent with `pause`, `paused` and `by`, in the transaction that makes or removes a Pause.
+pause_changed = Signal()

@@ -4,13 +4,14 @@ from functools import cached_property
 
 from django.db import models
 from django.db.models import Q
-from django.db.models.functions import Now
+from django.db.models.functions import Coalesce, Now
 
 from jobs.models.job import Job
 from jobs.specs.job import JobSpec
 
 # A later task has its key, but did not cancel it.
 GAVE_UP_KEY = Q(holds_key=False) & ~Q(outcome="cancelled")
+BAD_OUTCOMES = ("failed", "timed_out", "lost", "expired")
 
 
 class Task(models.Model):
@@ -36,6 +37,10 @@ class Task(models.Model):
     planned = models.BooleanField(default=False, help_text="It has a run, or will never have one.")
     outcome = models.TextField(blank=True, help_text="The state of its last attempt, once known.")
     reason = models.TextField(blank=True)
+    ended_at = models.DateTimeField(null=True, blank=True, help_text="When its run gave that.")
+    # Plain ids, because either task may be pruned before the other.
+    replaces = models.BigIntegerField(null=True, blank=True, help_text="The task it cancelled.")
+    replaced_by = models.BigIntegerField(null=True, blank=True)
     created_at = models.DateTimeField(db_default=Now())
     created_by = models.TextField()
 
@@ -56,6 +61,14 @@ class Task(models.Model):
             models.Index(fields=("group", "outcome", "at", "id"), name="task_by_group"),
             # A late repeat of a task that has run.
             models.Index(fields=("key", "at"), condition=GAVE_UP_KEY, name="task_former_key"),
+            # The overview. A node of version 0.1.0 does not write `ended_at`.
+            models.Index(
+                "outcome",
+                "group",
+                Coalesce("ended_at", "at"),
+                condition=Q(outcome__in=BAD_OUTCOMES),
+                name="task_ended_badly",
+            ),
         )
 
     def __str__(self) -> str:

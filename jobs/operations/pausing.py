@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from jobs.engine.sql import update_each
 from jobs.models import Job, Pause, Role, Trigger
+from jobs.models.job import pause_changed
 from jobs.operations.access import EVERY_GROUP, Actor, audit
 from jobs.operations.reschedule import apply_pauses, editing, lock_jobs, lock_triggers
 
@@ -55,3 +56,4 @@ def set_group_paused(actor: Actor, group: str, paused: bool) -> None:
     jobs = lock_jobs(members.values_list("pk", flat=True), to_change=True)
     apply_pauses(jobs, lock_triggers(jobs))
     audit([actor.did(_verb(paused), pause)])
+    pause_changed.send(Pause, pause=pause, paused=paused, by=actor.name)

@@ -237,6 +237,9 @@ def _task(actor: Actor, spec: TaskSpec, job: Job, now: datetime) -> Task:
         planned=False,
         outcome="",
         reason="",
+        ended_at=None,
+        replaces=None,
+        replaced_by=None,
         created_at=now,
         created_by=actor.name,
     )

@@ -16,7 +16,7 @@ from jobs.schedules import Timetable
 MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
 HOURS = 7 * 24 + 2  # A week from any moment of the first hour, across a change of the clocks.
 MOST_LISTED = 200  # A trigger with more runs in the week is counted by the hour.
-VERBS_THAT_CHANGE_NO_SCHEDULE = ("ran", "retried", "cancelled", "backfilled")
+VERBS_THAT_CHANGE_NO_SCHEDULE = ("ran", "retried", "cancelled", "backfilled", "acknowledged")
 
 
 class TriggerGroup(NamedTuple):
@@ -25,6 +25,11 @@ class TriggerGroup(NamedTuple):
     job_id: int  # One of their jobs, to name on the page.
     triggers: int
     hours: dict[int, tuple[tuple[int, int], ...]]  # By hour, pairs of a minute and its runs.
+    usual: int  # The runs of one of them in an average minute.
+
+    def excess_at(self, minute: int) -> int:
+        hour, minute = divmod(minute, 60)
+        return self.triggers * (dict(self.hours.get(hour, ())).get(minute, 0) - self.usual)
 
 
 class Forecast(NamedTuple):
@@ -32,11 +37,11 @@ class Forecast(NamedTuple):
     minutes: list[int]  # The runs in each minute from `start`.
     groups: list[TriggerGroup]
 
-    def largest_at(self, minute: int) -> TriggerGroup:
-        hour, minute = divmod(minute, 60)
-        return max(
-            self.groups, key=lambda s: s.triggers * dict(s.hours.get(hour, ())).get(minute, 0)
-        )
+    def causes_of(self, minute: int) -> list[TriggerGroup]:
+        """Those that crowd a minute, the largest first. One that fires all the time does not."""
+        excesses = ((group.excess_at(minute), group) for group in self.groups)
+        ranked = sorted((pair for pair in excesses if pair[0] > 0), key=lambda pair: -pair[0])
+        return [group for _, group in ranked]
 
 
 def forecast(actor: Actor, now: datetime) -> Forecast:
@@ -68,7 +73,8 @@ def _forecast(actor: Actor, start: datetime, last_change: Any) -> Forecast:
     for trigger in Trigger.objects.filter(pk__in=sizes):
         if timetable := trigger.timetable(calendars):
             hours = _hours(timetable, start, _end(trigger, timetable, start + HOURS * HOUR))
-            groups.append(TriggerGroup(trigger.job_id, sizes[trigger.pk], hours))
+            usual = round(sum(map(_runs_in, hours.values())) / (HOURS * 60))
+            groups.append(TriggerGroup(trigger.job_id, sizes[trigger.pk], hours, usual))
             for hour_and_pattern in hours.items():
                 patterns[hour_and_pattern] += sizes[trigger.pk]
     minutes = [0] * (HOURS * 60)
@@ -76,6 +82,10 @@ def _forecast(actor: Actor, start: datetime, last_change: Any) -> Forecast:
         for minute, runs in pattern:
             minutes[hour * 60 + minute] += runs * size
     return Forecast(start, minutes, groups)
+
+
+def _runs_in(pattern: tuple[tuple[int, int], ...]) -> int:
+    return sum(runs for _, runs in pattern)
 
 
 def _end(trigger: Trigger, timetable: Timetable, end: datetime) -> datetime:

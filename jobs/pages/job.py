@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 import yaml
+from django.db.models import prefetch_related_objects
 from django.http import HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 from django.utils.http import urlencode
@@ -20,6 +21,7 @@ from jobs.operations import pausing
 from jobs.pages.audit import latest_changes
 from jobs.pages.charts import Chart, Column, column_chart, round_seconds
 from jobs.pages.context import Context, action, page
+from jobs.queries.pauses import resumed
 from jobs.queries.upcoming import next_runs
 from jobs.queries.waiting import explain
 from jobs.schedules import Preview
@@ -46,6 +48,7 @@ def job_page(context: Context, group: str, name: str) -> HttpResponse:
         run.job = job
     ran = [run for run in runs if run.state in (State.SUCCEEDED, *FAILURES)]
     durations = [_seconds(run) for run in ran]
+    prefetch_related_objects([job], "triggers")
     triggers = list(job.triggers.all())
     calendars = calendars_for(triggers)
     return context.show(
@@ -110,4 +113,5 @@ def pause_trigger(context: Context, paused: bool) -> HttpResponse:
     if not (chosen := list(triggers.filter(pk__in=context.ids("trigger")))):
         raise NotFound("that trigger has been changed or removed")
     pausing.set_triggers_paused(context.actor, chosen, paused)
-    return context.done(f"{'Paused' if paused else 'Resumed'} the trigger.")
+    jobs = [trigger.job for trigger in chosen]
+    return context.done("Paused the trigger." if paused else resumed("the trigger", jobs))

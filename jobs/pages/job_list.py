@@ -15,6 +15,7 @@ from jobs.operations import pausing, running, saving
 from jobs.operations.access import EVERY_GROUP
 from jobs.pages.context import Context, action, page
 from jobs.queries.jobs import JOB_STATES, matching
+from jobs.queries.pauses import resumed
 from jobs.queries.upcoming import next_runs, soonest
 from jobs.schedules.words import counted
 
@@ -108,7 +109,7 @@ def run(context: Context) -> HttpResponse:
 def pause(context: Context, paused: bool) -> HttpResponse:
     jobs, named = _chosen(context)
     pausing.set_jobs_paused(context.actor, jobs, paused)
-    return context.done(f"{'Paused' if paused else 'Resumed'} {named}.")
+    return context.done(f"Paused {named}." if paused else resumed(named, jobs))
 
 
 @action
@@ -124,4 +125,4 @@ def pause_group(context: Context, paused: bool) -> HttpResponse:
         raise NotFound("choose a group")
     pausing.set_group_paused(context.actor, group, paused)
     named = "the cluster" if group == EVERY_GROUP else f"the group {group}"
-    return context.done(f"{'Paused' if paused else 'Resumed'} {named}.")
+    return context.done(f"Paused {named}." if paused else resumed(named, groups=[group]))

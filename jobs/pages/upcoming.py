@@ -35,8 +35,8 @@ def upcoming(context: Context) -> HttpResponse:
     threshold = max(1, CROWDED * median(coming.minutes[week.start : week.stop]))
     busiest = nlargest(8, week, key=coming.minutes.__getitem__)
     crowded = [minute for minute in busiest if coming.minutes[minute] > threshold]
-    largest = [coming.largest_at(minute) for minute in crowded]
-    jobs = context.jobs.in_bulk([group.job_id for group in largest])
+    causes = {minute: found for minute in crowded if (found := coming.causes_of(minute))}
+    jobs = context.jobs.in_bulk([groups[0].job_id for groups in causes.values()])
     return context.show(
         "jobs/upcoming.html",
         next_up=next_up(context, 10),
@@ -46,8 +46,13 @@ def upcoming(context: Context) -> HttpResponse:
         days=_week_map(coming, week),
         hours=range(24),
         crowded=[
-            (coming.start + m * MINUTE, coming.minutes[m], jobs.get(s.job_id), s.triggers - 1)
-            for m, s in zip(crowded, largest, strict=True)
+            (
+                coming.start + minute * MINUTE,
+                coming.minutes[minute],
+                jobs.get(groups[0].job_id),
+                sum(group.triggers for group in groups) - 1,
+            )
+            for minute, groups in causes.items()
         ],
     )
 

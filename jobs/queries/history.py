@@ -82,6 +82,7 @@ class FailureCause(NamedTuple):
     runs: int
     jobs: int
     latest: datetime
+    is_partial: bool  # Older failures were not read, so both counts may be too low.
 
 
 def job_to_search(actor: Actor, typed: str) -> Job:
@@ -140,8 +141,9 @@ class History:
             by_reason.setdefault(reason, []).append((job, at))
         by_reason.pop("", None)
         commonest = sorted(by_reason.items(), key=lambda cause: -len(cause[1]))[:5]
+        is_partial = len(failures) > MOST_RUNS_COUNTED or self.counts_are_partial
         return [
-            FailureCause(reason, len(seen), len(dict(seen)), seen[0][1])
+            FailureCause(reason, len(seen), len(dict(seen)), seen[0][1], is_partial)
             for reason, seen in commonest
         ]
 

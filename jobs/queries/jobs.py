@@ -5,14 +5,15 @@ from django.db.models.functions import Lower
 
 from jobs.exceptions import NotFound, suggestion
 from jobs.models import Job, Role, Run, State
+from jobs.models.job import is_paused
 from jobs.operations.access import Actor
 from jobs.specs.names import split_job
 
 JOB_STATES = {
     "failing": Q(failures__gt=0),
     "running": Q(pk__in=Run.objects.filter(state=State.RUNNING).values("job")),
-    "active": Q(held=False),
-    "paused": Q(held=True),
+    "active": ~is_paused(),
+    "paused": is_paused(),
 }
 
 

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
 
 from jobs.models import Job, Run, Task
+from jobs.models.job import is_paused
 from jobs.queries.upcoming import next_runs
 
 
@@ -51,13 +52,15 @@ def run_rows(runs: QuerySet[Run]) -> list[RunRow]:
 
 
 def job_rows(jobs: Sequence[Job]) -> list[JobRow]:
-    """`paused` is also true while the job's group or the cluster is."""
+    """`paused` is also true while the job's group, the cluster or each of its triggers is."""
+    chosen = Job.objects.filter(is_paused(), pk__in=[job.pk for job in jobs]).order_by()
+    paused = set(chosen.values_list("pk", flat=True))
     upcoming = next_runs(jobs)
     return [
         JobRow(
             group=job.group,
             name=job.name,
-            paused=job.held,
+            paused=job.pk in paused,
             next_run=upcoming[job.pk],
             description=job.definition.get("description", ""),
             failures=job.failures,

@@ -62,7 +62,7 @@ def badge(state: str) -> str:
 def job_state(job: Job) -> str:
     if job.deleted_at:
         return "deleted"
-    return "paused" if job.held else "failing" if job.failures else "active"
+    return "paused" if job.is_paused else "failing" if job.failures else "active"
 
 
 @register.filter
@@ -150,6 +150,11 @@ def title_prefix(failing_jobs: int) -> str:
 def capped(count: int, most: int) -> str:
     """A count that was stopped just past `most`, such as 1,000+."""
     return f"{most:,}+" if count > most else f"{count:,}"
+
+
+@register.filter
+def at_least(count: int, is_partial: bool) -> str:
+    return f"{count:,}{'+' if is_partial else ''}"
 
 
 @register.filter

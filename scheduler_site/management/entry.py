@@ -119,7 +119,7 @@ def _overview() -> str:
             "",
             "A highly available job scheduler. To try it: tickwell up --demo",
             "",
-            *(f"  {name:<9} {summary}" for name, summary in ours.items()),
+            *(f"  {name:<11} {summary}" for name, summary in ours.items()),
             "",
             "Django's commands work too, such as createsuperuser, changepassword and shell.",
         ]

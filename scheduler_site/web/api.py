@@ -33,6 +33,7 @@ ROUTERS = [
     "jobs.api.alerts.router",
     "jobs.api.retention.router",
     "cluster.api.nodes.router",
+    "cluster.api.attention.router",
     "jobs.api.secrets.router",
     "jobs.api.tokens.router",
     "jobs.api.audit.router",

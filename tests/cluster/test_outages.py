@@ -99,6 +99,7 @@ def test_an_outage_kills_no_one_and_loses_no_result(nodes, proxy, target, tmp_pa
     ] * 2
     assert [node.row.state for node in both] == ["alive", "alive"]
     assert not Event.objects.filter(kind__in=("died", "restarted")).exists()
+    assert {event.node for event in Event.objects.filter(kind="outage")} == {"a", "b"}
     assert len({call.slot for call in target.calls}) == len(target.calls)
 
 

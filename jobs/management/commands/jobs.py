@@ -29,6 +29,7 @@ class Command(BaseCommand):
 
 
 def _cells(job: Job, row: JobRow) -> tuple[object, ...]:
-    state = "paused" if job.paused else "paused with its group" if job.held else "active"
+    state = "paused" if row["paused"] else "active"
+    state += " with its group" if job.held and not job.paused else ""
     schedule = "; ".join(trigger.sentence() for trigger in job.spec.triggers) or "On request"
     return job, state, row["next_run"], row["failures"] or None, schedule

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
@@ -9,6 +10,7 @@ from jobs.models import Job, Pause, Trigger
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.pausing import set_group_paused, set_jobs_paused, set_triggers_paused
 from jobs.queries.jobs import find_job
+from jobs.queries.pauses import still_paused
 from jobs.specs.names import check_name
 
 
@@ -32,24 +34,21 @@ class Command(BaseCommand):
                 raise Refusal("--trigger needs a JOB")
             scope = EVERY_GROUP if group is None else _group(group)
             set_group_paused(actor, scope, self.paused)
-            self._report(str(Pause(group=scope)), scope)
+            self._report(str(Pause(group=scope)), groups=[scope])
             return
         found = find_job(actor, job)
         if trigger:
             chosen = _trigger(found, trigger)
             set_triggers_paused(actor, [chosen], self.paused)
-            self._report(f"trigger {trigger} of {found}: {chosen}", found.group)
-            if found.paused and not self.paused:
-                remark(f"{found} itself is still paused.")
+            self._report(f"trigger {trigger} of {found}: {chosen}", [found])
         else:
             set_jobs_paused(actor, [found], self.paused)
-            self._report(str(found), found.group)
+            self._report(str(found), [found])
 
-    def _report(self, subject: str, group: str) -> None:
+    def _report(self, subject: str, jobs: Sequence[Job] = (), groups: Sequence[str] = ()) -> None:
         print(printable(f"{'Paused' if self.paused else 'Resumed'} {subject}."))
-        if not self.paused:
-            for pause in Pause.objects.filter(group__in=(group, EVERY_GROUP)):
-                remark(f"It won't run yet: {pause} is still paused.")
+        if not self.paused and (obstacle := still_paused(jobs, groups)):
+            remark(obstacle)
 
 
 def _group(name: str) -> str:

@@ -10,12 +10,16 @@ from prometheus_client.parser import text_string_to_metric_families
 from cluster.models import Leadership, Tally
 from cluster.monitoring import metrics, totals
 from cluster.monitoring.tallies import tally
+from jobs.engine.overdue import STILL_RUNNING
 from jobs.engine.sql import database_now
 from jobs.models import Job, Run
+from jobs.operations.tasks import schedule_tasks
+from jobs.specs.task import TaskSpec
+from tests.jobs.pages.conftest import add_run
 from tests.rig import engine
 from tests.rig.alerts import run_to
 from tests.rig.api import Caller
-from tests.rig.jobs import save, save_all, spec, start
+from tests.rig.jobs import ADMIN, save, save_all, spec, start
 from tests.rig.nodes import ROOT
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -109,3 +113,24 @@ def test_the_rules_use_only_metrics_that_exist_and_the_manual_has_them_all():
     assert set(re.findall(r"tickwell_\w+", RULES.read_text())) <= names
     manual = (ROOT / "docs/monitoring.md").read_text()
     assert not [name for name in names if re.sub("_(bucket|count|sum)$", "", name) not in manual]
+
+
+def test_a_hung_run_is_counted_and_has_a_rule():
+    job = save()
+    add_run(job, "running", ago=70)
+    assert values()["runs_hung",] == 0
+    add_run(job, "skipped", ago=69, count=66, reason=STILL_RUNNING)
+    assert values()["runs_hung",] == 1
+    assert "max(tickwell_runs_hung) > 0" in RULES.read_text()
+
+
+def test_a_task_whose_time_was_already_past_is_not_late():
+    written = {"at": "2014-01-01", "shell": {"command": "true"}}
+    schedule_tasks(ADMIN, [TaskSpec.parse(written)])
+    engine.end(engine.take(engine.node())[0])
+    for _ in range(3):
+        tally()
+    found = values()
+    assert (
+        found["run_lateness_seconds_bucket", "1048.58"] == found["run_lateness_seconds_count",] == 1
+    )

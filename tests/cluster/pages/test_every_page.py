@@ -22,8 +22,8 @@ from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 30,
-    "/cluster/": 23,
+    "/": 42,
+    "/cluster/": 28,
     "/cluster/events/": 6,
     "/jobs/": 14,
     "{job}": 22,

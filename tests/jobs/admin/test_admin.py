@@ -4,7 +4,9 @@ from django.contrib import admin
 from django.urls import reverse
 
 from jobs.models import AuditEntry, Job, Pause, Pool, Role, Run
-from tests.jobs.pages.conftest import add_job, add_run, errors_in, signed_in, submit
+from jobs.operations.pools import save_pools
+from tests.jobs.pages.conftest import ROOT, add_job, add_run, errors_in, signed_in, submit
+from tests.rig.jobs import save
 
 JOBS = "/admin/jobs/job/"
 MODELS = [model for app in ("jobs", "cluster") for model in apps.get_app_config(app).get_models()]
@@ -89,3 +91,25 @@ def test_staff_see_and_do_only_what_their_grants_allow(db):
     assert signed_in(Role.EDITOR).get("/admin/jobs/grant/add/").status_code == 403
     act(viewer, JOBS, "pause", mine)
     assert not Job.objects.filter(paused=True).exists()
+
+
+def test_history_is_the_audit_trail_whatever_made_the_change(staff):
+    save("report", {"every": "1h"})
+    job = save("report", {"every": "2h"})
+    submit(staff, f"{JOBS}{job.pk}/change/", {"description": "from the admin"})
+    text = staff.get(f"{JOBS}{job.pk}/history/").text
+    assert "No fields changed" not in text
+    for shown in ("Created default/report", "every: 2h", "from the admin"):
+        assert shown in text
+    save_pools(ROOT, {"db": 2})
+    assert (
+        "Saved the pool db" in staff.get(f"/admin/jobs/pool/{Pool.objects.get().pk}/history/").text
+    )
+
+
+@pytest.mark.parametrize("role", [Role.VIEWER, Role.ADMIN])
+def test_a_jobs_page_lists_its_triggers(db, role):
+    job = add_job(triggers=[{"every": "1h"}, {"cron": "0 9 * * *"}])
+    text = signed_in(role).get(f"{JOBS}{job.pk}/change/").text
+    for trigger in job.triggers.all():
+        assert f'/admin/jobs/trigger/{trigger.pk}/change/">{trigger}<' in text

@@ -6,10 +6,11 @@ from django.db.models import F
 from cluster.duties import reaper
 from cluster.duties.notifier import watch
 from cluster.models import Event
-from jobs.engine.overdue import skip
+from jobs.engine.overdue import STILL_RUNNING, skip
 from jobs.engine.sql import database_now
 from jobs.models import Alert, AlertRule, AuditEntry, Run
-from jobs.operations.pausing import set_group_paused, set_jobs_paused
+from jobs.operations.pausing import set_group_paused, set_jobs_paused, set_triggers_paused
+from tests.jobs.pages.conftest import add_run
 from tests.rig import engine
 from tests.rig.alerts import raised, rule, run_to
 from tests.rig.jobs import ADMIN, save, start
@@ -95,6 +96,7 @@ def test_a_new_job_has_its_whole_time_to_succeed(node):
         lambda job, paused: set_jobs_paused(ADMIN, [job], paused),
         lambda job, paused: set_group_paused(ADMIN, job.group, paused),
         lambda job, paused: set_group_paused(ADMIN, "", paused),
+        lambda job, paused: set_triggers_paused(ADMIN, job.triggers.all(), paused),
     ],
 )
 def test_a_pause_is_no_silence(node, pause):
@@ -118,3 +120,15 @@ def test_a_death_and_a_takeover_are_told_once_and_only_by_a_rule_for_everything(
     Event.record(Event.Kind.STOPPED, "c", "stopped")
     assert seen_in_five_looks() == [("node_dead", "b", 1), ("takeover", "The database", 1)]
     assert AlertRule.objects.get(name="of-a-group").told == []
+
+
+@pytest.mark.parametrize(("when", "times"), [([], 1), ("missed", 1), ("failed", 0)])
+def test_a_hung_run_is_told_once_by_an_alert_with_no_when(node, when, times):
+    rule(when=when)
+    job = save(overlap="skip")
+    add_run(job, "running", ago=70)
+    assert seen_in_five_looks() == []
+    add_run(job, "skipped", ago=69, count=66, reason=STILL_RUNNING)
+    watch()
+    assert all("66 slots could not start" in alert.text for alert in Alert.objects.all())
+    assert seen_in_five_looks() == [("running_for", "default/job", 1)] * times

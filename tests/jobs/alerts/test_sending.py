@@ -132,3 +132,13 @@ def test_a_monitor_is_pinged_once_a_period_and_shown_if_it_refuses(node, target)
     errors = dict(Channel.objects.values_list("name", "error"))
     assert errors == {"up": "", "down": "the monitor answered 404"}
     assert not Alert.objects.exists()
+
+
+@pytest.mark.parametrize("status", [301, 302, 307])
+def test_a_redirect_is_a_failure_and_is_not_followed(node, target, status):
+    send_test(ADMIN, channel("hook", webhook(target, f"/status/{status}")))
+    channel("monitor", f"{target.url}/status/{status}", ping_every="1h")
+    send_all(node)
+    assert target.calls_to("/elsewhere") == []
+    assert Message.objects.get().state == "given up"
+    assert [str(status) in each.error for each in Channel.objects.all()] == [True, True]

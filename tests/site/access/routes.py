@@ -65,6 +65,9 @@ OPERATIONS = [
     (OPERATOR, "POST nodes/a/undrain"),
     (OPERATOR, "POST nodes/gone/dismiss"),
     (VIEWER, "GET events"),
+    (VIEWER, "GET attention"),
+    (OPERATOR, "POST attention/acknowledge", {"keys": ["paused:held"]}),
+    (OPERATOR, "POST attention/unacknowledge", {"keys": ["paused:held"]}),
     (VIEWER, "GET audit"),
     (ADMIN, "GET secrets"),
     (ADMIN, "PUT secrets/KEY", {"value": "another"}),
@@ -121,6 +124,8 @@ PAGES = [
     (ADMIN, "POST /secrets/delete/", {"secret": "{secret}"}),
     (VIEWER, "GET /audit/"),
     (VIEWER, "GET /"),
+    (OPERATOR, "POST /attention/acknowledge/", {"keys": "paused:held"}),
+    (OPERATOR, "POST /attention/unacknowledge/", {"keys": "paused:held"}),
     (VIEWER, "GET /cluster/"),
     (VIEWER, "GET /cluster/events/"),
     (OPERATOR, "POST /cluster/drain/", {"node": "a"}),
@@ -186,6 +191,7 @@ PAGES = [
 # For each model in the admin, the least role that reads it, and the least that changes it.
 MODELS = {
     "auth/user": (ADMIN, ADMIN),
+    "cluster/acknowledgement": (VIEWER, None),
     "cluster/brokerlink": (ADMIN, None),
     "cluster/databaseserver": (VIEWER, None),
     "cluster/deadletter": (ADMIN, None),

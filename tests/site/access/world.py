@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from cluster.consumer.models import DeadLetter
-from cluster.models import Event, Leadership, Tally, TallyMark
+from cluster.models import Acknowledgement, Event, Leadership, Tally, TallyMark
 from jobs.engine.sql import database_now
 from jobs.models import Grant, Retention, Role
 from jobs.operations import alerting, pausing
@@ -59,6 +59,7 @@ def build():
     Leadership.objects.update_or_create(pk=1, defaults={"holder": engine.node("a")})
     engine.node("gone", ended_at=database_now())
     Event.record("joined", "a", "joined")
+    Acknowledgement.objects.create(kind="failing", subject=str(job), through=timezone.now())
     Tally.objects.create(span=60, start=timezone.now(), state="failed", band=1, runs=1)
     TallyMark.objects.get_or_create(pk=1)
     firsts = {

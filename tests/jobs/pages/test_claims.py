@@ -1,0 +1,78 @@
+"""A page claims only what it has checked."""
+
+import re
+from html import unescape
+
+import pytest
+from django.core.management import call_command
+
+from cluster.monitoring.tallies import tally
+from jobs.operations import pausing
+from jobs.queries import history
+from tests.cluster.monitoring.test_metrics import values
+from tests.jobs.pages.conftest import ROOT, add_job, add_run, collapsed
+from tests.rig.api import Caller
+
+
+def test_causes_are_for_the_period_that_was_clicked_and_say_when_they_are_partial(
+    browser, monkeypatch
+):
+    browser.cookies["tickwell_zone"] = "Asia%2FKolkata"
+    job = add_job()
+    for seconds in (60, 70, 80, 7200, 7300):
+        add_run(job, "failed", seconds, reason="HTTP 503")
+    for _ in range(3):
+        tally()
+    link = unescape(
+        re.search(r'href="([^"]+)"\s*>See the causes', browser.get("/?period=1h").text)[1]
+    )
+    assert ">3 runs<" in browser.get(link).text
+    monkeypatch.setattr(history, "MOST_RUNS_COUNTED", 2)
+    assert ">2+ runs<" in browser.get(link).text
+
+
+@pytest.mark.parametrize(
+    ("group", "holder"), [("default", "the group default"), ("", "the cluster"), ("other", None)]
+)
+def test_a_resume_says_what_still_holds_the_jobs(browser, group, holder):
+    jobs = [add_job(name, triggers=[{"every": "1h"}], paused=True) for name in "abc"]
+    pausing.set_group_paused(ROOT, group, True)
+    ids = [job.pk for job in jobs]
+    for url, posted in [
+        ("/jobs/-/resume/", {"job": ids}),
+        ("/triggers/resume/", {"trigger": jobs[0].triggers.get().pk}),
+        ("/admin/jobs/job/", {"action": "resume", "_selected_action": ids}),
+    ]:
+        said = re.search(r"Resumed [^<]*", browser.post(url, posted, follow=True).text)[0]
+        assert said.partition(". ")[2] == (f"But {holder} is still paused." if holder else "")
+
+
+@pytest.mark.parametrize(("triggers", "paused"), [(1, True), (2, False)])
+def test_a_job_is_paused_when_all_its_triggers_are(browser, capsys, triggers, paused):
+    add_job("on-request")
+    job = add_job(triggers=[{"every": f"{hours + 1}h"} for hours in range(triggers)])
+    pausing.set_triggers_paused(ROOT, job.triggers.all()[:1], True)
+    listing = browser.get("/jobs/?state=paused")
+    assert (listing.context["counts"]["paused"], listing.context["counts"]["active"]) == (
+        paused,
+        2 - paused,
+    )
+    assert ("Paused</span>" in listing.text) == paused
+    assert ("Every trigger is paused" in browser.get("/jobs/default/report/").text) == paused
+    assert Caller().get("jobs/default/report/status").json()["paused"] == paused
+    assert values()["jobs", "paused"] == paused
+    call_command("jobs")
+    assert ("paused" in capsys.readouterr().out) == paused
+    said = browser.post("/jobs/-/resume/", {"job": job.pk}, follow=True).text
+    assert ("every trigger of default/report is still paused" in said) == paused
+
+
+def test_a_crowded_minute_names_the_jobs_that_crowd_it_and_not_a_steady_one(browser):
+    add_job("steady", triggers=[{"cron": "*/5 * * * * *"}])
+    for number in range(6):
+        add_job(f"nine-{number}", triggers=[{"cron": "0 9 * * *", "name": str(number // 2)}])
+    response = browser.get("/upcoming/")
+    assert {
+        (runs, job.name[:4], others) for _, runs, job, others in response.context["crowded"]
+    } == {(18, "nine", 5)}
+    assert "and 5 more" in collapsed(response)
