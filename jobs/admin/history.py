@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.exceptions import Refusal
-from jobs.models import AuditEntry, Job, Role, Run
+from jobs.models import AuditEntry, Job, Role, Run, StartMark
 from jobs.models.alert import Alert
 from jobs.operations import running
 from jobs.schedules.words import counted
@@ -74,6 +74,14 @@ class RunAdmin(RoleAdmin[Run]):
     def retry(self, request: HttpRequest, runs: Any) -> None:
         again = running.rerun(actor_of(request), _chosen(runs))
         self.message_user(request, f"Retrying {counted(len(again), 'run')}.")
+
+
+@admin.register(StartMark)
+class StartMarkAdmin(RoleAdmin[StartMark]):
+    reader = Role.VIEWER
+    paginator = CappedPaginator
+    list_display = ("at", "reservation", "owner")
+    sortable_by = ()
 
 
 @admin.register(AuditEntry)

@@ -23,6 +23,7 @@ def act(client, url, action, *rows):
 
 
 def test_every_model_has_a_list_that_can_be_searched_and_a_page_for_each_row(staff):
+    admin.autodiscover()  # The URLs do this, and no request may have loaded them yet.
     add_run(add_job(triggers=[{"every": "1h"}]), trigger_id=999_999)
     for model in MODELS:
         assert admin.site.is_registered(model), model

@@ -215,6 +215,7 @@ MODELS = {
     "jobs/retention": (VIEWER, ADMIN),
     "jobs/run": (VIEWER, OPERATOR),
     "jobs/secret": (ADMIN, None),
+    "jobs/startmark": (VIEWER, None),
     "jobs/task": (VIEWER, OPERATOR),
     "jobs/token": (ADMIN, None),
     "jobs/trigger": (VIEWER, OPERATOR),

@@ -7,7 +7,7 @@ from django.utils import timezone
 from cluster.consumer.models import DeadLetter
 from cluster.models import Acknowledgement, Event, Leadership, Tally, TallyMark
 from jobs.engine.sql import database_now
-from jobs.models import Grant, Retention, Role
+from jobs.models import Grant, Retention, Role, StartMark
 from jobs.operations import alerting, pausing
 from jobs.operations.calendars import save_calendars
 from jobs.operations.pools import save_pools
@@ -60,6 +60,7 @@ def build():
     engine.node("gone", ended_at=database_now())
     Event.record("joined", "a", "joined")
     Acknowledgement.objects.create(kind="failing", subject=str(job), through=timezone.now())
+    StartMark.objects.create(reservation=1, owner=1, runs=[running.pk])
     Tally.objects.create(span=60, start=timezone.now(), state="failed", band=1, runs=1)
     TallyMark.objects.get_or_create(pk=1)
     firsts = {
