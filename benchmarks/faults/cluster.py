@@ -111,6 +111,7 @@ class Cluster:
         command = (*prefix, self.tickwell.program, *arguments)
         return self.rig.spawn(*command, env=env, log_name=log_name or str(arguments[0]))
 
-    def is_whole(self) -> bool:
-        listed = {(node["pid"], node["state"]) for node in self.api.items("nodes")}
-        return all((node.process.pid, "alive") in listed for node in self.nodes.values())
+    def have_joined(self, *names: str) -> bool:
+        listed = self.api.surely("GET", "nodes").body["items"]
+        alive = {node["pid"] for node in listed if node["state"] == "alive"}
+        return all(self.nodes[name].process.pid in alive for name in names)

@@ -57,7 +57,7 @@ def trial(
 
 
 def _create_jobs(cluster: Cluster, chance: Random) -> None:
-    wait_for(cluster.is_whole, SETTLE_SECONDS, "the nodes join")
+    wait_for(lambda: cluster.have_joined(*cluster.nodes), SETTLE_SECONDS, "the nodes join")
     for name in POOLS:
         edits.save_shared(cluster, "pool", name, {"size": 2})
     for name in CALENDARS:

@@ -5,6 +5,7 @@ import pytest
 from benchmarks.contenders import iso
 from benchmarks.faults.actions.runs import Backfill
 from benchmarks.faults.checks import CHECKS
+from benchmarks.faults.cluster import USER
 from benchmarks.faults.evidence import Call, Evidence, Run
 from benchmarks.faults.log import Entry, Log
 
@@ -21,8 +22,8 @@ def ran(at, seconds=0.1, late=0, path="/quick/", job=JOB, state="succeeded", **m
     return run
 
 
-def unrun(at, state="skipped", **more):
-    return Run(0, JOB, at, state, reason="why", finished_at=at, **more)
+def unrun(at, state="skipped", reason=f"paused by {USER}", **more):
+    return Run(0, JOB, at, state, reason=reason, finished_at=at, **more)
 
 
 def job(name=JOB, trigger=EVERY_SECOND, **settings):
@@ -62,6 +63,7 @@ SOUND = [
     ([10, unrun(11, count=2), 13], paused(11.5)),
     ([10, 11, unrun(12), 13], paused(11.5)),
     ([10, 11, 12, ran(13, state="lost")], HARMED),
+    ([10, ran(11, late=1.5), unrun(12, "missed"), 13], {}),
     ([10, 11, ran(12, 2), ran(13, 2)], job(overlap="allow")),
     ([*ALL, ran(20, cause="task", task="key")], TASK),
 ]
@@ -80,6 +82,7 @@ BROKEN = [
     ("slots_are_accounted_for", [10, 13], paused()),
     ("slots_are_accounted_for", [10, unrun(11), 13], paused()),
     ("slots_are_accounted_for", [10, unrun(11, count=3), 13], paused()),
+    ("pauses_name_their_author", [10, unrun(11, reason="paused", count=2), 13], paused()),
     ("failures_are_tried_again", [10, 11, 12, ran(13, state="lost")], HARMED | job(recover=True)),
     ("followers_follow_once", ALL, FOLLOWER),
     (

@@ -35,8 +35,8 @@ def _a_part(actor: Actor) -> list[psutil.Process]:
 
 def _await_joining(actor: Actor) -> None:
     """Until it has joined, a node can't be drained, and SIGTERM may simply kill it."""
-    pid, deadline = _node(actor).process.pid, time.monotonic() + STOP_SECONDS
-    while (pid, "alive") not in {(node["pid"], node["state"]) for node in actor.api.items("nodes")}:
+    deadline = time.monotonic() + STOP_SECONDS
+    while not actor.cluster.have_joined(actor.subject):
         if time.monotonic() > deadline:
             actor.saw(f"node {actor.subject} does not join")
             return

@@ -13,6 +13,7 @@ CHECKS = (
     once.runs_follow_edits,
     accounted.only_due_slots_run,
     accounted.slots_are_accounted_for,
+    accounted.pauses_name_their_author,
     accounted.failures_are_tried_again,
     accounted.followers_follow_once,
     accounted.delays_are_kept,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from benchmarks.faults.checks.once import MOST_RECOVERIES
+from benchmarks.faults.cluster import USER
 from benchmarks.faults.evidence import Evidence, Run
 from benchmarks.faults.jobs import JOBS, pause_scopes
 from benchmarks.faults.slots import Slot, duration, is_paused, trigger_of
@@ -68,6 +69,13 @@ def _account(job: str, slots: list[tuple[Slot, list[Run]]]) -> Iterator[str]:
             least, most = max(0, least - 1), max(0, most - is_owed)
     if least:
         yield f"its count is {least} too high: {stretch}"
+
+
+def pauses_name_their_author(evidence: Evidence) -> Iterator[str]:
+    for run in evidence.runs:
+        slot = run.is_clock_slot and evidence.slot_of(run)
+        if slot and (slot.paused, slot.excluded) == ({True}, {False}) and USER not in run.reason:
+            yield str(run)
 
 
 def failures_are_tried_again(evidence: Evidence) -> Iterator[str]:

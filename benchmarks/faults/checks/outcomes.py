@@ -85,7 +85,22 @@ def _may_be_missed(evidence: Evidence, run: Run) -> bool:
         for triggers in versions
         for trigger in triggers
     )
-    return any(judged_by - run.scheduled_for >= threshold for threshold in thresholds)
+    is_overdue = any(judged_by - run.scheduled_for >= threshold for threshold in thresholds)
+    return is_overdue or _may_have_piled_up(evidence, run, judged_by)
+
+
+def _may_have_piled_up(evidence: Evidence, run: Run, judged_by: float) -> bool:
+    """Whether another run of its job was waiting with it, when only one of them could start."""
+    policies = set(evidence.settings(run.job, "overlap", run.scheduled_for, judged_by))
+    others = [other for other in evidence.by_job[run.job] if other is not run]
+    earlier = [one for one in others if one.is_clock_slot and one.scheduled_for < run.scheduled_for]
+    rivals = earlier + [other for other in others if not other.is_clock_slot]
+    waited_until = (other.started_at or other.finished_at or math.inf for other in rivals)
+    return policies != {"allow"} and (
+        "replace" in policies
+        or any(other.state == "missed" for other in earlier[-len(JOBS[run.job].triggers) :])
+        or any(run.scheduled_for <= until <= judged_by for until in waited_until)
+    )
 
 
 def _span(evidence: Evidence, run: Run) -> tuple[float, float]:
