@@ -23,6 +23,10 @@ A claim may leave due runs behind, for one of two reasons:
 - They can't start here yet: it is another node's turn, or they wait for a pool or an earlier run.
   The node tries again after each turn while a turn may still come to it, and then at each poll.
 
+A pool with a rate gives out starts at even intervals. Its queue is claimed 20 ms before the next of
+them, and the claim takes every start of the coming `RATE_AHEAD`, so that a high rate needs few
+claims. Each run is then begun at the start that it was given.
+
 Instants are on the database's clock. The node sleeps on its monotonic clock alone, and converts
 with the offset that it saw as it read the agenda.
 """
@@ -36,6 +40,7 @@ from cluster.runner.store import Agenda, ClaimQueue, Demand
 
 CLAIM_AHEAD = 0.02  # A claim takes a few milliseconds, and so does a mark.
 MARK_AHEAD = 0.005
+RATE_AHEAD = 3 * CLAIM_AHEAD
 BURST_SIZE, BURST_AHEAD = 500, 0.2
 TURN_SECONDS, NAMED_TURN_SECONDS = 0.1, 0.75
 ALL_TURNS_SECONDS = 4 * NAMED_TURN_SECONDS  # The fifth node of a list waits for a poll.

@@ -110,7 +110,7 @@ class Execution:
             return State.FAILED, f"{type(error).__name__}: {error}"
 
     async def _perform(self, workers: Workers) -> State:
-        run_id, slot, number, scheduled_for, zone, _, own_params, text, _ = self.claimed
+        run_id, slot, number, scheduled_for, zone, _, own_params, text, *_ = self.claimed
         work = read_work(text)
         params = work.params | from_json(own_params) if own_params else work.params
         self.stops_if_isolated = work.stop_if_isolated

@@ -4,6 +4,9 @@ A node that dies loses only the runs that it has marked (`jobs/engine/reservatio
 is made as late as can be: just before the instant, and in a burst while the slice before it begins.
 A run begins only if the store's reply names it. After a refusal, an error or a lost reply it is
 dropped instead, to be given back and claimed afresh.
+
+So is a run that has missed the start which its pool's rate gave it. Begun late, it would crowd the
+runs that other nodes are beginning on time, and together they would pass the rate.
 """
 
 import asyncio
@@ -21,9 +24,11 @@ from cluster.runner.store import Store
 
 # A node that dies in a burst loses up to two slices that it had not called yet.
 SLICE = 48
+PACED_SLACK = 0.025  # Seconds.
 
 Handler = Callable[[Sequence[Execution]], None]
 due_at = attrgetter("claimed.due_at")
+timing = attrgetter("claimed.due_at", "claimed.spacing")
 
 
 class Starter:
@@ -41,6 +46,7 @@ class Starter:
         self._room_to_begin, self._begin, self._drop = room_to_begin, begin, drop
         self._due = defaultdict[str, deque[Execution]](deque)  # By lane.
         self._on_error, self._failures_in_a_row = on_error, 0
+        self._mark_seconds = deque[float](maxlen=8)
         self.woken = asyncio.Event()
 
     def add(self, executions: Sequence[Execution], lane: str) -> None:
@@ -75,20 +81,28 @@ class Starter:
 
     async def _start(self, executions: list[Execution]) -> None:
         # The lease as it is now: one that ended and was renewed since may have cost the runs.
-        lease_ends = self._shared.lease_ends
+        lease_ends, sent_at = self._shared.lease_ends, time.monotonic()
         marked: set[int] = set()
-        if time.monotonic() < lease_ends and self._shared.phase < Phase.ABORTING:
+        if sent_at < lease_ends and self._shared.phase < Phase.ABORTING:
             try:
                 marked = await self._store.start([each.claimed for each in executions])
             except Exception as error:
                 await self._give_up(executions, error)
                 return
             self._failures_in_a_row = 0
+            self._mark_seconds.append(time.monotonic() - sent_at)
         self._drop([each for each in executions if each.claimed.id not in marked])
         executions = sorted((each for each in executions if each.claimed.id in marked), key=due_at)
-        for instant, together in groupby(executions, due_at):
-            is_due = await self._wait_for(instant)
+        for (instant, spacing), together in groupby(executions, timing):
+            is_due = await self._wait_for(instant) and not self._has_missed(instant, spacing)
             (self._begin if is_due and time.monotonic() < lease_ends else self._drop)([*together])
+
+    def _has_missed(self, start: float, spacing: float | None) -> bool:
+        if not spacing:
+            return False
+        # On a slow link every run is late alike, which crowds nothing.
+        slack = PACED_SLACK + spacing / 10 + 3 * min(self._mark_seconds)
+        return -self._timer.seconds_until(start) > slack
 
     async def _give_up(self, executions: list[Execution], error: Exception) -> None:
         self._on_error(error)

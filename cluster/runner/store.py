@@ -38,6 +38,7 @@ class Claimed(NamedTuple):
     params: str | None  # JSON, as is `work`.
     work: str
     reservation: int
+    spacing: float | None = None  # Of its pool's rate, which has then given it its `due_at`.
 
 
 class Claim(NamedTuple):
@@ -52,6 +53,8 @@ class Owned(NamedTuple):
 
 
 class Agenda(NamedTuple):
+    """For a pool with a rate, a run counts as due no earlier than the next start that it allows."""
+
     clock_offset: float  # The database's clock less the monotonic one here.
     is_alive: bool  # This node has not been declared dead.
     next_due: dict[ClaimQueue, float]

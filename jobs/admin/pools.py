@@ -15,7 +15,7 @@ from jobs.operations.pools import delete_pools, save_pools
 @admin.register(Pool)
 class PoolAdmin(RoleAdmin[Pool]):
     writer = Role.EDITOR
-    fields = list_display = ("name", "size")
+    fields = list_display = ("name", "size", "rate")
     search_fields = ("name",)
     formfield_overrides = ONE_LINE_TEXT
 
@@ -23,7 +23,7 @@ class PoolAdmin(RoleAdmin[Pool]):
         return ("name",) if obj else ()  # Jobs refer to a pool by its name.
 
     def save_model(self, request: HttpRequest, obj: Pool, form: Any, change: bool) -> None:
-        save_pools(actor_of(request), {obj.name: obj.size})
+        save_pools(actor_of(request), {obj.name: {"size": obj.size, "rate": obj.rate or None}})
         obj.pk = Pool.objects.get(name=obj.name).pk
 
     def remove(self, actor: Actor, rows: Sequence[Pool]) -> None:

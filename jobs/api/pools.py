@@ -4,26 +4,25 @@ from typing import Any
 
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Schema
-from pydantic import Field
 
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
 from jobs.models import Pool, Role
 from jobs.operations.pools import delete_pools, save_pools
-from jobs.specs.job import PoolSize
 from jobs.specs.names import Name
-from jobs.specs.strict import Strict
+from jobs.specs.pool import PoolSpec
 
 router = Router(tags=["Calendars and pools"])
 
 
-class Size(Strict):
-    size: PoolSize = Field(description="At most this many runs at once in the cluster.")
-
-
 class PoolRow(Schema):
     name: str
-    size: int
+    size: int | None
+    rate: str | None
+
+    @staticmethod
+    def resolve_rate(pool: Pool) -> str | None:
+        return pool.rate or None
 
 
 @router.get("pools", response=Page[PoolRow])
@@ -32,11 +31,11 @@ def list_pools(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
 
 
 @router.put("pools/{name}", response=PoolRow)
-def save_pool(request: ApiRequest, name: Name, body: Size) -> PoolRow:
-    """Creates or resizes it."""
+def save_pool(request: ApiRequest, name: Name, body: PoolSpec) -> Pool:
+    """Creates it, or replaces both of its limits."""
     request.auth.require(Role.EDITOR)
-    save_pools(request.auth, {name: body.size})
-    return PoolRow(name=name, size=body.size)
+    save_pools(request.auth, {name: body})
+    return Pool.objects.get(name=name)
 
 
 @router.delete("pools/{name}", response={204: None})

@@ -1,6 +1,7 @@
 """Whether a waiting run may start. The claim, the overdue check and the pages all ask here.
 
-It may when it meets every one of `conditions`, its pool has `FREE_PLACES`, and a node `suits` it.
+It may when it meets every one of `conditions`, its pool has `FREE_PLACES` and has reached its
+`NEXT_TURN`, and a node `suits` it.
 """
 
 from collections.abc import Sequence
@@ -15,8 +16,13 @@ from jobs.engine.overdue import earlier, same_job
 from jobs.models import Cause
 from jobs.models.run import IS_RUNNING
 
-FREE_PLACES = """greatest(0, (SELECT size FROM jobs_pool named WHERE named.name = {pool})
-    - (SELECT count(*) FROM jobs_run used WHERE used.state = 'running' AND used.pool = {pool}))"""
+FREE_PLACES = """coalesce((
+    SELECT CASE WHEN size IS NULL THEN 2147483647 ELSE greatest(0, size - (
+        SELECT count(*) FROM jobs_run used WHERE used.state = 'running' AND used.pool = {pool})) END
+    FROM jobs_pool named WHERE named.name = {pool}), 0)"""
+# For a pool with a rate, the earliest that its next run may start; otherwise NULL.
+NEXT_TURN = """(SELECT last_turn_at + spacing * interval '1 s'
+    FROM jobs_pool named WHERE named.name = {pool})"""
 
 
 class Obstacle(StrEnum):

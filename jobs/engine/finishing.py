@@ -16,7 +16,7 @@ from jobs.engine import planning, queues
 from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
 from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, update_each
 from jobs.engine.streaks import count_failures
-from jobs.models import Cause, Job, Run, State, Task, Trigger
+from jobs.models import Cause, Job, Pool, Run, State, Task, Trigger
 from jobs.models.run import FAILURES
 from jobs.schedules import AfterTrigger, DelayTrigger
 
@@ -112,7 +112,8 @@ def _follow_up(results: dict[int, Result]) -> None:
     _settle_tasks(settled, now)
     followed = _start_followers(settled, now)
     _restart_delays(settled, now)
-    if again or followed or any(run.pool for run in runs):
+    pools = Pool.objects.filter(name__in={run.pool for run in runs if run.pool}, size__gt=0)
+    if again or followed or pools.exists():
         announce(News.RUNS)
 
 

@@ -71,10 +71,10 @@ def warnings_of(outcomes: Sequence[Outcome]) -> list[str]:
 
 
 def _pools(actor: Actor, file: JobFile) -> list[Outcome]:
-    before = {pool.name: {"size": pool.size} for pool in Pool.objects.all()}
+    before = {pool.name: pool.spec.written() for pool in Pool.objects.all()}
     save_pools(actor, file.pools)
     return [
-        Outcome("pool", name, before.get(name), {"size": size}) for name, size in file.pools.items()
+        Outcome("pool", name, before.get(name), pool.written()) for name, pool in file.pools.items()
     ]
 
 

@@ -27,7 +27,7 @@ def exported(actor: Actor, groups: Collection[str] = ()) -> dict[str, Any]:
     chosen = Job.objects.filter(group__in=groups or known).values_list("pk", "definition")
     standing = {job.pk: job.definition for job in pauses.with_manual_pauses()}
     jobs = [in_order(standing.get(pk, definition)) for pk, definition in chosen]
-    pools = dict(Pool.objects.values_list("name", "size"))
+    pools = {pool.name: pool.spec.in_short() for pool in Pool.objects.all()}
     calendars = dict(Calendar.objects.values_list("name", "definition"))
     if groups:
         used = {job.get("pool") for job in jobs}

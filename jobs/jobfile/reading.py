@@ -14,8 +14,9 @@ from jobs.jobfile.values import with_json_values
 from jobs.models.retention import RetentionSpec
 from jobs.schedules import CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
-from jobs.specs.job import JobSpec, PoolSize
+from jobs.specs.job import JobSpec
 from jobs.specs.names import Name
+from jobs.specs.pool import AnyPool, PoolSpec
 
 Spec = TypeVar("Spec")
 
@@ -33,7 +34,7 @@ ADVICE = {
 @dataclass
 class JobFile:
     source: Source
-    pools: dict[str, int] = field(default_factory=dict)
+    pools: dict[str, PoolSpec] = field(default_factory=dict)
     calendars: list[CalendarSpec] = field(default_factory=list)
     jobs: list[JobSpec] = field(default_factory=list)
     channels: list[ChannelSpec] = field(default_factory=list)
@@ -73,7 +74,7 @@ def _fill(file: JobFile) -> Iterator[Problem]:
     defaults = Defaults(data.get("defaults") or {})
     yield from defaults.problems()
     try:
-        file.pools = TypeAdapter(dict[Name, PoolSize]).validate_python(data.get("pools") or {})
+        file.pools = TypeAdapter(dict[Name, AnyPool]).validate_python(data.get("pools") or {})
     except ValidationError as error:
         yield from (Problem(("pools", place[0]), text) for place, text in _problems(error))
 

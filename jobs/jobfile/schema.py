@@ -11,8 +11,9 @@ from jobs.jobfile.reading import EXTENSION
 from jobs.models.retention import RetentionSpec
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
-from jobs.specs.job import ACTION_KINDS, JobSpec, PoolSize
+from jobs.specs.job import ACTION_KINDS, JobSpec
 from jobs.specs.names import Name
+from jobs.specs.pool import AnyPool
 
 ONE_OR_A_LIST = ("nodes", "labels", "weekdays", "dates", "yearly", "days_of_month", "when")
 ALSO = {"weekdays": [{"type": "string", "examples": ["mon-fri"]}]}
@@ -21,7 +22,9 @@ ALSO = {"weekdays": [{"type": "string", "examples": ["mon-fri"]}]}
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid", title="Tickwell job file", defer_build=True)
 
-    pools: dict[Name, PoolSize] = Field({}, description="The most runs at once in each pool.")
+    pools: dict[Name, AnyPool] = Field(
+        {}, description="For each, the most runs at once, or a size and a rate."
+    )
     calendars: list[CalendarSpec] = Field([], description="Days and times on which not to run.")
     jobs: list[JobSpec] = Field([], description="Each needs a name and one action.")
     channels: list[ChannelSpec] = Field([], description="Where alerts go.")

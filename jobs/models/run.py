@@ -131,11 +131,13 @@ class Run(Routing):
             ),
         )
         indexes = (
-            # The claim.
+            # The claim and the agenda. No queue's runs lie among another's.
             models.Index(
-                fields=("lane", "-priority", "due_at"), condition=IS_READY, name="run_next"
+                fields=("lane", "pool", "-priority", "due_at"),
+                condition=IS_READY,
+                name="run_by_queue",
             ),
-            # When a node must wake, what is overdue, and which jobs run next.
+            # Whether a burst is due, what is overdue, and which jobs run next.
             models.Index(fields=("lane", "due_at", "job"), condition=IS_READY, name="run_agenda"),
             # Finding a job's oldest waiting run, and removing its planned runs on an edit.
             models.Index(

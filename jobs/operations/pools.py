@@ -1,4 +1,4 @@
-"""Create, resize and delete pools."""
+"""Create, change and delete pools."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,23 +9,26 @@ from jobs.exceptions import Conflict, Invalid
 from jobs.models import Job, Pool, Role
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
-from jobs.specs.job import PoolSize
 from jobs.specs.names import Name
+from jobs.specs.pool import AnyPool, spacing_of
 
 
 @editing()
-def save_pools(actor: Actor, sizes: Mapping[str, int]) -> list[str]:
-    """Create or resize each, and return the names of those that changed."""
+def save_pools(actor: Actor, pools: Mapping[str, object]) -> list[str]:
+    """Create or change each, given as in a job file, and return the names of those that changed."""
     try:
-        sizes = TypeAdapter(dict[Name, PoolSize]).validate_python(sizes)
+        specs = TypeAdapter(dict[Name, AnyPool]).validate_python(pools)
     except ValidationError as error:
         raise Invalid.of(error) from None
-    stored = dict(Pool.objects.values_list("name", "size"))
-    changed = {name: size for name, size in sizes.items() if size != stored.get(name)}
-    for name, size in changed.items():
+    stored = {pool.name: pool.spec.in_short() for pool in Pool.objects.all()}
+    changed = {name: spec for name, spec in specs.items() if spec.in_short() != stored.get(name)}
+    for name, spec in changed.items():
         actor.require(Role.EDITOR)
-        Pool.objects.update_or_create(name=name, defaults={"size": size})
-        audit([actor.did("saved", f"the pool {name}", before=stored.get(name), after=size)])
+        spacing = spacing_of(spec.rate) if spec.rate else None
+        limits = {"size": spec.size, "rate": spec.rate or "", "spacing": spacing}
+        Pool.objects.update_or_create(name=name, defaults=limits)
+        before, after = stored.get(name), spec.in_short()
+        audit([actor.did("saved", f"the pool {name}", before=before, after=after)])
         announce(News.RUNS)
     return list(changed)
 
@@ -35,5 +38,5 @@ def delete_pools(actor: Actor, pools: Sequence[Pool]) -> None:
     actor.require(Role.EDITOR)
     if job := Job.objects.filter(pool__in=[pool.name for pool in pools]).first():
         raise Conflict(f"{job} uses the pool {job.pool}")
-    audit(actor.did("deleted", f"the pool {pool}", before=pool.size) for pool in pools)
+    audit(actor.did("deleted", f"the pool {pool}", before=pool.spec.in_short()) for pool in pools)
     Pool.objects.filter(pk__in=[pool.pk for pool in pools]).delete()

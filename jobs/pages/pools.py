@@ -16,7 +16,8 @@ def pool_list(context: Context) -> HttpResponse:
     if context.posted is not None:
         name = context.posted.get("name", "")
         try:
-            save_pools(context.actor, {name: context.posted.get("size", "")})  # type: ignore[dict-item]
+            limits = {key: context.posted.get(key, "").strip() or None for key in ("size", "rate")}
+            save_pools(context.actor, {name: limits})
             return context.done(f"Saved the pool {name}.", context.request.path)
         except Invalid as invalid:
             errors = [text for _, text in invalid.problems]

@@ -9,6 +9,7 @@ from django.db.models.expressions import RawSQL
 from jobs.engine.eligibility import FREE_PLACES, Obstacle, conditions
 from jobs.models import Pool, Run, State
 from jobs.models.run import IS_RUNNING
+from jobs.queries.turns import expected_turns
 from jobs.schedules.elapsed import duration
 
 PROMPT = timedelta(seconds=2)
@@ -40,15 +41,22 @@ class _Waits:
         self._running = dict(running.values_list("job", "pk"))
         free = RawSQL(FREE_PLACES.format(pool="jobs_pool.name"), [], IntegerField())
         pools = Pool.objects.filter(name__in={run.pool for run in waiting if run.pool})
+        self._turns = expected_turns(waiting, now)
         self._full = dict(pools.annotate(free=free).filter(free=0).values_list("name", "size"))
 
     def describe(self, run: Run) -> str:
+        turn = self._turns.get(run.pk)
         match self._obstacles.get(run.pk):
             case Obstacle.HELD:
                 return "held until its job is resumed"
             case Obstacle.NOT_DUE:
                 what = "retry due" if run.attempt > 1 else "due"
                 return f"{what} in {duration(run.due_at - self._now)}"
+            case _ if turn and turn.wait > PROMPT and not run.reason:
+                when = f"{'over ' * turn.is_later_still}{duration(turn.wait)}"
+                return (
+                    f"the pool {turn.pool} starts {turn.pool.rate}: its turn is expected in {when}"
+                )
             case Obstacle.JOB_IS_RUNNING if run.job_id in self._running:
                 return f"behind run {self._running[run.job_id]}, which is still going"
             case _ if run.pool in self._full:
@@ -59,5 +67,7 @@ class _Waits:
                 return "behind an earlier run of its job"
             case Obstacle.TOO_LATE | Obstacle.EARLIER_MISFIRE:
                 return "too late to start as planned"
+            case _ if turn:
+                return f"the pool {turn.pool} starts {turn.pool.rate}: it is among the next"
             case _:
                 return "starting" if self._now - run.due_at < PROMPT else "no node has taken it"

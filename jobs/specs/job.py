@@ -20,8 +20,6 @@ from jobs.specs.names import DEFAULT_GROUP, Name
 from jobs.specs.strict import Strict, refuse
 from jobs.specs.values import Params, unstorable
 
-PoolSize = Annotated[int, Field(ge=1, le=1_000_000)]
-
 
 def _leaves_time_to_run(timeout: timedelta) -> timedelta:
     if not timeout:
@@ -136,7 +134,9 @@ class RetryPolicy(Strict):
 
 # pydantic orders the fields from the last base to the first.
 class JobSpec(RetryPolicy, Timing, Work):
-    pool: Name | None = Field(None, description="Limits how many runs of its jobs go at once.")
+    pool: Name | None = Field(
+        None, description="Limits how many of its jobs' runs go at once, or how fast they start."
+    )
     priority: int = Field(5, ge=-32_000, le=32_000, description="Higher goes first.")
     nodes: list[Name] = Field([], description="Run on the first available of these nodes.")
     labels: list[Name] = Field([], description="Run only on a node that has all of these labels.")

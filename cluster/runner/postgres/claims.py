@@ -20,7 +20,13 @@ from cluster.database.statements import (
     prepared,
 )
 from cluster.models import MAY_CLAIM, TAKES_RUNS, Node
-from cluster.runner.claim_timer import BURST_SIZE, CLAIM_AHEAD, NAMED_TURN_SECONDS, TURN_SECONDS
+from cluster.runner.claim_timer import (
+    BURST_SIZE,
+    CLAIM_AHEAD,
+    NAMED_TURN_SECONDS,
+    RATE_AHEAD,
+    TURN_SECONDS,
+)
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, Owned
 from jobs.actions.base import Lane
 from jobs.engine import eligibility
@@ -56,17 +62,18 @@ BUSY_HOSTS = f"""busy AS MATERIALIZED (
     AND lane = %(lane)s GROUP BY host HAVING count(*) >= %(limit)s),"""
 
 CLAIM = """
-WITH {busy} taker AS MATERIALIZED ({takers}), chosen AS MATERIALIZED ({chosen} LIMIT {limit})
+WITH {busy} taker AS MATERIALIZED ({takers}),
+chosen AS MATERIALIZED ({chosen} LIMIT {limit}){pacing}
 UPDATE jobs_run run
 SET state = 'running', owner = %(id)s, node = %(name)s, reason = '',
-    started_at = greatest(statement_timestamp(), due_at),
+    started_at = greatest(statement_timestamp(), due_at, {given_start}),
     reservation = pg_current_xact_id()::text::bigint
-WHERE id = ANY(ARRAY(SELECT * FROM chosen))
+WHERE id = ANY(ARRAY(SELECT pk FROM chosen))
 RETURNING id, slot::text, attempt, date_part('epoch', scheduled_for), timezone,
-    date_part('epoch', due_at), params::text, (
+    date_part('epoch', coalesce({given_start}, due_at)), params::text, (
         SELECT CASE WHEN task_id IS NULL THEN work ELSE
             (job.work::jsonb || (SELECT work FROM jobs_task WHERE id = task_id))::text END
-        FROM jobs_job job WHERE id = run.job_id), reservation
+        FROM jobs_job job WHERE id = run.job_id), reservation, {spacing}
 """
 # A reservation that a crash forgets costs nothing, and the commit of a mark flushes it too.
 SKIP_FLUSH = "SET LOCAL synchronous_commit = off"
@@ -88,24 +95,49 @@ RETURNING runs
 
 # A statement of its own, so that the claim counts the pool's runs after it has the lock.
 LOCK_POOL = "SELECT id FROM jobs_pool WHERE name = %(pool)s FOR NO KEY UPDATE"
-FITS_IN_POOL = f"least(%(limit)s, {eligibility.FREE_PLACES.format(pool='%(pool)s')})"
+NEXT_TURN = eligibility.NEXT_TURN.format(pool="%(pool)s")
+NEXT_START = f"greatest(statement_timestamp(), {NEXT_TURN})"
+# With no rate there is no spacing, and `least` passes over the NULL.
+FITS_IN_POOL = f"""least(%(limit)s, {eligibility.FREE_PLACES.format(pool="%(pool)s")}, (
+    SELECT greatest(0, 1 + floor(
+        ({RATE_AHEAD} - date_part('epoch', {NEXT_START} - statement_timestamp())) / spacing))::int
+    FROM jobs_pool WHERE name = %(pool)s AND spacing IS NOT NULL))"""
+PACING = f""",
+pace AS MATERIALIZED (
+    SELECT spacing * interval '1 s' AS spacing, ARRAY(SELECT pk FROM chosen) AS runs,
+        greatest({NEXT_START}, (SELECT max(due_at) FROM chosen)) AS first
+    FROM jobs_pool WHERE name = %(pool)s AND spacing IS NOT NULL AND EXISTS (SELECT FROM chosen)),
+given AS (
+    UPDATE jobs_pool SET last_turn_at = first + (cardinality(runs) - 1) * pace.spacing
+    FROM pace WHERE name = %(pool)s)"""
+GIVEN_START = "(SELECT first + (array_position(runs, run.id) - 1) * spacing FROM pace)"
 
-# For each lane: its next instant, and whether a burst is due then; and each pool's latest due run.
+# For each queue: its next instant, its latest run that is due, and whether a burst is next.
+# `level` steps through the index from one pool and priority to the next, reading none in between.
+# With `priority =` for the instants, PostgreSQL could choose an index that mixes all the pools.
+READY = "FROM jobs_run WHERE state = 'waiting' AND NOT held AND lane = level.lane"
+IN_POOL = f"{READY} AND pool = level.pool"
+FIRST = "ORDER BY pool, priority DESC, due_at LIMIT 1"
 AGENDA = f"""
-SELECT lane, pool, date_part('epoch', due), due > {CLAIMABLE}, lane = ANY(%(bulk)s) AND EXISTS (
-    SELECT FROM jobs_run
-    WHERE lane = lanes.lane AND state = 'waiting' AND NOT held
-    AND due_at = due AND due > {CLAIMABLE}
-    ORDER BY due_at OFFSET {BURST_SIZE})
-FROM unnest(%(lanes)s::text[]) lanes (lane), LATERAL (
-    (SELECT '' AS pool, due_at AS due FROM jobs_run
-     WHERE lane = lanes.lane AND state = 'waiting' AND NOT held AND due_at > {CLAIMABLE}
-     ORDER BY due_at LIMIT 1)
+WITH RECURSIVE level (lane, pool, priority) AS (
+    SELECT lane, first.* FROM unnest(%(lanes)s::text[]) level (lane),
+        LATERAL (SELECT pool, priority {READY} {FIRST}) first
     UNION ALL
-    SELECT pool, max(due_at) FROM (
-        SELECT pool, due_at FROM jobs_run
-        WHERE lane = lanes.lane AND state = 'waiting' AND NOT held AND due_at <= {CLAIMABLE}) due
-    GROUP BY pool) agenda
+    SELECT lane, next.* FROM level, LATERAL (
+        (SELECT pool, priority {IN_POOL} AND priority < level.priority {FIRST})
+        UNION ALL (SELECT pool, priority {READY} AND pool > level.pool {FIRST})
+        LIMIT 1) next),
+instants AS MATERIALIZED (
+    SELECT lane, pool, priority, {eligibility.NEXT_TURN.format(pool="level.pool")} AS turn,
+        (SELECT due_at {IN_POOL} AND priority <= level.priority AND due_at > {CLAIMABLE}
+         ORDER BY priority DESC, due_at LIMIT 1) AS next_at,
+        (SELECT due_at {IN_POOL} AND priority >= level.priority AND due_at <= {CLAIMABLE}
+         ORDER BY priority, due_at DESC LIMIT 1) AS last_at
+    FROM level)
+SELECT lane, pool, date_part('epoch', turn), date_part('epoch', next_at),
+    date_part('epoch', last_at), pool = '' AND lane = ANY(%(bulk)s) AND EXISTS (
+        SELECT {IN_POOL} AND priority = level.priority AND due_at = next_at OFFSET {BURST_SIZE})
+FROM instants level
 """
 # For a run with processes that must not overlap another: when its job's next run is due, and the
 # fixed delays that would start one after it. The first few that wait are enough to tell.
@@ -144,7 +176,10 @@ def _claim_statement(pooled: bool, avoids_busy_hosts: bool = False) -> str:
     return CLAIM.format(
         busy=BUSY_HOSTS * avoids_busy_hosts,
         takers=compiled(takers),
-        chosen=compiled(chosen.values("pk")),
+        chosen=compiled(chosen.values("pk", "due_at")),
+        pacing=PACING * pooled,
+        given_start=GIVEN_START if pooled else "NULL::timestamptz",
+        spacing="(SELECT date_part('epoch', spacing) FROM pace)" if pooled else "NULL",
         limit=FITS_IN_POOL if pooled else "%(limit)s",
     )
 
@@ -189,15 +224,22 @@ def _array(numbers: list[int]) -> str:
 def read_agenda(node: Node) -> Agenda:
     bulk = [str(lane) for lane in Lane if lane.is_bulk]
     values = {"id": node.pk, "lanes": [str(lane) for lane in node.capacity], "bulk": bulk}
-    due, owned, [(now, is_alive)] = in_one_trip([AGENDA, OWNED, CLOCK], values)
-    return Agenda(
-        now - time.monotonic(),
-        is_alive,
-        {ClaimQueue(lane, pool): at for lane, pool, at, is_later, _ in due if is_later},
-        {ClaimQueue(lane, pool): at for lane, pool, at, _, is_burst in due if is_burst},
-        {ClaimQueue(lane, pool): at for lane, pool, at, is_later, _ in due if not is_later},
-        {run_id: Owned(stop, _earliest(now, at, delays)) for run_id, stop, at, delays in owned},
-    )
+    levels, owned, [(now, is_alive)] = in_one_trip([AGENDA, OWNED, CLOCK], values)
+    runs = {run_id: Owned(stop, _earliest(now, at, delays)) for run_id, stop, at, delays in owned}
+    agenda = Agenda(now - time.monotonic(), is_alive, {}, {}, {}, runs)
+    for lane, pool, turn, next_at, last_at, is_burst in levels:
+        queue = ClaimQueue(lane, pool)
+        if next_at:
+            earliest = min(next_at, agenda.next_due.get(queue, math.inf))
+            agenda.next_due[queue] = max(earliest, turn or 0)
+        if last_at:
+            agenda.last_due[queue] = max(last_at, turn or 0, agenda.last_due.get(queue, 0))
+        if is_burst:
+            agenda.bursts[queue] = min(next_at, agenda.bursts.get(queue, math.inf))
+    # A burst is claimed ahead only once it is next.
+    for queue in [queue for queue, at in agenda.bursts.items() if at > agenda.next_due[queue]]:
+        del agenda.bursts[queue]
+    return agenda
 
 
 def _earliest(now: float, next_at: float | None, delays: list[str] | None) -> float:

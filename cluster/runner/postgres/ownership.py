@@ -7,6 +7,7 @@ place. A later attempt that is still waiting is removed. A run that ended in the
 the first of these, and its result replaces `lost`.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -75,7 +76,7 @@ def take_back(owners: Mapping[int, int | None], have_ended: bool = False) -> set
 def _unrivalled(runs: Sequence[Run]) -> Iterator[int]:
     """Those that can run without an overlap, and within their pools."""
     pools = Pool.objects.select_for_update(no_key=True).filter(name__in={run.pool for run in runs})
-    room = Counter(dict(pools.values_list("name", "size")))
+    room = Counter({name: size or sys.maxsize for name, size in pools.values_list("name", "size")})
     running = Run.objects.filter(IS_RUNNING)
     room.subtract(running.filter(pool__in=list(room)).values_list("pool", flat=True))
     rivals = running.filter(job__in={run.job_id for run in runs}, exclusive=True)

@@ -9,7 +9,7 @@ import selectors
 from dataclasses import dataclass
 
 from cluster.runner import spool
-from cluster.runner.claim_timer import CLAIM_AHEAD
+from cluster.runner.claim_timer import CLAIM_AHEAD, RATE_AHEAD
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Owned, Unavailable
 from jobs.actions.attempt import NoWorkerFree
 
@@ -93,6 +93,7 @@ class Store:
         self.rows = {}
         self.is_away = False
         self.is_alive = True
+        self.spacing, self._next_turn = None, 0  # For one rate, which then limits every run.
         self._reservations = itertools.count(1)
         self.error_rate = 0.0
 
@@ -118,7 +119,7 @@ class Store:
                 if row.due_at > now + CLAIM_AHEAD:
                     later[row.queue] = min(row.due_at, later.get(row.queue, row.due_at))
                 else:
-                    due[row.queue] = max(row.due_at, due.get(row.queue, 0))
+                    due[row.queue] = max(row.due_at, self._next_turn, due.get(row.queue, 0))
             bursts = {queue: at for queue, at in later.items() if queue.lane == "call"}
             owned = {
                 r.id: Owned(r.stop_request, r.rival_at) for r in self.rows.values() if r.is_ours
@@ -133,12 +134,19 @@ class Store:
             by = max(self.clock.now + EPOCH + CLAIM_AHEAD, demand.also_due_by)
             due = [row for row in self._waiting() if row.queue == queue and row.due_at <= by]
             rows = due[: demand.limit] if self.is_alive else []
-            number = next(self._reservations)
+            number, claimed = next(self._reservations), []
             for row in rows:
+                at = row.due_at
+                if self.spacing:
+                    at = max(self._next_turn, self.clock.now + EPOCH)
+                    if at > self.clock.now + EPOCH + RATE_AHEAD:
+                        break
+                    self._next_turn = at + self.spacing
                 row.state, row.owner, row.reservation = "running", NODE, number
-            return [
-                Claimed(r.id, "", 1, r.due_at, "UTC", r.due_at, None, WORK, number) for r in rows
-            ]
+                claimed.append(
+                    Claimed(row.id, "", 1, at, "UTC", at, None, WORK, number, self.spacing)
+                )
+            return claimed
 
         return Claim(await self._call(take), {})
 

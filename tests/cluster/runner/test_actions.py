@@ -119,7 +119,17 @@ def test_a_command_gets_its_params_as_values_and_none_of_the_nodes_secrets(node,
     first, *names = ended(start(save(shell=shell), who="$(touch x); y")).output.splitlines()
 
     assert first == f"$(touch x); y|hi $(touch x); y|{tmp_path}|Asia/Tokyo|fed"
-    assert set(names) - {"PATH", "HOME", "USER", "LANG", "TZ", "PWD", "SHLVL", "GREETING"} == {
+    assert set(names) - {
+        "PATH",
+        "HOME",
+        "USER",
+        "LANG",
+        "TZ",
+        "PWD",
+        "SHLVL",
+        "GREETING",
+        "PYTHONUNBUFFERED",
+    } == {
         f"TICKWELL_{name}"
         for name in ("PARAM_WHO", "RUN_ID", "JOB", "SCHEDULED_FOR", "ATTEMPT", "IDEMPOTENCY_KEY")
     }

@@ -54,10 +54,10 @@ def test_a_burst_is_tried_early_once_and_never_before_its_head_start():
     timer = ClaimTimer()
     timer.set(far := agenda(60))
     assert timer.claim_at[CALLS] == far.bursts[CALLS] - BURST_AHEAD
-    assert timer.demand(CALLS, 10).reach == 0
+    assert timer.demand(CALLS, 10).also_due_by == 0
 
     timer.set(near := agenda(BURST_AHEAD / 2))
-    assert timer.demand(CALLS, 10).reach == near.bursts[CALLS]
+    assert timer.demand(CALLS, 10).also_due_by == near.bursts[CALLS]
     timer.note_claim(CALLS, time.monotonic(), was_full=False)
     timer.set(near)
     assert timer.claim_at[CALLS] == near.bursts[CALLS] - CLAIM_AHEAD
