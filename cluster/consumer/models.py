@@ -22,7 +22,7 @@ class BrokerLink(models.Model):
 
 
 class Inbox(models.Model):
-    """A queue. One node at a time reads it, which is what keeps its messages in order."""
+    """A queue, and how far it has been read. receipts.py explains the batch numbers."""
 
     queue = models.TextField(unique=True)
     batch = models.BigIntegerField(default=0, help_text="The last that was committed.")
@@ -41,7 +41,7 @@ class Inbox(models.Model):
 
 
 class Receipt(models.Model):
-    """A message has been dealt with. It does not depend on the task, which may be pruned."""
+    """Proof that a message has been dealt with. It outlives the task, which may be pruned."""
 
     inbox = models.ForeignKey(Inbox, models.DO_NOTHING, db_constraint=False, db_index=False)
     batch = models.BigIntegerField()
@@ -53,7 +53,7 @@ class Receipt(models.Model):
 
     class Meta:
         indexes = (
-            # Lifting the doubts.
+            # For `ReceiptLog.clear_doubts`.
             models.Index(fields=("inbox",), condition=Q(in_doubt=True), name="receipt_in_doubt"),
         )
 

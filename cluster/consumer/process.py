@@ -1,4 +1,4 @@
-"""The consumer's process. Whatever goes wrong, it lets go of the queues and starts over."""
+"""The consumer's process. After a failure it disconnects, so that another node can read."""
 
 import logging
 import os
@@ -10,9 +10,9 @@ from pika import BlockingConnection
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from pika.exceptions import AMQPError, ConnectionBlockedTimeout
 
-from cluster.consumer.ledger import Overtaken
-from cluster.consumer.link import Link
 from cluster.consumer.models import BrokerLink
+from cluster.consumer.receipts import ReaderReplaced
+from cluster.consumer.session import Session
 from cluster.database.deadlines import limit_waits
 from cluster.database.statements import STATEMENT_SECONDS, brief_transaction
 from cluster.models import Node
@@ -29,7 +29,10 @@ BLOCKED_SECONDS = 3
 # A broker that is short of memory or disk blocks whoever publishes, and may need its queues read
 # in order to recover. The consumer then does without bookmarks for this long.
 ALARM_SECONDS = 60
-BROKER_TROUBLE = (AMQPError, AMQPConnectorException, OSError, Overtaken, Refusal)
+# A frozen reader keeps its queue until the broker has missed two or three of its heartbeats. At
+# this interval, that takes about as long as for its node to be declared dead.
+HEARTBEAT_SECONDS = max(1, round(settings.LEASE_SECONDS / 3))
+BROKER_ERRORS = (AMQPError, AMQPConnectorException, OSError, ReaderReplaced, Refusal)
 
 
 class Consumer:
@@ -38,7 +41,7 @@ class Consumer:
         self.health = shared.health(Loop.CONSUME)
         self.reported: str | None = None
         self.publishes_from = 0.0
-        self.looks = 0  # At the queues, through the present connection.
+        self.checks = 0  # Of the queues, in this session.
 
     def run(self) -> None:
         limit_waits(STATEMENT_SECONDS + 1)
@@ -47,7 +50,7 @@ class Consumer:
                 database_now()  # Without a database, it leaves the queues to the other nodes.
                 try:
                     self._consume()
-                except BROKER_TROUBLE as error:
+                except BROKER_ERRORS as error:
                     self._report(amqp.cause_of(error))
             time.sleep(RETRY_SECONDS)
 
@@ -55,20 +58,22 @@ class Consumer:
         self.shared.pulse(Part.CONSUMER)
         return not self.shared.is_stopping and os.getppid() == self.node.pid
 
-    def _on_look(self) -> None:
+    def _after_check(self) -> None:
         self._report("")
-        self.looks += 1
-        if self.looks > 1:  # The first comes before any message, so it proves too little.
+        self.checks += 1
+        if self.checks > 1:  # The first comes before any message, so it proves too little.
             self.health.report(None)
         self.health.begin()
 
     def _consume(self) -> None:
-        parameters = amqp.parameters(f"consumer on {self.node.name}")
+        parameters = amqp.parameters(f"consumer on {self.node.name}", HEARTBEAT_SECONDS)
         parameters.blocked_connection_timeout = BLOCKED_SECONDS
-        connection, self.looks = BlockingConnection(parameters), 0
+        connection, self.checks = BlockingConnection(parameters), 0
         try:
-            link = Link(connection, self.node.name, self.publishes_from)
-            link.serve(self._goes_on, self._on_look)
+            session = Session(
+                connection, self.node.name, self.publishes_from, self._goes_on, self.health.report
+            )
+            session.run(self._after_check)
         except ConnectionBlockedTimeout:
             self.publishes_from = time.monotonic() + ALARM_SECONDS
             raise Refusal("it has a memory or disk alarm") from None
@@ -77,6 +82,7 @@ class Consumer:
                 connection.close()
 
     def _report(self, error: str) -> None:
+        """Store and log the connection's state when it changes. No error means that it works."""
         if error == self.reported:
             return
         address = settings.AMQP.address

@@ -20,8 +20,8 @@ from jobs.specs.task import KeyedReport, TaskSpec
 GROUP = "trendyol"
 CORRELATION = "x-correlationId"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# What the sender calls a task's fields.
-THEIR_NAMES = {"at": "startDate", "expires_at": "expireDate", "headers": CORRELATION}
+# What the sender calls a task's fields, for the causes of refusals.
+SENDERS_NAMES = {"at": "startDate", "expires_at": "expireDate", "headers": CORRELATION}
 
 
 def _date(value: object) -> datetime:
@@ -36,13 +36,13 @@ def _date(value: object) -> datetime:
 Date = Annotated[datetime, BeforeValidator(_date)]
 
 
-class Theirs(BaseModel):
-    """Other fields are passed over, as they are there."""
+class TrendyolMessage(BaseModel):
+    """Unknown fields are ignored, as scheduler-service ignores them."""
 
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
 
 
-class FutureJob(Theirs):
+class FutureJob(TrendyolMessage):
     future_job_scheduling_type: Literal["SINGLE", "MULTIPLE"]
     start_date: Date
     expire_date: Date | None = None
@@ -53,11 +53,11 @@ class FutureJob(Theirs):
     payload: str | None = None
     url: str | None = None
 
-    def order(self, headers: Mapping[str, Any]) -> TaskSpec:
+    def instruction(self, headers: Mapping[str, Any]) -> TaskSpec:
         params: dict[str, str] = {}
 
         def literal(name: str, text: str) -> str:
-            """Their text has no placeholders, and a param's value is never searched for any."""
+            """Text that only looks like a placeholder goes in a param, where none is filled in."""
             if OPENING not in text:
                 return text
             params[name] = text
@@ -77,7 +77,7 @@ class FutureJob(Theirs):
                 task | {"group": GROUP, "key": self._key(), "http": call, "params": params}
             )
         except Invalid as invalid:
-            raise Invalid(map(_in_their_words, invalid.problems)) from None
+            raise Invalid(map(_in_senders_words, invalid.problems)) from None
 
     def _address(self) -> str:
         known = settings.AMQP.applications
@@ -93,22 +93,23 @@ class FutureJob(Theirs):
     def _key(self) -> str | None:
         if self.future_job_scheduling_type == "MULTIPLE":
             return None
-        same = (self.name, self.application, self.path, self.method, self.payload)
-        return f"single-{blake2b(ascii(same).encode(), digest_size=16).hexdigest()}"
+        # A SINGLE job replaces one that agrees in all of these, so they make its key.
+        identity = (self.name, self.application, self.path, self.method, self.payload)
+        return f"single-{blake2b(ascii(identity).encode(), digest_size=16).hexdigest()}"
 
 
-def _in_their_words(problem: Problem) -> Problem:
+def _in_senders_words(problem: Problem) -> Problem:
     place = problem.place[1:2] if problem.place[:1] == ("http",) else problem.place
     message = problem.message.replace("is before at", "is before startDate")
-    return Problem(tuple(THEIR_NAMES.get(str(part), part) for part in place), message)
+    return Problem(tuple(SENDERS_NAMES.get(str(part), part) for part in place), message)
 
 
-class JobResult(Theirs):
+class JobResult(TrendyolMessage):
     task_id: UUID
     success: bool
     message: str | None = None
 
-    def order(self, headers: Mapping[str, Any]) -> KeyedReport:
+    def instruction(self, headers: Mapping[str, Any]) -> KeyedReport:
         return KeyedReport(run=self.task_id, success=self.success, message=self.message)
 
 

@@ -14,13 +14,14 @@ HEARTBEAT_SECONDS = 10  # The broker gives up on a silent node after two or thre
 logging.getLogger("pika").setLevel(logging.CRITICAL)  # It logs a traceback for each failed try.
 
 
-def parameters(purpose: str) -> pika.URLParameters:
+def parameters(purpose: str, heartbeat: int = HEARTBEAT_SECONDS) -> pika.URLParameters:
+    """A heartbeat in the URL overrides this one."""
     try:
         given = pika.URLParameters(settings.AMQP.url)
     except (ValueError, SyntaxError, OSError) as error:
         raise Refusal(f"TICKWELL_AMQP_URL: {error}") from None
     if given.heartbeat is None:
-        given.heartbeat = HEARTBEAT_SECONDS
+        given.heartbeat = heartbeat
     given.client_properties = {"connection_name": f"Tickwell {purpose} ({os.getpid()})"}
     return given
 

@@ -21,8 +21,9 @@ from cluster.node.process_tree import die_with_parent
 from tests.rig.processes import family_of, signal_each
 
 # Debian's /usr/sbin/rabbitmq-server is a wrapper that insists on the system's user and folders.
-SERVER = shutil.which("rabbitmq-server", path=f"/usr/lib/rabbitmq/bin:{os.environ['PATH']}")
-SERVER = shutil.which("epmd") and SERVER
+# To test on another RabbitMQ, set RABBITMQ_PATH to the folders with its server and its Erlang.
+PATH = f"{os.environ.get('RABBITMQ_PATH', '/usr/lib/rabbitmq/bin')}:{os.environ['PATH']}"
+SERVER = shutil.which("epmd", path=PATH) and shutil.which("rabbitmq-server", path=PATH)
 LOOPBACK = "{127,0,0,1}"
 BOOT_SECONDS = 120
 
@@ -34,6 +35,9 @@ def free_ports(count):
 
 
 class RabbitMQ:
+    def __init__(self, setting=""):
+        self.first_setting = setting
+
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="tickwell-broker-"))
         self.port, epmd_port, distribution_port = free_ports(3)
@@ -41,7 +45,7 @@ class RabbitMQ:
         self.url = f"amqp://tickwell:{self.password}@127.0.0.1:{self.port}"
         (self.folder / "plugins").write_text("[].")
         self.env = {
-            "PATH": os.environ["PATH"],
+            "PATH": PATH,
             "HOME": str(self.folder),
             "LANG": "C.UTF-8",
             "ERL_EPMD_ADDRESS": "127.0.0.1",
@@ -64,7 +68,7 @@ class RabbitMQ:
         self.process = None
         self.epmd = self._spawn("epmd")
         try:
-            self.start()
+            self.start(self.first_setting)
         except BaseException:
             self.__exit__()
             raise
@@ -109,6 +113,11 @@ class RabbitMQ:
             self.process.wait(BOOT_SECONDS)
             signal_each(helpers, signal.SIGKILL)
         self.process = None
+
+    @property
+    def major_version(self):
+        with self.connect() as connection:
+            return int(connection._impl.server_properties["version"].partition(".")[0])
 
     def connect(self):
         return pika.BlockingConnection(pika.URLParameters(f"{self.url}?heartbeat=0"))

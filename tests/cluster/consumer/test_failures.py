@@ -117,6 +117,18 @@ def test_a_frozen_reader_that_wakes_cannot_undo_an_unschedule(broker, nodes):
     assert [task.outcome for task in drained(broker)] == ["cancelled"]
 
 
+def test_another_node_reads_soon_after_the_reader_freezes(broker, nodes):
+    nodes.start_all("a", "b", env=QUICK)
+    wait_for(lambda: BrokerLink.objects.filter(error="").count() == 2, "both are connected")
+    drained(broker)
+    reader(broker, nodes).signal_family(signal.SIGSTOP)
+
+    broker.send("schedule", order(key="k"))
+
+    # With a heartbeat of 10 s, the broker would wait for at least 20.
+    wait_for(Task.objects.filter(key="k").exists, "the other takes over", 15)
+
+
 @pytest.mark.slow
 def test_a_broker_that_is_short_of_memory_still_has_its_queue_read(broker, nodes):
     node = nodes.start("a")

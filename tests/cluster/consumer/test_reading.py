@@ -5,9 +5,9 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
-from cluster.consumer.ledger import Ledger, Overtaken
+from cluster.consumer.formats import Delivery, parse
 from cluster.consumer.models import DeadLetter, Receipt
-from cluster.consumer.reading import Delivery, read
+from cluster.consumer.receipts import ReaderReplaced, ReceiptLog
 from cluster.duties.pruner import tidy
 from jobs.models import Task
 from scheduler_site.configuration import amqp_variables
@@ -15,13 +15,15 @@ from tests.cluster.consumer.conftest import order
 from tests.cluster.consumer.test_messages import FUTURE, future_job
 
 
-def delivery(body, tag=1, is_repeat=False, message_id=None):
-    return Delivery(tag, "tickwell.schedule", is_repeat, message_id, {}, json.dumps(body).encode())
+def delivery(body, tag=1, redelivered=False, message_id=None):
+    return Delivery(
+        tag, "tickwell.schedule", redelivered, message_id, {}, json.dumps(body).encode()
+    )
 
 
 def theirs(**changes):
     job = future_job("SINGLE", 1_800_000_000_000, "/p", url="http://127.0.0.1:1") | changes
-    return read(FUTURE, delivery(job))
+    return parse(FUTURE, delivery(job))
 
 
 @pytest.mark.parametrize(
@@ -50,28 +52,30 @@ def test_a_path_stays_on_its_host_and_holds_no_placeholder():
     ids=["not acknowledged", "acknowledged", "broker restarted"],
 )
 def test_the_bookmark_tells_redeliveries_from_twins(db, bookmark, tasks):
-    body, old = order(), Ledger("tickwell", "a", None)
-    old.enter([delivery(body, tag) for tag in (1, 2)])
+    body, old = order(), ReceiptLog("tickwell", "a", None)
+    old.commit([delivery(body, tag) for tag in (1, 2)])
 
-    Ledger("tickwell", "b", bookmark).enter([delivery(body, tag, True) for tag in (1, 2, 3)])
+    ReceiptLog("tickwell", "b", bookmark).commit([delivery(body, tag, True) for tag in (1, 2, 3)])
 
     assert Task.objects.count() == tasks
-    with pytest.raises(Overtaken):
-        old.enter([delivery(body)])
+    with pytest.raises(ReaderReplaced):
+        old.commit([delivery(body)])
 
 
 def test_a_second_death_amid_the_redeliveries_repeats_nothing_and_a_refusal_stands(db):
     bodies = [order(), {"bad": 1}, order()]
-    Ledger("tickwell", "a", None).enter([delivery(b, tag) for tag, b in enumerate(bodies)])
+    ReceiptLog("tickwell", "a", None).commit([delivery(b, tag) for tag, b in enumerate(bodies)])
     again = [delivery(body, tag, True) for tag, body in enumerate(bodies)]
-    Ledger("tickwell", "b", 1).enter(again[:1])
+    ReceiptLog("tickwell", "b", 1).commit(again[:1])
 
-    assert Ledger("tickwell", "c", 3).enter(again) == {1}
+    assert ReceiptLog("tickwell", "c", 3).commit(again) == {1}
     assert (Task.objects.count(), DeadLetter.objects.count()) == (2, 1)
 
 
 def test_receipts_are_kept_for_a_week(db):
-    Ledger("tickwell", "a", None).enter([delivery(order(), n, message_id=f"m{n}") for n in (6, 8)])
+    ReceiptLog("tickwell", "a", None).commit(
+        [delivery(order(), n, message_id=f"m{n}") for n in (6, 8)]
+    )
     for receipt, days in zip(Receipt.objects.order_by("pk"), (6, 8), strict=True):
         Receipt.objects.filter(pk=receipt.pk).update(at=timezone.now() - timedelta(days=days))
 

@@ -1,14 +1,18 @@
 """A database that is not UTF-8 is refused when new, and goes on working if 0.1.0 accepted it."""
 
+import json
+
 import pytest
 from django.db import connection
 from django.test import Client
 from django.urls import reverse
 
+from cluster.consumer.models import DeadLetter
 from jobs.exceptions import Invalid
-from jobs.models import AuditEntry, Job
+from jobs.models import AuditEntry, Job, Task
 from jobs.operations.pausing import set_triggers_paused
 from jobs.operations.results import report_result
+from tests.cluster.consumer.conftest import order, reader
 from tests.rig.api import Caller
 from tests.rig.jobs import ADMIN, ended, reaches, save, start
 from tests.rig.waiting import wait_for
@@ -57,3 +61,20 @@ def test_an_edit_with_text_that_it_lacks_is_refused_by_name(elsewhere):
     job = save("job", {"every": "1h"}, shell="echo é")
     set_triggers_paused(ADMIN, list(job.triggers.all()), True)
     assert AuditEntry.objects.get(verb="paused").subject.startswith("the trigger '")
+
+
+def test_messages_with_text_that_it_lacks_hold_up_no_others(elsewhere, broker, nodes):
+    elsewhere("LATIN1")
+    nodes.start("a")
+    reader(broker, nodes)
+
+    broker.send("schedule", json.dumps(order(name="✓"), ensure_ascii=False).encode())
+    broker.send("unschedule", {"key": "✓"})
+    broker.send("schedule", order(name="é"))
+
+    assert wait_for(Task.objects.first, "the last is taken").name == "é"
+    unschedule, schedule = wait_for(lambda: list(DeadLetter.objects.all()), "they are refused")
+    assert "can't store the character '<U+2713>'" in schedule.cause
+    assert '"name": "<U+2713>"' in schedule.body
+    assert "key" in unschedule.body
+    assert Task.objects.count() == 1

@@ -3,7 +3,7 @@
 import pytest
 from django.db import transaction
 
-from cluster.consumer.orders import carry_out
+from cluster.consumer.applying import apply
 from jobs.engine import tasks as engine
 from jobs.engine.sql import database_now
 from jobs.models import AuditEntry, Run, Task
@@ -112,10 +112,10 @@ def test_a_list_has_the_effect_of_one_request_after_another(names, has_fired):
 
 
 def test_a_repeated_message_makes_no_second_call():
-    assert not list(carry_out({1: due()}))
+    assert not list(apply({1: due()}))
     fire()
 
-    assert not list(carry_out({2: due(), 3: due()}))
+    assert not list(apply({2: due(), 3: due()}))
 
     assert outcomes() == ["succeeded"]
 

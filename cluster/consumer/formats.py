@@ -1,4 +1,4 @@
-"""What a message asks for, in the project's own formats."""
+"""Parses a message into an instruction: a task to schedule or to cancel, or a run's result."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from jobs.exceptions import Invalid, Refusal
 from jobs.specs.json_body import read_json
 from jobs.specs.task import KeyedReport, TaskKey, TaskSpec
 
-Order = TaskSpec | TaskKey | KeyedReport
+Instruction = TaskSpec | TaskKey | KeyedReport
 
-LARGEST = 1024 * 1024
-FORMATS: dict[str, type[Order]] = {
+LARGEST_BODY = 1024 * 1024
+FORMATS: dict[str, type[Instruction]] = {
     "schedule": TaskSpec,
     "unschedule": TaskKey,
     "result": KeyedReport,
@@ -27,9 +27,9 @@ FORMATS: dict[str, type[Order]] = {
 
 @dataclass
 class Delivery:
-    tag: int
+    tag: int  # The broker's number for it on this channel, by which it is acknowledged.
     exchange: str
-    is_repeat: bool  # The broker has sent it before, which doesn't say that anyone dealt with it.
+    redelivered: bool  # The broker has sent it before. That is no sign that it was applied.
     message_id: str | bytes | None
     headers: Mapping[str, Any]
     body: bytes
@@ -41,30 +41,30 @@ class Delivery:
         return UUID(bytes=blake2b(repr(envelope).encode() + self.body, digest_size=16).digest())
 
 
-def queues() -> dict[str, list[str]]:
-    """The exchanges that feed each. The project's three share a queue, and so have an order."""
-    theirs = {name: [name] for name in trendyol.FORMATS if settings.AMQP.trendyol}
-    return {settings.AMQP.queue: list(settings.AMQP.exchanges), **theirs}
+def exchanges_by_queue() -> dict[str, list[str]]:
+    """Tickwell's three exchanges feed one queue, so that their messages stay in order."""
+    trendyols = {name: [name] for name in trendyol.FORMATS if settings.AMQP.trendyol}
+    return {settings.AMQP.queue: list(settings.AMQP.exchanges), **trendyols}
 
 
-def read(queue: str, delivery: Delivery) -> Order | Refusal:
+def parse(queue: str, delivery: Delivery) -> Instruction | Refusal:
     try:
-        return _read(queue, delivery)
+        return _parse(queue, delivery)
     except Refusal as refusal:
         return refusal
     except ValidationError as error:
         return Invalid.of(error)
-    except Exception as error:  # It would come back for ever, and hold up all those behind it.
+    except Exception as error:  # Or it would be redelivered for ever, and block the queue.
         return Refusal(f"it can't be read: {type(error).__name__}: {error}")
 
 
-def _read(queue: str, delivery: Delivery) -> Order:
-    if len(delivery.body) > LARGEST:
-        raise Refusal(f"the body is larger than {LARGEST >> 20} MB")
+def _parse(queue: str, delivery: Delivery) -> Instruction:
+    if len(delivery.body) > LARGEST_BODY:
+        raise Refusal(f"the body is larger than {LARGEST_BODY >> 20} MB")
     if not isinstance(data := read_json(delivery.body), dict):
         raise Refusal("the body must be a JSON object")
     if queue != settings.AMQP.queue:
-        return trendyol.FORMATS[queue].model_validate(data).order(delivery.headers)
+        return trendyol.FORMATS[queue].model_validate(data).instruction(delivery.headers)
     if not (kind := settings.AMQP.exchanges.get(_first_exchange(delivery))):
         exchanges = ", ".join(settings.AMQP.exchanges)
         raise Refusal(f"its exchange says what it is: publish it to one of {exchanges}")
@@ -72,5 +72,5 @@ def _read(queue: str, delivery: Delivery) -> Order:
 
 
 def _first_exchange(delivery: Delivery) -> str:
-    """A message that is moved back from the dead-letter queue arrives through none."""
+    """A message that is moved back from the dead-letter queue comes through no exchange."""
     return delivery.exchange or str(delivery.headers.get("x-first-death-exchange"))
