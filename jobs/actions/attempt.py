@@ -1,11 +1,12 @@
 """What every action is given, and how it says that it failed."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import JsonValue
 
-from jobs.actions.output import Output
+if TYPE_CHECKING:  # Its masking reads placeholders, which are filled from an attempt.
+    from jobs.actions.output import Output
 
 
 class Failure(Exception):
@@ -44,7 +45,7 @@ class Attempt:
     params: dict[str, JsonValue]
     secrets: dict[str, str]
     workers: Workers
-    output: Output
+    output: "Output"
     command: str = ""
     code: int | None = None
     retry_after: int = 0  # Seconds for which the other side asked to be left alone.

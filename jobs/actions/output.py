@@ -1,74 +1,65 @@
 """What a run printed or was answered, in bounded memory and with its secrets masked."""
 
-import json
-import re
-from collections.abc import Iterable, Iterator
-from urllib.parse import quote
+from collections.abc import Collection
+from functools import lru_cache
+
+from jobs.actions.masking import Masker
+from jobs.specs.credentials import parts_of_secret
 
 HEAD_BYTES = 16 * 1024
 TAIL_BYTES = 48 * 1024  # The end is where the error is.
 LONGEST_LINE = 1000
-SECRET_MASK = b"***"
-# Each line of a multi-line secret is masked too, unless it is as short and common as a brace.
-SHORTEST_MASKED_LINE = 8
+SECRET_MASK = "***"
+BATCH_BYTES = 64 * 1024  # Masking has a cost for each call, so small writes are gathered.
 
 
-def _spellings(secret: str) -> Iterator[str]:
-    yield from (secret, quote(secret, safe=""), repr(secret)[1:-1])
-    yield from (json.dumps(secret, ensure_ascii=plain)[1:-1] for plain in (True, False))
-    yield from (
-        line.strip() for line in secret.splitlines() if len(line.strip()) >= SHORTEST_MASKED_LINE
-    )
+@lru_cache(maxsize=256)
+def _masker_for(secrets: frozenset[str]) -> Masker:
+    return Masker((part for secret in secrets for part in parts_of_secret(secret)), SECRET_MASK)
 
 
 class Output:
-    __slots__ = ("_kept", "_pattern", "_secrets", "_undecided", "size")
+    __slots__ = ("_cut", "_kept", "_masker", "_unmasked", "size")
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._kept = bytearray()
-        self.size = 0
-        self._undecided = b""
-        self._secrets: list[bytes] = []
-        self._pattern = None
-        if secrets:
-            spellings = {one.encode() for secret in secrets for one in _spellings(secret)}
-            self._secrets = sorted(spellings, key=len, reverse=True)
-            self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
+    def __init__(self, secrets: Collection[str] = ()) -> None:
+        self._kept, self._unmasked = bytearray(), bytearray()
+        self.size = self._cut = 0
+        self._masker = _masker_for(frozenset(secrets)) if secrets else None
 
     def write(self, data: bytes | memoryview) -> None:
-        if self._pattern:  # Before the cut, which could otherwise leave half of a secret.
-            data = self._undecided + data
-            end = self._decided_up_to(data)
-            data, self._undecided = self._pattern.sub(SECRET_MASK, data[:end]), data[end:]
         self.size += len(data)
+        if masker := self._masker:  # Before the cut, which could otherwise leave half of a secret.
+            self._unmasked += data
+            if (end := len(self._unmasked) - masker.reach) < max(BATCH_BYTES, masker.reach):
+                return
+            data, self._unmasked[:] = masker.split(bytes(self._unmasked), end)
         self._kept += data
-        if len(self._kept) > HEAD_BYTES + TAIL_BYTES:
-            del self._kept[HEAD_BYTES:-TAIL_BYTES]
-
-    def _decided_up_to(self, data: bytes) -> int:
-        """How much can be masked now. The rest may be the start of a secret that is cut short."""
-        assert self._pattern
-        for start in range(max(0, len(data) - len(self._secrets[0]) + 1), len(data)):
-            rest = data[start:]
-            if any(len(rest) < len(one) and one.startswith(rest) for one in self._secrets):
-                across = (m.start() for m in self._pattern.finditer(data) if m.end() > start)
-                return min(start, next(across, start))
-        return len(data)
+        self._cut += _cut_middle(self._kept)
 
     def text(self, is_complete: bool = True) -> str:
-        kept = self._kept
-        if cut := self.size - len(kept):
+        kept, cut = self._kept, self._cut
+        if self._masker and self._unmasked:
+            mask = self._masker.masked if is_complete else self._masker.masked_so_far
+            kept = kept + mask(bytes(self._unmasked))
+            cut += _cut_middle(kept)
+        if cut:
             kept = kept[:HEAD_BYTES] + f"\n[… {cut:,} bytes cut …]\n".encode() + kept[HEAD_BYTES:]
-        if is_complete and self._pattern:
-            kept = kept + self._pattern.sub(SECRET_MASK, self._undecided)
         return _storable(kept)
 
     def masked(self, text: str) -> str:
         """Any other text about the run, made as safe to store as its output."""
         data = text.encode(errors="replace")
-        return _storable(self._pattern.sub(SECRET_MASK, data) if self._pattern else data)[
+        return _storable(self._masker.masked(data) if self._masker and data else data)[
             :LONGEST_LINE
         ]
+
+
+def _cut_middle(data: bytearray) -> int:
+    """Leaves only its head and its tail, and returns how much that took out."""
+    if (excess := len(data) - HEAD_BYTES - TAIL_BYTES) <= 0:
+        return 0
+    del data[HEAD_BYTES:-TAIL_BYTES]
+    return excess
 
 
 def _storable(data: bytes | bytearray) -> str:

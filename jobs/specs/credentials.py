@@ -4,10 +4,15 @@ A credential can have any name, so a header's or a query's value is hidden unles
 be harmless. `Actor.shown` decides from whom.
 """
 
+import json
 import re
-from collections.abc import Callable
+from base64 import b64decode
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar, cast
+from urllib.parse import unquote
 
+from jobs.actions.masking import Masker
 from jobs.actions.placeholders import PLACEHOLDER, names_in
 from jobs.specs.values import strings_in
 
@@ -39,7 +44,11 @@ URL_PARTS = re.compile(r"(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(.*)", re.DOTALL)
 # A bare word is a value, even with the padding of base64 after it.
 QUERY_VALUE = re.compile(r"([?&#](?:[\w.\[\]-]+=(?=[^=&#]))?)([^&#]*)")
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
+LOGIN = re.compile(r'[^:\s"]*:(?!//)(.+)')  # user:password
+# A line of a settings file, or a part of a connection string.
+SETTING = re.compile(r"""(?<![\w.-])([\w.-]++) *[=:] *("[^"]*"|'[^']*'|[^\s;]+)""")
 SHORTEST_ECHO = 8  # A shorter value, such as a query's `1`, would blot out unrelated output.
+SHORTEST_PASSWORD = 4
 
 
 def hidden(value: Shown, *sources: object) -> Shown:
@@ -48,23 +57,50 @@ def hidden(value: Shown, *sources: object) -> Shown:
     With `sources`, the value is a text that may repeat theirs, as a reply that echoes a request
     does, and only those are taken out of it.
     """
+    if not sources:
+        return cast(Shown, _walk(value, lambda text: MASK if _is_typed(text) else text))
+    masker = Masker(_credentials_in(list(sources)), MASK)
+    return cast(Shown, masker.masked(cast(str, value).encode()).decode())
+
+
+def parts_of_secret(secret: str) -> set[str]:
+    """The secret, and what a program may print of it alone: a line, a URL's password, a field."""
+    settings = [{name: value.strip("\"'")} for name, value in SETTING.findall(secret)]
+    parts = {secret, *_forms_of(secret), *_credentials_in([secret, settings])}
+    with suppress(ValueError, RecursionError):
+        parts |= _credentials_in(json.loads(secret))
+    lines = (line.strip() for part in parts for line in part.splitlines())
+    return parts | {line for line in lines if len(line) >= SHORTEST_ECHO}
+
+
+def _is_typed(text: str) -> bool:
+    return bool(PLACEHOLDER.sub("", SCHEME.sub("", text)).strip(" :"))
+
+
+def _credentials_in(value: object) -> set[str]:
     found: set[str] = set()
 
-    def hide(text: str) -> str:
-        bare = SCHEME.sub("", text)
-        if not PLACEHOLDER.sub("", bare).strip(" :"):
-            return text
-        found.update((bare, bare.rpartition(":")[2]))
-        return MASK
+    def note(text: str) -> str:
+        if _is_typed(text):
+            found.update(_forms_of(text))
+        return text
 
-    if not sources:
-        return cast(Shown, _walk(value, hide))
-    _walk(list(sources), hide)
-    text = cast(str, value)
-    for credential in sorted(found, key=len, reverse=True):
-        if len(credential) >= SHORTEST_ECHO:
-            text = text.replace(credential, MASK)
-    return cast(Shown, text)
+    _walk(value, note)
+    return found
+
+
+def _forms_of(credential: str) -> Iterator[str]:
+    """What a service that is sent it may quote: without its scheme, decoded, or its password."""
+    bare = SCHEME.sub("", credential)
+    forms = {bare, unquote(bare)}
+    if credential.lower().startswith("basic "):
+        with suppress(ValueError):
+            forms.add(b64decode(bare, validate=True).decode())
+    for form in forms:
+        if len(form) >= SHORTEST_ECHO:
+            yield form
+        if (login := LOGIN.fullmatch(form)) and len(login[1]) >= SHORTEST_PASSWORD:
+            yield login[1]
 
 
 def may_hold_credential(value: object) -> bool:

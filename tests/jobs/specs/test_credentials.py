@@ -57,3 +57,11 @@ def test_a_reply_that_echoes_the_request_loses_only_its_credentials():
     job = {"url": "http://ann:hunter2hunter2@a/?n=1", "headers": {"A": "Bearer 0123456789"}}
     reply = "1 bad token 0123456789 or hunter2hunter2, see http://a/?help=1"
     assert hidden(reply, job) == masked("1 bad token #MASK or #MASK, see http://a/?help=1")
+
+
+@pytest.mark.parametrize(
+    "echo", ["YW5uOnBAc3Mvd29yZA==", "p@ss/word", r"p@ss\/word", "p%2540ss%252Fword", "jo:secret"]
+)
+def test_an_echo_is_hidden_however_it_is_escaped_or_encoded(echo):
+    job = {"url": "http://ann:p%40ss%2Fword@a/", "headers": {"A": "Basic am86c2VjcmV0"}}
+    assert hidden(f"Basic {echo}, said ann", job) == f"Basic {MASK}, said ann"
