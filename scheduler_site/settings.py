@@ -156,7 +156,8 @@ LOGGING = {
         "cluster": {"level": _log_level},
         "jobs": {"level": _log_level},
         # These quote a channel's address. The notifier logs what they say, without it.
-        "apprise": {"handlers": ["nowhere"], "propagate": False},
+        # Apprise reveals why a mail failed only at the level DEBUG.
+        "apprise": {"handlers": ["nowhere"], "propagate": False, "level": "DEBUG"},
         "urllib3": {"level": "ERROR"},
     },
 }

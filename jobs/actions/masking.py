@@ -151,7 +151,8 @@ class Masker:
         """What is before `end`, masked, and the rest. A secret across `end` goes with the rest."""
         spans = sorted(self._spans(data))
         end = next((start for start, stop in spans if start < end < stop), end)
-        parts, done = [], 0
+        parts: list[bytes] = []
+        done = 0
         for start, stop in spans:
             if done <= start < end:
                 parts += (data[done:start], self._mask)

@@ -19,7 +19,15 @@ class GrantAdmin(RoleAdmin[Grant]):
 @admin.register(Token)
 class TokenAdmin(RoleAdmin[Token]):
     reader = Role.ADMIN
-    fields = list_display = ("name", "role", "groups", "expires_at", "revoked_at", "last_used_at")
+    fields = list_display = (
+        "name",
+        "user",
+        "role",
+        "groups",
+        "expires_at",
+        "revoked_at",
+        "last_used_at",
+    )
     search_fields = ("name",)
 
 

@@ -1,11 +1,14 @@
 """Handing a message to Apprise, or pinging a monitor. No error from here quotes an address."""
 
+import logging
 import re
+import sys
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from jobs.actions import trust
+from jobs.alerts.causes import cause_of
 from jobs.alerts.message_text import plain
 from jobs.exceptions import Refusal
 from jobs.models import Channel, Message
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 REPLY_SECONDS = 20
 SEND_SECONDS = 45
 MAY_REPEAT = "This may be a repeat: a node failed while it was sending this message."
+# Of an address's query, the names and the TLS mode are plain words that an error may need.
+OPTION_NAME = re.compile(r"[?&](?:mode=\w+|[a-z_]{1,12}=(?=[^=&]))")
 
 
 def check_address(url: str, is_monitor: bool) -> None:
@@ -67,12 +72,22 @@ def _send(url: str, message: Message) -> str:
     if isinstance(headers := getattr(service, "headers", None), dict):
         headers["Idempotency-Key"] = str(message.key)
     body = f"{MAY_REPEAT}\n{message.body}" if message.in_doubt else message.body
-    with Apprise(service).notify(
+    errors: list[BaseException] = []
+
+    def note_error(*_: object) -> None:
+        """Apprise keeps its exceptions to itself, but logs while it handles each."""
+        if error := sys.exception():
+            errors.append(error)
+
+    with Apprise(service, log_callback=note_error, log_level=logging.DEBUG).notify(
         body, message.title, message.tone, NotifyFormat.TEXT, timeout=SEND_SECONDS
     ) as result:
         if result:
             return ""
-        return " ".join(entry.message for entry in result.logs()) or result.status.name.lower()
+        said = [entry.message for entry in result.logs() if entry.level not in ("DEBUG", "INFO")]
+    cause = cause_of(errors[-1]) if errors else ""
+    lines = (f"{line.rstrip('.')}." for line in [cause, *said] if line)
+    return " ".join(lines) or result.status.name.lower()
 
 
 def _ping(url: str) -> str:
@@ -91,7 +106,7 @@ def _ping(url: str) -> str:
 
 def _without(url: str, text: str) -> str:
     """Any part of an address may be its credential: some services put a token where a host goes."""
-    rest = url.partition("://")[2]
+    rest = OPTION_NAME.sub("&", url.partition("://")[2])
     parts = {form for part in re.split(r"[/:@?&=#,]", rest) for form in (part, unquote(part))}
     # Three digits are no credential, and may be the status that explains the failure.
     for part in sorted((p for p in parts if not re.fullmatch(r"\d{,3}", p)), key=len, reverse=True):

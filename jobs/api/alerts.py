@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db.models import Model, QuerySet
-from ninja import Query, Router, Schema, Status
+from ninja import Body, Query, Router, Schema, Status
 
+from jobs.api.documents import AlertBody, ChannelBody, named_by_address
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
 from jobs.exceptions import Invalid, NotFound, Problem
@@ -61,11 +62,8 @@ def _named(rows: QuerySet[Row], name: str, noun: str) -> Row:
 def _put(
     save: Callable[[Actor, Sequence[Spec]], list[alerting.Saved]],
     request: ApiRequest,
-    name: str,
     spec: Spec,
 ) -> int:
-    if spec.name != name:
-        raise Invalid([Problem(("name",), f"must be the one in the path, {name!r}")])
     try:
         [(_, before, _)] = save(request.auth, [spec])
     except Invalid as invalid:
@@ -81,9 +79,11 @@ def list_channels(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
 
 
 @router.put("channels/{name}", response={200: ChannelRow, 201: ChannelRow})
-def put_channel(request: ApiRequest, name: str, channel: ChannelSpec) -> Status[dict[str, Any]]:
+def put_channel(request: ApiRequest, name: str, body: Body[ChannelBody]) -> Status[dict[str, Any]]:
     """Create or replace it. Needs the admin role."""
-    status = _put(alerting.save_channels, request, name, channel)
+    request.auth.require(Role.ADMIN)
+    channel = ChannelSpec.parse(named_by_address(body, name=name))
+    status = _put(alerting.save_channels, request, channel)
     return Status(status, _channel_row(Channel.objects.get(name=name)))
 
 
@@ -109,9 +109,11 @@ def list_alerts(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
 
 
 @router.put("alerts/{name}", response={200: RuleSpec, 201: RuleSpec})
-def put_alert(request: ApiRequest, name: str, alert: RuleSpec) -> Status[dict[str, Any]]:
+def put_alert(request: ApiRequest, name: str, body: Body[AlertBody]) -> Status[dict[str, Any]]:
     """Create or replace it. Needs the editor role for what it covers."""
-    status = _put(alerting.save_rules, request, name, alert)
+    request.auth.require_somewhere(Role.EDITOR)
+    alert = RuleSpec.parse(named_by_address(body, name=name))
+    status = _put(alerting.save_rules, request, alert)
     return Status(status, alert.definition)
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, PlainValidator
 from jobs.api.errors import JSON
 from jobs.exceptions import Invalid, Problem
 from jobs.schedules import CalendarSpec
+from jobs.specs.alerts import ChannelSpec, RuleSpec
 from jobs.specs.job import JobSpec
 
 Written = dict[str, Any]
@@ -27,6 +28,18 @@ class Calendar(CalendarSpec):
     name: str = FROM_THE_ADDRESS
 
 
+class Channel(ChannelSpec):
+    """A channel as in a job file."""
+
+    name: str = FROM_THE_ADDRESS
+
+
+class Alert(RuleSpec):
+    """An alert as in a job file."""
+
+    name: str = FROM_THE_ADDRESS
+
+
 def _an_object(body: object) -> Written:
     if not isinstance(body, dict):
         raise ValueError("the body must be a JSON object")
@@ -35,6 +48,8 @@ def _an_object(body: object) -> Written:
 
 JobBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Job)]
 CalendarBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Calendar)]
+ChannelBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Channel)]
+AlertBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Alert)]
 
 
 def replies_with(model: type[BaseModel], *statuses: int) -> dict[str, Any]:

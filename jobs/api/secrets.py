@@ -41,6 +41,6 @@ def save_secret(request: ApiRequest, name: str, body: SecretValue) -> Secret:
 
 @router.delete("secrets/{name}", response={204: None})
 def delete_secret(request: ApiRequest, name: str) -> None:
-    """A 409 while a job uses it."""
+    """A 409 while a job, a channel or a task that has yet to end uses it."""
     request.auth.require(Role.ADMIN)
     delete_secrets(request.auth, [get_object_or_404(Secret, name=name)])

@@ -23,6 +23,9 @@ class TokenRow(Schema):
     groups: list[str] = Field(description="Empty: every group.")
     created_at: datetime
     created_by: str
+    user: str | None = Field(
+        validation_alias="user_name", description="It ends with this user's access."
+    )
     expires_at: datetime | None
     revoked_at: datetime | None
     last_used_at: datetime | None
@@ -36,13 +39,17 @@ class NewToken(TokenRow):
 def list_tokens(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """Newest first, with those that have expired or been revoked."""
     request.auth.require(Role.ADMIN)
-    return page_of(Token.objects.all(), paging, ["-id"], list)
+    return page_of(Token.objects.select_related("user"), paging, ["-id"], list)
 
 
 @router.post("tokens", response={201: NewToken})
 def make_token(request: ApiRequest, body: TokenSpec) -> dict[str, Any]:
     record, token = create_token(request.auth, body)
-    return vars(record) | {"role_name": record.role_name, "token": token}
+    return vars(record) | {
+        "role_name": record.role_name,
+        "user_name": record.user_name,
+        "token": token,
+    }
 
 
 @router.delete("tokens/{id}", response={204: None})

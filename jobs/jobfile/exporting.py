@@ -21,7 +21,7 @@ def exported(actor: Actor, groups: Collection[str] = ()) -> dict[str, Any]:
     """Everything, or some groups with the pools and calendars that they use."""
     # A definition may hold a credential, which a viewer or an operator must not see.
     actor.require(Role.EDITOR, groups or [EVERY_GROUP])
-    known = set(Job.objects.order_by().values_list("group", flat=True).distinct())
+    known = set(actor.visible(Job.objects.order_by()).values_list("group", flat=True).distinct())
     if unknown := next((group for group in groups if group not in known), None):
         raise NotFound(f"there is no group {unknown!r}{suggestion(unknown, known)}")
     chosen = Job.objects.filter(group__in=groups or known).values_list("pk", "definition")

@@ -30,7 +30,7 @@ class Grant(models.Model):
 
 
 class Token(models.Model):
-    """An API token, which a program sends in place of a password. It belongs to no user."""
+    """An API token, which a program sends in place of a password."""
 
     name = models.TextField()
     digest = models.TextField(unique=True, help_text="The token itself is not kept.")
@@ -39,6 +39,14 @@ class Token(models.Model):
     groups = ArrayField(models.TextField(), default=list, blank=True, help_text="Empty: all.")
     created_at = models.DateTimeField(db_default=Now())
     created_by = models.TextField()
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="tokens",
+        help_text="It ends with this user's access. One from the command line has none.",
+    )
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)
     last_used_at = models.DateTimeField(null=True, blank=True, help_text="To the minute.")
@@ -49,6 +57,10 @@ class Token(models.Model):
     @property
     def role_name(self) -> str:
         return Role(self.role).name.lower()
+
+    @property
+    def user_name(self) -> str | None:
+        return self.user.username if self.user else None
 
     @staticmethod
     def digest_of(token: str) -> str:

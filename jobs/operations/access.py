@@ -19,6 +19,7 @@ from jobs.models.access import IS_USABLE
 from jobs.specs.credentials import Shown, hidden
 
 EVERY_GROUP = ""
+OUT_OF_SIGHT = "a job of another group"
 Rows = TypeVar("Rows", bound=QuerySet[Any, Any])
 
 
@@ -29,24 +30,25 @@ class Actor:
     name: str
     interface: str
     grants: tuple[tuple[int, str], ...] = ((Role.ADMIN, EVERY_GROUP),)
+    user_id: int | None = None  # The user who is acting, or whose token is.
 
     @classmethod
     def of(cls, user: AbstractBaseUser | AnonymousUser, interface: str) -> Self:
         if getattr(user, "is_superuser", False):
-            return cls(user.get_username(), interface)
+            return cls(user.get_username(), interface, user_id=user.pk)
         grants = Grant.objects.filter(user_id=user.pk or 0).values_list("role", "group")
-        return cls(user.get_username(), interface, tuple(grants))
+        return cls(user.get_username(), interface, tuple(grants), user.pk)
 
     @classmethod
     def bearing(cls, token: str) -> Self | None:
         """The actor for an API token, or None if the token is unknown, expired or revoked."""
         usable = Token.objects.filter(IS_USABLE, digest=Token.digest_of(token))
-        if not (found := usable.annotate(now=Now()).first()):
+        if not (found := usable.exclude(user__is_active=False).annotate(now=Now()).first()):
             return None
         if not found.last_used_at or found.now - found.last_used_at > timedelta(minutes=1):
             usable.update(last_used_at=Now())
         grants = tuple((found.role, group) for group in found.groups or [EVERY_GROUP])
-        return cls(f"token {found.name}", "API", grants)
+        return cls(f"token {found.name}", "API", grants, found.user_id)
 
     @classmethod
     def at_command_line(cls) -> Self:
@@ -72,6 +74,10 @@ class Actor:
         """Require the role in at least one group, before work whose groups are not known yet."""
         if not any(held >= role for held, _ in self.grants):
             raise Forbidden(f"this needs the {role.name.lower()} role")
+
+    def name_of(self, job: Job) -> str:
+        """For a message that has to mention a job which the actor did not name."""
+        return str(job) if self.may(Role.VIEWER, job.group) else OUT_OF_SIGHT
 
     def shown(self, value: Shown, group: str, *sources: object) -> Shown:
         """`value`, with typed-in credentials masked unless the actor may edit the group's jobs."""

@@ -34,9 +34,16 @@ from jobs.specs.names import split_job
 # A channel's or a rule's name, and its definition before and after a save.
 Saved = tuple[str, dict[str, Any] | None, dict[str, Any]]
 
+NEEDS_AN_ADDRESS = (
+    "a channel needs an address: give one in place of the secret, or delete the channel"
+)
+
 
 def visible_rules(actor: Actor) -> QuerySet[AlertRule]:
-    """The rules that the actor may view. A deleted job's rules are kept, but not listed."""
+    """The rules that the actor may view. A deleted job's rules are kept, but not listed.
+
+    They come back with the job, unless they were in the way of something meanwhile.
+    """
     rules = AlertRule.objects.filter(job__deleted_at=None).select_related("job", "channel")
     if not actor.may(Role.VIEWER):
         groups = [group for _, group in actor.grants]
@@ -55,23 +62,21 @@ def _save_channel(actor: Actor, spec: ChannelSpec, index: int) -> Saved:
     channel = Channel.objects.filter(name=spec.name).first() or Channel(name=spec.name)
     before, after = ChannelSpec.of(channel).written() if channel.pk else None, spec.written()
     if not (spec.url or spec.secret) and channel.shared_secret:
+        if "secret" in spec.model_fields_set:
+            raise _invalid((index, "secret"), NEEDS_AN_ADDRESS)
         after["secret"] = channel.shared_secret
     # Any URL needs the role, even the stored one, or others could test their guesses at it.
     if spec.url or before != after:
         actor.require(Role.ADMIN)
-    if spec.ping_every and channel.pk and (rule := channel.rules.first()):
-        raise _invalid((index, "ping_every"), f"the alert {rule} sends messages to this channel")
+    if spec.ping_every and channel.pk and before != after:
+        _refuse_if_alerted(actor, channel, (index, "ping_every"))
     if spec.url and _set_url(actor, channel, spec.url.get_secret_value().strip()):
         after["url"] = "(set, and not shown)"
     if before == after:
         return spec.name, before, after
     if spec.secret:
         channel.secret = _shared_secret(spec.secret, (index, "secret"))
-    try:
-        if channel.secret:
-            check_address(channel.secret.reveal().strip(), is_monitor=bool(spec.ping_every))
-    except Refusal as refusal:
-        raise _invalid((index, "secret" if spec.secret else "url"), str(refusal)) from None
+    _check_address(channel, spec, index)
     channel.at_most_every, channel.ping_every = spec.at_most_every, spec.ping_every
     channel.quiet_until = Now()
     channel.save()
@@ -80,6 +85,20 @@ def _save_channel(actor: Actor, spec: ChannelSpec, index: int) -> Saved:
     outbox.retry_now(channel.pk)
     audit([actor.did("saved", f"the channel {channel}", before=before, after=after)])
     return spec.name, before, after
+
+
+def _refuse_if_alerted(actor: Actor, channel: Channel, place: Place) -> None:
+    _drop_rules_of_deleted_jobs(actor, channel.rules.all())
+    if rule := channel.rules.first():
+        raise _invalid(place, f"the alert {rule} sends messages to this channel")
+
+
+def _check_address(channel: Channel, spec: ChannelSpec, index: int) -> None:
+    try:
+        if channel.secret:
+            check_address(channel.secret.reveal().strip(), is_monitor=bool(spec.ping_every))
+    except Refusal as refusal:
+        raise _invalid((index, "secret" if spec.secret else "url"), str(refusal)) from None
 
 
 def _set_url(actor: Actor, channel: Channel, url: str) -> bool:
@@ -112,7 +131,7 @@ def delete_channels(actor: Actor, channels: Sequence[Channel]) -> None:
         actor.did("deleted", f"the channel {channel}", before=ChannelSpec.of(channel).written())
         for channel in channels
     )
-    AlertRule.objects.filter(channel__in=channels).delete()
+    _drop_rules_of_deleted_jobs(actor, AlertRule.objects.filter(channel__in=channels))
     Channel.objects.filter(pk__in=[channel.pk for channel in channels]).delete()
     Secret.objects.filter(name__in=[OWN_SECRET + channel.name for channel in channels]).delete()
 
@@ -132,6 +151,8 @@ def send_test(actor: Actor, channel: Channel) -> Message:
 @editing()
 def save_rules(actor: Actor, specs: Sequence[RuleSpec]) -> list[Saved]:
     """Create or replace each by its name. Each problem's place starts with its position."""
+    if specs:
+        actor.require_somewhere(Role.EDITOR)
     _refuse_duplicates(specs)
     channels = Channel.objects.in_bulk(field_name="name")
     if problems := list(_rule_problems(actor, specs, channels)):
@@ -158,10 +179,14 @@ def _rule_problems(
 
 
 def _save_rule(actor: Actor, spec: RuleSpec, channel: Channel) -> Saved:
-    rule = AlertRule.objects.select_for_update(no_key=True).filter(name=spec.name).first()
+    namesake = AlertRule.objects.filter(name=spec.name)
+    _drop_rules_of_deleted_jobs(actor, namesake)
+    rule = namesake.select_for_update(no_key=True).first()
     before, after = RuleSpec.of(rule).definition if rule else None, spec.definition
     if before == after:
         return spec.name, before, after
+    if rule and not actor.may(Role.VIEWER, rule.scope):  # `require` would name its group.
+        raise Forbidden(f"an alert outside your groups has the name {spec.name}")
     actor.require(Role.EDITOR, [rule.scope] if rule else [])
     rule = rule or AlertRule(name=spec.name)
     if Kind.MISSED not in rule.when:
@@ -179,6 +204,15 @@ def _save_rule(actor: Actor, spec: RuleSpec, channel: Channel) -> Saved:
 @editing()
 def delete_rules(actor: Actor, rules: Sequence[AlertRule]) -> None:
     actor.require(Role.EDITOR, (rule.scope for rule in rules))
+    _delete_rules(actor, rules)
+
+
+def _drop_rules_of_deleted_jobs(actor: Actor, rules: QuerySet[AlertRule]) -> None:
+    """Nobody can see these to delete them, so they never stand in the way."""
+    _delete_rules(actor, list(rules.filter(job__deleted_at__isnull=False)))
+
+
+def _delete_rules(actor: Actor, rules: Sequence[AlertRule]) -> None:
     audit(
         actor.did("deleted", f"the alert {rule}", rule.job, before=RuleSpec.of(rule).written())
         for rule in rules

@@ -5,16 +5,17 @@ from graphlib import CycleError, TopologicalSorter
 
 from jobs.actions.placeholders import names_in
 from jobs.exceptions import Invalid, Place, Problem, suggestion
-from jobs.models import Calendar, Job, Pool, Secret, Trigger
-from jobs.operations.access import Actor
+from jobs.models import Calendar, Job, Pool, Role, Secret, Trigger
+from jobs.operations.access import OUT_OF_SIGHT, Actor
+from jobs.operations.secrets import names_of_secrets
 from jobs.schedules import AfterTrigger, ClockTrigger
 from jobs.specs.job import JobSpec
-from jobs.specs.names import CARRIER
+from jobs.specs.names import CARRIER, split_job
 
 
 def check_references(actor: Actor, specs: Sequence[JobSpec]) -> None:
     """Each problem's place starts with the job's position in `specs`."""
-    if problems := [*_repeats(specs), *_unknown_names(actor, specs)] or [*_cycle(specs)]:
+    if problems := [*_repeats(specs), *_unknown_names(actor, specs)] or [*_cycle(actor, specs)]:
         raise Invalid(problems)
 
 
@@ -60,14 +61,15 @@ def _unknown_names(actor: Actor, specs: Sequence[JobSpec]) -> Iterator[Problem]:
         "calendar": set(Calendar.objects.values_list("name", flat=True)),
         "job": {*_followable(actor, specs), *(spec.key for spec in specs)},
     }
+    offered = known | {"secret": set(names_of_secrets(actor))}
     unknown = [(kind, name, place) for kind, name, place in named if name not in known[kind]]
     for count, (kind, name, place) in enumerate(unknown):
         # A suggestion reads every known name, so only the first few problems get one.
-        hint = suggestion(name, known[kind]) if count < 10 else ""
+        hint = suggestion(name, offered[kind]) if count < 10 else ""
         yield Problem(place, f"there is no {kind} {name!r}{hint}")
 
 
-def _cycle(specs: Sequence[JobSpec]) -> Iterator[Problem]:
+def _cycle(actor: Actor, specs: Sequence[JobSpec]) -> Iterator[Problem]:
     places = {
         (specs[int(place[0])].key, parent): place
         for kind, parent, place in _named(specs)
@@ -88,4 +90,5 @@ def _cycle(specs: Sequence[JobSpec]) -> Iterator[Problem]:
     except CycleError as error:
         ring: list[str] = error.args[1]
         place = next(places[link] for link in zip(ring[1:], ring, strict=False) if link in places)
-        yield Problem(place, f"these jobs would start each other for ever: {' → '.join(ring)}")
+        shown = (key if actor.may(Role.VIEWER, split_job(key)[0]) else OUT_OF_SIGHT for key in ring)
+        yield Problem(place, f"these jobs would start each other for ever: {' → '.join(shown)}")

@@ -77,7 +77,7 @@ def save_job(actor: Actor, spec: JobSpec, replacing: Job | None = None) -> Job:
         if job.version != replacing.version:
             raise Conflict(f"someone else {'deleted' if job.deleted_at else 'saved'} {job} first")
         if str(job) != spec.key:
-            _refuse_if_followed([job], "renamed")
+            _refuse_if_followed(actor, [job], "renamed")
     try:
         return _save(actor, [(job or Job(), spec)])[0].job
     except Invalid as error:
@@ -91,7 +91,7 @@ def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
     doomed = [job for job in locked if not (job.deleted_at or job.carrier)]
     actor.require(Role.EDITOR, (job.group for job in doomed))
     actor.require(Role.ADMIN, (job.group for job in doomed if role_to_save(job.spec) == Role.ADMIN))
-    _refuse_if_followed(doomed, "deleted")
+    _refuse_if_followed(actor, doomed, "deleted")
     now = planning.stop(lock_triggers(doomed))
     Trigger.objects.filter(job__in=doomed).delete()
     for job in doomed:
@@ -109,10 +109,11 @@ def _stored(keys: Sequence[str]) -> dict[str, Job]:
     return {str(job): job for job in Job.with_deleted.filter(group__in=groups, name__in=names)}
 
 
-def _refuse_if_followed(jobs: Sequence[Job], verb: str) -> None:
+def _refuse_if_followed(actor: Actor, jobs: Sequence[Job], verb: str) -> None:
     followers = Trigger.objects.filter(follows__in=jobs).exclude(job__in=jobs)
     if trigger := followers.select_related("job", "follows").first():
-        raise Conflict(f"{trigger.follows} can't be {verb} while {trigger.job} runs after it")
+        follower = actor.name_of(trigger.job)
+        raise Conflict(f"{trigger.follows} can't be {verb} while {follower} runs after it")
 
 
 def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:

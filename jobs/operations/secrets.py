@@ -1,16 +1,23 @@
 """Secrets can be set, replaced and deleted, and never read back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from django.db import transaction
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast
 
-from jobs.exceptions import Conflict, Invalid, Problem
-from jobs.models import Channel, Job, Role, Secret
+from jobs.engine.sql import execute
+from jobs.exceptions import Conflict, Invalid, Problem, suggestion
+from jobs.models import Channel, Job, Role, Run, Secret, State, Task
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
+from jobs.specs.task import TaskSpec
 from jobs.specs.values import NAME_RULE, is_variable_name, unstorable
 
 LONGEST_SECRET = 32_768
+SHARE_SECRETS = """
+SELECT name FROM jobs_secret WHERE name IN (SELECT json_array_elements_text(%s::json)) FOR KEY SHARE
+"""
 
 
 @transaction.atomic
@@ -34,14 +41,48 @@ def set_secret(actor: Actor, name: str, value: str) -> Secret:
 @editing()
 def delete_secrets(actor: Actor, secrets: Sequence[Secret]) -> None:
     actor.require(Role.ADMIN)
-    if channel := Channel.objects.filter(secret__in=secrets).first():
-        raise Conflict(f"the channel {channel} uses the secret {channel.secret}")
+    doomed = Secret.objects.filter(pk__in=[secret.pk for secret in secrets])
+    secrets = list(doomed.select_for_update())  # Waits for tasks that are being made with them.
     for secret in secrets:
-        for job in Job.objects.filter(work__contains=f"secrets.{secret.name}"):
-            if secret.name in job.spec.secrets:
-                raise Conflict(f"{job} uses the secret {secret}")
+        if user := next(_users_of(secret), None):
+            raise Conflict(f"{user} uses the secret {secret}")
     audit(actor.did("deleted", f"the secret {secret}") for secret in secrets)
-    Secret.objects.filter(pk__in=[secret.pk for secret in secrets]).delete()
+    doomed.delete()
+
+
+def _users_of(secret: Secret) -> Iterator[str]:
+    """The queries find the name as text, so also within a longer one. The spec decides."""
+    yield from (f"the channel {channel}" for channel in Channel.objects.filter(secret=secret))
+    mention = f"secrets.{secret.name}"
+    for job in Job.objects.filter(work__contains=mention):
+        if secret.name in job.spec.secrets:
+            yield str(job)
+    retried = Run.objects.filter(state=State.WAITING, task__isnull=False).values("task")
+    tasks = Task.objects.alias(text=Cast("work", TextField())).filter(text__contains=mention)
+    for unfinished in (Q(outcome=""), Q(pk__in=retried)):
+        for task in tasks.filter(unfinished).select_related("job").iterator():
+            if secret.name in task.spec.secrets:
+                yield f"the task {task.title}"
+
+
+def hold_secrets(actor: Actor, specs: Sequence[TaskSpec]) -> None:
+    """Keep these tasks' secrets from deletion until the commit, and refuse unknown ones.
+
+    Each problem's place starts with the task's position.
+    """
+    own = [(index, spec) for index, spec in enumerate(specs) if not spec.job]
+    if not (names := {name for _, spec in own for name in spec.secrets}):
+        return
+    unknown = names - {name for (name,) in execute(SHARE_SECRETS, list(names))}
+    for index, spec in own:
+        for name in unknown & spec.secrets:
+            hint = suggestion(name, names_of_secrets(actor))
+            raise Invalid([Problem((index, spec.kind), f"there is no secret {name!r}{hint}")])
+
+
+def names_of_secrets(actor: Actor) -> list[str]:
+    """Those that a hint may offer: only an admin of every group can list them."""
+    return list(Secret.listed().values_list("name", flat=True)) if actor.may(Role.ADMIN) else []
 
 
 @transaction.atomic

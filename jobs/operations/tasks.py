@@ -22,6 +22,7 @@ from jobs.operations.repeats import Repeatable
 from jobs.operations.reschedule import editing, update_held
 from jobs.operations.running import stop_runs
 from jobs.operations.saving import role_to_save
+from jobs.operations.secrets import hold_secrets
 from jobs.queries.jobs import find_job
 from jobs.specs.job import Work
 from jobs.specs.names import CARRIER, split_job
@@ -43,6 +44,7 @@ def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
     for role, group in {(role_to_schedule(spec), spec.its_group) for spec in specs}:
         actor.require(role, [group])
     jobs, now = _jobs_of(actor, specs), database_now()
+    hold_secrets(actor, specs)
     tasks = [_task(actor, spec, job, now) for spec, job in zip(specs, jobs, strict=True)]
     keyed = [task for task, spec in zip(tasks, specs, strict=True) if spec.key]
     _lock_keys(task.group for task in keyed)

@@ -35,7 +35,9 @@ def edit_channel(context: Context, pk: int | None = None) -> HttpResponse:
 
 @form_page
 def edit_rule(context: Context, pk: int | None = None) -> HttpResponse:
+    context.actor.require_somewhere(Role.EDITOR)
     rule = get_object_or_404(alerting.visible_rules(context.actor), pk=pk) if pk else None
+    context.actor.require(Role.EDITOR, [rule.scope] if rule else [])
     return _edit(context, RuleForm(context.actor, context.posted, rule), "alert")
 
 

@@ -17,7 +17,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from jobs.engine.sql import database_now
 from jobs.exceptions import Forbidden, NotFound, Refusal
-from jobs.models import Job, Pause, Run
+from jobs.models import Job, Pause, Role, Run
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.queries.jobs import find_job
 
@@ -55,7 +55,9 @@ class Context:
 
     @cached_property
     def pauses(self) -> dict[str, Pause]:
-        return {pause.group: pause for pause in Pause.objects.order_by("group")}
+        """The cluster's, and those of the groups that the actor can view."""
+        pauses = Pause.objects.order_by("group")
+        return {p.group: p for p in pauses if not p.group or self.actor.may(Role.VIEWER, p.group)}
 
     @property
     def cluster_pause(self) -> Pause | None:

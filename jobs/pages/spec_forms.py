@@ -27,7 +27,7 @@ class SpecForm(forms.Form):
     """Collects text. Its pydantic `spec` validates that, and supplies the help texts."""
 
     spec: ClassVar[type[Strict]]
-    model: ClassVar[Any]
+    named: ClassVar[Any]  # The rows whose names a new one can't have.
 
     def __init__(self, actor: Actor, posted: QueryDict | None, stored: Strict | None) -> None:
         super().__init__(posted, initial=stored.model_dump(mode="json") if stored else None)
@@ -46,7 +46,7 @@ class SpecForm(forms.Form):
             return None
         given = {key: value for key, value in self.cleaned_data.items() if value}
         try:
-            if self.is_new and self.model.objects.filter(name=given["name"]).exists():
+            if self.is_new and self.named.filter(name=given["name"]).exists():
                 raise Invalid([Problem(("name",), "this name is taken")])
             return self.store(self.spec.model_validate(given))
         except ValidationError as error:
@@ -59,7 +59,7 @@ class SpecForm(forms.Form):
 
 
 class ChannelForm(SpecForm):
-    spec, model = ChannelSpec, Channel
+    spec, named = ChannelSpec, Channel.objects.all()
 
     name = _text_field("ops", required=True)
     url = forms.CharField(
@@ -79,12 +79,13 @@ class ChannelForm(SpecForm):
     def store(self, spec: ChannelSpec) -> Channel:
         if self.is_new and not (spec.url or spec.secret):
             raise Invalid([Problem(("url",), "is required")])
-        save_channels(self.actor, [spec])
+        # The form showed the secret, so an empty input clears it rather than leaves it out.
+        save_channels(self.actor, [spec.model_copy(update={"secret": spec.secret})])
         return Channel.objects.get(name=spec.name)
 
 
 class RuleForm(SpecForm):
-    spec, model = RuleSpec, AlertRule
+    spec, named = RuleSpec, AlertRule.objects.filter(job__deleted_at=None)
 
     name = _text_field("billing-failures", required=True)
     channel = forms.ChoiceField()

@@ -37,7 +37,7 @@ def token_list(context: Context) -> HttpResponse:
             _, made = create_token(context.actor, TokenSpec(**given, expires_at=ends))
             form = TokenForm()
     tokens = Token.objects.annotate(is_usable=ExpressionWrapper(IS_USABLE, fields.BooleanField()))
-    listed = tokens.order_by("-is_usable", "-pk")[:MOST_LISTED]
+    listed = tokens.select_related("user").order_by("-is_usable", "-pk")[:MOST_LISTED]
     return context.show("accounts/tokens.html", tokens=listed, form=form, made=made)
 
 

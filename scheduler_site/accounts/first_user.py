@@ -5,7 +5,10 @@ import secrets
 from contextlib import suppress
 
 from django.contrib.auth.models import User
-from django.db import IntegrityError
+from django.db import IntegrityError, transaction
+
+from jobs.operations.access import Actor
+from scheduler_site.accounts.users import audit_user
 
 NAME = "admin"
 
@@ -15,8 +18,10 @@ def create_first_user() -> str:
     if not User.objects.exists():
         given = os.environ.get("TICKWELL_ADMIN_PASSWORD")
         password = given or secrets.token_hex(10)
-        with suppress(IntegrityError):  # Another web server was quicker.
-            User.objects.create_superuser(NAME, password=password)
+        with suppress(IntegrityError), transaction.atomic():  # Another web server may be quicker.
+            audit_user(
+                Actor.at_command_line(), User.objects.create_superuser(NAME, password=password)
+            )
             if given:
                 return f"Sign in as {NAME}, with the password in TICKWELL_ADMIN_PASSWORD."
             return f"Sign in as {NAME}. This is shown only once. Password: {password}"

@@ -13,10 +13,11 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
 from jobs.exceptions import Forbidden
-from jobs.models import Role
-from jobs.operations.access import audit
+from jobs.models import Role, Token
+from jobs.operations.tokens import tokens_of
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.forms import ROLE_CHOICES, WHAT_ROLES_DO, Lines, problems_on
+from jobs.schedules.words import counted
 from scheduler_site.accounts import users
 from scheduler_site.accounts.users import UserSpec
 
@@ -45,7 +46,7 @@ class UserForm(forms.Form):
     @classmethod
     def of(cls, user: User | None, posted: Any) -> "UserForm":
         if not user:
-            return cls(posted, initial={"role": "viewer", "active": True})
+            return cls(posted, initial={"active": True})
         grants = users.described(user)["grants"]
         everywhere = ["", *(grant["role"] for grant in grants if not grant["group"])][-1]
         lines = "\n".join(f"{grant['role']} {grant['group']}" for grant in grants if grant["group"])
@@ -56,13 +57,18 @@ class UserForm(forms.Form):
             del form.fields["password"]
         return form
 
-    def spec(self) -> UserSpec:
+    def spec(self, keep_tokens: list[int]) -> UserSpec:
         given = self.cleaned_data
         pairs = (line.partition(" ") for line in given["grants"])
         grants = [{"role": role.lower(), "group": group} for role, _, group in pairs]
         grants += [{"role": given["role"]}] if given["role"] else []
         return UserSpec.model_validate(
-            {"grants": grants, "active": given["active"], "password": given.get("password")}
+            {
+                "grants": grants,
+                "active": given["active"],
+                "password": given.get("password"),
+                "keep_tokens": keep_tokens,
+            }
         )
 
 
@@ -77,23 +83,40 @@ def user_list(context: Context) -> HttpResponse:
 def edit_user(context: Context, pk: int | None = None) -> HttpResponse:
     context.actor.require(Role.ADMIN)
     person = get_object_or_404(User, pk=pk) if pk is not None else None
-    form = UserForm.of(person, context.posted)
+    form, kept = UserForm.of(person, context.posted), context.ids("keep_tokens")
+    tokens = list(tokens_of(person)) if person else []
     if form.is_valid():
         with problems_on(form):
             name = person.username if person else form.cleaned_data["name"]
-            saved = users.save_user(context.actor, name, form.spec(), only_new=not person)
+            saved = users.save_user(context.actor, name, form.spec(kept), only_new=not person)
             if saved == context.request.user:
                 update_session_auth_hash(context.request, saved)
-            return context.done(f"Saved the user {saved}.", reverse("users"))
-    return context.show("accounts/user.html", form=form, person=person)
+            note = "" if saved.is_staff else ", who has no role"
+            return context.done(
+                f"Saved the user {saved}{note}.{_revoked(tokens)}", reverse("users")
+            )
+    return context.show(
+        "accounts/user.html",
+        form=form,
+        person=person,
+        tokens=[token for token in tokens if token.user_id],
+        unowned=[token for token in tokens if not token.user_id],
+        kept=kept,
+    )
+
+
+def _revoked(tokens: list[Token]) -> str:
+    count = Token.objects.filter(pk__in=[t.pk for t in tokens]).exclude(revoked_at=None).count()
+    return f" Revoked {counted(count, 'token')}." if count else ""
 
 
 @action
 def delete_user(context: Context) -> HttpResponse:
     context.actor.require(Role.ADMIN)
     person = get_object_or_404(User, pk__in=context.ids("user")[:1])
-    users.delete_user(context.actor, person)
-    return context.done(f"Deleted the user {person}.", reverse("users"))
+    tokens = list(tokens_of(person))
+    users.delete_user(context.actor, person, context.ids("keep_tokens"))
+    return context.done(f"Deleted the user {person}.{_revoked(tokens)}", reverse("users"))
 
 
 @form_page
@@ -106,7 +129,7 @@ def change_password(context: Context) -> HttpResponse:
     form.fields["new_password1"].help_text = "At least 8 characters, and not a common one."
     form.fields["new_password2"].help_text = ""
     if form.is_valid():
-        update_session_auth_hash(context.request, form.save())
-        audit([context.actor.did("set", f"the password of {user}")])
+        users.set_password(context.actor, user, form.cleaned_data["new_password1"])
+        update_session_auth_hash(context.request, user)
         return context.done("Changed your password, and signed your other browsers out.", "/")
     return context.show("accounts/password.html", form=form)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
@@ -21,16 +21,22 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
 from jobs.actions import trust
-from jobs.models import Role
-from jobs.operations.access import Actor, audit
+from jobs.operations.access import Actor
 from jobs.operations.reschedule import editing
+from jobs.operations.tokens import end_tokens_beyond_rights
+from scheduler_site.accounts.claims import (
+    Claims,
+    combined,
+    grants_from,
+    has_groups,
+    verified_email,
+    why_no_role,
+)
 from scheduler_site.accounts.provider import Provider
-from scheduler_site.accounts.users import described, set_grants
+from scheduler_site.accounts.users import audit_user, described, set_grants
 from scheduler_site.models import Identity
 
 logger = logging.getLogger(__name__)
-
-Claims = Mapping[str, Any]
 
 SESSION_LENGTH = timedelta(hours=12)  # A change at the provider is seen only at the next sign-in.
 TIMEOUT_SECONDS = 10
@@ -92,15 +98,11 @@ def start(request: HttpRequest) -> HttpResponse:
 def finish(request: HttpRequest) -> HttpResponse:
     provider = _provider()
     with _asking_the_provider():
-        client = _client(provider)
-        token = client.authorize_access_token(request)
-        if "id_token" not in token:
-            raise ValueError("the provider sent no ID token")
-        claims = token["userinfo"]
-        if provider.groups_claim not in claims and "userinfo_endpoint" in client.server_metadata:
-            claims = {**client.userinfo(token=token), **claims}
+        claims = _claims(provider, request)
     if not (user := _user_for(provider, claims)):
-        raise PermissionDenied("none of your groups at the provider has a role here")
+        told, logged = why_no_role(provider, claims)
+        logger.warning("Single sign-on refused %r: %s", _wanted_name(claims), logged)
+        raise PermissionDenied(f"{told}: an admin can see what it sent in the server's log")
     if not user.is_active:
         raise PermissionDenied("your user has been deactivated")
     wanted = request.session.pop("next", "/")
@@ -109,12 +111,25 @@ def finish(request: HttpRequest) -> HttpResponse:
     return HttpResponseRedirect(wanted)
 
 
+def _claims(provider: Provider, request: HttpRequest) -> Claims:
+    """Those of the ID token and, if it lacks what the roles depend on, of the UserInfo reply."""
+    client = _client(provider)
+    token = client.authorize_access_token(request)
+    if "id_token" not in token:
+        raise ValueError("the provider sent no ID token")
+    claims: Claims = token["userinfo"]
+    if has_groups(provider, claims) or "userinfo_endpoint" not in client.server_metadata:
+        return claims
+    more = client.userinfo(token=token)
+    if more.get("sub") != claims["sub"]:
+        raise ValueError("the UserInfo reply is about another person than the ID token")
+    return combined(claims, more)
+
+
 @editing()
 def _user_for(provider: Provider, claims: Claims) -> User | None:
     """Finds or creates the user, with the roles that its groups give now. None if no role."""
-    groups = claims.get(provider.groups_claim)
-    groups = groups if isinstance(groups, list) else [groups]
-    grants = [(Role[role.upper()], ours) for name, role, ours in provider.roles if name in groups]
+    grants = grants_from(provider, claims)
     subject = str(claims["sub"])
     user = User.objects.filter(identity__issuer=provider.issuer, identity__subject=subject).first()
     before = described(user) if user else None
@@ -124,15 +139,18 @@ def _user_for(provider: Provider, claims: Claims) -> User | None:
         user = User.objects.create_user(_free_name(claims))
         Identity.objects.create(user=user, issuer=provider.issuer, subject=subject)
     set_grants(user, grants)
-    if (after := described(user)) != before:
-        actor, verb = Actor(user.username, "single sign-on", ()), "changed" if before else "created"
-        audit([actor.did(verb, f"the user {user}", before=before, after=after)])
+    actor = Actor(user.username, "single sign-on", ())
+    audit_user(actor, user, before)
+    end_tokens_beyond_rights(actor, user)
     return user if grants else None
+
+
+def _wanted_name(claims: Claims) -> str:
+    return str(claims.get("preferred_username") or verified_email(claims) or claims["sub"])
 
 
 def _free_name(claims: Claims) -> str:
     """An unused username. People can pick theirs at the provider, so a match proves nothing."""
-    wanted = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
-    stem = re.sub(r"[^\w.@+-]", "_", User.normalize_username(wanted))[:140]
+    stem = re.sub(r"[^\w.@+-]", "_", User.normalize_username(_wanted_name(claims)))[:140]
     names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
     return next(name for name in names if not User.objects.filter(username__iexact=name).exists())

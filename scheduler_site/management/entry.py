@@ -16,6 +16,7 @@ from jobs.exceptions import Refusal, suggestion
 
 PRODUCT_APPS = {"scheduler_site", "cluster", "jobs"}
 DJANGO_Q_COMMANDS = {"qcluster", "qinfo", "qmemory", "qmonitor"}
+AUDITED_DJANGO_COMMANDS = {"changepassword", "createsuperuser"}
 # Django's commands that use no database, or that help to look into one that is refused.
 UNCHECKED_COMMANDS = {
     "check",
@@ -109,7 +110,7 @@ def _load(name: str) -> BaseCommand:
 
 def _overview() -> str:
     apps = get_commands()
-    names = sorted(apps.keys() - DJANGO_Q_COMMANDS)
+    names = sorted(apps.keys() - DJANGO_Q_COMMANDS - AUDITED_DJANGO_COMMANDS)
     ours = {
         name: _load(name).help.partition("\n")[0] for name in names if apps[name] in PRODUCT_APPS
     }

@@ -58,20 +58,27 @@ def send_all(node):
 
 
 class Mailbox:
-    """While `is_open` is clear, a sender is kept waiting before its mail is taken."""
+    """While `is_open` is clear, a sender is kept waiting before its mail is taken.
 
-    def __init__(self):
+    `options` are those of aiosmtpd, for TLS and signing in.
+    """
+
+    def __init__(self, **options):
         self.mails, self.callers, self.is_open = [], 0, threading.Event()
         self.is_open.set()
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+            self.port = port = probe.getsockname()[1]
         self.url = f"mailto://127.0.0.1:{port}?from=tickwell@example.com&to=ops@example.com"
-        self._server = Controller(self, hostname="127.0.0.1", port=port, ready_timeout=20)
+        self._server = Controller(
+            self, hostname="127.0.0.1", port=port, ready_timeout=20, **options
+        )
         self._server.start()
 
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         self.callers += 1
+        if address.startswith("nobody@"):
+            return "550 5.1.1 No such mailbox"
         await asyncio.to_thread(self.is_open.wait)
         envelope.rcpt_tos.append(address)
         return "250 OK"

@@ -21,7 +21,7 @@ class Command(BaseCommand):
         verbs = parser.add_subparsers(dest="verb", required=True)
         verbs.add_parser("set", help="Read the value from standard input").add_argument("name")
         verbs.add_parser("list", help="The names; a value is never shown")
-        verbs.add_parser("delete", help="Refused while a job uses it").add_argument("name")
+        verbs.add_parser("delete", help="Refused while anything uses it").add_argument("name")
         verbs.add_parser("rotate", help="From TICKWELL_OLD_SECRET_KEY to TICKWELL_SECRET_KEY")
 
     def handle(self, *, verb: str, name: str = "", **_: Any) -> None:

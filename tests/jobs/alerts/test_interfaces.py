@@ -8,6 +8,7 @@ from django.core import serializers
 from jobs.exceptions import Invalid
 from jobs.jobfile.exporting import export
 from jobs.models import AlertRule, AuditEntry, Channel, Retention, Role, Secret
+from jobs.operations.saving import delete_jobs
 from jobs.operations.secrets import set_secret
 from tests.jobs.jobfile.files import apply
 from tests.jobs.pages.conftest import signed_in, submit
@@ -153,3 +154,42 @@ def test_a_channel_in_use_stays_and_an_unused_one_takes_its_address_with_it():
 def test_the_dashboard_states_the_retention():
     page = signed_in(Role.VIEWER).get("/retention/").text
     assert "kept for 30d, up to 10,000 a job, and failures for 90d" in page
+
+
+def test_the_name_comes_from_the_address():
+    api = Caller()
+    assert api.put("channels/ops", {"url": URL}).json()["name"] == "ops"
+    assert api.put("alerts/all", {"channel": "ops"}).json()["name"] == "all"
+    assert api.put("channels/ops", {"name": "other"}).status_code == 422
+
+
+def test_a_channels_secret_is_cleared_only_for_another_address():
+    set_secret(ADMIN, "PAGER", URL)
+    page = f"/alerts/channels/{channel(url=None, secret='PAGER').pk}/"
+    client, api = signed_in(), Caller()
+    assert "needs an address" in submit(client, page, {"secret": ""}).text
+    assert "needs an address" in api.put("channels/ops", {"secret": None}).text
+    assert api.put("channels/ops", {}).json()["definition"]["secret"] == "PAGER"
+    assert submit(client, page, {"secret": "", "url": URL + "2"}).status_code == 302
+    assert Channel.objects.get().secret.reveal() == URL + "2"
+    assert submit(client, page, {"at_most_every": "1h"}).status_code == 302
+
+
+@pytest.mark.parametrize("way", ["browser", "api"])
+def test_a_deleted_jobs_alert_gives_up_its_name(way):
+    job, mine = save(), {"name": "late", "channel": "ops", "group": "billing"}
+    rule("late", job="job")
+    delete_jobs(ADMIN, [job])
+    if way == "api":
+        assert Caller("editor", "billing").put("alerts/late", mine).status_code == 201
+    else:
+        assert submit(signed_in(Role.EDITOR, "billing"), "/alerts/new/", mine).status_code == 302
+    assert AlertRule.objects.get().scope == "billing"
+    assert AuditEntry.objects.filter(verb="deleted", subject="the alert late", job=job).exists()
+
+
+def test_a_deleted_jobs_alert_does_not_keep_its_channel_from_becoming_a_monitor():
+    job = save()
+    rule(job="job")
+    delete_jobs(ADMIN, [job])
+    assert channel(url="https://example.com/up", ping_every="1m").ping_every

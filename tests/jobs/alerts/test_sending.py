@@ -106,7 +106,7 @@ def test_a_failed_test_is_tried_once_and_its_error_does_not_quote_the_address(no
     send_all(node)
     message = Message.objects.get()
     assert (message.state, message.error) == ("given up", Channel.objects.get().error)
-    assert "Connection error" in message.error
+    assert "Connection refused" in message.error
     for part in ("hunter", "t0ken", "127.0.0.1"):
         assert part not in message.error
 

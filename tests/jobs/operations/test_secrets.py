@@ -1,13 +1,19 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from django.db import connection, transaction
 
 from jobs.exceptions import Conflict, Forbidden, Invalid
 from jobs.models import AuditEntry, Job, Role, Run, Secret
 from jobs.operations.access import Actor
 from jobs.operations.saving import save_jobs
 from jobs.operations.secrets import delete_secrets, set_secret
+from jobs.operations.tasks import cancel_each, schedule_tasks
+from jobs.specs.task import TaskSpec
 from scheduler_site.management import preflight
 from scheduler_site.models import KeyFingerprint
 from tests.rig.jobs import ADMIN, ended, outcome, save, spec, start
+from tests.rig.waiting import wait_for
 
 VALUE = "hunter2/&x"
 TOKEN = "${{ secrets.TOKEN }}"
@@ -106,3 +112,47 @@ def test_a_param_cannot_send_a_typed_credential_to_another_host(typed):
 
     with pytest.raises(Invalid, match="a param can't choose the host"):
         spec(http=harmless | typed)
+
+
+def task_with(placeholder):
+    call = {"url": "http://127.0.0.1:1/", "headers": {"X-Key": placeholder}}
+    return schedule_tasks(ADMIN, [TaskSpec.parse({"at": "2100-01-01", "key": "k", "http": call})])
+
+
+def test_a_secret_stays_while_a_task_waits_for_it(db):
+    shorter, needed = (set_secret(ADMIN, name, VALUE) for name in ("TOK", "TOKEN"))
+    tasks = task_with(TOKEN)
+    with pytest.raises(Conflict, match="the task default/k uses the secret TOKEN"):
+        delete_secrets(ADMIN, [needed])
+    delete_secrets(ADMIN, [shorter])
+    cancel_each(ADMIN, tasks)
+    delete_secrets(ADMIN, [needed])
+    assert not Secret.objects.exists()
+
+
+def test_a_task_cannot_name_a_secret_that_is_not_there(db):
+    set_secret(ADMIN, "TOKENS", VALUE)
+    with pytest.raises(Invalid, match="there is no secret 'TOKEN'; did you mean 'TOKENS'"):
+        task_with(TOKEN)
+
+
+def test_a_deletion_sees_a_task_that_is_being_made(transactional_db):
+    task_with("plain")  # The group's first task takes the edit lock, which would hide the race.
+    secret = set_secret(ADMIN, "TOKEN", VALUE)
+
+    def delete():
+        try:
+            delete_secrets(ADMIN, [secret])
+        finally:
+            connection.close()
+
+    def is_waiting():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT count(*) FROM pg_locks WHERE NOT granted")
+            return cursor.fetchone()[0]
+
+    with ThreadPoolExecutor() as pool, transaction.atomic():
+        task_with(TOKEN)
+        deletion = pool.submit(delete)
+        wait_for(lambda: deletion.done() or is_waiting(), "the deletion ends or waits")
+    assert isinstance(deletion.exception(), Conflict)

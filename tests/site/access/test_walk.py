@@ -13,7 +13,7 @@ from django.db import connection, transaction
 from django.test import Client
 from django.urls import get_resolver, resolve
 
-from jobs.models import Grant, Role
+from jobs.models import AuditEntry, Grant, Role
 from tests.rig.api import new_token
 from tests.site.access import routes, world
 from tests.site.access.world import ADMIN, ANYONE, EDITOR, PRIVATE, SECRET, SIGNED_IN, TYPED
@@ -88,8 +88,8 @@ def _existing(patterns, prefix=""):
 
 
 def contents():
-    """Of every table but the sessions. A token's last use is no change."""
-    tables = set(connection.introspection.table_names()) - {"django_session"}
+    """Of every table but the sessions and Django's own log. A token's last use is no change."""
+    tables = set(connection.introspection.table_names()) - {"django_session", "django_admin_log"}
     rows = (f"SELECT (to_jsonb(t) - 'last_used_at')::text FROM {table} t" for table in tables)
     with connection.cursor() as cursor:
         cursor.execute(" UNION ALL ".join(rows))
@@ -107,6 +107,7 @@ class Visitor:
             token = new_token(Role(role).name.lower(), *filter(None, [group]))
             self.headers = {"Authorization": f"Bearer {token}"}
         self.cookies, self.before = self.client.cookies, contents()
+        self.entries = AuditEntry.objects.count()
 
     def send(self, request, swapped=False):
         """The reply, its text, and whether it changed anything. The change is taken back."""
@@ -123,6 +124,7 @@ class Visitor:
                 reply = client.generic(request.method, address, body, JSON, headers=headers)
             text = reply.getvalue().decode()
             changed = request.method != "GET" and contents() != self.before
+            reply.was_audited = AuditEntry.objects.count() > self.entries
             transaction.set_rollback(True)
         return reply, text, changed
 
@@ -137,6 +139,8 @@ def faults(visitor, role, group, request):
         yield f"answered {reply.status_code}"
     if changed and (role < request.least or group):
         yield "changed something"
+    if changed and not (reply.was_audited or request.address.endswith("/result")):
+        yield "changed something with no audit entry"
     if role < request.least and not (request.may_fail or is_refusal(reply)):
         yield f"was let in with {reply.status_code}"
     is_owed = role >= request.least > ANYONE and not (group or request.may_fail)
@@ -144,13 +148,18 @@ def faults(visitor, role, group, request):
         yield f"was refused with {reply.status_code}"
     if group and request.least == ADMIN and request.method == "GET" and reply.status_code == 200:
         yield "was let in, though it is not an admin of every group"
+    yield from leaks(text, role, group, request)
+
+
+def leaks(text, role, group, request):
     if TYPED in text and (role < EDITOR or group):
         yield "was shown a typed credential"
     if SECRET in text:
         yield "was shown a secret"
     is_outside = group or role < Role.VIEWER
-    if is_outside and PRIVATE in text and PRIVATE not in f"{request.address} {request.sent}":
-        yield "was shown another group's job"
+    for name in (PRIVATE, "payroll"):
+        if is_outside and name in text and name not in f"{request.address} {request.sent}":
+            yield f"was shown another group's name {name}"
 
 
 def test_every_route_has_a_line_in_routes_py():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from threading import Thread
 
 import pytest
@@ -10,6 +11,7 @@ from joserfc.jwk import RSAKey
 
 from jobs.models import Role
 from jobs.operations.access import Actor
+from jobs.operations.tokens import TokenSpec, create_token
 from scheduler_site.accounts.provider import configured_provider
 from tests.rig.api import Caller
 from tests.site.accounts.provider import CLIENT_ID, CLIENT_SECRET, LoopbackProvider
@@ -119,3 +121,65 @@ def test_a_bad_setting_is_named(provider, monkeypatch, name, value):
     monkeypatch.setenv(f"TICKWELL_OIDC_{name}", value)
     with pytest.raises(ImproperlyConfigured, match=f"TICKWELL_OIDC_{name}"):
         configured_provider()
+
+
+@pytest.mark.parametrize(
+    ("claims", "told", "logged"),
+    [
+        ({"groups": ["/staff"]}, "None of your groups", "has ['/staff'], and TICKWELL_OIDC_ROLES"),
+        ({"_claim_names": {"groups": "src1"}}, "in more groups", "GROUPS_CLAIM=roles"),
+        ({"hd": "example.com"}, "sent no groups", "is missing. These arrived: ['aud', 'exp', 'hd'"),
+        ({"groups": [{"name": "staff"}]}, "sent no groups", "is [{'name': 'staff'}]"),
+    ],
+)
+def test_the_log_says_what_arrived_in_place_of_a_usable_group(
+    provider, client, caplog, claims, told, logged
+):
+    provider.claims = {"sub": "17", "preferred_username": "ann"} | claims
+    assert told in client.get(way_back(client)).text
+    assert "refused 'ann'" in caplog.text
+    assert logged in caplog.text
+
+
+ADDRESS = {"email": "Ann@example.com"}
+
+
+@pytest.mark.parametrize(
+    ("token", "userinfo", "is_let_in"),
+    [
+        (ADDRESS | {"email_verified": True}, {}, True),
+        (ADDRESS | {"email_verified": "true"}, {}, True),
+        (ADDRESS, ADDRESS | {"email_verified": True}, True),
+        (ADDRESS, {}, False),
+        (ADDRESS | {"email_verified": False}, {}, False),
+        (ADDRESS | {"email_verified": "false"}, {}, False),
+        (ADDRESS, {"email": "eve@example.com", "email_verified": True}, False),
+        ({"email_verified": True}, ADDRESS, False),
+    ],
+)
+def test_an_address_gives_a_role_only_if_verified(provider, settings, token, userinfo, is_let_in):
+    roles = (("ann@example.com", "admin", ""),)
+    settings.OIDC_PROVIDER = replace(settings.OIDC_PROVIDER, groups_claim="email", roles=roles)
+    provider.claims, provider.userinfo = {"sub": "17"} | token, userinfo
+    assert sign_in().is_authenticated == is_let_in
+
+
+@pytest.mark.parametrize(("is_verified", "name"), [(True, "Ann@example.com"), (False, "17")])
+def test_an_address_gives_a_name_only_if_verified(provider, is_verified, name):
+    provider.claims = {"sub": "17", "groups": ["staff"], "email_verified": is_verified} | ADDRESS
+    assert sign_in().username == name
+
+
+def test_groups_that_are_about_someone_else_are_refused(provider):
+    provider.userinfo = {"sub": "18", "groups": provider.claims.pop("groups")}
+    assert sign_in().is_anonymous
+
+
+def test_a_role_that_the_provider_takes_away_takes_its_tokens_along(provider):
+    provider.claims["groups"] = ["root"]
+    _, token = create_token(Actor.of(sign_in(), ""), TokenSpec(name="mine", role="admin"))
+    sign_in()
+    assert Actor.bearing(token)
+    provider.claims["groups"] = ["staff"]
+    sign_in()
+    assert not Actor.bearing(token)
