@@ -72,7 +72,7 @@ class RunAdmin(RoleAdmin[Run]):
 
     @admin.action(description="Retry selected runs", permissions=["operate"])
     def retry(self, request: HttpRequest, runs: Any) -> None:
-        again = running.rerun(actor_of(request), _chosen(runs))
+        again = running.rerun(actor_of(request), _chosen(runs), unless_mended=True)
         self.message_user(request, f"Retrying {counted(len(again), 'run')}.")
 
 

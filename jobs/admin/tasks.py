@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.exceptions import Refusal
-from jobs.models import State, Task
+from jobs.models import Task
 from jobs.operations.tasks import MOST_TASKS_AT_ONCE, cancel_each
 from jobs.queries.tasks import TASK_STATES, in_state
 from jobs.schedules.words import counted
@@ -60,7 +60,7 @@ class TaskAdmin(RoleAdmin[Task]):
 
     @admin.display(description="Ended as")
     def ended_as(self, task: Task) -> str | None:
-        return State(task.outcome).label if task.outcome else None
+        return task.ended_as.replace("_", " ").capitalize() or None
 
     @admin.action(description="Cancel selected tasks", permissions=["operate"])
     def cancel(self, request: HttpRequest, tasks: Any) -> None:

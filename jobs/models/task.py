@@ -80,6 +80,11 @@ class Task(models.Model):
         return self.name or (f"#{self.pk}" if self.key == str(self.slot) else self.key)
 
     @property
+    def ended_as(self) -> str:
+        """Its outcome for people, who would not call a task that was replaced cancelled."""
+        return "replaced" if self.replaced_by and self.outcome == "cancelled" else self.outcome
+
+    @property
     def title(self) -> str:
         return f"{self.group}/{self.label}"
 

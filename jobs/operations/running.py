@@ -93,13 +93,20 @@ def backfill(actor: Actor, job: Job, start: datetime, end: datetime, again: bool
 
 
 @transaction.atomic
-def rerun(actor: Actor, runs: Sequence[Run]) -> list[Run]:
-    """One more attempt at each run's slot."""
+def rerun(actor: Actor, runs: Sequence[Run], unless_mended: bool = False) -> list[Run]:
+    """One more attempt at each run's slot.
+
+    With `unless_mended`, it is refused if a later attempt than the given one has succeeded.
+    """
     jobs, now = _operable(actor, (run.job_id for run in runs)), database_now()
     attempts = Run.objects.filter(slot__in=[run.slot for run in runs]).order_by("attempt")
     latest = {run.slot: run for run in attempts.defer("output")}.values()
     if live := next((run for run in latest if run.state in LIVE), None):
         raise Conflict(f"attempt {live.attempt} (run {live.pk}) is still {live.state}")
+    mended = [run for run in latest if run.state == State.SUCCEEDED and run not in runs]
+    if unless_mended and mended:
+        done = f"attempt {mended[0].attempt} (run {mended[0].pk}) has since succeeded"
+        raise Conflict(f"{done}, so nothing was started. Run that again to repeat its work")
     tasks = {run.task_id for run in latest if run.task_id}
     if Task.objects.filter(pk__in=tasks).update(outcome="", reason="") < len(tasks):
         raise Conflict("its task is no longer kept")

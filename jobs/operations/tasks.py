@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from datetime import datetime
 from secrets import token_bytes
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db import connection, transaction
@@ -13,7 +14,7 @@ from django.db import connection, transaction
 from jobs.engine import reservations
 from jobs.engine import tasks as engine
 from jobs.engine.slots import slot_of
-from jobs.engine.sql import database_now, insert_each
+from jobs.engine.sql import database_now, insert_each, update_each
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal
 from jobs.models import Job, Role, Run, State, Task
 from jobs.models.task import GAVE_UP_KEY
@@ -33,6 +34,11 @@ MOST_TASKS_AT_ONCE = 10_000
 KEY_LOCKS = 0x7461736B  # "task"
 
 
+class Replacement(NamedTuple):
+    old: Task
+    new: Task
+
+
 @transaction.atomic
 def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
     """Each replaces a waiting task with its key, unless it repeats a task, which it then gives.
@@ -49,16 +55,22 @@ def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
     keyed = [task for task, spec in zip(tasks, specs, strict=True) if spec.key]
     _lock_keys(task.group for task in keyed)
     holders = _tasks_with_keys(map(_key_of, keyed), jobs)
-    originals = _take_keys(keyed, holders)
+    originals, replacements = _take_keys(keyed, holders)
     new = [task for task in tasks if task.slot not in originals]
     insert_each(new)
+    _link(replacements)
     engine.plan_near(new, database_now())
     _audit(actor, "scheduled", new)
     return [_as_repeat(originals[task.slot]) if task.slot in originals else task for task in tasks]
 
 
-def _take_keys(keyed: Sequence[Task], stored_holders: Sequence[Task]) -> dict[UUID, Task]:
-    """Give unsaved tasks their keys, in order. By slot, the task that each of the rest repeats."""
+def _take_keys(
+    keyed: Sequence[Task], stored_holders: Sequence[Task]
+) -> tuple[dict[UUID, Task], list[Replacement]]:
+    """Give unsaved tasks their keys, in order.
+
+    Returns, by slot, the task that each of the rest repeats; and the tasks that this cancelled.
+    """
     holders = {_key_of(task): task for task in stored_holders}
     keys = {key for _, key in holders}
     former = Task.objects.filter(GAVE_UP_KEY, key__in=keys, at__in={task.at for task in keyed})
@@ -67,6 +79,7 @@ def _take_keys(keyed: Sequence[Task], stored_holders: Sequence[Task]) -> dict[UU
     replaced = [task for task in stored_holders if _key_of(task) in taken]
     Task.objects.filter(pk__in=[task.pk for task in replaced]).update(holds_key=False)
     cancelled, originals = _cancel_waiting(replaced, engine.REPLACED, only_untried=True), {}
+    replacements = []
     for task in keyed:
         if original := repeatable.original_of(task):
             originals[task.slot] = original
@@ -77,9 +90,43 @@ def _take_keys(keyed: Sequence[Task], stored_holders: Sequence[Task]) -> dict[UU
                 repeatable.remove(holder)
                 holder.planned, holder.outcome = True, State.CANCELLED
                 holder.reason = engine.REPLACED
+                replacements.append(Replacement(holder, task))
         holders[_key_of(task)] = task
         repeatable.add(task)
-    return originals
+    return originals, replacements
+
+
+def _link(replacements: Sequence[Replacement]) -> None:
+    for old, new in replacements:
+        old.replaced_by, new.replaces = new.pk, old.pk
+    update_each([old for old, _ in replacements], "replaced_by")
+    update_each([new for _, new in replacements], "replaces")
+
+
+@transaction.atomic
+def replace_task(actor: Actor, old: Task, spec: TaskSpec) -> Task:
+    """Schedule a task in place of this very one, whatever their keys.
+
+    It is refused unless the old one still waits for its first attempt, so the work is done once.
+    """
+    actor.require(Role.OPERATOR, [old.group, spec.its_group])
+    _lock_keys([old.group, spec.its_group])
+    engine.share_jobs([old.job_id])
+    locked = Task.objects.filter(pk=old.pk).select_for_update(no_key=True).defer("work")
+    if not (current := locked.first()):
+        raise NotFound("the task to replace is no longer kept")
+    if not _cancel_waiting([current], f"replaced by {actor.name}", only_untried=True):
+        raise Conflict(f"the task {current.label} {_why_too_late(current)}")
+    _audit(actor, "replaced", [current])
+    [new] = schedule_tasks(actor, [spec])
+    _link([Replacement(current, new)])
+    return new
+
+
+def _why_too_late(task: Task) -> str:
+    if task.outcome == State.CANCELLED:
+        return f"has already been {'replaced' if task.replaced_by else 'cancelled'}"
+    return f"has already {'expired' if task.outcome == State.EXPIRED else 'started'}"
 
 
 def _key_of(task: Task) -> tuple[str, str]:
@@ -113,15 +160,14 @@ def cancel_tasks(actor: Actor, keys: Sequence[tuple[str, str]]) -> dict[tuple[st
     return refusals
 
 
-def _cancel(actor: Actor, locked: Sequence[Task], only_untried: bool = False) -> dict[int, Refusal]:
+def _cancel(actor: Actor, locked: Sequence[Task]) -> dict[int, Refusal]:
     """By id, the refusal for each that no longer waits. One may be cancelled twice."""
-    cancelled = _cancel_waiting(locked, f"cancelled by {actor.name}", only_untried)
+    cancelled = _cancel_waiting(locked, f"cancelled by {actor.name}", only_untried=False)
     _audit(actor, "cancelled", [task for task in locked if task.pk in cancelled])
     return {
-        task.pk: Conflict(f"the task {task.key!r} has already {past}")
+        task.pk: Conflict(f"the task {task.key!r} {_why_too_late(task)}")
         for task in locked
         if task.pk not in cancelled and task.outcome != State.CANCELLED
-        for past in ["expired" if task.outcome == State.EXPIRED else "started"]
     }
 
 
@@ -130,11 +176,8 @@ def role_to_replace(task: Task) -> Role:
 
 
 @transaction.atomic
-def cancel_each(actor: Actor, tasks: Sequence[Task], only_untried: bool = False) -> None:
-    """Cancel exactly these tasks, and not later ones that took their keys: all, or none.
-
-    With `only_untried`, one that waits for a retry is refused too.
-    """
+def cancel_each(actor: Actor, tasks: Sequence[Task]) -> None:
+    """Cancel exactly these tasks, and not later ones that took their keys: all, or none."""
     actor.require(Role.OPERATOR, (task.group for task in tasks))
     _lock_keys(task.group for task in tasks)
     engine.share_jobs(task.job_id for task in tasks)
@@ -142,7 +185,7 @@ def cancel_each(actor: Actor, tasks: Sequence[Task], only_untried: bool = False)
     if replaced := chosen.filter(holds_key=False).exclude(outcome="").first():
         raise Conflict(f"a later task has taken the key {replaced.key!r}")
     locked = list(chosen.select_for_update(no_key=True).defer("work"))
-    for refusal in _cancel(actor, locked, only_untried).values():
+    for refusal in _cancel(actor, locked).values():
         raise refusal
 
 

@@ -63,6 +63,7 @@ def run_page(context: Context, pk: int) -> HttpResponse:
         why=explained[0][1],
         attempts=explained[1:],
         is_live=run.state in LIVE,
+        later=attempts[-1] if attempts[-1] != run else None,
         can_retry=not run.job.deleted_at and attempts[-1].state not in LIVE,
         parent=parent if parent.isdigit() else None,
         waited=waited,
@@ -85,5 +86,5 @@ def cancel(context: Context) -> HttpResponse:
 
 @action
 def retry(context: Context) -> HttpResponse:
-    new = running.rerun(context.actor, _chosen(context))
+    new = running.rerun(context.actor, _chosen(context), unless_mended=True)
     return context.done("Trying again.", reverse("run", args=[new[0].pk]) if new else None)

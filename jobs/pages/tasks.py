@@ -21,7 +21,7 @@ class Entry:
     """A task as a page shows it: its state and reason, and what this user may do to it."""
 
     def __init__(self, context: Context, task: Task, latest: Run | None, why: str) -> None:
-        self.task, self.latest, self.state = task, latest, state_of(task, latest)
+        self.task, self.latest, self.state = task, latest, task.ended_as or state_of(task, latest)
         self.why = why or task.reason
         is_waiting = self.state == State.WAITING
         is_untried = is_waiting and not (latest and latest.attempt > 1)
@@ -68,6 +68,8 @@ def task_page(context: Context, pk: int) -> HttpResponse:
     task = _task(context, pk)
     runs = context.runs.filter(slot=task.slot).prefetch_related("job").order_by("-attempt")[:50]
     later = Task.objects.filter(holds_key=True, key=task.key, group=task.group).exclude(pk=pk)
+    ids = [each for each in (task.replaces, task.replaced_by) if each]
+    linked = context.actor.visible(Task.objects.defer("work")).in_bulk(ids)
     return context.show(
         "tasks/task.html",
         entry=_entries(context, [task])[0],
@@ -75,6 +77,8 @@ def task_page(context: Context, pk: int) -> HttpResponse:
         runs=explain(list(runs), context.now),
         definition=as_shown(context.actor, task),
         successor=later.first(),
+        replaces=linked.get(task.replaces),
+        replaced_by=linked.get(task.replaced_by),
     )
 
 

@@ -26,6 +26,8 @@ class TaskRow(TypedDict):
     expires_at: datetime | None
     run: int | None
     run_key: str
+    replaces: int | None
+    replaced_by: int | None
 
 
 class ScheduledRow(TaskRow):
@@ -84,6 +86,8 @@ def _rows(tasks: Sequence[Task], runs: dict[int | None, Run]) -> list[TaskRow]:
             expires_at=task.expires_at,
             run=run.pk if run else None,
             run_key=str(task.slot),
+            replaces=task.replaces,
+            replaced_by=task.replaced_by,
         )
         for task in tasks
     ]

@@ -13,6 +13,7 @@ from django.utils.html import format_html, format_html_join
 from jobs.models import Job, Role, Run, State, Task
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.saving import role_to_save
+from jobs.queries.runs import later_attempts
 
 register = template.Library()
 
@@ -25,6 +26,7 @@ TONES_AND_ICONS = {
     "failed": ("bad", "cross"),
     "timed_out": ("bad", "clock"),
     "cancelled": ("idle", "stop"),
+    "replaced": ("idle", "edit"),
     "lost": ("bad", "alert"),
     "skipped": ("idle", "skip"),
     "missed": ("warn", "skip"),
@@ -99,6 +101,13 @@ def node_name(name: str) -> str:
     """Short enough for a column of a table. Hovering shows the whole of a long one."""
     short = shortened(name, 18)
     return name if short == name else format_html('<span title="{}">{}</span>', name, short)
+
+
+@register.filter
+def with_later_attempts(rows: Sequence[tuple[Run, str]]) -> list[tuple[Run, str, Run | None]]:
+    """Adds to each run and its reason the last attempt at its slot, if it failed and has one."""
+    later = later_attempts(run for run, _ in rows)
+    return [(run, why, later.get(run.pk)) for run, why in rows]
 
 
 @register.filter

@@ -10,6 +10,7 @@ from jobs.models import Run
 from jobs.operations.running import cancel
 from tests.browser.conftest import PASSWORD, Server, confirm, serious_findings
 from tests.cluster.database.failover.conftest import pg_auto_failover, site  # noqa: F401
+from tests.jobs.pages.conftest import add_job, add_run
 from tests.rig.jobs import ADMIN, EVERY_SECOND, outcome, save
 from tests.rig.processes import TICKWELL
 
@@ -129,3 +130,16 @@ class TestWithABackupDatabase:
         expect(card).to_contain_text("Possible now", **PATIENT)
         page.goto("/")
         expect(line(page, "backup")).to_have_count(0)
+
+
+def test_work_that_has_since_succeeded_is_repeated_only_after_a_question(page):
+    failed = add_run(job := add_job(), "failed", reason="HTTP 503")
+    add_run(job, slot=failed.slot, attempt=2)
+    page.goto("/runs/?state=failed")
+    expect(page.locator(f"#run-{failed.pk}")).to_contain_text("Attempt 2: succeeded")
+    page.get_by_role("button", name="Run again").click()
+    expect(page.get_by_role("dialog")).to_contain_text("has already succeeded")
+    page.get_by_role("button", name="Go back").click()
+    assert job.runs.count() == 2
+    confirm(page, "Run again")
+    expect(page.locator("#attempts")).to_contain_text("Attempt 3")

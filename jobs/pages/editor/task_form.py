@@ -1,13 +1,12 @@
 """A future task as a form."""
 
-from django.db import transaction
 from django.http import QueryDict
 from django.utils.timezone import get_current_timezone
 
 from jobs.exceptions import Invalid, Place, Refusal
 from jobs.models import Role, Task
 from jobs.operations.access import Actor
-from jobs.operations.tasks import cancel_each, schedule_tasks
+from jobs.operations.tasks import replace_task, schedule_tasks
 from jobs.pages.editor.inputs import Inputs, Written
 from jobs.pages.editor.job_form import action_form
 from jobs.queries.tasks import as_written
@@ -27,6 +26,8 @@ class TaskForm:
         self.actor, self.replacing, self.zone = actor, replacing, str(get_current_timezone())
         self.errors: list[str] = []
         start: Written = as_written(replacing) if replacing else {JOB: job} if job else {}
+        if replacing and replacing.label != replacing.key:
+            start["name"] = replacing.label  # One with no name goes by its number.
         params = start.get("params", {})
         shown = actor.shown(params, start.get("group", ""))
         # Params that are masked for this user are left out of the form, and keep their values.
@@ -68,10 +69,9 @@ class TaskForm:
         self.errors += [str(one) for one in problems if not self._add_error(*one)]
         return None
 
-    @transaction.atomic
     def _schedule(self, spec: TaskSpec) -> Task:
-        if self.replacing:  # Refused if it has started meanwhile, so that the work is done once.
-            cancel_each(self.actor, [self.replacing], only_untried=True)
+        if self.replacing:
+            return replace_task(self.actor, self.replacing, spec)
         return schedule_tasks(self.actor, [spec])[0]
 
     def _written(self) -> Written:

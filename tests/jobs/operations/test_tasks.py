@@ -15,7 +15,7 @@ from jobs.operations.pausing import set_group_paused
 from jobs.operations.results import report_result
 from jobs.operations.running import cancel
 from jobs.operations.saving import delete_jobs
-from jobs.operations.tasks import cancel_each, cancel_tasks, schedule_tasks
+from jobs.operations.tasks import cancel_each, cancel_tasks, replace_task, schedule_tasks
 from jobs.specs.task import TaskSpec
 from tests.rig.engine import end, node, take
 from tests.rig.jobs import ADMIN, ended, history, in_seconds, reaches, save, start
@@ -126,7 +126,7 @@ def test_a_task_that_waits_for_its_retry_is_cancelled():
 def test_a_retry_outlasts_a_replacement_and_can_still_be_cancelled_by_itself():
     first = waiting_for_a_retry()
     with pytest.raises(Conflict, match="already started"):
-        cancel_each(ADMIN, [first], only_untried=True)
+        replace_task(ADMIN, first, task())
     schedule(task(key="k"))
     assert outcomes() == ["", ""]
 

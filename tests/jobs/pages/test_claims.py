@@ -76,3 +76,22 @@ def test_a_crowded_minute_names_the_jobs_that_crowd_it_and_not_a_steady_one(brow
         (runs, job.name[:4], others) for _, runs, job, others in response.context["crowded"]
     } == {(18, "nine", 5)}
     assert "and 5 more" in collapsed(response)
+
+
+@pytest.mark.parametrize("url", ["/runs/retry/", "/admin/jobs/run/"])
+def test_a_failure_whose_retry_succeeded_says_so_and_is_not_retried_unasked(browser, url):
+    failed = add_run(job := add_job(), "failed")
+    mended = add_run(job, slot=failed.slot, attempt=2)
+    for page in ("/runs/?state=failed", "/jobs/default/report/", f"/runs/{failed.pk}/"):
+        text = collapsed(browser.get(page))
+        assert "Attempt 2: succeeded" in text
+        assert "Do this work a second time?" in text
+
+    def retry(run):
+        posted = {"run": run.pk, "action": "retry", "_selected_action": run.pk}
+        return browser.post(url, posted, follow=True).text
+
+    assert "has since succeeded, so nothing was started" in retry(failed)
+    assert job.runs.count() == 2
+    retry(mended)
+    assert job.runs.count() == 3

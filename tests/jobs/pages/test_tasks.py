@@ -1,6 +1,7 @@
 import re
 from datetime import UTC, datetime
 
+import pytest
 from django.utils import timezone
 
 from cluster.consumer.models import BrokerLink, DeadLetter, Inbox
@@ -97,3 +98,26 @@ def test_the_cluster_page_shows_the_broker_and_why_messages_were_refused(browser
     assert all(words in page for words in ("mq:5672", "read by a", "12 waiting"))
     assert all(w in page and w in overview for w in ("Connection refused", "at: is required"))
     assert "&lt;script&gt;" in browser.get("/cluster/dead-letters/").text
+
+
+@pytest.mark.parametrize("changes", [{"at": "2100-01-01T09:00"}, {"key": "another"}])
+def test_a_replaced_task_says_so_and_its_successor_has_its_name(browser, changes):
+    [old] = schedule(task())
+    page = submit(browser, f"/tasks/{old.pk}/replace/", changes).url
+    assert Task.objects.get(outcome="").label == old.label == f"#{old.pk}"
+    assert f'It replaces <a class="job" href="/tasks/{old.pk}/"' in browser.get(page).text
+    for url in (f"/tasks/{old.pk}/", "/tasks/?state=cancelled"):
+        text = browser.get(url).text
+        assert "Replaced</span>" in text
+        assert "cancelled by" not in text
+    assert f'href="{page}"' in browser.get(f"/tasks/{old.pk}/").text
+    assert "has already been replaced" in submit(browser, f"/tasks/{old.pk}/replace/").text
+
+
+def test_a_task_that_takes_a_key_says_which_one_it_replaced(browser):
+    [first] = schedule(task(key="k"))
+    second, third = schedule(task(4000, key="k"), task(5000, key="k"))
+    assert list(Task.objects.order_by("pk").values_list("replaces", "replaced_by")) == [
+        (None, second.pk), (first.pk, third.pk), (second.pk, None),
+    ]  # fmt: skip
+    assert f'href="/tasks/{second.pk}/"' in browser.get(f"/tasks/{third.pk}/").text
