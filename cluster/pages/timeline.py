@@ -36,9 +36,9 @@ FLAGS = {
     Event.Kind.UNDRAINED: ("good", "undrained"),
     Event.Kind.RESTARTED: ("warn", "workers restarted"),
     Event.Kind.OUTAGE: ("warn", "database back"),
-    Event.Kind.TAKEOVER: ("warn", "database taken over"),
-    Event.Kind.PAUSED: ("warn", "cluster paused"),
-    Event.Kind.RESUMED: ("good", "cluster resumed"),
+    Event.Kind.TAKEOVER: ("warn", "new database"),
+    Event.Kind.PAUSED: ("warn", "paused"),
+    Event.Kind.RESUMED: ("good", "resumed"),
 }
 ON_EVERY_TRACK = (Event.Kind.TAKEOVER, Event.Kind.PAUSED, Event.Kind.RESUMED)
 # These end a gap, which began at their `since`.
