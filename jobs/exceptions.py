@@ -38,6 +38,10 @@ class Conflict(Refusal):
     """What it names is no longer in a state that allows it."""
 
 
+class Unreadable(Refusal, ValueError):
+    """It needs a stored definition that this version can't parse, such as a later version's."""
+
+
 class Invalid(Refusal):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(problems)

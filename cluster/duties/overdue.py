@@ -1,7 +1,7 @@
 """The leader judges runs that are due and have not started, by `jobs/engine/overdue.py`."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import reduce
 from operator import or_
 
@@ -9,9 +9,16 @@ from django.db.models import Q, QuerySet
 
 from cluster.database.statements import brief_transaction
 from cluster.duties.snapshot import Peer
-from jobs.engine import overdue, tasks
+from cluster.models import Node
+from jobs.engine import overdue, overlap, tasks
 from jobs.engine.eligibility import is_allowed_on, suits
-from jobs.models import Run
+from jobs.engine.finishing import Result, finish
+from jobs.models import Run, State
+from jobs.models.run import IS_RUNNING
+
+RESULTS_ARRIVE = timedelta(seconds=2)
+WAIT_FOR_NODE = timedelta(days=1)  # For a run that is pinned to it.
+MOST_GIVEN_UP = 1000
 
 
 @brief_transaction()
@@ -19,12 +26,17 @@ def judge(now: datetime, peers: Sequence[Peer]) -> bool:
     """Whether the planner was handed slots that misfired."""
     late = overdue.due_by(now - overdue.OVERDUE_AFTER)
     tasks.expire(now)
-    overdue.replace_running(overdue.due_by(now))
     _explain_stranded(late, [peer for peer in peers if peer.takes_runs])
+    _give_up_pinned(late, now)
     overdue.skip_paused(late)
     # A stranded run is judged when a node can take it, so that its whole wait is one stretch.
     rewound = overdue.rewind_misfired(late.filter(reason=""), now)
-    overdue.skip_overlapping(late)
+    # Just after an outage, a run may have ended long ago with its result still on the way. The
+    # slots behind it are judged when it ends, or when its node has had time to say so.
+    steady = [peer.id for peer in peers if peer.is_alive and peer.has_been_steady(RESULTS_ARRIVE)]
+    in_doubt = Run.objects.filter(IS_RUNNING, owner__isnull=False).exclude(owner__in=steady)
+    overlap.skip_overlapping(late.exclude(job__in=in_doubt.values("job")))
+    overlap.replace_running(overdue.due_by(now))
     return rewound
 
 
@@ -41,7 +53,25 @@ def _explain_stranded(late: QuerySet[Run], workers: Sequence[Peer]) -> None:
         reason = "" if is_suited else f"no node can take it: {_lack(names, labels, is_allowed)}"
         if reason != given:
             alike = late.filter(nodes=nodes, labels=labels, pinned_to=pinned_to, reason=given)
-            overdue.unclaimed(alike).update(reason=reason)
+            changes: dict[str, object] = {"reason": reason}
+            if pinned_to and not reason:
+                changes["misfire_at"] = None
+            overdue.unclaimed(alike).update(**changes)
+
+
+def _give_up_pinned(late: QuerySet[Run], now: datetime) -> None:
+    """A run waits a day for the node that it is pinned to, and not at all for a dismissed one."""
+    pinned = late.exclude(pinned_to="")
+    away = pinned.filter(overdue.AWAITS_ITS_NODE)
+    overdue.unclaimed(away.filter(misfire_at=None)).update(misfire_at=now + WAIT_FOR_NODE)
+    is_dismissed = overdue.AWAITS_ITS_NODE & ~Q(pinned_to__in=Node.objects.values("name"))
+    hopeless = pinned.filter(Q(misfire_at__lte=now) | is_dismissed)
+    rows = hopeless.select_for_update(skip_locked=True).values_list("pk", "pinned_to")
+    ends = dict(rows[:MOST_GIVEN_UP])
+    finish([
+        Result(pk, None, State.MISSED, now, f"it had to run on {name}, which never took it")
+        for pk, name in ends.items()
+    ])  # fmt: skip
 
 
 def _lack(names: Sequence[str], labels: Sequence[str], is_allowed_on_one: bool) -> str:

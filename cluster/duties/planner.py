@@ -8,9 +8,10 @@ from django.db.models.functions import Now
 
 from cluster.database.statements import brief_transaction
 from cluster.node.heartbeat import LEASE
-from jobs.engine import planning, tasks
+from jobs.engine import pauses, planning, tasks
 from jobs.engine.sql import database_now
 from jobs.models import Task, Trigger
+from jobs.models.job import AWAITS_PAUSE_ROW
 
 # Longer than a change of leader plus the timeout that frees a frozen leader's locks.
 HORIZON = LEASE + timedelta(seconds=10)
@@ -47,6 +48,15 @@ def plan_tasks() -> bool:
         if not passed_over or len(batch) < BATCH or time.monotonic() > deadline:
             return len(batch) == BATCH
         in_edit |= passed_over
+
+
+@brief_transaction()
+def record_pauses() -> bool:
+    """Whether there may be more to record."""
+    due = Trigger.objects.filter(AWAITS_PAUSE_ROW, paused_from__lte=Now()).order_by("paused_from")
+    if triggers := list(due.select_for_update(skip_locked=True, no_key=True)[:BATCH]):
+        pauses.open_rows(triggers, database_now())
+    return len(triggers) == BATCH
 
 
 @brief_transaction()

@@ -34,6 +34,7 @@ class Loop(StrEnum):
     WATCH = "look for trouble to alert about"
     NOTIFY = "send alerts"
     FORGET = "forget acknowledged trouble that has ended"
+    RECORD_PAUSES = "record paused slots"
     TALLY = "count finished runs"
     PRUNE = "prune old runs"
     PRUNE_MARKS = "prune the marks of started runs"

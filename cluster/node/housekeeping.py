@@ -5,7 +5,7 @@ import time
 from cluster.attention.acknowledging import forget_ended
 from cluster.database.deadlines import limit_waits
 from cluster.database.statements import STATEMENT_SECONDS
-from cluster.duties import notifier, pruner
+from cluster.duties import notifier, planner, pruner
 from cluster.duties.duty import Duty, LongDuty, every
 from cluster.models import Node
 from cluster.monitoring import tallies
@@ -13,9 +13,17 @@ from cluster.node.health import Loop
 from cluster.node.shared_state import Part, SharedState
 from cluster.node.threads import run_threads
 
-LOOPS = (Loop.WATCH, Loop.NOTIFY, Loop.FORGET, Loop.TALLY, Loop.PRUNE, Loop.PRUNE_MARKS, Loop.TIDY)
+LOOPS = (
+    *(Loop.WATCH, Loop.NOTIFY, Loop.FORGET, Loop.RECORD_PAUSES),
+    *(Loop.TALLY, Loop.PRUNE, Loop.PRUNE_MARKS, Loop.TIDY),
+)
 TALLY_SECONDS = FORGET_SECONDS = 10
 FOLLOWER_SECONDS = 0.5  # How often a node that does not lead checks whether it does now.
+
+
+def _record_pauses() -> float:
+    """A large pause is recorded a batch at a time, with rests for the other duties."""
+    return 0.2 if planner.record_pauses() else 1
 
 
 def main(node: Node, shared: SharedState) -> None:
@@ -25,6 +33,7 @@ def main(node: Node, shared: SharedState) -> None:
         Duty(shared.health(Loop.WATCH), notifier.watch_and_rest),
         Duty(shared.health(Loop.NOTIFY), senders.dispatch),
         Duty(shared.health(Loop.FORGET), every(FORGET_SECONDS, forget_ended)),
+        Duty(shared.health(Loop.RECORD_PAUSES), _record_pauses),
         Duty(shared.health(Loop.TALLY), every(TALLY_SECONDS, tallies.tally)),
         LongDuty(shared.health(Loop.PRUNE), sweeper.sweep, sweeper.rest),
         LongDuty(shared.health(Loop.PRUNE_MARKS), pruner.prune_marks, lambda: pruner.SWEEP_SECONDS),

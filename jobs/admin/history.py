@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
+from jobs.engine.pauses import bring_up_to_date
 from jobs.exceptions import Refusal
 from jobs.models import AuditEntry, Job, Role, Run, StartMark
 from jobs.models.alert import Alert
@@ -44,6 +45,7 @@ class RunAdmin(RoleAdmin[Run]):
 
     def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Run | None:
         run = super().get_object(request, *args, **kwargs)
+        bring_up_to_date([run] if run else [])
         return actor_of(request).shown_run(run) if run else None
 
     def get_search_results(

@@ -62,7 +62,8 @@ def _covered(rule: AlertRule, path: str = "job__") -> Q:
 def _missed(rule: AlertRule, now: datetime) -> Findings:
     if Kind.MISSED not in rule.when:
         return
-    missed = Run.objects.filter(_covered(rule), state=State.MISSED)
+    # A pinned run is missed through `finish`, which has raised its alert.
+    missed = Run.objects.filter(_covered(rule), state=State.MISSED, pinned_to="")
     # Most rows are inserted as missed, with `finished_at` equal to their slot, and are found by id.
     # A few waited first, so their ids are old, and they are found by when they ended.
     written = missed.filter(pk__gt=rule.marks[0])

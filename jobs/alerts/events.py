@@ -47,7 +47,7 @@ def alert_about(runs: Sequence[Run], settled: Mapping[Run, Streak]) -> None:
 
     The `settled` ones get no further attempt.
     """
-    has_trouble = any(run.state in (*FAILURES, State.EXPIRED) for run in runs)
+    has_trouble = any(run.state in (*FAILURES, State.EXPIRED, State.MISSED) for run in runs)
     if not (has_trouble or any(streak.before for streak in settled.values())):
         return
     jobs = {run.job_id for run in runs}
@@ -79,6 +79,8 @@ def _alerts_for(rule: AlertRule, run: Run, streak: Streak | None) -> Iterator[tu
         yield Kind.FAILED, f"failed{attempts}: {run.reason}"
     elif run.state == State.EXPIRED and Kind.MISSED in rule.when:
         yield Kind.MISSED, f"had a task expire: {run.reason}"
+    elif run.state == State.MISSED and Kind.MISSED in rule.when:
+        yield Kind.MISSED, f"missed a run: {run.reason}"
     if before < after == rule.failures_in_a_row:
         yield Kind.FAILURES_IN_A_ROW, f"failed {counted(after, 'time')} in a row: {run.reason}"
     # A recovery is reported only if the rule would have reported the failures.

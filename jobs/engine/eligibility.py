@@ -12,7 +12,7 @@ from django.db.models import Exists, Q
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 
-from jobs.engine.overdue import earlier, same_job
+from jobs.engine.overdue import AWAITS_ITS_NODE, earlier, same_job
 from jobs.models import Cause
 from jobs.models.run import IS_RUNNING
 
@@ -28,6 +28,7 @@ NEXT_TURN = """(SELECT last_turn_at + spacing * interval '1 s'
 class Obstacle(StrEnum):
     HELD = auto()
     NOT_DUE = auto()
+    NODE_IS_AWAY = auto()
     JOB_IS_RUNNING = auto()
     EARLIER_RUN = auto()
     TOO_LATE = auto()
@@ -40,6 +41,7 @@ def conditions(due_by: datetime | Combinable) -> dict[Obstacle, Q]:
     return {
         Obstacle.HELD: Q(held=False),
         Obstacle.NOT_DUE: Q(due_at__lte=due_by),
+        Obstacle.NODE_IS_AWAY: ~AWAITS_ITS_NODE,
         Obstacle.JOB_IS_RUNNING: may_overlap | Q(~Exists(same_job(IS_RUNNING, is_exclusive))),
         Obstacle.EARLIER_RUN: may_overlap | Q(~Exists(earlier(due_by, exclusive=True))),
         Obstacle.TOO_LATE: Q(misfire_at=None) | Q(misfire_at__gt=Now()),

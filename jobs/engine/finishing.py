@@ -47,11 +47,11 @@ class Result:
 def finish(results: Sequence[Result]) -> set[int]:
     """The ids of the runs that ended here; the others had ended already or changed hands."""
     ended = execute(END_RUNS, results)
-    if eventful := [run_id for run_id, is_eventful, *_ in ended if is_eventful]:
+    if eventful := [run_id for run_id, is_eventful, _ in ended if is_eventful]:
         by_id = {result.id: result for result in results}
         _apart(lambda ids: _follow_up({run_id: by_id[run_id] for run_id in ids}), eventful)
-    if queued := {job_id: until for _, _, job_id, until in ended if until}:
-        _apart(lambda jobs: queues.release({j: queued[j] for j in jobs}, database_now()), [*queued])
+    if with_queues := [run_id for run_id, _, has_queue in ended if has_queue]:
+        _apart(queues.release, with_queues)
     return {row[0] for row in ended}
 
 

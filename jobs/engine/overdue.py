@@ -1,4 +1,4 @@
-"""What becomes of clock slots that are due and have not started: overlap, pause and misfire."""
+"""What becomes of clock slots that are due and have not started: pause and misfire."""
 
 import time
 from collections.abc import Sequence
@@ -10,14 +10,12 @@ from django.db.models.functions import Cast, Now
 from django.db.models.lookups import Exact
 
 from jobs.actions.base import Lane
-from jobs.engine import planning
-from jobs.engine.sql import News, announce
+from jobs.engine import misfires, planning
 from jobs.models import Cause, Run, State, Trigger
 from jobs.models.run import IS_READY, IS_RUNNING
 
 # A slot is not judged while a node may merely be on its way to it.
 OVERDUE_AFTER = timedelta(seconds=1)
-STILL_RUNNING = "the previous run was still going (overlap: skip)"
 WAS_PAUSED = "it was paused before this could start"
 IS_PAUSED = Q(trigger__active=False) | Q(job__held=True)  # An edit may have removed the trigger.
 # A long wait leaves a skipped row for each slot. Too many at once would time out on every try.
@@ -25,6 +23,9 @@ MOST_WITHDRAWN = 20_000
 # Spelt so that only the index by job fits. Vacuum often finds no waiting run, and the planner then
 # takes the other indexes of them for empty, and reads one whole for every row.
 IS_READY_IN_JOB = Q(Exact(Cast("held", IntegerField()), 0), state=State.WAITING)
+# The leader has found that the node to which it is pinned can't take it. Its job's other runs may
+# go elsewhere, so it stands aside until the leader finds that node again.
+AWAITS_ITS_NODE = ~Q(pinned_to="") & ~Q(reason="")
 
 
 def due_by(instant: datetime | Combinable) -> QuerySet[Run]:
@@ -41,6 +42,7 @@ def earlier(now: datetime | Combinable | None = None, /, **more: object) -> Quer
     this = OuterRef("scheduled_for")
     return same_job(
         IS_READY_IN_JOB,
+        ~AWAITS_ITS_NODE,
         Q(scheduled_for__lt=this) | Q(pk__lt=OuterRef("pk")),
         scheduled_for__lte=this,
         due_at__lte=now or Now(),
@@ -62,51 +64,25 @@ def skip_paused(due: QuerySet[Run]) -> None:
     skip(due.filter(IS_PAUSED, cause__in=(Cause.CLOCK, Cause.CATCH_UP)), WAS_PAUSED)
 
 
-def skip_overlapping(due: QuerySet[Run]) -> None:
-    slots = due.filter(cause=Cause.CLOCK, exclusive=True)
-    sibling = {"cause": Cause.CLOCK, "trigger": OuterRef("trigger")}
-    later = same_job(
-        IS_READY_IN_JOB, scheduled_for__gt=OuterRef("scheduled_for"), due_at__lte=Now(), **sibling
-    )
-    skip(
-        slots.filter(Exists(earlier(**sibling)), job__overlap="queue"),
-        "an earlier slot was already waiting (overlap: queue)",
-    )
-    skip(
-        slots.filter(Exists(same_job(IS_RUNNING)) | Exists(earlier()), job__overlap="skip"),
-        STILL_RUNNING,
-    )
-    skip(
-        slots.filter(Exists(later), job__overlap="replace"),
-        "a later slot took its place (overlap: replace)",
-    )
-
-
-def replace_running(due: QuerySet[Run]) -> None:
-    """Only something new replaces a run, and only once it is first in line."""
-    successors = due.filter(
-        ~Exists(earlier()),
-        cause__in=(Cause.CLOCK, Cause.MANUAL, Cause.FOLLOWER),
-        job__overlap="replace",
-    )
-    running = Run.objects.filter(IS_RUNNING, job__in=successors.values("job"), stop_request="")
-    if running.update(stop_request="a newer run took its place (overlap: replace)"):
-        announce(News.RUNS)
-
-
 def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
     """Hand slots that waited too long back to the planner, which judges them as one stretch."""
     behind_a_run = Q(exclusive=True) & (
         Exists(same_job(IS_RUNNING)) | Exists(earlier().exclude(cause=Cause.CLOCK))
     )
     late = due.filter(cause=Cause.CLOCK, misfire_at__lte=now).exclude(behind_a_run)
-    gone = ~Exists(Trigger.objects.filter(pk=OuterRef("trigger")))
-    skip(late.filter(gone), "no node could start it before its trigger changed", State.MISSED)
     oldest = dict(late.order_by("-scheduled_for").values_list("trigger_id", "scheduled_for"))
     locked = Trigger.objects.select_for_update(skip_locked=True, no_key=True)
+    triggers = list(locked.filter(pk__in=oldest, active=True)[: misfires.MOST_TRIGGERS])
+    calendars = planning.calendars_for(triggers)
     by_instant: dict[datetime, list[Trigger]] = {}
-    for trigger in locked.filter(pk__in=oldest, active=True)[:2000]:
-        by_instant.setdefault(oldest[trigger.pk], []).append(trigger)
+    # The timetable can't give again the slots of these, nor those of a trigger that is gone.
+    changed = oldest.keys() - Trigger.objects.filter(pk__in=oldest).values_list("pk", flat=True)
+    for trigger in triggers:
+        is_edited = trigger.edited_at and oldest[trigger.pk] <= trigger.edited_at
+        if is_edited or trigger.fault_with(calendars):
+            changed.add(trigger.pk)
+        else:
+            by_instant.setdefault(oldest[trigger.pk], []).append(trigger)
     deadline, rewound = time.monotonic() + planning.BATCH_SECONDS, []
     for instant, together in by_instant.items():
         while len(together) > 1 and _unstarted(together, instant)[MOST_WITHDRAWN:].exists():
@@ -118,6 +94,8 @@ def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
         if time.monotonic() > deadline:
             break
     planning.plan(rewound, now, now, planning.BATCH_SECONDS)
+    if changed:
+        misfires.judge(misfires.lock(late.filter(trigger__in=changed)), past_threshold=True)
     return bool(rewound)
 
 

@@ -47,11 +47,14 @@ class NewRun:
 
     @classmethod
     def of(cls, trigger: Trigger, instant: datetime, cause: Cause, **more: Any) -> Self:
-        # The anchor keeps two clusters that call one service from sending it the same key.
-        identity = (trigger.pk, trigger.anchor.timestamp(), instant.timestamp())
+        # The id names the instant as the trigger's first jitter would have it, so no edit changes
+        # it. The anchor keeps two clusters that call one service from sending it the same key.
+        named, anchor = instant, trigger.first_anchor or trigger.anchor
+        if trigger.first_offset is not None:
+            named += trigger.first_offset - trigger.offset
         return cls(
             trigger.job_id,
-            slot_of(*identity, instant=instant),
+            slot_of(trigger.pk, anchor.timestamp(), named.timestamp(), instant=named),
             cause,
             instant,
             trigger_id=trigger.pk,

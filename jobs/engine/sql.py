@@ -42,7 +42,7 @@ RETURNING id, trigger_id, state
 """
 
 # Matched on owner and state, so that a late result can't overwrite a newer truth. It gives whether
-# anything follows from the result, and the run's end if others wait behind it.
+# anything follows from the result, and whether others wait behind it.
 END_RUNS = """
 UPDATE jobs_run run
 SET state = result.state, reason = result.reason, reservation = NULL,
@@ -57,11 +57,9 @@ RETURNING run.id,
     run.state <> 'succeeded' OR run.cause <> 'clock' OR run.pool <> ''
     OR (SELECT failures > 0 FROM jobs_job WHERE id = run.job_id)
     OR EXISTS (SELECT FROM jobs_trigger WHERE follows_id = run.job_id OFFSET 0),
-    run.job_id,
-    CASE WHEN run.exclusive AND EXISTS (
+    run.exclusive AND EXISTS (
         SELECT FROM jobs_run WHERE job_id = run.job_id AND state = 'waiting'
         AND scheduled_for <= statement_timestamp() OFFSET 0)
-    THEN run.finished_at END
 """
 
 
@@ -83,8 +81,8 @@ def insert_each(objects: Sequence[models.Model]) -> None:
     if not objects:
         return
     meta = objects[0]._meta
-    made = [field.attname for field in meta.concrete_fields if field.db_returning]
-    given = [field.attname for field in meta.concrete_fields if not field.db_returning]
+    made = [f.attname for f in meta.concrete_fields if f.db_returning and not f.has_default()]
+    given = [field.attname for field in meta.concrete_fields if field.attname not in made]
     columns, returned = (", ".join(f'"{name}"' for name in names) for names in (given, made))
     source = f"SELECT {columns} FROM json_populate_recordset(NULL::{meta.db_table}, %s)"
     rows = [{column: getattr(row, column) for column in given} for row in objects]

@@ -15,6 +15,7 @@ from jobs.queries.waiting import explain
 
 COMMAND_POLL_SECONDS = 0.1
 WARN_AFTER_SECONDS = 2  # A free node starts a run well within this.
+COUNTDOWN = re.compile(r" in [\d.,]+ .*")
 CUT = re.compile(r"\n\[… ([\d,]+) bytes cut …\]\n")
 
 
@@ -81,7 +82,7 @@ def _watch(run: Run) -> Run:
         if overdue:
             [(_, why)] = explain([run], database_now())
             # A countdown is told once, and not again at each tick.
-            if (cause := why.partition("due in")[0] or "due") != told:
+            if (cause := COUNTDOWN.sub("", why)) != told:
                 told = cause
                 remark(f"Run {run.pk} is waiting: {why}")
         time.sleep(COMMAND_POLL_SECONDS)

@@ -1,7 +1,8 @@
 """What runs and when. Only `jobs.operations` and `jobs.engine` write these."""
 
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import get_args
 
@@ -14,15 +15,26 @@ from django.dispatch import Signal
 
 from jobs import schedules
 from jobs.actions.base import Lane
-from jobs.schedules import CalendarSpec, ClockTrigger, Timetable, TriggerSpec, parse_trigger
+from jobs.exceptions import Unreadable
+from jobs.models.stored import HasSpec, read_stored
+from jobs.schedules import (
+    CalendarSpec,
+    ClockTrigger,
+    Timetable,
+    TriggerSpec,
+    parse_duration,
+    parse_trigger,
+)
+from jobs.schedules.timetable import jitter_offset
 from jobs.specs.job import JobSpec, Overlap
 from jobs.specs.pool import PoolSpec
 
-Calendars = dict[str, schedules.Calendar]
+Calendars = Mapping[str, schedules.Calendar]
 
 EXISTS = Q(deleted_at=None, carrier=False)
 # Of triggers: a one-off whose time has passed, and that was given no run to start.
 NEVER_RAN = Q(definition__has_key="at", active=True, next_at=None, planned=0)
+AWAITS_PAUSE_ROW = Q(active=False, pause_has_row=False, error="")
 
 
 def _choices(words: Iterable[str]) -> list[tuple[str, str]]:
@@ -51,7 +63,7 @@ class ExistingJobs(models.Manager["Job"]):
         return super().get_queryset().filter(EXISTS)
 
 
-class Job(Routing):
+class Job(HasSpec, Routing):
     group = models.TextField()
     name = models.TextField()
     definition = models.JSONField(help_text="As a job file has it. The rest follows from this.")
@@ -73,6 +85,7 @@ class Job(Routing):
     )
     overlap = models.TextField(default="queue", choices=_choices(get_args(Overlap)))
     paused = models.BooleanField(default=False)
+    paused_by = models.TextField(blank=True, default="", db_default="")
     held = models.BooleanField(default=False, help_text="Paused, or its group or the cluster is.")
     failures = models.PositiveIntegerField(default=0, help_text="Slots that failed in a row.")
     failing_since = models.DateTimeField(null=True, blank=True, help_text="The first of those.")
@@ -107,10 +120,10 @@ class Job(Routing):
 
     @cached_property
     def spec(self) -> JobSpec:
-        return JobSpec.model_validate(self.definition)
+        return read_stored(JobSpec.model_validate, self.definition, f"the job {self}")
 
 
-class Calendar(models.Model):
+class Calendar(HasSpec, models.Model):
     name = models.TextField(unique=True)
     definition = models.JSONField()
 
@@ -122,21 +135,43 @@ class Calendar(models.Model):
 
     @cached_property
     def spec(self) -> CalendarSpec:
-        return CalendarSpec.model_validate(self.definition)
+        return read_stored(CalendarSpec.model_validate, self.definition, f"the calendar {self}")
 
     @classmethod
     def load_all(cls) -> Calendars:
-        specs = {calendar.name: calendar.spec for calendar in cls.objects.all()}
-
-        def chain(name: str | None) -> Iterator[CalendarSpec]:
-            while name:
-                yield specs[name]
-                name = specs[name].base
-
-        return {name: schedules.Calendar(tuple(chain(name))) for name in specs}
+        return _Calendars(cls.objects.all())
 
 
-class Trigger(models.Model):
+class _Calendars(Calendars):
+    """Each is read when it is first asked for, so one that can't be fails only those who ask."""
+
+    def __init__(self, rows: Iterable[Calendar]) -> None:
+        self._rows = {row.name: row for row in rows}
+        self._built: dict[str, schedules.Calendar] = {}
+
+    def __getitem__(self, name: str) -> schedules.Calendar:
+        if name not in self._built:
+            chain = {name: (spec := self._rows[name].spec)}
+            while base := spec.base:
+                if base in chain or base not in self._rows:
+                    raise Unreadable(f"the calendar {name} can't build on {base}")
+                chain[base] = spec = self._rows[base].spec
+            self._built[name] = schedules.Calendar(tuple(chain.values()))
+        return self._built[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
+class Trigger(HasSpec, models.Model):
+    """A line of descent: an edit gives the row to the trigger's successor."""
+
     job = models.ForeignKey(Job, models.CASCADE, related_name="triggers")
     position = models.PositiveSmallIntegerField()
     definition = models.JSONField()
@@ -145,11 +180,24 @@ class Trigger(models.Model):
         Job, models.PROTECT, null=True, blank=True, related_name="followers"
     )
     paused = models.BooleanField(default=False)
+    paused_by = models.TextField(blank=True, default="", db_default="")
     active = models.BooleanField(default=False, help_text="Neither it nor its job is paused.")
+    pause_reason = models.TextField(blank=True, default="", db_default="")
+    paused_from = models.DateTimeField(null=True, blank=True, help_text="The first slot it skips.")
+    pause_has_row = models.BooleanField(default=False, db_default=False)
     anchor = models.DateTimeField(help_text="Where an interval's grid starts.")
     next_at = models.DateTimeField(null=True, blank=True, help_text="The first unplanned slot.")
     planned = models.PositiveBigIntegerField(default=0, help_text="Counts towards max_runs.")
     error = models.TextField(blank=True, help_text="Why its next slot can't be computed.")
+    edited_at = models.DateTimeField(
+        null=True, blank=True, help_text="Earlier slots came from another definition or calendar."
+    )
+    accounted_until = models.DateTimeField(
+        null=True, blank=True, help_text="Nominal instants up to this were dealt with by then."
+    )
+    # Slots' ids are made from the anchor and the offset that it began with. Null: they still hold.
+    first_anchor = models.DateTimeField(null=True, blank=True)
+    first_offset = models.DurationField(null=True, blank=True)
 
     class Meta:
         ordering = ("job_id", "position")
@@ -162,26 +210,52 @@ class Trigger(models.Model):
             models.Index(fields=("id",), condition=NEVER_RAN, name="trigger_never_ran"),
             # Counting the jobs whose triggers are all paused.
             models.Index(fields=("job",), condition=Q(paused=True), name="trigger_paused"),
+            # The leader, which writes a pause's row once its first slot has passed.
+            models.Index(
+                fields=("paused_from",), condition=AWAITS_PAUSE_ROW, name="trigger_pause_row"
+            ),
         )
 
     def __str__(self) -> str:
-        return self.spec.sentence()
+        return "A trigger that can't be read" if self.fault else self.spec.sentence()
 
     @cached_property
     def spec(self) -> TriggerSpec:
-        return parse_trigger(self.definition)
+        return read_stored(parse_trigger, self.definition, "the trigger")
+
+    @property
+    def offset(self) -> timedelta:
+        """Its jitter's delay. An edit needs it even if the rest of the definition can't be read."""
+        with suppress(ValueError, ZeroDivisionError):
+            if "jitter" in self.definition:
+                return jitter_offset(parse_duration(self.definition["jitter"]), self.pk)
+        return timedelta()
+
+    def accounted_for(self, otherwise: datetime) -> datetime:
+        """`accounted_until` as a time at which a slot is due, with the present jitter."""
+        return self.accounted_until + self.offset if self.accounted_until else otherwise
 
     @property
     def runs_left(self) -> int | None:
         limit = self.spec.max_runs
         return None if limit is None else max(0, limit - self.planned)
 
-    def timetable(self, calendars: Calendars) -> Timetable | None:
+    def timetable(self, calendars: Calendars, backwards: bool = False) -> Timetable | None:
         spec = self.spec
         if not isinstance(spec, ClockTrigger):
             return None
+        if spec.calendar and spec.calendar not in calendars:
+            raise Unreadable(f"the trigger's calendar {spec.calendar} is missing")
         calendar = calendars[spec.calendar] if spec.calendar else None
-        return Timetable(spec, self.anchor, calendar, seed=self.pk)
+        return Timetable(spec, self.anchor, calendar, seed=self.pk, backwards=backwards)
+
+    def fault_with(self, calendars: Calendars) -> str:
+        """Why it or its calendar can't be read, if so."""
+        try:
+            self.timetable(calendars)
+        except Unreadable as error:
+            return str(error)
+        return ""
 
     def allows(self, instant: datetime) -> bool:
         """Whether an `after` or `delay` trigger may fire then. A timetable checks this itself."""

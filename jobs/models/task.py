@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.db.models.functions import Coalesce, Now
 
 from jobs.models.job import Job
+from jobs.models.stored import HasSpec, read_stored
 from jobs.specs.job import JobSpec
 
 # A later task has its key, but did not cancel it.
@@ -14,7 +15,7 @@ GAVE_UP_KEY = Q(holds_key=False) & ~Q(outcome="cancelled")
 BAD_OUTCOMES = ("failed", "timed_out", "lost", "expired")
 
 
-class Task(models.Model):
+class Task(HasSpec, models.Model):
     slot = models.UUIDField(help_text="Of its runs, and so their Idempotency-Key.")
     job = models.ForeignKey(
         Job,
@@ -90,4 +91,5 @@ class Task(models.Model):
 
     @cached_property
     def spec(self) -> JobSpec:
-        return JobSpec.model_validate(self.job.definition | self.definition)
+        subject = f"the task {self.title}" if self.job.carrier else f"the job {self.job}"
+        return read_stored(JobSpec.model_validate, self.job.definition | self.definition, subject)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from jobs.engine import planning
+from jobs.engine import replanning
 from jobs.exceptions import Conflict, Invalid, Problem, suggestion
 from jobs.models import Calendar, Role, Trigger
 from jobs.operations.access import Actor, audit
@@ -28,7 +28,7 @@ def save_calendars(actor: Actor, specs: Sequence[CalendarSpec]) -> list[str]:
     affected = [name for name in stored if not changed.keys().isdisjoint(_chain(name, bases))]
     locked = Trigger.objects.select_for_update(no_key=True, of=("self",))
     triggers = list(locked.filter(calendar__name__in=affected))
-    now = planning.stop(triggers)
+    now = replanning.stop(triggers)
     for name, definition in changed.items():
         Calendar.objects.update_or_create(name=name, defaults={"definition": definition})
     restart(triggers, now)

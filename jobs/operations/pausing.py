@@ -19,8 +19,8 @@ def set_jobs_paused(actor: Actor, jobs: Sequence[Job], paused: bool) -> None:
     locked = lock_jobs((job.pk for job in jobs), to_change=True)
     changed = [job for job in locked if job.paused != paused]
     for job in changed:
-        job.paused = paused
-    update_each(changed, "paused")
+        job.paused, job.paused_by = paused, actor.name if paused else ""
+    update_each(changed, "paused", "paused_by")
     apply_pauses(changed, lock_triggers(changed))
     audit(actor.did(_verb(paused), job) for job in changed)
 
@@ -32,8 +32,8 @@ def set_triggers_paused(actor: Actor, triggers: Sequence[Trigger], paused: bool)
     chosen = {trigger.pk for trigger in triggers}
     changed = [t for t in lock_triggers([*jobs.values()]) if t.pk in chosen and t.paused != paused]
     for trigger in changed:
-        trigger.paused = paused
-    update_each(changed, "paused")
+        trigger.paused, trigger.paused_by = paused, actor.name if paused else ""
+    update_each(changed, "paused", "paused_by")
     apply_pauses([*jobs.values()], changed)
     audit(actor.did(_verb(paused), f"the trigger “{t}”", jobs[t.job_id]) for t in changed)
 

@@ -1,17 +1,17 @@
 """The steps shared by every change to when jobs run: a save, a pause or a calendar's edit.
 
-Inside `editing()`, such a change locks the jobs and then their triggers. `planning.stop` accounts
+Inside `editing()`, such a change locks the jobs and then their triggers. `replanning.stop` accounts
 for those triggers' slots up to now and removes the later ones. The change is then written, and
-`restart` schedules the triggers again from that same instant.
+`restart` saves the triggers and schedules them again from where they stopped.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
 from django.db import connection, transaction
 
-from jobs.engine import overdue, planning, reservations
+from jobs.engine import overdue, replanning, reservations
 from jobs.engine.sql import News, announce, update_each
 from jobs.models import Cause, Job, Pause, Run, State, Trigger
 from jobs.models.run import HELD_BY_PAUSE
@@ -46,17 +46,26 @@ def lock_triggers(jobs: Sequence[Job]) -> list[Trigger]:
 
 def apply_pauses(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> None:
     """Bring locked jobs, their triggers and their waiting runs in line with what is paused."""
-    flipped = update_held(jobs, triggers)
-    restart(flipped, planning.stop(flipped))
+    holds = update_held(jobs)
+    changed = with_other_pause(triggers, holds)
+    now = replanning.stop(changed)
+    set_pauses(changed, holds)
+    restart(changed, now)
 
 
-def update_held(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> list[Trigger]:
-    """Work out `Job.held` and `Trigger.active` from the pauses, and hold or release waiting runs.
+def update_held(jobs: Sequence[Job]) -> dict[int, str]:
+    """Work out `Job.held` from the pauses, and hold or release waiting runs.
 
-    Returns the triggers whose `active` changed, which `restart` then saves.
+    By job id, it returns why the job is held, or nothing. The narrowest pause is the one named.
     """
-    groups = set(Pause.objects.values_list("group", flat=True))
-    held = {job.pk: job.paused or not groups.isdisjoint((job.group, EVERY_GROUP)) for job in jobs}
+    pauses = {pause.group: _was_paused(pause, pause.by) for pause in Pause.objects.all()}
+    holds = {
+        job.pk: _was_paused("its job", job.paused_by)
+        if job.paused
+        else pauses.get(job.group) or pauses.get(EVERY_GROUP, "")
+        for job in jobs
+    }
+    held = {pk: bool(why) for pk, why in holds.items()}
     changed = [job for job in jobs if job.held != held[job.pk]]
     for job in changed:
         job.held = held[job.pk]
@@ -66,16 +75,39 @@ def update_held(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> list[Trigge
         ids = [job.pk for job in changed if job.held == is_held]
         waiting = Run.objects.filter(job__in=ids, state=State.WAITING, cause__in=HELD_BY_PAUSE)
         waiting.update(held=is_held)
-    flipped = [t for t in triggers if t.active == (t.paused or held[t.job_id])]
-    for trigger in flipped:
-        trigger.active = not trigger.active
-    return flipped
+    return holds
+
+
+def with_other_pause(triggers: Sequence[Trigger], holds: Mapping[int, str]) -> list[Trigger]:
+    """Those that are now paused, resumed, or paused for another reason."""
+    return [
+        trigger
+        for trigger in triggers
+        if (why := _why_paused(trigger, holds)) != trigger.pause_reason
+        or trigger.active == bool(why)
+    ]
+
+
+def set_pauses(stopped: Sequence[Trigger], holds: Mapping[int, str]) -> None:
+    for trigger in stopped:
+        trigger.pause_reason = _why_paused(trigger, holds)
+        trigger.active = not trigger.pause_reason
+
+
+def _why_paused(trigger: Trigger, holds: Mapping[int, str]) -> str:
+    return (
+        _was_paused("its trigger", trigger.paused_by) if trigger.paused else holds[trigger.job_id]
+    )
+
+
+def _was_paused(subject: object, by: str) -> str:
+    """Release 0.1.0 did not note who paused a job or a trigger."""
+    return f"{subject} was paused by {by}" if by else f"{subject} was paused"
 
 
 def restart(stopped: Sequence[Trigger], now: datetime) -> None:
     """Schedule stopped triggers from `now`, and skip the overdue slots of those now paused."""
-    update_each(stopped, "active")
-    planning.start(stopped, now)
+    replanning.start(stopped, now)
     if paused := {trigger.job_id for trigger in stopped if not trigger.active}:
         overdue.skip_paused(overdue.due_by(now - overdue.OVERDUE_AFTER).filter(job__in=paused))
         # A fixed delay's next slot is made when this one ends, and a resume relies on that if it

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import uuid4
 
 from django.db import transaction
 from django.db.models import QuerySet
 from pydantic import TypeAdapter, ValidationError
 
-from jobs.engine import overdue, reservations
+from jobs.engine import overlap, pauses, reservations
 from jobs.engine.finishing import Result, finish
 from jobs.engine.planning import INSTANT
 from jobs.engine.slots import NewRun, insert, slot_of
@@ -18,7 +18,7 @@ from jobs.exceptions import Conflict, Invalid, Problem, Refusal
 from jobs.models import Calendar, Cause, Job, Role, Run, State, Task
 from jobs.models.run import LIVE
 from jobs.operations.access import Actor, audit
-from jobs.operations.reschedule import lock_jobs
+from jobs.operations.reschedule import lock_jobs, lock_triggers
 from jobs.specs.values import Params
 
 LONGEST_BACKFILL = 10_000
@@ -52,7 +52,7 @@ def run_now(
         NewRun(pk, slot, Cause.MANUAL, now, origin=actor.name, params=given)
         for pk, slot in slots.items()
     ])  # fmt: skip
-    overdue.replace_running(Run.objects.filter(pk__in=new))
+    overlap.replace_running(Run.objects.filter(pk__in=new))
     announce(News.RUNS)
     runs = list(Run.objects.filter(slot__in=slots.values(), attempt=1).order_by("pk"))
     audit(actor.did("ran", by_id[run.job_id], after=given) for run in runs if run.pk in new)
@@ -62,30 +62,32 @@ def run_now(
 @transaction.atomic
 def backfill(actor: Actor, job: Job, start: datetime, end: datetime, again: bool = False) -> int:
     """Run the slots from `start` to `end` in order; those that succeeded, only if `again`."""
-    _operable(actor, [job.pk])
+    triggers = lock_triggers([*_operable(actor, [job.pk]).values()])
     now, calendars = database_now(), Calendar.load_all()
     if start > min(end, now):
         raise Invalid([Problem(("start",), "must be in the past, and not after the end")])
     slots = [
         NewRun.of(trigger, instant, Cause.BACKFILL, origin=actor.name, due_at=now)
-        for trigger in job.triggers.all()
-        if (timetable := trigger.timetable(calendars))
+        for trigger in triggers
+        if (timetable := trigger.timetable(calendars, backwards=True))
         for instant in timetable.latest(start - INSTANT, min(end, now), LONGEST_BACKFILL + 1)
     ]
     if len(slots) > LONGEST_BACKFILL:
         raise Refusal(f"that is more than {LONGEST_BACKFILL:,} runs: choose a shorter range")
-    earlier = Run.objects.filter(job=job, scheduled_for__range=(start, end)).order_by("attempt")
-    history = list(earlier.values_list("slot", "attempt", "scheduled_for", "state", "cause"))
-    attempts = {slot: attempt for slot, attempt, *_ in history}
-    # Compared by time, not by slot id: an edited trigger gives the same times new ids.
-    covered = {
-        instant
-        for _, _, instant, state, _ in history
-        if state in LIVE or (state == State.SUCCEEDED and not again)
-    }
+    pauses.open_rows(triggers, now)  # A pause's row is the first attempt at its first slot.
+    done = LIVE if again else (*LIVE, State.SUCCEEDED)
+    attempts = Run.objects.filter(slot__in=[slot.slot for slot in slots]).order_by("attempt")
+    history = list(attempts.values_list("slot", "attempt", "state"))
+    latest = {slot.hex: attempt for slot, attempt, _ in history}
+    covered = {slot.hex for slot, _, state in history if state in done}
+    # A trigger that has been removed gave the same times other ids.
+    in_range = Run.objects.filter(job=job, scheduled_for__range=(start, end), state__in=done)
+    times = set(in_range.exclude(trigger__in=triggers).values_list("scheduled_for", flat=True))
     for slot in slots:
-        slot.attempt = attempts.get(UUID(slot.slot), 0) + 1
-    added = len(insert([slot for slot in slots if slot.scheduled_for not in covered]))
+        slot.attempt = latest.get(slot.slot, 0) + 1
+    added = len(
+        insert([s for s in slots if s.slot not in covered and s.scheduled_for not in times])
+    )
     announce(News.RUNS)
     asked = {"start": start.isoformat(), "end": end.isoformat(), "runs": added}
     audit([actor.did("backfilled", job, after=asked)])

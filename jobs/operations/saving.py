@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
-from jobs.engine import planning, reservations
+from jobs.engine import replanning, reservations
 from jobs.engine.reservations import ROUTING
 from jobs.engine.sql import insert_each, update_each
 from jobs.engine.tasks import JOB_DELETED, cancel_unplanned
@@ -15,13 +15,21 @@ from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Calendar, Job, Role, Run, State, Task, Trigger
 from jobs.operations.access import Actor, audit
 from jobs.operations.references import check_references
-from jobs.operations.reschedule import editing, lock_jobs, lock_triggers, restart, update_held
+from jobs.operations.reschedule import (
+    editing,
+    lock_jobs,
+    lock_triggers,
+    restart,
+    set_pauses,
+    update_held,
+    with_other_pause,
+)
 from jobs.operations.running import stop_runs
 from jobs.operations.trigger_edits import TriggerEdits
 from jobs.specs.job import Actions, JobSpec, Work
 from jobs.specs.names import split_job
 
-DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", "paused", *ROUTING)
+DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", *ROUTING)
 
 Verb = Literal["created", "changed", "unchanged", "deleted"]
 
@@ -92,7 +100,7 @@ def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
     actor.require(Role.EDITOR, (job.group for job in doomed))
     actor.require(Role.ADMIN, (job.group for job in doomed if role_to_save(job.spec) == Role.ADMIN))
     _refuse_if_followed(actor, doomed, "deleted")
-    now = planning.stop(lock_triggers(doomed))
+    now = replanning.stop(lock_triggers(doomed))
     Trigger.objects.filter(job__in=doomed).delete()
     for job in doomed:
         job.deleted_at, job.version, job.failures = now, job.version + 1, 0
@@ -128,7 +136,7 @@ def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
     ]
     edited = [pair for pair, c in zip(pairs, changes, strict=True) if c.verb != "unchanged"]
     if edited:
-        _write(edited)
+        _write(actor, edited)
     audit(
         actor.did(change.verb, change.job, before=change.before, after=change.after)
         for change in changes
@@ -137,28 +145,31 @@ def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
     return changes
 
 
-def _write(edited: Sequence[tuple[Job, JobSpec]]) -> None:
+def _write(actor: Actor, edited: Sequence[tuple[Job, JobSpec]]) -> None:
     jobs = [job for job, _ in edited]
     existing = [job for job in jobs if job.pk]
     locked = lock_jobs((job.pk for job in existing), to_change=True)
-    triggers = TriggerEdits(edited, lock_triggers(locked))
+    triggers = TriggerEdits(edited, lock_triggers(locked), actor.name)
     for job, spec in edited:
-        _define(job, spec)
+        _define(job, spec, actor.name)
     insert_each([job for job in jobs if not job.pk])
-    rescheduled = {*triggers.outdated, *update_held(jobs, triggers.kept)}
-    now = planning.stop(list(rescheduled))
+    holds = update_held(jobs)
+    stopped = {*triggers.outdated, *with_other_pause(triggers.kept, holds)}
+    now = replanning.stop(list(stopped))
     _store(existing, now)
     created = triggers.write(now, _targets(edited))
-    update_held(jobs, created)
-    restart([trigger for trigger in triggers.kept if trigger in rescheduled] + created, now)
-    planning.admit_past(created, now)
+    rescheduled = [trigger for trigger in triggers.kept if trigger in stopped] + created
+    set_pauses(rescheduled, holds)
+    replanning.bring_forward(triggers.with_less_offset, now)
+    restart(rescheduled, now)
+    replanning.admit_past([*triggers.retimed, *created], now)
 
 
-def _define(job: Job, spec: JobSpec) -> None:
+def _define(job: Job, spec: JobSpec, by: str) -> None:
     # `paused` acts only when the definition's value changes, so that applying the same file again
     # never undoes a pause made by hand.
     if not job.pk or job.deleted_at or job.definition.get("paused", False) != spec.paused:
-        job.paused = spec.paused
+        job.paused, job.paused_by = spec.paused, (job.paused_by or by) if spec.paused else ""
     job.group, job.name, job.definition, job.spec = spec.group, spec.name, spec.definition, spec
     job.work = json.dumps({k: v for k, v in spec.definition.items() if k in Work.model_fields})
     job.overlap, job.exclusive = spec.overlap, spec.overlap != "allow"
@@ -170,7 +181,7 @@ def _define(job: Job, spec: JobSpec) -> None:
 def _store(jobs: Sequence[Job], now: datetime) -> None:
     for job in jobs:
         job.updated_at = now
-    update_each(jobs, *DERIVED, "version", "updated_at", "deleted_at")
+    update_each(jobs, *DERIVED, "paused", "paused_by", "version", "updated_at", "deleted_at")
     reservations.revoke(Run.objects.filter(job__in=jobs))
     reservations.copy_routing(Run.objects.filter(job__in=jobs, state=State.WAITING))
 

@@ -258,7 +258,7 @@ def _carrier(group: str) -> Job:
             overlap="allow",
             exclusive=False,
         )
-        update_held([job], [])
+        update_held([job])
     return job
 
 

@@ -5,9 +5,11 @@ from datetime import timedelta
 from django import forms
 from django.http import HttpResponse
 from django.urls import reverse
+from django.utils.timezone import localtime
 
+from jobs.engine.pauses import bring_up_to_date
 from jobs.exceptions import Refusal
-from jobs.models import Role
+from jobs.models import Job, Role
 from jobs.operations import running
 from jobs.pages.context import Context, form_page
 from jobs.pages.editor.notations import Pairs
@@ -55,13 +57,26 @@ def run_with_params(context: Context, group: str, name: str) -> HttpResponse:
     )
 
 
+def _range_to_backfill(context: Context, job: Job) -> dict[str, object]:
+    """That of the row of the history that it was opened from, or else the last day."""
+    asked = context.query.get("run", "")
+    run = job.runs.filter(pk=asked[:18]).first() if asked.isascii() and asked.isdigit() else None
+    if not run:
+        return {"start": context.now - timedelta(1), "end": context.now}
+    bring_up_to_date([run])
+    # The form has whole seconds. Rounding outwards adds no slot, as they are a second apart.
+    end = (run.last_slot or run.scheduled_for) + timedelta(microseconds=999_999)
+    return {
+        name: f"{localtime(instant):%Y-%m-%dT%H:%M:%S}"
+        for name, instant in (("start", run.scheduled_for), ("end", end))
+    }
+
+
 @form_page
 def backfill(context: Context, group: str, name: str) -> HttpResponse:
     job = context.job(group, name)
     context.actor.require(Role.OPERATOR, [group])
-    form = BackfillForm(
-        context.posted, initial={"start": context.now - timedelta(1), "end": context.now}
-    )
+    form = BackfillForm(context.posted, initial=_range_to_backfill(context, job))
     if form.is_valid():
         try:
             added = running.backfill(context.actor, job, **form.cleaned_data)

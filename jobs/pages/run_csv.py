@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 
+from jobs.engine.pauses import bring_up_to_date
 from jobs.models import Run
 from jobs.pages.run_search import RunSearch
 
@@ -22,6 +23,7 @@ def lines(history: RunSearch, zone: tzinfo) -> Iterator[str]:
     cursor = None
     while True:
         runs, cursor = history.page(cursor, RUNS_PER_QUERY)
+        bring_up_to_date(runs)
         csv.writer(text := io.StringIO()).writerows(_row(run, zone) for run in runs)
         yield text.getvalue()
         if not cursor:

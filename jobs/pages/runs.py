@@ -64,6 +64,7 @@ def run_page(context: Context, pk: int) -> HttpResponse:
         attempts=explained[1:],
         is_live=run.state in LIVE,
         later=attempts[-1] if attempts[-1] != run else None,
+        can_backfill=run.count > 1 and not run.job.deleted_at,
         can_retry=not run.job.deleted_at and attempts[-1].state not in LIVE,
         parent=parent if parent.isdigit() else None,
         waited=waited,

@@ -7,7 +7,8 @@ from typing import cast
 from django.db.models import QuerySet
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
 
-from jobs.models import Job, Run, Task
+from jobs.engine import pauses
+from jobs.models import Job, Run, State, Task
 from jobs.models.job import is_paused
 from jobs.queries.upcoming import next_runs
 
@@ -23,6 +24,7 @@ class RunRow(TypedDict):
     started_at: datetime | None
     finished_at: datetime | None
     count: int
+    last_slot: datetime | None
     cause: str
     code: int | None
     task: str | None
@@ -44,7 +46,12 @@ def run_rows(runs: QuerySet[Run]) -> list[RunRow]:
     names = {pk: f"{group}/{name}" for pk, group, name in jobs.values_list("pk", "group", "name")}
     tasks = Task.objects.filter(pk__in={row["task"] for row in rows})
     keys = dict(tasks.values_list("pk", "key"))
+    stretches = pauses.so_far(
+        r["id"] for r in rows if r["state"] == State.SKIPPED and r["last_slot"]
+    )
     for row in rows:
+        if stretch := stretches.get(row["id"]):
+            row["count"], row["last_slot"] = stretch.count, stretch.last_slot
         row["task"] = keys.get(row["task"])
         row["awaits_until"] = None if row["finished_at"] else row["awaits_until"]
         row["job"], row["node"] = names[row["job"]], row["node"] or None

@@ -7,6 +7,7 @@ from django.db.models import Case, IntegerField, Value, When
 from django.db.models.expressions import RawSQL
 
 from jobs.engine.eligibility import FREE_PLACES, Obstacle, conditions
+from jobs.engine.pauses import bring_up_to_date
 from jobs.models import Pool, Run, State
 from jobs.models.run import IS_RUNNING
 from jobs.queries.turns import expected_turns
@@ -16,7 +17,11 @@ PROMPT = timedelta(seconds=2)
 
 
 def explain(runs: Sequence[Run], now: datetime) -> list[tuple[Run, str]]:
-    """Each run with its reason: the stored one, or for a waiting run what it waits for."""
+    """Each run with its reason: the stored one, or for a waiting run what it waits for.
+
+    The row of a pause that is still going on also gets its count up to now.
+    """
+    bring_up_to_date(runs)
     waits = _Waits([run for run in runs if run.state == State.WAITING], now)
 
     def why(run: Run) -> str:
@@ -44,6 +49,11 @@ class _Waits:
         self._turns = expected_turns(waiting, now)
         self._full = dict(pools.annotate(free=free).filter(free=0).values_list("name", "size"))
 
+    def _deadline(self, run: Run) -> str:
+        if run.pinned_to and run.misfire_at and run.misfire_at > self._now:
+            return f"; it is missed in {duration(run.misfire_at - self._now)}"
+        return ""
+
     def describe(self, run: Run) -> str:
         turn = self._turns.get(run.pk)
         match self._obstacles.get(run.pk):
@@ -62,7 +72,7 @@ class _Waits:
             case _ if run.pool in self._full:
                 return f"the pool {run.pool} is full ({self._full[run.pool]} at once)"
             case _ if run.reason:  # The leader has found that no node suits it.
-                return run.reason
+                return run.reason + self._deadline(run)
             case Obstacle.JOB_IS_RUNNING | Obstacle.EARLIER_RUN:
                 return "behind an earlier run of its job"
             case Obstacle.TOO_LATE | Obstacle.EARLIER_MISFIRE:

@@ -1,8 +1,9 @@
 """The three ways to repeat at an interval."""
 
 from calendar import monthrange
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from typing import Self
 
 from jobs.schedules.days import END_OF_TIME, Day, date_at, day_in
 from jobs.schedules.durations import Interval
@@ -20,6 +21,13 @@ class FixedGrid(Series):
     first: int
     step: int
     weekdays: frozenset[int] = ALL_WEEK
+
+    def extended_backwards(self) -> Self:
+        return replace(self, first=self.first % self.step)
+
+    @property
+    def depends_on_zone(self) -> bool:
+        return self.weekdays != ALL_WEEK
 
     def _first_from(self, second: int) -> int:
         return max(self.first, second + (self.first - second) % self.step)
@@ -68,6 +76,9 @@ class CalendarGrid(Series):
     interval: Interval
     first_index: int  # 0 if `origin` itself is due, 1 if the first slot is an interval later
     weekdays: frozenset[int]
+
+    def extended_backwards(self) -> Self:
+        return replace(self, first_index=-self.origin.toordinal())
 
     def _date_of(self, number: int) -> date:
         """The date that many intervals after the origin."""

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import date
+from typing import Self
 
 from jobs.schedules.days import Day, Dst
 
@@ -21,6 +22,14 @@ class Series(ABC):
     @abstractmethod
     def wall(self, day: Day) -> int:
         """The day's slots as times on the clock."""
+
+    def extended_backwards(self) -> Self:
+        """With the slots that it would have had before its first."""
+        return self
+
+    @property
+    def depends_on_zone(self) -> bool:
+        return True
 
     def real(self, day: Day) -> int:
         """The day's slots as seconds since it began."""

@@ -34,6 +34,12 @@ class Preview(NamedTuple):
     note: str | None
 
 
+def jitter_offset(jitter: timedelta, seed: int) -> timedelta:
+    """How long after its nominal instant each of a trigger's slots is due."""
+    spread = int.from_bytes(blake2b(str(seed).encode(), digest_size=8).digest())
+    return spread % (jitter // MILLISECOND) * MILLISECOND
+
+
 class Timetable:
     """A series counts in whole seconds from `_zero`, which is the epoch plus a fixed offset.
 
@@ -47,9 +53,14 @@ class Timetable:
         anchor: datetime,
         calendar: Calendar | None = None,
         seed: int = 0,
+        backwards: bool = False,
     ) -> None:
+        """With `backwards`, a grid that has no `starts_at` also has slots before its anchor."""
         self._zone, self._calendar = trigger.timezone, calendar
-        self._own = series = trigger.series(anchor)
+        series = trigger.series(anchor)
+        if backwards and not trigger.starts_at:
+            series = series.extended_backwards()
+        self._own = series
         if calendar and trigger.if_excluded != "skip":
             direction = 1 if trigger.if_excluded == "next" else -1
             series = Moved(series.zone, series.dst, series, calendar, direction)
@@ -58,8 +69,7 @@ class Timetable:
         self._first = -((zero - trigger.starts_at) // SECOND) if trigger.starts_at else 0
         self._last = (trigger.ends_at - zero) // SECOND if trigger.ends_at else END_OF_TIME
         if trigger.jitter:
-            spread = int.from_bytes(blake2b(str(seed).encode(), digest_size=8).digest())
-            self._zero += spread % (trigger.jitter // MILLISECOND) * MILLISECOND
+            self._zero += jitter_offset(trigger.jitter, seed)
 
     def next_after(self, instant: datetime) -> datetime | None:
         second = first_allowed(self._slots, *self._range(instant))

@@ -8,10 +8,14 @@ from uuid import UUID
 
 import pytest
 
+from cluster.duties import planner
 from cluster.models import Node
-from jobs.models import Run, Secret, Task
+from jobs.models import Job, Run, Secret, Task
+from jobs.operations.saving import save_jobs
+from jobs.specs.job import JobSpec
 from tests.releases.conftest import FACTS, RELEASE, with_token
-from tests.rig.jobs import ended, reaches
+from tests.rig.engine import go_back
+from tests.rig.jobs import ADMIN, ended, reaches
 from tests.rig.nodes import QUICK, Nodes
 from tests.rig.waiting import wait_for
 
@@ -80,6 +84,31 @@ def test_triggers_go_on_with_the_slot_ids_of_the_release(node, service, migrated
     first, last = ticks[0].scheduled_for, ticks[-1].scheduled_for
     assert sum(run.count for run in ticks) == (last - first).total_seconds() / 2 + 1
     assert not service.calls_to("/parked")
+
+
+def test_an_edit_keeps_a_released_triggers_slot_ids(upgraded, migrated):
+    job = Job.objects.get(name="tick")
+    [released] = [row for row in migrated.as_released["jobs_trigger"] if row["job_id"] == job.pk]
+    trigger = released["definition"] | {"jitter": "900ms", "timezone": "Asia/Tokyo"}
+
+    save_jobs(ADMIN, [JobSpec.parse(job.definition | {"triggers": [trigger]})])
+    planner.plan_batch()
+
+    planned = job.runs.filter(scheduled_for__gt=job.triggers.get().edited_at)
+    offset = job.triggers.get().offset
+    assert len(planned) > 1
+    assert [run.slot for run in planned] == [
+        slot_in_0_1_0(released, run.scheduled_for - offset) for run in planned
+    ]
+
+
+def test_a_pause_of_the_release_is_counted_from_the_upgrade(upgraded):
+    go_back(hours=7)
+
+    planner.record_pauses()
+
+    [run] = runs_of("paused/parked")
+    assert (run.state, run.count, run.reason) == ("skipped", 7, "it was paused before an upgrade")
 
 
 def test_it_records_the_result_on_disk_and_settles_the_dead_nodes_runs(node, tmp_path):

@@ -13,6 +13,7 @@ from jobs.pages.editor import layout
 from jobs.pages.editor.inputs import Inputs, Written, schemas_of
 from jobs.schedules import TRIGGER_KINDS, ClockTrigger, Timetable, parse_trigger
 from jobs.schedules.instants import zone_named
+from jobs.schedules.triggers.times import times_of
 
 PREVIEWED = 5
 
@@ -81,10 +82,10 @@ class TriggerForm:
         calendar = Calendar.load_all().get(spec.calendar) if spec.calendar else None
         if spec.calendar and not calendar:
             return TriggerPreview(problems=(f"Calendar: there is no calendar {spec.calendar!r}",))
-        if self.saved and self.saved.spec == spec:
-            timetable = Timetable(spec, self.saved.anchor, calendar, self.saved.pk)
-        else:
-            timetable = Timetable(spec, now.replace(microsecond=0), calendar)
+        anchor = now.replace(microsecond=0)
+        if self.saved and times_of(self.saved.definition) == times_of(spec.written()):
+            anchor = self.saved.anchor
+        timetable = Timetable(spec, anchor, calendar, self.saved.pk if self.saved else 0)
         zone = zone_named(spec.timezone)
         times = tuple(
             (at, f"{at.astimezone(zone):%a %d %b %Y, %H:%M:%S %Z}", note)

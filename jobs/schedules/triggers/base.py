@@ -100,9 +100,14 @@ class ClockTrigger(TriggerSpec):
         None, description="Delay every run by one fixed amount under this, to spread load."
     )
 
+    @property
+    def makes_up_for(self) -> int:
+        """How many of the slots that have misfired still run."""
+        return {"skip": 0, "run_once": 1, "run_all": self.misfire_limit}[self.misfire]
+
     @abstractmethod
     def series(self, anchor: datetime) -> Series:
-        """Its slots, in whole seconds. `anchor` is when the trigger was made."""
+        """Its slots, in whole seconds. `anchor` is when the trigger got these times."""
 
     def fraction(self, anchor: datetime) -> timedelta:
         """How far past the whole second its slots fall."""

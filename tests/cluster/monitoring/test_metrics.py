@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cluster.models import Leadership, Tally
 from cluster.monitoring import metrics, totals
 from cluster.monitoring.tallies import tally
-from jobs.engine.overdue import STILL_RUNNING
+from jobs.engine.overlap import STILL_RUNNING
 from jobs.engine.sql import database_now
 from jobs.models import Job, Run
 from jobs.operations.tasks import schedule_tasks

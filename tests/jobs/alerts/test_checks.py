@@ -6,7 +6,8 @@ from django.db.models import F
 from cluster.duties import reaper
 from cluster.duties.notifier import watch
 from cluster.models import Event
-from jobs.engine.overdue import STILL_RUNNING, skip
+from jobs.engine.overdue import skip
+from jobs.engine.overlap import STILL_RUNNING
 from jobs.engine.sql import database_now
 from jobs.models import Alert, AlertRule, AuditEntry, Run
 from jobs.operations.pausing import set_group_paused, set_jobs_paused, set_triggers_paused

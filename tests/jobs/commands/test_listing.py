@@ -41,6 +41,7 @@ def test_runs_lists_what_is_or_was_due_newest_first(command):
         "started_at": None,
         "finished_at": None,
         "count": 1,
+        "last_slot": None,
         "cause": "manual",
         "code": None,
         "task": None,

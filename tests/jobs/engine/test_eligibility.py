@@ -52,12 +52,12 @@ def test_a_run_is_said_to_be_ready_exactly_when_a_node_can_claim_it(db, seed):
     pool.size = chance.choice([in_use, 100])
     pool.save()
 
+    _explain_stranded(due_by(now), take_snapshot())
     claimable = set()
     for worker in workers:
         with transaction.atomic():
             claimable |= {run.pk for name in ("", "pool") for run in take(worker, pool=name)}
             transaction.set_rollback(True)
-    _explain_stranded(due_by(now), take_snapshot())
     reasons = explain(list(Run.objects.filter(state="waiting")), now)
 
     assert {run.pk for run, why in reasons if why in READY} == claimable

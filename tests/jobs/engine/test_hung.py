@@ -3,7 +3,8 @@ from datetime import timedelta
 import pytest
 
 from jobs.engine.hung import hung_runs
-from jobs.engine.overdue import STILL_RUNNING, WAS_PAUSED
+from jobs.engine.overdue import WAS_PAUSED
+from jobs.engine.overlap import STILL_RUNNING
 from jobs.engine.sql import database_now
 from jobs.models import Run
 from tests.jobs.pages.conftest import add_run

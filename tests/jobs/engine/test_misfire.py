@@ -87,7 +87,9 @@ def test_runs_do_not_pile_up_while_every_worker_is_busy():
     go_back(seconds=2)
     lead()
 
-    assert rows(job) == [("waiting", 1)] + [("skipped", 1)] * 4
+    assert [state for state, count in rows(job) for _ in range(count)] == ["waiting"] + [
+        "missed"
+    ] * 4
 
 
 def test_missed_slots_do_not_count_towards_max_runs():
@@ -128,6 +130,6 @@ def test_a_long_wait_for_a_worker_is_judged_a_few_triggers_at_a_time(monkeypatch
 
     for judged in (1, 2, 3):
         lead()
-        assert Run.objects.filter(state="missed").count() == judged
+        assert Run.objects.filter(cause="catch_up").count() == judged
 
     assert [rows(job) for job in jobs] == [[("missed", 3), ("waiting", 1)]] * 3

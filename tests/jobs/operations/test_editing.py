@@ -96,7 +96,7 @@ def test_a_paused_job_does_not_fire_on_resume(scope):
     switch(False)
     lead()
 
-    assert not history(job)
+    assert [run.state for run in history(job)] == ["skipped"]
     assert Run.objects.filter(state="waiting").exists()
 
 
@@ -191,8 +191,8 @@ def test_a_backfill_runs_in_order_what_has_not_succeeded():
     end(take(worker)[0])
     now = database_now()
 
-    assert backfill(ADMIN, job, now - timedelta(days=1), now) == 3
-    assert backfill(ADMIN, job, now - timedelta(days=1), now) == 0
+    assert backfill(ADMIN, job, now - timedelta(hours=4), now) == 3
+    assert backfill(ADMIN, job, now - timedelta(hours=4), now) == 0
 
     oldest = history(job, state="waiting")[0]
     assert take(worker) == [oldest]

@@ -1,0 +1,35 @@
+"""Definitions as the database holds them. A later version may have written one, or a person's SQL.
+
+Reading `spec` of such a row raises `Unreadable`. Whatever handles many rows asks for `fault` first,
+or catches that, so that the row harms only itself.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from jobs.exceptions import Invalid, Unreadable
+
+Spec = TypeVar("Spec")
+
+
+def read_stored(parse: Callable[[Any], Spec], definition: object, subject: object) -> Spec:
+    try:
+        return parse(definition)
+    except ValidationError as error:
+        cause = "; ".join(map(str, Invalid.of(error).problems))
+        raise Unreadable(f"this version can't read {subject}: {cause}") from None
+
+
+class HasSpec:
+    spec: Any
+
+    @property
+    def fault(self) -> str:
+        """Why its definition can't be read, if it can't."""
+        try:
+            _ = self.spec
+        except Unreadable as error:
+            return str(error)
+        return ""
