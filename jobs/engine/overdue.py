@@ -101,6 +101,5 @@ def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
 
 def _unstarted(triggers: Sequence[Trigger], since: datetime) -> QuerySet[Run]:
     return planning.slots_of(triggers).filter(
-        Q(state__in=(State.WAITING, State.MISSED)) | Q(state=State.SKIPPED, last_slot=None),
-        scheduled_for__gte=since,
+        state__in=(State.WAITING, State.MISSED, State.SKIPPED), scheduled_for__gte=since
     )

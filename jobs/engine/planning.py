@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from django.db.models import QuerySet
 
@@ -17,6 +17,7 @@ from jobs.models import Calendar, Cause, Run, State, Trigger
 from jobs.models.job import Calendars
 from jobs.models.run import IS_RUNNING
 from jobs.schedules import ClockTrigger, DelayTrigger, Timetable
+from jobs.schedules.timetable import Entry
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ def _slots(
     done = cursor - INSTANT
     oldest = timetable.next_after(done) if now - cursor > spec.misfire_threshold else None
     if oldest and now - oldest > spec.misfire_threshold:
-        for run in _misfired(trigger, spec, timetable, oldest, now):
+        for run in _misfired(trigger, spec, timetable, done, oldest, now):
             made += run.state == State.WAITING
             yield run
         done = now
@@ -82,21 +83,33 @@ def _slots(
         if entry.first > until or time.monotonic() > deadline:
             trigger.next_at = entry.first
             return
-        run = NewRun.of(trigger, entry.first, Cause.CLOCK)
         if entry.excluded:
-            run.state, run.reason = State.SKIPPED, entry.excluded
-            run.count, run.last_slot = entry.count, entry.last
+            yield _excluded(trigger, entry)
         else:
-            run.misfire_at = entry.first + spec.misfire_threshold
+            misfire_at = entry.first + spec.misfire_threshold
+            yield NewRun.of(trigger, entry.first, Cause.CLOCK, misfire_at=misfire_at)
             made += 1
-        yield run
         done = entry.last
 
 
+def _excluded(trigger: Trigger, entry: Entry) -> NewRun:
+    run = NewRun.of(trigger, entry.first, Cause.CLOCK, state=State.SKIPPED, reason=entry.excluded)
+    run.count, run.last_slot = entry.count, entry.last
+    return run
+
+
 def _misfired(
-    trigger: Trigger, spec: ClockTrigger, timetable: Timetable, oldest: datetime, now: datetime
+    trigger: Trigger,
+    spec: ClockTrigger,
+    timetable: Timetable,
+    done: datetime,
+    oldest: datetime,
+    now: datetime,
 ) -> Iterator[NewRun]:
-    """One row for the slots that are given up, then the latest ones as the policy says."""
+    """One row for the slots that are given up, then the latest ones as the policy says.
+
+    What the calendar excluded since `done` is one row too, or one between each two that run.
+    """
     wanted = spec.makes_up_for
     if trigger.runs_left is not None:
         wanted = min(wanted, trigger.runs_left)
@@ -114,6 +127,9 @@ def _misfired(
         )
     for instant in instants:
         yield NewRun.of(trigger, instant, Cause.CATCH_UP)
+    for after, until in pairwise([done, *instants, now]):
+        if entry := timetable.excluded(after, until):
+            yield _excluded(trigger, entry)
 
 
 def slots_of(triggers: Sequence[Trigger]) -> QuerySet[Run]:

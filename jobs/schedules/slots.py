@@ -74,6 +74,16 @@ class Slots:
             total += size
         return total
 
+    def skipped(self, first: int, last: int) -> Stretch | None:
+        """All that the calendar excludes, whether or not others run between them."""
+        days: list[int] = []
+        end = count = 0
+        for start, _, skipped in self.batches(first, last) if self.calendar else ():
+            if skipped:
+                days.append(start + earliest(skipped))
+                end, count = start + skipped.bit_length() - 1, count + skipped.bit_count()
+        return Stretch(days[0], end, count, tuple(days)) if days else None
+
     def latest(self, first: int, last: int, wanted: int) -> list[int]:
         found: list[int] = []
         width = DAY

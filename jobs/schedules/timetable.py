@@ -11,7 +11,7 @@ from jobs.schedules.cron.expression import FIELD_COUNTS, parse_cron
 from jobs.schedules.days import END_OF_TIME, date_at, day_in
 from jobs.schedules.instants import zone_named
 from jobs.schedules.moves import Moved
-from jobs.schedules.slots import Slots, first_allowed, first_stretch
+from jobs.schedules.slots import Slots, Stretch, first_allowed, first_stretch
 from jobs.schedules.triggers.base import ClockTrigger
 from jobs.schedules.triggers.cron import CronSeries, usual_dst
 from jobs.schedules.words import counted
@@ -77,10 +77,11 @@ class Timetable:
 
     def entry_after(self, instant: datetime) -> Entry | None:
         """For the one after it, pass its `last`. A longer stretch than a year comes in parts."""
-        if not (stretch := first_stretch(self._slots, *self._range(instant))):
-            return None
-        first, last = self._instant(stretch.first), self._instant(stretch.last)
-        return Entry(first, last, stretch.slots, self._why_skipped(stretch.days))
+        return self._entry(first_stretch(self._slots, *self._range(instant)))
+
+    def excluded(self, after: datetime, until: datetime) -> Entry | None:
+        """All the slots in (after, until] that the calendar skips."""
+        return self._entry(self._slots.skipped(*self._range(after, until)))
 
     def count(self, after: datetime, until: datetime) -> int:
         """How many slots run in (after, until]."""
@@ -96,6 +97,12 @@ class Timetable:
             previews.append(Preview(at, "; ".join(self._notes(after, at)) or None))
             after = at
         return previews
+
+    def _entry(self, stretch: Stretch | None) -> Entry | None:
+        if not stretch:
+            return None
+        first, last = self._instant(stretch.first), self._instant(stretch.last)
+        return Entry(first, last, stretch.slots, self._why_skipped(stretch.days))
 
     def _second(self, instant: datetime) -> int:
         return (instant - self._zero) // SECOND

@@ -4,8 +4,10 @@ import pytest
 
 from jobs.engine.sql import database_now
 from jobs.models import Run, Trigger
+from jobs.operations.calendars import save_calendars
+from jobs.schedules import CalendarSpec
 from tests.rig.engine import end, go_back, lead, node, take
-from tests.rig.jobs import history, save, save_all, spec, start
+from tests.rig.jobs import ADMIN, history, save, save_all, spec, start
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -49,6 +51,28 @@ def test_a_job_due_every_second_and_down_a_month_resumes_with_two_rows():
     assert missed.count == (once.scheduled_for - missed.scheduled_for).total_seconds()
     assert missed.count >= 30 * 86400 - 1
     assert once.cause == "catch_up"
+
+
+@pytest.mark.parametrize("was_planned", [False, True])
+@pytest.mark.parametrize("misfire", ["skip", "run_once", "run_all"])
+def test_slots_that_a_calendar_excludes_during_an_outage_are_counted_once(misfire, was_planned):
+    node()
+    excluded = [second for second in range(60) if second % 5 < 3]
+    exclude = {"cron": f"{','.join(map(str, excluded))} * * * * *"}
+    save_calendars(ADMIN, [CalendarSpec.model_validate({"name": "most", "exclude": exclude})])
+    save("job", {"cron": "* * * * * *", "calendar": "most", "misfire": misfire})
+    first = int(Trigger.objects.get().next_at.timestamp()) - 600
+    if was_planned:
+        lead()
+    go_back(minutes=10)
+
+    lead()
+
+    runs = list(Run.objects.all())
+    last = int(max(run.last_slot or run.scheduled_for for run in runs).timestamp())
+    is_excluded = [second % 60 in excluded for second in range(first, last + 1)]
+    assert sum(run.count for run in runs) == len(is_excluded)
+    assert sum(run.count for run in runs if "most" in run.reason) == sum(is_excluded)
 
 
 def test_a_slot_within_the_threshold_runs_late():
