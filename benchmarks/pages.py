@@ -30,10 +30,15 @@ LIVE_PAGES = [
         "/runs/?node=absent",
     ),
     *("/runs/?job=team-0/job-0", "/runs/?job=team-0/job-0&state=lost", "/runs/?reason=HTTP+503"),
+    *("/jobs/?q=127.0.0.1:1", "/jobs/?q=absent", "/runs/?job=job-777", "/runs/?job=team-1"),
+    *("/runs/?job=team-0+job-0", "/runs/?job=job-777&state=failed", "/runs/?job=job-777&last=24h"),
+    *("/tasks/", "/tasks/?q=absent", "/runs/?last=1h"),
     *("/runs/1000/", "/upcoming/", "/pools/"),
 ]
 STILL_PAGES = [
-    *(f"{JOB}edit/", "/jobs/-/new/", "/jobs/-/suggestions/", "/triggers/new/"),
+    *(f"{JOB}edit/", "/jobs/-/new/", "/triggers/new/"),
+    *("/names/jobs/?q=j", "/names/jobs/?q=absent", "/names/jobs/?check=team-0/absent"),
+    *("/names/groups/?q=t", "/names/users/?q=b", "/audit/?job=absent", "/audit/?last=1h"),
     *("/calendars/", "/calendars/1/"),
     *("/admin/jobs/job/", "/admin/jobs/run/", "/admin/jobs/run/?state__exact=lost"),
     *("/admin/jobs/job/?q=job-77", "/admin/jobs/trigger/", "/admin/jobs/auditentry/", "/audit/"),
@@ -60,7 +65,7 @@ def measure() -> bool:
         *((url, admin.post, url, {"data": data}) for url, data in POSTS.items()),
         *(
             (f"{url} (one group's viewer)", viewer.get, url, {})
-            for url in ("/", "/cluster/", "/jobs/", "/runs/")
+            for url in ("/", "/cluster/", "/jobs/", "/jobs/?q=127.0.0.1:1", "/runs/", "/audit/")
         ),
     ]
     medians = []

@@ -60,3 +60,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message about a misspelt word, or nothing if no known word is near."""
     nearest = get_close_matches(word, list(known), n=1)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def as_sentence(message: str) -> str:
+    """With a full stop, unless it ends in a `suggestion`."""
+    return message if message.endswith("?") else f"{message}."

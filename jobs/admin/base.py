@@ -57,6 +57,11 @@ class RoleAdmin(admin.ModelAdmin[Row]):
         rows = super().get_queryset(request)
         return actor_of(request).visible(rows, self.group) if self.group else rows
 
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest) -> bool:
+        """Django lets an address filter by any column, which could spell out a hidden value."""
+        filters = [getattr(each, "parameter_name", each) for each in self.list_filter]
+        return lookup.split("__")[0] in filters and super().lookup_allowed(lookup, value, request)
+
     def has_role(self, request: HttpRequest, role: Role | None) -> bool:
         """If rows have groups, the role in any one will do: the operation checks each row's own."""
         actor = actor_of(request)

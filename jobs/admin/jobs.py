@@ -42,7 +42,7 @@ class JobAdmin(EditorAdmin[Job]):
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Job], search_term: str
     ) -> tuple[QuerySet[Job], bool]:
-        return matching(queryset, search_term), False
+        return matching(actor_of(request), queryset, search_term), False
 
     def audit_trail(self, actor: Actor, row: Job) -> QuerySet[AuditEntry]:
         return entries_for(actor).filter(job=row)

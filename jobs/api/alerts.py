@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db.models import Model, QuerySet
+from django.http import HttpResponse
 from ninja import Body, Query, Router, Schema, Status
 
 from jobs.api.documents import AlertBody, ChannelBody, named_by_address
+from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
 from jobs.exceptions import Invalid, NotFound, Problem
@@ -109,11 +111,14 @@ def list_alerts(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
 
 
 @router.put("alerts/{name}", response={200: RuleSpec, 201: RuleSpec})
-def put_alert(request: ApiRequest, name: str, body: Body[AlertBody]) -> Status[dict[str, Any]]:
+def put_alert(
+    request: ApiRequest, name: str, body: Body[AlertBody], response: HttpResponse
+) -> Status[dict[str, Any]]:
     """Create or replace it. Needs the editor role for what it covers."""
     request.auth.require_somewhere(Role.EDITOR)
     alert = RuleSpec.parse(named_by_address(body, name=name))
     status = _put(alerting.save_rules, request, alert)
+    warn_of_unknown(request, response, alert.definition)
     return Status(status, alert.definition)
 
 

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from jobs.api import documents
 from jobs.api.documents import JobBody, Written, named_by_address, replies_with
+from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
 from jobs.exceptions import Conflict, Invalid, Problem
@@ -37,7 +38,7 @@ IF_MATCH: Any = Header("", alias="If-Match", description="An ETag: a later chang
 class JobFilters(Paging):
     group: str = ""
     state: Literal["all", "active", "paused", "failing", "running"] = "all"
-    q: str = Field("", max_length=200, description="Words in the name or the description.")
+    q: str = Field("", max_length=200, description="Words in its name, description or action.")
 
 
 class TriggerRow(Schema):
@@ -58,9 +59,12 @@ class NewName(Strict):
 
 
 @router.get("jobs", response=Page[JobRow])
-def list_jobs(request: ApiRequest, filters: Query[JobFilters]) -> dict[str, Any]:
+def list_jobs(
+    request: ApiRequest, filters: Query[JobFilters], response: HttpResponse
+) -> dict[str, Any]:
     """By group and name."""
-    jobs = matching(request.auth.visible(Job.objects.defer("work")), filters.q)
+    warn_of_unknown(request, response, {"group": filters.group})
+    jobs = matching(request.auth, request.auth.visible(Job.objects.defer("work")), filters.q)
     jobs = jobs.filter(JOB_STATES.get(filters.state, Q()))
     jobs = jobs.filter(group=filters.group) if filters.group else jobs
     return page_of(jobs, filters, ["group", "name"], job_rows)
@@ -92,6 +96,7 @@ def save_job(
             raise Conflict(f"{spec.key} has been changed or deleted since it was read")
         pauses.adopt([spec])
         job = saving.save_job(request.auth, spec, stored)
+    warn_of_unknown(request, response, spec.definition)
     return Status(200 if stored else 201, _written(request.auth, job, response))
 
 

@@ -13,6 +13,8 @@ from jobs.exceptions import Invalid, Problem
 Item = TypeVar("Item")
 Row = TypeVar("Row", bound=Model)
 
+MOST_READ = 50_000
+
 
 class Paging(Schema):
     """Take it as `paging: Query[Paging]`, or add filters in a subclass."""
@@ -31,19 +33,29 @@ def page_of(
     paging: Paging,
     order: Sequence[str],
     shape: Callable[[list[Row]], Sequence[object]],
+    unindexed: Q | None = None,
 ) -> dict[str, Any]:
     """One page of `rows`, which `shape` turns into items.
 
-    The columns in `order` must never be null, and together they must be unique.
+    The columns in `order` must never be null, and together they must be unique. With a condition
+    that no index serves, a page reads at most MOST_READ rows, so it may be short and not the last.
     """
-    salt = f"{rows.model._meta.label} by {order}"
+    salt, columns = f"{rows.model._meta.label} by {order}", [c.removeprefix("-") for c in order]
+    rows, last = rows.order_by(*order), None
     if paging.cursor:
         rows = rows.filter(_after(order, _decode(paging.cursor, salt)))
-    found = list(rows.order_by(*order)[: paging.limit + 1])
-    shown, cursor = found[: paging.limit], None
+    if unindexed:
+        edge = list(rows.values_list(*columns)[MOST_READ - 1 : MOST_READ + 1])
+        if len(edge) == 2:
+            last, first_unread = edge
+            backwards = [c[1:] if c.startswith("-") else f"-{c}" for c in order]
+            rows = rows.filter(_after(backwards, first_unread))
+        rows = rows.filter(unindexed)
+    found = list(rows[: paging.limit + 1])
+    shown = found[: paging.limit]
     if len(found) > len(shown):
-        last = [str(getattr(shown[-1], column.removeprefix("-"))) for column in order]
-        cursor = signing.Signer(salt=salt, sep=".").sign_object(last)
+        last = tuple(getattr(shown[-1], column) for column in columns)
+    cursor = signing.Signer(salt=salt, sep=".").sign_object([*map(str, last)]) if last else None
     return {"items": shape(shown), "next": cursor}
 
 
@@ -54,7 +66,7 @@ def _decode(cursor: str, salt: str) -> list[str]:
         raise Invalid([Problem(("cursor",), "is not the `next` of a page of this list")]) from None
 
 
-def _after(order: Sequence[str], last: Sequence[str]) -> Q:
+def _after(order: Sequence[str], last: Sequence[object]) -> Q:
     column, beyond = order[0].removeprefix("-"), "lt" if order[0].startswith("-") else "gt"
     past = Q(**{f"{column}__{beyond}": last[0]})
     if len(order) == 1:

@@ -3,10 +3,12 @@
 from datetime import datetime
 from typing import Any
 
+from django.http import HttpResponse
 from ninja import Query, Router, Schema
 from pydantic import Field
 
 from jobs.api.jobs import JOB_PATH, JobStatus, status_of
+from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
 from jobs.exceptions import NotFound
@@ -65,8 +67,9 @@ def _set_trigger(
 
 
 @router.post("groups/{group}/pause", response={204: None})
-def pause_group(request: ApiRequest, group: Name) -> None:
+def pause_group(request: ApiRequest, group: Name, response: HttpResponse) -> None:
     """Holds every job of the group, present or future."""
+    warn_of_unknown(request, response, {"group": group})
     pausing.set_group_paused(request.auth, group, True)
 
 

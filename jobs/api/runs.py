@@ -8,16 +8,19 @@ from ninja.params.functions import Header
 from pydantic import Field, JsonValue
 
 from jobs.api.jobs import JOB_PATH
+from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging
 from jobs.api.request import ApiRequest, Id
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem
 from jobs.models import Run
 from jobs.operations import running
 from jobs.operations.access import Actor
-from jobs.queries.history import STATE_FILTERS, Cursor, Filters, History, job_to_search
+from jobs.queries.cursor import Cursor
+from jobs.queries.history import STATE_FILTERS, Filters, History, job_to_search
 from jobs.queries.jobs import find_job
 from jobs.queries.rows import RunRow, run_rows
 from jobs.queries.runs import find_run
+from jobs.schedules import Duration
 from jobs.schedules.triggers.base import Instant
 from jobs.specs.strict import Strict
 from jobs.specs.values import Params
@@ -32,10 +35,12 @@ IDEMPOTENCY_KEY: Any = Header(
 
 class RunFilters(Paging):
     job: str = Field("", max_length=500, description="group/name. It may have been deleted.")
+    q: str = Field("", max_length=200, description="Words in the job's group or name.")
     state: str = Field("", json_schema_extra={"enum": [*STATE_FILTERS]})
     node: str = Field("", max_length=200)
     since: Instant | None = Field(None, description="Scheduled for this time or later.")
     until: Instant | None = Field(None, description="Scheduled for this time or earlier.")
+    last: Duration | None = Field(None, description="Scheduled within so long, such as 1h.")
 
 
 class RunDetail(RunRow):
@@ -76,7 +81,8 @@ def _parse(actor: Actor, given: RunFilters) -> tuple[Filters, Cursor | None]:
     if problems:
         raise Invalid(problems)
     states, node = STATE_FILTERS.get(given.state, ()), given.node.strip()
-    return Filters(job=job, states=states, node=node, since=given.since, until=given.until), cursor
+    times = {name: getattr(given, name) for name in ("since", "until", "last")}
+    return Filters(job=job, name=given.q.strip(), states=states, node=node, **times), cursor
 
 
 def _row(number: int) -> RunRow:
@@ -104,10 +110,13 @@ def backfill_job(request: ApiRequest, group: str, name: str, body: Backfill) -> 
 
 
 @router.get("runs", response=Page[RunRow])
-def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> dict[str, Any]:
+def list_runs(
+    request: ApiRequest, filters: Query[RunFilters], response: HttpResponse
+) -> dict[str, Any]:
     """What is or was due, newest first. A page may be short, or empty, before the last."""
     wanted, before = _parse(request.auth, filters)
     rows, older = History(request.auth, wanted).page_of_rows(before, filters.limit)
+    warn_of_unknown(request, response, {"nodes": wanted.node})
     return {"items": rows, "next": str(older) if older else None}
 
 

@@ -10,6 +10,7 @@ from pydantic import Field, JsonValue, PlainValidator, TypeAdapter, ValidationEr
 from pydantic_core import to_json
 
 from jobs.api.errors import JSON, STATUSES
+from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest, Id, TooLarge
 from jobs.exceptions import Invalid, NotFound, Problem
@@ -22,9 +23,11 @@ from jobs.queries.tasks import (
     TaskRow,
     as_shown,
     in_state,
+    named_like,
     order_for,
     scheduled_rows,
     task_rows,
+    tasks_for,
 )
 from jobs.specs.names import DEFAULT_GROUP
 from jobs.specs.task import Report, TaskKey, TaskSpec
@@ -62,6 +65,7 @@ class TaskFilters(Paging):
         | None
     ) = None
     group: str = Field("", max_length=200)
+    q: str = Field("", max_length=200, description="Words in the name, the key or the group.")
 
 
 class TaskDetail(TaskRow):
@@ -112,12 +116,14 @@ def _checked(adapter: TypeAdapter[list[Item]], body: object) -> list[Item]:
 
 
 @router.get("tasks", response=Page[TaskRow])
-def list_tasks(request: ApiRequest, filters: Query[TaskFilters]) -> dict[str, Any]:
+def list_tasks(
+    request: ApiRequest, filters: Query[TaskFilters], response: HttpResponse
+) -> dict[str, Any]:
     """Newest first. With a state, by their time: the next due, or the latest that has ended."""
-    found = request.auth.visible(Task.objects.defer("definition", "work", "params"))
-    found = found.filter(group=filters.group) if filters.group else found
+    warn_of_unknown(request, response, {"group": filters.group})
+    found = tasks_for(request.auth, filters.group).defer("definition")
     found = in_state(found, filters.state) if filters.state else found
-    return page_of(found, filters, order_for(filters.state), task_rows)
+    return page_of(found, filters, order_for(filters.state), task_rows, named_like(filters.q))
 
 
 @router.get(TASK, response=TaskDetail)

@@ -3,10 +3,12 @@
 from datetime import datetime
 from typing import Any
 
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Schema
 from pydantic import Field
 
+from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest, Id
 from jobs.models import Role, Token
@@ -43,8 +45,9 @@ def list_tokens(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
 
 
 @router.post("tokens", response={201: NewToken})
-def make_token(request: ApiRequest, body: TokenSpec) -> dict[str, Any]:
+def make_token(request: ApiRequest, body: TokenSpec, response: HttpResponse) -> dict[str, Any]:
     record, token = create_token(request.auth, body)
+    warn_of_unknown(request, response, body.written())
     return vars(record) | {
         "role_name": record.role_name,
         "user_name": record.user_name,

@@ -18,6 +18,7 @@ from jobs.operations.pools import save_pools
 from jobs.operations.reschedule import editing
 from jobs.operations.saving import delete_jobs, save_jobs, verb_for
 from jobs.queries.calendars import holiday_warnings, holiday_warnings_of_jobs
+from jobs.queries.names import Names
 
 
 @dataclass
@@ -54,15 +55,19 @@ def apply_file(
         members = Job.objects.filter(group__in=file.groups).only("pk")
         changes += delete_jobs(actor, [job for job in members if job.pk not in kept])
     warnings = holiday_warnings_of_jobs({change.job.pk for change in changes})
-    if dry_run:
-        transaction.set_rollback(True)
-    return outcomes + [
+    outcomes += [
         Outcome("job", str(c.job), c.before, c.after, warnings.get(c.job.pk, [])) for c in changes
     ]
+    names = Names(actor)
+    for outcome in outcomes:
+        outcome.warnings = [*outcome.warnings, *names.warnings(outcome.after or {})]
+    if dry_run:
+        transaction.set_rollback(True)
+    return outcomes
 
 
 def warnings_of(outcomes: Sequence[Outcome]) -> list[str]:
-    """Each one once, with the first calendar or job that it concerns."""
+    """Each one once, with the first entry that it concerns."""
     told: dict[str, str] = {}
     for outcome in outcomes:
         for warning in outcome.warnings:

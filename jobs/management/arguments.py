@@ -3,13 +3,13 @@
 import sys
 from argparse import ArgumentTypeError
 from contextlib import nullcontext
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from django.core.management import CommandParser
 
 from jobs.exceptions import Refusal
-from jobs.schedules import parse_instant
+from jobs.schedules import parse_duration, parse_instant
 
 JOB_HELP = "group/name, or a name in the group default"
 
@@ -22,6 +22,24 @@ def positive(text: str) -> int:
 
 def add_json(parser: CommandParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON array, for scripts")
+
+
+def add_search(parser: CommandParser, where: str) -> None:
+    parser.add_argument("--search", default="", metavar="WORDS", help=f"Words in {where}")
+
+
+def add_limit(parser: CommandParser) -> None:
+    parser.add_argument("--limit", type=positive, default=50, help="Default: %(default)s")
+
+
+def add_last(parser: CommandParser) -> None:
+    def duration(text: str) -> timedelta:
+        try:
+            return parse_duration(text)
+        except ValueError as error:
+            raise ArgumentTypeError(str(error)) from None
+
+    parser.add_argument("--last", type=duration, metavar="T", help="Only so far back, such as 1h")
 
 
 def add_run(parser: CommandParser) -> None:

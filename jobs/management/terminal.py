@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 
 from pydantic_core import to_json
 
+from jobs.exceptions import as_sentence
+
 # Control characters but for tab and newline, and those that reorder a line.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 COLOURS = {
@@ -27,6 +29,11 @@ def printable(text: str) -> str:
 def remark(text: str) -> None:
     """For the person, on standard error, so that a script's output stays clean."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        remark(f"Warning: {as_sentence(warning)}")
 
 
 def print_json(rows: Sequence[object]) -> None:

@@ -84,6 +84,7 @@ class AuditEntry(models.Model):
     class Meta:
         ordering = ("-id",)
         verbose_name_plural = "audit entries"
+        indexes = (models.Index(fields=("at",), name="audit_by_time"),)
 
     def __str__(self) -> str:
         return f"{self.actor} {self.verb} {self.subject}"

@@ -83,6 +83,9 @@ class Job(HasSpec, Routing):
         db_persist=True,
         help_text="What a search reads.",
     )
+    # What the job calls or runs, for a search. Who may not see its credentials searches the second.
+    summary = models.TextField(null=True, editable=False)  # noqa: DJ001
+    masked_summary = models.TextField(null=True, editable=False)  # noqa: DJ001
     overlap = models.TextField(default="queue", choices=_choices(get_args(Overlap)))
     paused = models.BooleanField(default=False)
     paused_by = models.TextField(blank=True, default="", db_default="")

@@ -30,6 +30,7 @@ from jobs.specs.job import Actions, JobSpec, Work
 from jobs.specs.names import split_job
 
 DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", *ROUTING)
+SEARCHED = ("summary", "masked_summary")
 
 Verb = Literal["created", "changed", "unchanged", "deleted"]
 
@@ -175,13 +176,16 @@ def _define(job: Job, spec: JobSpec, by: str) -> None:
     job.overlap, job.exclusive = spec.overlap, spec.overlap != "allow"
     job.lane, job.pool, job.priority = spec.action.lane, spec.pool or "", spec.priority
     job.nodes, job.labels = spec.nodes, spec.labels
+    job.summary, job.masked_summary = spec.summaries_to_search()
     job.version, job.deleted_at = job.version + 1, None
 
 
 def _store(jobs: Sequence[Job], now: datetime) -> None:
     for job in jobs:
         job.updated_at = now
-    update_each(jobs, *DERIVED, "paused", "paused_by", "version", "updated_at", "deleted_at")
+    update_each(
+        jobs, *DERIVED, *SEARCHED, "paused", "paused_by", "version", "updated_at", "deleted_at"
+    )
     reservations.revoke(Run.objects.filter(job__in=jobs))
     reservations.copy_routing(Run.objects.filter(job__in=jobs, state=State.WAITING))
 

@@ -293,7 +293,7 @@ def _task(actor: Actor, spec: TaskSpec, job: Job, now: datetime) -> Task:
 def _audit(actor: Actor, verb: str, tasks: Sequence[Task]) -> None:
     """One entry for each job or group. A task's own row says who made it and what it does."""
     counts = Counter(task.job_id for task in tasks)
-    sample = {task.job_id: task for task in tasks}
+    sample = {task.job_id: f"{task} ({task.name})" if task.name else task for task in tasks}
     jobs = Job.with_deleted.in_bulk(counts)
     audit(
         actor.did(verb, f"{count:,} tasks" if count > 1 else f"the task {sample[pk]}", jobs[pk])

@@ -7,6 +7,7 @@ from django.urls import reverse
 from jobs.models import Channel, Message, Role
 from jobs.operations import alerting
 from jobs.pages.context import Context, action, form_page, page
+from jobs.pages.names import warn_of_unknown
 from jobs.pages.spec_forms import ChannelForm, RuleForm, SpecForm
 
 MOST_MESSAGES = 30
@@ -43,6 +44,7 @@ def edit_rule(context: Context, pk: int | None = None) -> HttpResponse:
 
 def _edit(context: Context, form: SpecForm, noun: str) -> HttpResponse:
     if saved := form.save():
+        warn_of_unknown(context, form.cleaned_data)
         return context.done(f"Saved the {noun} {saved}.", reverse("alerts"))
     return context.show("alerts/edit.html", form=form, noun=noun)
 

@@ -17,6 +17,7 @@ from jobs.models import Role
 from jobs.pages.context import Context, form_page
 from jobs.pages.forms import Lines, problems_on
 from jobs.pages.job_files import MOST_LISTED, fingerprint_of, summary_of
+from jobs.pages.names import name_input
 
 FILE_NAME = "the converted jobs"
 TIMES_SHOWN = 3
@@ -36,9 +37,11 @@ class SourceForm(forms.Form):
         widget=forms.Textarea({"rows": 9, "class": "code", "spellcheck": "false", "wrap": "off"}),
     )
     file = forms.FileField(label="Or upload it", required=False)
-    timezone = forms.CharField(label="Time zone", help_text=_help("timezone"))
-    group = forms.CharField(required=False, help_text=_help("group"))
-    node = forms.CharField(required=False, help_text=_help("node"))
+    timezone = forms.CharField(
+        label="Time zone", help_text=_help("timezone"), widget=name_input("zones")
+    )
+    group = forms.CharField(required=False, help_text=_help("group"), widget=name_input("groups"))
+    node = forms.CharField(required=False, help_text=_help("node"), widget=name_input("nodes"))
     user = forms.CharField(label="Account", help_text=_help("user"))
     urls = Lines("com.example.*=https://example.com/jobs", label="URLs", help_text=_help("urls"))
     paused = forms.BooleanField(label="Pause every job", required=False)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from jobs.exceptions import Conflict, Invalid
 from jobs.models import Role
+from jobs.schedules import parse_duration
 
 ROLE_CHOICES = [(role.name.lower(), role.label) for role in Role]
 WHAT_ROLES_DO = (
@@ -19,14 +20,28 @@ WHAT_ROLES_DO = (
 
 
 class Lines(forms.CharField):
-    """A textarea whose value is the list of its lines that are not blank."""
+    """A textarea whose value is the list of its lines that are not blank.
 
-    def __init__(self, placeholder: str, **options: Any) -> None:
+    `names` is the kind of name to complete in it, and `each` the pattern of one within a line.
+    """
+
+    def __init__(
+        self, placeholder: str, names: str = "", each: str = "^.*", **options: Any
+    ) -> None:
         widget = forms.Textarea({"rows": 2, "class": "code", "placeholder": placeholder})
+        widget.attrs |= {"data-names": names, "data-each": each} if names else {}
         super().__init__(required=False, widget=widget, **options)
 
     def clean(self, value: Any) -> list[str]:
         return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
+
+
+class Period(forms.TypedChoiceField):
+    """How far back a search goes. `parts/periods.html` offers the choices as links."""
+
+    def __init__(self) -> None:
+        choices = [("1h", "Last hour"), ("24h", "Last day")]
+        super().__init__(choices=choices, coerce=parse_duration, required=False, empty_value=None)
 
 
 def moment_field(**options: Any) -> forms.DateTimeField:

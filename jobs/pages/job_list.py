@@ -32,7 +32,7 @@ ORDERS: dict[str, tuple[str, list[Any]]] = {
 @page
 def job_list(context: Context) -> HttpResponse:
     group, state = context.query.get("group", ""), context.query.get("state", "")
-    found = matching(context.jobs, context.query.get("q", ""))
+    found = matching(context.actor, context.jobs, context.query.get("q", ""))
     counters = {name: Count("pk", filter=condition) for name, condition in JOB_STATES.items()}
     groups: list[Any] = list(
         found.order_by("group").values("group").annotate(all=Count("pk"), **counters)
@@ -53,6 +53,7 @@ def job_list(context: Context) -> HttpResponse:
         state=state,
         group=group,
         group_pause=context.pauses.get(group) if group else None,
+        paused_groups=[context.pauses[g["group"]] for g in groups if g["group"] in context.pauses],
         groups=[(row["group"], row[state], row["group"] in context.pauses) for row in groups],
         orders=[(name, label) for name, (label, _) in ORDERS.items()],
     )

@@ -1,31 +1,34 @@
 """The runs page's filter form, and the search of the history that it describes."""
 
 from collections import Counter
+from datetime import datetime
+from typing import Any
 
 from django import forms
 
-from jobs.exceptions import NotFound
 from jobs.models import Run, State
 from jobs.pages.context import Context
-from jobs.pages.forms import moment_field
+from jobs.pages.forms import Period, moment_field
+from jobs.pages.names import name_input
+from jobs.queries.cursor import Cursor
 from jobs.queries.history import (
     MOST_RUNS_COUNTED,
     STATE_FILTERS,
-    Cursor,
     FailureCause,
     Filters,
     History,
-    job_to_search,
 )
+from jobs.queries.jobs import job_with_key
 
 ALWAYS_OFFERED = (State.RUNNING, State.SUCCEEDED, State.FAILED)
 
 
 class FilterForm(forms.Form):
-    job = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "group/name"}))
-    node = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Any"}))
+    job = forms.CharField(required=False, widget=name_input("jobs", "Part of a name", is_part=True))
+    node = forms.CharField(required=False, widget=name_input("nodes", "Any"))
     since = moment_field(required=False, label="From")
     until = moment_field(required=False, label="To")
+    last = Period()
     state = forms.ChoiceField(required=False, choices=[(name, name) for name in STATE_FILTERS])
     reason = forms.CharField(required=False, strip=False)
     before = forms.CharField(required=False, strip=False)
@@ -44,15 +47,15 @@ class RunSearch:
         self.filters = FilterForm(context.query)
         self.filters.is_valid()
         self.wanted = wanted = self.filters.cleaned_data
-        try:
-            job = job_to_search(context.actor, wanted["job"]) if wanted.get("job") else None
-        except NotFound as unknown:
-            self.filters.add_error("job", str(unknown))
-        self._history = None
-        if not self.filters.errors:
-            plain = {name: wanted[name] for name in ("node", "reason", "since", "until")}
-            filters = Filters(job=job, states=STATE_FILTERS.get(wanted["state"], ()), **plain)
-            self._history = History(context.actor, filters, context.now)
+        self._history = None if self.filters.errors else _history(context, wanted)
+        if self._history and self._history.named == []:
+            self.filters.add_error("job", f"No job has “{wanted['job']}” in its name.")
+            self._history = None
+
+    @property
+    def since(self) -> datetime | None:
+        """As it was typed, or as a shortcut implies it."""
+        return self._history.filters.since if self._history else None
 
     def page(self, before: Cursor | None, size: int) -> tuple[list[Run], Cursor | None]:
         return self._history.page(before, size) if self._history else ([], None)
@@ -69,3 +72,16 @@ class RunSearch:
 
     def causes(self) -> list[FailureCause]:
         return self._history.causes() if self._history else []
+
+
+def _history(context: Context, wanted: dict[str, Any]) -> History:
+    job = job_with_key(context.actor, wanted["job"])
+    filters = Filters(
+        job=job,
+        name="" if job else wanted["job"],
+        states=STATE_FILTERS.get(wanted["state"], ()),
+        # A time that is typed in takes the place of a shortcut.
+        last=None if wanted["since"] or wanted["until"] else wanted["last"],
+        **{name: wanted[name] for name in ("node", "reason", "since", "until")},
+    )
+    return History(context.actor, filters, context.now)

@@ -13,6 +13,7 @@ from jobs.models.retention import RetentionSpec
 from jobs.operations.access import Actor
 from jobs.operations.alerting import save_channels, save_rules
 from jobs.operations.retention import set_retention
+from jobs.pages.names import name_input
 from jobs.specs.alerts import OF_JOBS, OF_THE_CLUSTER, ChannelSpec, RuleSpec
 from jobs.specs.strict import Strict
 
@@ -69,7 +70,7 @@ class ChannelForm(SpecForm):
         help_text="An Apprise URL, such as slack://TOKEN/#room, mailtos://user:password@example.com"
         " or jsons://example.com/hook. It is never shown again; left empty, it is unchanged.",
     )
-    secret = _text_field()
+    secret = _text_field(widget=name_input("secrets"))
     at_most_every = _text_field("1m")
     ping_every = _text_field("Such as 5m")
 
@@ -89,8 +90,8 @@ class RuleForm(SpecForm):
 
     name = _text_field("billing-failures", required=True)
     channel = forms.ChoiceField()
-    job = _text_field()
-    group = _text_field()
+    job = _text_field(widget=name_input("jobs"))
+    group = _text_field(widget=name_input("groups"))
     when = forms.MultipleChoiceField(
         required=False,
         choices=[(kind.value, kind.label) for kind in OF_JOBS + OF_THE_CLUSTER],

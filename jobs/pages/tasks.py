@@ -10,7 +10,16 @@ from jobs.models import Role, Run, State, Task
 from jobs.operations.tasks import cancel_each, role_to_replace
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.editor.task_form import TaskForm
-from jobs.queries.tasks import TASK_STATES, as_shown, in_state, latest_runs, order_for, state_of
+from jobs.queries.tasks import (
+    TASK_STATES,
+    as_shown,
+    in_state,
+    latest_runs,
+    named_like,
+    order_for,
+    state_of,
+    tasks_for,
+)
 from jobs.queries.waiting import explain
 
 PAGE_SIZE = 50
@@ -44,20 +53,22 @@ def _task(context: Context, pk: object) -> Task:
 @page
 def task_list(context: Context) -> HttpResponse:
     group, key = context.query.get("group", "").strip(), context.query.get("key", "")
-    tasks = context.actor.visible(Task.objects.defer("work", "params"))
-    tasks = tasks.filter(group=group) if group else tasks
-    tasks = tasks.filter(holds_key=True, key=key) if key else tasks
+    tasks, named = tasks_for(context.actor, group, key), named_like(context.query.get("q", ""))
     asked = context.query.get("state")
-    state = asked if asked in TASK_STATES else None if key else State.WAITING
+    state = asked if asked in TASK_STATES else None if key or named else State.WAITING
     found = (in_state(tasks, state) if state else tasks).prefetch_related("job")
     paging = Paging(limit=PAGE_SIZE, cursor=context.query.get("cursor", "")[:4000])
     counts = [
         (one, in_state(tasks, one).order_by(*order_for(one))[: MOST_COUNTED + 1].count())
         for one in TASK_STATES
     ]
+    page = page_of(found, paging, order_for(state), lambda rows: _entries(context, rows), named)
     return context.show(
         "tasks/list.html",
-        page=page_of(found, paging, order_for(state), lambda rows: _entries(context, rows)),
+        page=page,
+        stopped_early=page["next"] and len(page["items"]) < PAGE_SIZE,
+        is_search=bool(key or named),
+        is_counted=not named,  # Counting the matches would mean reading every task.
         counts=[(one, n) for one, n in counts if n or one in (state, *TASK_STATES[:3])],
         state=state,
     )

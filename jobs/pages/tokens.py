@@ -11,6 +11,7 @@ from jobs.models.access import IS_USABLE
 from jobs.operations.tokens import TokenSpec, create_token, revoke_tokens
 from jobs.pages.context import Context, action, form_page
 from jobs.pages.forms import ROLE_CHOICES, WHAT_ROLES_DO, Lines, problems_on
+from jobs.pages.names import warn_of_unknown
 
 MOST_LISTED = 500
 LIFETIMES = [(7, "In a week"), (30, "In 30 days"), (90, "In 90 days"), (365, "In a year")]
@@ -19,7 +20,9 @@ LIFETIMES = [(7, "In a week"), (30, "In 30 days"), (90, "In 90 days"), (365, "In
 class TokenForm(forms.Form):
     name = forms.CharField(help_text="What the audit trail calls it.")
     role = forms.ChoiceField(choices=ROLE_CHOICES, help_text=WHAT_ROLES_DO)
-    groups = Lines("Every group", help_text="To limit it to some job groups, one to a line.")
+    groups = Lines(
+        "Every group", "groups", help_text="To limit it to some job groups, one to a line."
+    )
     days = forms.TypedChoiceField(
         label="Expires", choices=[*LIFETIMES, (0, "Never")], coerce=int, initial=90
     )
@@ -35,6 +38,7 @@ def token_list(context: Context) -> HttpResponse:
             ends = context.now + timedelta(days) if (days := given.pop("days")) else None
             # Shown in this reply: a redirect would have to keep it in a cookie or the session.
             _, made = create_token(context.actor, TokenSpec(**given, expires_at=ends))
+            warn_of_unknown(context, given)
             form = TokenForm()
     tokens = Token.objects.annotate(is_usable=ExpressionWrapper(IS_USABLE, fields.BooleanField()))
     listed = tokens.select_related("user").order_by("-is_usable", "-pk")[:MOST_LISTED]

@@ -1,23 +1,57 @@
 """Reading the audit trail."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from typing_extensions import TypedDict
 
-from jobs.models import AuditEntry, Job, Role
-from jobs.operations.access import Actor
+from jobs.engine.sql import database_now
+from jobs.models import AuditEntry, Job, Pause, Role
+from jobs.operations.access import EVERY_GROUP, Actor
+from jobs.queries.words import has_words
 from jobs.specs.credentials import hidden
 from jobs.specs.names import split_job
 
 
-def entries_for(actor: Actor, job: str = "", by: str = "") -> QuerySet[AuditEntry]:
-    """The entries that the actor may view. Those about no job need a role for every group."""
-    entries = actor.visible(AuditEntry.objects.all(), "job__group")
+class AuditRow(TypedDict):
+    id: int
+    at: datetime
+    actor: str
+    interface: str
+    verb: str
+    subject: str
+    job: str | None
+    before: Any
+    after: Any
+
+
+def entries_for(
+    actor: Actor, job: str = "", by: str = "", last: timedelta | None = None
+) -> QuerySet[AuditEntry]:
+    """The entries that the actor may view. `job` and `by` are whole names."""
+    entries = AuditEntry.objects.filter(visible_to(actor))
     if job:
         group, name = split_job(job)
         ids = Job.with_deleted.filter(group=group, name=name).values_list("pk", flat=True)
         entries = entries.filter(job__in=list(ids))
+    entries = entries if last is None else entries.filter(at__gte=database_now() - last)
     return (entries.filter(actor=by) if by else entries).prefetch_related("job")
+
+
+def visible_to(actor: Actor) -> Q:
+    """An entry about no job needs a role for every group, unless it is a pause that holds one's."""
+    if actor.may(Role.VIEWER):
+        return Q()
+    groups = [group for _, group in actor.grants]
+    pauses = [str(Pause(group=group)) for group in (*groups, EVERY_GROUP)] if groups else []
+    return Q(job__group__in=groups) | Q(job=None, subject__in=pauses)
+
+
+def about(words: str) -> Q:
+    """Never what changed, which may hold a credential that is hidden from the reader."""
+    return has_words(words, "subject", "verb", "actor", "job__group", "job__name")
 
 
 def as_shown(actor: Actor, entries: Sequence[AuditEntry]) -> Sequence[AuditEntry]:
@@ -35,3 +69,20 @@ def as_shown(actor: Actor, entries: Sequence[AuditEntry]) -> Sequence[AuditEntry
             elif not actor.may(Role.ADMIN):
                 setattr(entry, side, hidden(value))
     return entries
+
+
+def audit_rows(actor: Actor, entries: Sequence[AuditEntry]) -> list[AuditRow]:
+    return [
+        AuditRow(
+            id=entry.pk,
+            at=entry.at,
+            actor=entry.actor,
+            interface=entry.interface,
+            verb=entry.verb,
+            subject=entry.subject,
+            job=str(entry.job) if entry.job else None,
+            before=entry.before,
+            after=entry.after,
+        )
+        for entry in as_shown(actor, entries)
+    ]

@@ -5,14 +5,13 @@ number of runs and stops at a "floor". It may then be short or empty, and its cu
 the floor, so following the cursors finds every match however large the history is.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.db.models import Q, QuerySet
 
@@ -21,7 +20,9 @@ from jobs.exceptions import Forbidden, NotFound
 from jobs.models import Job, Role, Run, State
 from jobs.models.run import FAILURES, LIVE
 from jobs.operations.access import Actor
-from jobs.queries.jobs import find_job
+from jobs.queries import runs_of_jobs
+from jobs.queries.cursor import Cursor
+from jobs.queries.jobs import find_job, named_like
 from jobs.queries.rows import RunRow, run_rows
 from jobs.specs.names import split_job
 
@@ -30,39 +31,10 @@ MOST_RUNS_COUNTED = 1000
 MOST_SEARCHED = 20_000
 ROWS_PER_QUERY = 10_000
 NEWEST_FIRST = ("-scheduled_for", "-pk")
-EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 STATE_FILTERS: dict[str, Sequence[State]] = {"failures": FAILURES}
 STATE_FILTERS |= {state.value: (state,) for state in State}
 
 Item = TypeVar("Item")
-
-
-@dataclass(frozen=True, order=True)
-class Cursor:
-    """A place in the history. What follows it is older."""
-
-    scheduled_for: datetime
-    id: int
-
-    def __str__(self) -> str:
-        return f"{(self.scheduled_for - EPOCH) // MICROSECOND}_{self.id}"
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        """The inverse of `str`. Raises ValueError for any other text."""
-        if not (match := re.match(r"(\d{1,17})_(\d{1,18})$", text)):
-            raise ValueError("Enter a valid value.")
-        return cls(EPOCH + int(match[1]) * MICROSECOND, int(match[2]))
-
-    @property
-    def older(self) -> Q:
-        at = self.scheduled_for
-        return Q(scheduled_for__lte=at) & (Q(scheduled_for__lt=at) | Q(pk__lt=self.id))
-
-    @property
-    def not_older(self) -> Q:
-        at = self.scheduled_for
-        return Q(scheduled_for__gte=at) & (Q(scheduled_for__gt=at) | Q(pk__gte=self.id))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,11 +42,13 @@ class Filters:
     """One that is left empty lets every run through. `since` and `until` are inclusive."""
 
     job: Job | None = None
+    name: str = ""  # Words in the name of the job, which may have been deleted.
     states: Sequence[State] = ()
     node: str = ""
     reason: str = ""
     since: datetime | None = None
     until: datetime | None = None
+    last: timedelta | None = None  # Only so far back from now.
 
 
 class FailureCause(NamedTuple):
@@ -101,7 +75,22 @@ class History:
     """The runs that the actor may view, that match the filters, and that were due by `now`."""
 
     def __init__(self, actor: Actor, filters: Filters, now: datetime | None = None) -> None:
-        self.actor, self.filters, self.now = actor, filters, now or database_now()
+        self.actor, self.now = actor, now or database_now()
+        self.named = self._few_jobs_named(filters.name)
+        if self.named and len(self.named) == 1 and not filters.job:
+            filters, self.named = replace(filters, job=Job(pk=self.named[0]), name=""), None
+        if filters.last is not None:
+            start = self.now - filters.last
+            filters = replace(filters, since=max(start, filters.since or start))
+        self.filters = filters
+
+    def _few_jobs_named(self, words: str) -> list[int] | None:
+        """Their ids, or None if so many match that it is quicker to test each run's job."""
+        if not words:
+            return None
+        jobs = self.actor.visible(Job.with_deleted.filter(named_like(words))).order_by()
+        ids = list(jobs.values_list("pk", flat=True)[: runs_of_jobs.MOST_JOBS + 1])
+        return ids if len(ids) <= runs_of_jobs.MOST_JOBS else None
 
     def page(self, before: Cursor | None, size: int) -> tuple[list[Run], Cursor | None]:
         """At most `size` runs, and where to go on from if there may be more."""
@@ -151,11 +140,22 @@ class History:
         """The matches between `before` and the floor, and the floor if there is one."""
         start, floor = before.older if before else Q(), None
         in_state = self._in_state_by_index or Q()
-        if self._lacks_an_index or self._scans_for_live_runs:
+        if self.named is not None and not in_state:
+            start, floor = self._of_named_jobs(before) if before else self._newest_of_named_jobs
+        elif self._lacks_an_index or self._scans_for_live_runs:
             floor = self._floor(MOST_SEARCHED, start, in_state)
         if self.filters.states and not in_state:
             in_state = Q(state__in=self.filters.states)
         return self._found(floor).filter(start, in_state).order_by(*NEWEST_FIRST), floor
+
+    def _of_named_jobs(self, before: Cursor | None) -> tuple[Q, Cursor | None]:
+        since, until = self.filters.since, min(self.filters.until or self.now, self.now)
+        ids, floor = runs_of_jobs.newest_runs(self.named or [], since, until, before)
+        return Q(pk__in=ids), floor
+
+    @cached_property
+    def _newest_of_named_jobs(self) -> tuple[Q, Cursor | None]:
+        return self._of_named_jobs(None)
 
     @cached_property
     def _indexed(self) -> Q:
@@ -167,7 +167,10 @@ class History:
     @cached_property
     def _unindexed(self) -> Q:
         wanted = {"node": self.filters.node, "reason": self.filters.reason}
-        return Q(**{column: value for column, value in wanted.items() if value})
+        condition = Q(**{column: value for column, value in wanted.items() if value})
+        if self.named is None:
+            return condition & named_like(self.filters.name, "job__")
+        return condition & Q(job__in=self.named)
 
     @property
     def _lacks_an_index(self) -> bool:
@@ -218,12 +221,19 @@ class History:
     @cached_property
     def _counting_floor(self) -> Cursor | None:
         """Counting one job's runs needs a floor too: no index has both the job and the state."""
+        if self.named is not None:
+            return self._newest_of_named_jobs[1]
+        if self.filters.name:
+            return self._after(MOST_SEARCHED // 4)
         needs_one = self._lacks_an_index or self.filters.job
         return self._floor(MOST_SEARCHED // 4) if needs_one else None
 
     def _latest(self, states: Iterable[State], *columns: str) -> list[Any]:
         """These columns of up to MOST_RUNS_COUNTED + 1 runs in each state."""
         runs, most = self._found(self._counting_floor), MOST_RUNS_COUNTED + 1
+        if self.filters.name:  # The floor bounds all states together, so one pass will do.
+            runs = runs if self.named is None else runs.filter(self._newest_of_named_jobs[0])
+            return list(runs.filter(state__in=list(states)).values_list(*columns))
         each = [_by_its_index(runs, state).values_list(*columns)[:most] for state in states]
         return list(each[0].union(*each[1:], all=True) if each[1:] else chain(*each))
 

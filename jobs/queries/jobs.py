@@ -7,6 +7,8 @@ from jobs.exceptions import NotFound, suggestion
 from jobs.models import Job, Role, Run, State
 from jobs.models.job import is_paused
 from jobs.operations.access import Actor
+from jobs.queries.words import MOST_WORDS, has_word, parts_of
+from jobs.specs.credentials import hidden
 from jobs.specs.names import split_job
 
 JOB_STATES = {
@@ -41,7 +43,35 @@ def find_job(
     raise NotFound(f"there is no job {key}{hint}")
 
 
-def matching(jobs: QuerySet[Job], words: str) -> QuerySet[Job]:
-    for word in words.replace("/", " ").split()[:8]:
-        jobs = jobs.filter(words__contains=Lower(Value(word)))
+def job_with_key(actor: Actor, typed: str) -> Job | None:
+    """The job, perhaps deleted, if what was typed into a search is the whole of `group/name`."""
+    group, _, name = typed.rpartition("/")
+    jobs = actor.visible(Job.with_deleted.filter(group=group, name=name))
+    return jobs.first() if group else None
+
+
+def matching(actor: Actor, jobs: QuerySet[Job], words: str) -> QuerySet[Job]:
+    """Those with each word in their name, their description, or their URL, command or function.
+
+    Where credentials are hidden from the actor, the text that is searched does not have them, so
+    no guess at one can be tested. A pasted URL is masked in the same way, and still finds its job.
+    """
+    editable = [group for role, group in actor.grants if role >= Role.EDITOR]
+    for word in words.split()[:MOST_WORDS]:
+        in_action = Q(summary__contains=word.casefold())
+        if not actor.may(Role.EDITOR):
+            in_action &= Q(group__in=editable)
+            in_action |= Q(masked_summary__contains=hidden(word).casefold())
+        described = Q(*(Q(words__contains=Lower(Value(part))) for part in parts_of(word)))
+        jobs = jobs.filter(described | in_action)
     return jobs
+
+
+def named_like(words: str, path: str = "") -> Q:
+    """Each word is in the job's group or name. `path` leads to the job, as "job__" does."""
+    condition = Q()
+    for part in parts_of(words):
+        # The second test implies the first, which is far cheaper and rules out most jobs.
+        condition &= Q((f"{path}words__contains", Lower(Value(part))))
+        condition &= has_word(part, f"{path}group", f"{path}name")
+    return condition

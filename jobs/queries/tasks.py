@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
 from jobs.models import Job, Run, State, Task
 from jobs.models.run import IS_RUNNING, LIVE
 from jobs.operations.access import Actor
+from jobs.queries.words import has_words
 
 TASK_STATES = [state for state in State if state not in (State.SKIPPED, State.MISSED)]
 
@@ -32,6 +33,17 @@ class TaskRow(TypedDict):
 
 class ScheduledRow(TaskRow):
     repeated: bool
+
+
+def tasks_for(actor: Actor, group: str = "", key: str = "") -> QuerySet[Task]:
+    """Those that the actor may view. With a key, only the latest that has it in each group."""
+    tasks = actor.visible(Task.objects.defer("work", "params"))
+    tasks = tasks.filter(group=group) if group else tasks
+    return tasks.filter(holds_key=True, key=key) if key else tasks
+
+
+def named_like(words: str) -> Q:
+    return has_words(words, "name", "key", "group")
 
 
 def in_state(tasks: QuerySet[Task], state: str) -> QuerySet[Task]:

@@ -19,6 +19,11 @@ def zone_names() -> frozenset[str]:
     return frozenset(files("tzdata").joinpath("zones").read_text().split())
 
 
+def usual_zones() -> list[str]:
+    """Without the old abbreviations, and the fixed offsets whose signs are the wrong way round."""
+    return ["UTC", *(zone for zone in zone_names() if "/" in zone and "Etc" not in zone)]
+
+
 @cache
 def zone_named(name: str) -> ZoneInfo:
     """With the rules of the tzdata package, so that all machines agree.

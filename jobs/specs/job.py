@@ -16,6 +16,7 @@ from jobs.actions.remote_method import RemoteMethodAction
 from jobs.actions.shell import ShellAction
 from jobs.exceptions import Problem, suggestion
 from jobs.schedules import AnyTrigger, Duration
+from jobs.specs.credentials import hidden
 from jobs.specs.names import DEFAULT_GROUP, Name
 from jobs.specs.strict import Strict, refuse
 from jobs.specs.values import Params, unstorable
@@ -55,6 +56,11 @@ class Actions(Strict):
     @property
     def secrets(self) -> frozenset[str]:
         return self.action.secrets
+
+    def summaries_to_search(self) -> tuple[str, str]:
+        """The action's summary with its credentials and without, in the case that searches use."""
+        summary = self.action.summary()
+        return summary.casefold(), hidden(summary).casefold()
 
     def action_problems(self, awaits_result: bool, otherwise: str = "") -> Iterator[Problem]:
         given = [kind for kind in ACTION_KINDS if getattr(self, kind)]

@@ -10,12 +10,14 @@ from django.templatetags.static import static
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
+from jobs.exceptions import as_sentence
 from jobs.models import Job, Role, Run, State, Task
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.saving import role_to_save
 from jobs.queries.runs import later_attempts
 
 register = template.Library()
+register.filter(as_sentence)
 
 # Each state has a tone (the CSS class for its colour) and an icon,
 # so that colour is never the only sign of it.

@@ -4,10 +4,12 @@ from datetime import datetime
 from typing import Any
 
 from django.contrib.auth.models import User
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
+from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
 from jobs.api.tokens import TokenRow
@@ -56,11 +58,14 @@ def list_tokens_of_user(request: ApiRequest, name: str, paging: Query[Paging]) -
 
 
 @router.put("users/{name}", response={200: UserRow, 201: UserRow})
-def save_user(request: ApiRequest, name: str, body: UserSpec) -> Status[dict[str, Any]]:
+def save_user(
+    request: ApiRequest, name: str, body: UserSpec, response: HttpResponse
+) -> Status[dict[str, Any]]:
     """Creates or changes it. A new password signs it out everywhere.
 
     Its tokens are revoked if it is no longer active, or no longer has their role.
     """
+    warn_of_unknown(request, response, body.model_dump(include={"grants"}))
     existed = User.objects.filter(username=name).exists()
     return Status(200 if existed else 201, _row(users.save_user(request.auth, name, body)))
 

@@ -17,6 +17,7 @@ from jobs.models import Role, Token
 from jobs.operations.tokens import tokens_of
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.forms import ROLE_CHOICES, WHAT_ROLES_DO, Lines, problems_on
+from jobs.pages.names import warn_of_unknown
 from jobs.schedules.words import counted
 from scheduler_site.accounts import users
 from scheduler_site.accounts.users import UserSpec
@@ -39,7 +40,11 @@ class UserForm(forms.Form):
         help_text=WHAT_ROLES_DO,
     )
     grants = Lines(
-        "editor billing", label="Roles in single groups", help_text="A role and a group to a line."
+        "editor billing",
+        "groups",
+        each=r"(?<=^ *\w+ ).*",
+        label="Roles in single groups",
+        help_text="A role and a group to a line.",
     )
     active = forms.BooleanField(required=False, label="May sign in")
 
@@ -89,6 +94,7 @@ def edit_user(context: Context, pk: int | None = None) -> HttpResponse:
         with problems_on(form):
             name = person.username if person else form.cleaned_data["name"]
             saved = users.save_user(context.actor, name, form.spec(kept), only_new=not person)
+            warn_of_unknown(context, users.described(saved))
             if saved == context.request.user:
                 update_session_auth_hash(context.request, saved)
             note = "" if saved.is_staff else ", who has no role"

@@ -37,6 +37,7 @@ ROUTERS = [
     "jobs.api.secrets.router",
     "jobs.api.tokens.router",
     "jobs.api.audit.router",
+    "jobs.api.names.router",
     "scheduler_site.accounts.api.router",
 ]
 

@@ -59,6 +59,12 @@ def test_every_row_keeps_every_value(migrated):
         assert table in BOOKKEEPING or len(now[table]) == len(released), f"added to {table}"
 
 
+def test_jobs_can_be_searched_by_what_they_call_or_run(upgraded):
+    for job in Job.objects.all():
+        assert (job.summary, job.masked_summary) == job.spec.summaries_to_search()
+    assert Job.objects.filter(masked_summary__contains="sleep 600").exists()
+
+
 def test_secrets_can_be_decrypted(upgraded):
     own_address = f"json://{FACTS.service}/status/500"
 

@@ -9,7 +9,7 @@ from jobs.exceptions import Refusal
 from jobs.jobfile.applying import Outcome, apply_file, warnings_of
 from jobs.jobfile.reading import read
 from jobs.management.arguments import add_json, read_input
-from jobs.management.terminal import print_json, printable, remark, working
+from jobs.management.terminal import print_json, printable, warn, working
 from jobs.operations.access import Actor
 
 MOST_CHANGES_LISTED = 50
@@ -49,8 +49,7 @@ class Command(BaseCommand):
             print_json([{"change": outcome.verb, **asdict(outcome)} for outcome in outcomes])
         else:
             _report(outcomes, dry_run)
-        for warning in warnings_of(outcomes):
-            remark(f"Warning: {warning}.")
+        warn(warnings_of(outcomes))
 
 
 def _report(outcomes: list[Outcome], dry_run: bool) -> None:

@@ -10,6 +10,7 @@ from jobs.models import Job, Pause, Trigger
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.pausing import set_group_paused, set_jobs_paused, set_triggers_paused
 from jobs.queries.jobs import find_job
+from jobs.queries.names import Names
 from jobs.queries.pauses import still_paused
 from jobs.specs.names import check_name
 
@@ -32,7 +33,7 @@ class Command(BaseCommand):
         if job is None:
             if trigger:
                 raise Refusal("--trigger needs a JOB")
-            scope = EVERY_GROUP if group is None else _group(group)
+            scope = EVERY_GROUP if group is None else _group(actor, group)
             set_group_paused(actor, scope, self.paused)
             self._report(str(Pause(group=scope)), groups=[scope])
             return
@@ -51,14 +52,13 @@ class Command(BaseCommand):
             remark(obstacle)
 
 
-def _group(name: str) -> str:
+def _group(actor: Actor, name: str) -> str:
     """An empty name, as from an unset shell variable, must not mean the whole cluster."""
     try:
         name = check_name(name)
     except ValueError as error:
         raise Refusal(f"--group: {error}") from None
-    known = set(Job.objects.order_by().values_list("group", flat=True).distinct())
-    known |= set(Pause.objects.values_list("group", flat=True))
+    known = Names(actor).every("groups") | set(Pause.objects.values_list("group", flat=True))
     if name not in known:
         raise NotFound(f"there is no group {name!r}{suggestion(name, known)}")
     return name

@@ -2,12 +2,13 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from jobs.management.arguments import JOB_HELP, add_json, positive
-from jobs.management.terminal import print_json, print_table
+from jobs.management.arguments import JOB_HELP, add_json, add_last, add_limit, add_search
+from jobs.management.terminal import print_json, print_table, warn
 from jobs.models import State
 from jobs.operations.access import Actor
 from jobs.queries.history import Filters, History
 from jobs.queries.jobs import find_job
+from jobs.queries.names import Names
 from jobs.queries.rows import RunRow
 from jobs.specs.names import CARRIER
 
@@ -21,18 +22,23 @@ class Command(BaseCommand):
         parser.add_argument("--job", help=f"{JOB_HELP}. It may have been deleted")
         parser.add_argument("--state", choices=State.values, action="append", help="Repeatable")
         parser.add_argument("--node", help="Only those that this node started")
-        parser.add_argument("--limit", type=positive, default=50, help="Default: %(default)s")
+        add_search(parser, "the job's group or name")
+        add_last(parser)
+        add_limit(parser)
         add_json(parser)
 
     def handle(
-        self, *, job: str | None, state: list[str], node: str, limit: int, json: bool, **_: Any
+        self, *, job: str | None, state: list[str], node: str, limit: int, json: bool, **given: Any
     ) -> None:
         actor = Actor.at_command_line()
         filters = Filters(
             job=None if job is None else find_job(actor, job, include_deleted=True),
             states=[State(name) for name in state or ()],
             node=node or "",
+            name=given["search"].strip(),
+            last=given["last"],
         )
+        warn(Names(actor).warnings({"nodes": node}))
         rows = list(History(actor, filters).rows(limit))
         if json:
             print_json(rows)

@@ -5,10 +5,11 @@ from pydantic import ValidationError
 
 from jobs.engine.sql import database_now
 from jobs.exceptions import Invalid, NotFound, Refusal
-from jobs.management.terminal import remark
+from jobs.management.terminal import remark, warn
 from jobs.models import Role, Token
 from jobs.operations.access import Actor
 from jobs.operations.tokens import TokenSpec, create_token, revoke_tokens
+from jobs.queries.names import Names
 from jobs.schedules import parse_duration
 from jobs.schedules.words import counted
 
@@ -43,4 +44,5 @@ class Command(BaseCommand):
             raise Invalid.of(error) from None
         except ValueError as error:
             raise Refusal(f"--expires: {error}") from None
+        warn(Names(actor).warnings(spec.written()))
         print(create_token(actor, spec)[1])

@@ -58,10 +58,12 @@ CHOICES = {
     ("if_excluded", "previous"): "Move to the previous allowed day",
     ("if_excluded", "next"): "Move to the next allowed day",
 }
-# The list that each field offers as one types.
+# The kind of name, in jobs/queries/names.py, that each field completes.
 SUGGESTIONS = {
     "timezone": "zones",
     "group": "groups",
+    "nodes": "nodes",
+    "labels": "labels",
     "pool": "pools",
     "calendar": "calendars",
     "base": "calendars",

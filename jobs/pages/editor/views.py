@@ -1,24 +1,20 @@
 """The job's editor, and the fragments that it asks for as one types."""
 
-from functools import cache
 from secrets import token_hex
 
 from django.core.exceptions import BadRequest
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
-from django.utils.html import format_html_join
 
 from jobs.exceptions import Forbidden
-from jobs.models import Calendar, Job, Pool, Role, Trigger
+from jobs.models import Job, Role, Trigger
 from jobs.operations.saving import role_to_save
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.editor.job_form import TRIGGER_KEY, JobForm, new_trigger
 from jobs.pages.editor.trigger_form import TriggerForm
-from jobs.schedules.instants import zone_names
+from jobs.pages.names import warn_of_unknown
 from jobs.specs.names import split_job
 from jobs.templatetags.components import job_url
-
-MOST_SUGGESTED = 500
 
 
 @form_page
@@ -52,6 +48,7 @@ def edit(context: Context, group: str, name: str) -> HttpResponse:
 
 def _edit(context: Context, form: JobForm) -> HttpResponse:
     if context.posted is not None and (job := form.save()):
+        warn_of_unknown(context, job.definition)
         return context.done(f"Saved {job}.", job_url(job))
     return context.show("jobs/editor/page.html", form=form)
 
@@ -70,26 +67,3 @@ def preview(context: Context, key: str) -> HttpResponse:
     trigger = saved.filter(position=int(key)).first() if key.isdigit() else None
     form = TriggerForm(key, trigger.definition if trigger else {}, context.posted, trigger)
     return context.show("jobs/editor/trigger_preview.html", preview=form.preview(context.now))
-
-
-@cache
-def _zones() -> list[str]:
-    return ["UTC", *sorted(z for z in zone_names() if "/" in z and "Etc" not in z)]
-
-
-@page
-def suggestions(context: Context) -> HttpResponse:
-    """The datalists from which inputs suggest zones, jobs, groups, pools and calendars."""
-    jobs = context.jobs.values_list("group", "name")
-    lists = {
-        "zones": _zones(),
-        "jobs": map("/".join, jobs[:MOST_SUGGESTED]),
-        "groups": context.jobs.order_by("group").values_list("group", flat=True).distinct(),
-        "pools": Pool.objects.values_list("name", flat=True),
-        "calendars": Calendar.objects.values_list("name", flat=True),
-    }
-    options = (
-        (name, format_html_join("", '<option value="{}"></option>', zip(values)))
-        for name, values in lists.items()
-    )
-    return HttpResponse(format_html_join("", '<datalist id="{}-list">{}</datalist>', options))

@@ -25,6 +25,11 @@ def describe(seconds: list[int], minutes: list[int], hours: list[int], dates: Da
     if len(seconds) * len(minutes) * len(hours) <= MOST_TIMES_LISTED:
         times = (clock(h * 3600 + m * 60 + s) for h in hours for m in minutes for s in seconds)
         return f"at {listed(times)} {days or 'every day'}"
+    if len(seconds) == len(minutes) == 1 and (step := _step(hours)) and not _every(hours, 24):
+        first, last = (
+            clock(h * 3600 + minutes[0] * 60 + seconds[0]) for h in (hours[0], hours[-1])
+        )
+        return f"every {step} hours from {first} to {last} {days}".strip()
     return f"{_repeating(seconds, minutes, hours)} {days}".strip()
 
 

@@ -33,7 +33,6 @@ QUERIES = {
     "/upcoming/": 13,
     "/calendars/": 7,
     "/pools/": 9,
-    "/jobs/-/suggestions/": 6,
     "/admin/jobs/job/": 7,
     "/admin/jobs/run/": 6,
 }

@@ -32,7 +32,7 @@ def test_a_changed_credential_is_shown_only_to_an_editor():
 def test_older_entries_are_on_the_next_page_with_the_same_filter(browser):
     save_all(spec(f"job-{number}") for number in range(60))
     first = browser.get("/audit/?by=tester").text
-    older = re.search(r'href="(\?by=tester&amp;before=\d+)"', first)[1].replace("&amp;", "&")
+    older = re.search(r'href="(\?by=tester&amp;cursor=[^"]+)"', first)[1].replace("&amp;", "&")
     both = first + browser.get(f"/audit/{older}").text
     assert len(set(re.findall(r'id="change-\d+"', both))) == 60
 

@@ -1,6 +1,8 @@
 import json
 import random
+from collections import Counter
 from datetime import timedelta
+from itertools import product
 
 import pytest
 from django.core.management import call_command
@@ -10,7 +12,7 @@ from jobs.exceptions import NotFound
 from jobs.models import Role, Run, State
 from jobs.models.run import LIVE
 from jobs.operations.access import Actor
-from jobs.queries import history
+from jobs.queries import history, runs_of_jobs
 from jobs.queries.history import Filters, History, job_to_search
 from tests.rig.jobs import ADMIN, save
 
@@ -66,6 +68,36 @@ def test_paging_finds_what_a_scan_of_everything_would(runs, monkeypatch, most_se
             search = History(actor, Filters(job=job, states=states, node=node))
             for limit in (9, 1000):
                 assert [row["id"] for row in search.rows(limit)] == expected[:limit], states
+
+
+@pytest.mark.parametrize("most_jobs", [1, 3])  # Fewer than the jobs that match, and more.
+def test_part_of_a_name_finds_what_a_scan_of_everything_would(runs, monkeypatch, most_jobs):
+    monkeypatch.setattr(history, "MOST_SEARCHED", 40)
+    monkeypatch.setattr(runs_of_jobs, "MOST_JOBS", most_jobs)
+    monkeypatch.setattr(runs_of_jobs, "MOST_RETURNED", 7)
+    since, until = runs[90].scheduled_for, runs[20].scheduled_for
+    for name, states, node in product(
+        ("OPS", "ops/b", "absent"), ((), [State.SUCCEEDED], [State.LOST], LIVE), ("", "x")
+    ):
+        expected = [
+            run.pk
+            for run in runs
+            if name.lower() in str(run.job)
+            and run.state in (states or State)
+            and node in ("", run.node)
+            and since <= run.scheduled_for <= until
+        ]
+        filters = Filters(name=name, states=states, node=node, since=since, until=until)
+        assert [row["id"] for row in History(ADMIN, filters).rows(1000)] == expected, filters
+
+
+@pytest.mark.parametrize("most_jobs", [1, 3])
+def test_the_runs_of_jobs_with_part_of_a_name_are_counted(runs, monkeypatch, most_jobs):
+    monkeypatch.setattr(runs_of_jobs, "MOST_JOBS", most_jobs)
+    search = History(ADMIN, Filters(name="ops"))
+
+    assert search.counts() == Counter(run.state for run in runs if run.job.group == "ops")
+    assert not search.counts_are_partial
 
 
 def test_a_search_that_no_index_serves_stops_early(runs, monkeypatch):

@@ -25,7 +25,7 @@ SENTENCES = {
         "Every 15 minutes from 09:00 to 17:59 on Monday to Friday (UTC)"
     ),
     "cron: '5 9-17 * * *'": "At minute 5 of each hour from 09:00 to 17:59 (UTC)",
-    "cron: '23 0-20/2 * * *'": "At minute 23 of every 2nd hour from 00:00 to 20:59 (UTC)",
+    "cron: '23 0-20/2 * * *'": "Every 2 hours from 00:23 to 20:23 (UTC)",
     "cron: '*/15 */3 * * *'": "Every 15 minutes in every 3rd hour (UTC)",
     "cron: '*/15 1-23/2 * * *'": "Every 15 minutes in every 2nd hour from 01:00 to 23:59 (UTC)",
     "cron: '5 1,3-5,8,13,21 * * *'": "At minute 5 of hours 1, 3 to 5, 8, 13 and 21 (UTC)",
