@@ -3,7 +3,7 @@
 import html
 import json
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from html.entities import codepoint2name
 from urllib.parse import quote
 
@@ -31,7 +31,6 @@ SECOND_ESCAPES: tuple[Callable[[str], str], ...] = (
 )
 
 
-@lru_cache(maxsize=4096)
 def spellings_of(character: str) -> tuple[bytes, ...]:
     once = {character, *_escaped(character)}
     twice = {escape(spelling) for spelling in once for escape in SECOND_ESCAPES}

@@ -11,7 +11,7 @@ Base64 and hex change every character, so a secret's encodings are searched for 
 import re
 from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from jobs.actions.escapes import spellings_of
 
@@ -27,23 +27,55 @@ WORD_END = re.compile(rb"[A-Za-z0-9+/_-]{0,%d}={0,2}" % WORD_REACH)
 WORD_START = re.compile(rb"[A-Za-z0-9+/_-]*")
 
 
+class _Piece:
+    def __init__(self, *spellings: bytes) -> None:
+        self.spellings, self.most_bytes = spellings, max(map(len, spellings))
+        self.by_first_byte: dict[bytes, list[bytes]] = {}
+        for one in spellings:
+            self.by_first_byte.setdefault(one[:1], []).append(one)
+
+    def possible_at(self, data: bytes | bytearray, at: int) -> Iterable[bytes]:
+        return self.by_first_byte.get(bytes(data[at : at + 1]), ())
+
+    def ends_from(self, data: bytes | bytearray, starts: set[int]) -> set[int]:
+        return {
+            at + len(one)
+            for at in starts
+            for one in self.possible_at(data, at)
+            if data.startswith(one, at)
+        }
+
+    def starts_before(self, data: bytearray, ends: set[int]) -> set[int]:
+        return {at - len(one) for at in ends for one in self.spellings if data.endswith(one, 0, at)}
+
+    def is_cut_short(self, data: bytes, at: int) -> bool:
+        left = len(data) - at
+        possible = self.possible_at(data, at)
+        return not left or any(left < len(one) and one.startswith(data[at:]) for one in possible)
+
+
+@lru_cache(maxsize=4096)
+def _character(character: str) -> _Piece:
+    return _Piece(*spellings_of(character))
+
+
 class _Pattern:
     """One text, in any mix of its characters' spellings."""
 
     def __init__(self, text: str) -> None:
         found = PIECE.findall(text)
-        self._pieces = [(run.encode(),) if run else spellings_of(other) for run, other in found]
+        self._pieces = [_Piece(run.encode()) if run else _character(other) for run, other in found]
         self._anchor = max(range(len(found)), key=lambda index: len(found[index][0]))
         self._longest_run = found[self._anchor][0].encode()
         self._is_one_line = "\n" not in text
-        self.most_bytes = sum(max(map(len, piece)) for piece in self._pieces)
+        self.most_bytes = sum(piece.most_bytes for piece in self._pieces)
 
     @cached_property
     def _likely(self) -> re.Pattern[bytes]:
         """Matches from the longest run on, just far enough to be rare. All would compile slowly."""
         if len(self._longest_run) >= RARE_LENGTH:
             return re.compile(self._longest_run[:32])
-        pieces = self._pieces[self._anchor :][:RARE_LENGTH]
+        pieces = (piece.spellings for piece in self._pieces[self._anchor :][:RARE_LENGTH])
         return re.compile(b"".join(b"(?:%s)" % b"|".join(map(re.escape, one)) for one in pieces))
 
     def take_from(self, data: bytearray) -> Iterator[Span]:
@@ -60,18 +92,16 @@ class _Pattern:
         """Sets of positions, as one spelling may begin like another: `%` and `%25`."""
         starts = ends = {anchor_at}
         for index in range(self._anchor, len(self._pieces)):
-            if not (ends := _after(self._pieces[index], data, ends)):
+            if not (ends := self._pieces[index].ends_from(data, ends)):
                 return None
         for index in reversed(range(self._anchor)):
-            piece = self._pieces[index]
-            starts = {at - len(one) for at in starts for one in piece if data.endswith(one, 0, at)}
-            if not starts:
+            if not (starts := self._pieces[index].starts_before(data, starts)):
                 return None
         return min(starts), max(ends)
 
     def begins_at_end_of(self, data: bytes) -> int:
         """The first position from which the data may be this text cut short, or else its end."""
-        openings = {one[0] for one in self._pieces[0]}
+        openings = b"".join(self._pieces[0].by_first_byte)
         last_line = data.rfind(b"\n") + 1 if self._is_one_line else 0
         near = range(max(last_line, len(data) - self.most_bytes), len(data))
         return next(
@@ -81,17 +111,11 @@ class _Pattern:
     def _runs_out(self, data: bytes, start: int) -> bool:
         places = {start}
         for piece in self._pieces:
-            for at in places:
-                left = len(data) - at
-                if any(left < len(one) and one.startswith(data[at:]) for one in piece):
-                    return True
-            if not (places := _after(piece, data, places)):
+            if any(piece.is_cut_short(data, at) for at in places):
+                return True
+            if not (places := piece.ends_from(data, places)):
                 break
         return False
-
-
-def _after(piece: tuple[bytes, ...], data: bytes | bytearray, places: set[int]) -> set[int]:
-    return {at + len(one) for at in places for one in piece if data.startswith(one, at)}
 
 
 def _encodings(secret: str) -> Iterator[str]:

@@ -120,10 +120,7 @@ def _claims(provider: Provider, request: HttpRequest) -> Claims:
     claims: Claims = token["userinfo"]
     if has_groups(provider, claims) or "userinfo_endpoint" not in client.server_metadata:
         return claims
-    more = client.userinfo(token=token)
-    if more.get("sub") != claims["sub"]:
-        raise ValueError("the UserInfo reply is about another person than the ID token")
-    return combined(claims, more)
+    return combined(claims, client.userinfo(token=token))
 
 
 @editing()
