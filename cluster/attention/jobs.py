@@ -13,6 +13,7 @@ from cluster.attention.items import Item, Survey
 from cluster.attention.nodes import CLUSTER
 from jobs.engine.hung import hung_runs
 from jobs.engine.overdue import due_by, same_job
+from jobs.engine.sql import in_index_order
 from jobs.models import Cause, Job, Pause, Role, Run, State, Trigger
 from jobs.models.job import NEVER_RAN
 from jobs.models.run import FAILURES
@@ -43,7 +44,9 @@ def failing(survey: Survey) -> Iterator[Item]:
     failures = Run.objects.filter(job=OuterRef("pk"), state__in=FAILURES).order_by("-scheduled_for")
     jobs = survey.actor.visible(Job.objects.filter(failures__gt=0)).order_by("-failures", "pk")
     jobs = jobs.only("group", "name", "failures", "failing_since")
-    for job in jobs.annotate(why=Subquery(failures.values("reason")[:1]))[: survey.most]:
+    with in_index_order():
+        worst = list(jobs.annotate(why=Subquery(failures.values("reason")[:1]))[: survey.most])
+    for job in worst:
         streak = f"{job.failures:,} times in a row" if job.failures > 1 else "its last run"
         yield _about(job, "bad", f"failed {streak}", job.why or "", at=job.failing_since)
 
@@ -68,16 +71,19 @@ def missed(survey: Survey) -> Iterator[Item]:
     of_one_offs = one_offs.order_by("-pk").values_list(Subquery(its_miss.values("pk")[:1]))
     lately = Run.objects.filter(state=State.MISSED, scheduled_for__gt=survey.now - MISSED_LATELY)
     recent = lately.order_by("-scheduled_for").values_list("pk")
-    ids = [pk for (pk,) in of_one_offs[:MOST_COUNTED].union(recent[:MOST_COUNTED], all=True) if pk]
+    candidates = of_one_offs[:MOST_COUNTED].union(recent[:MOST_COUNTED], all=True)
     made_up = same_job(
         Q(trigger=OuterRef("trigger")) | Q(cause__in=(Cause.MANUAL, Cause.BACKFILL)),
         ~Q(state__in=(State.MISSED, State.SKIPPED)),
         scheduled_for__gte=OuterRef("scheduled_for"),
         scheduled_for__lte=survey.now,
     )
-    runs = Run.objects.filter(~Exists(made_up), pk__in=ids, job__deleted_at=None)
+    runs = Run.objects.filter(~Exists(made_up), job__deleted_at=None)
     runs = survey.actor.visible(runs, "job__group").select_related("job").order_by("-pk")
-    for run in runs.only("reason", "count", "job__group", "job__name")[: survey.most]:
+    with in_index_order():
+        runs = runs.filter(pk__in=[pk for (pk,) in candidates if pk])
+        latest = list(runs.only("reason", "count", "job__group", "job__name")[: survey.most])
+    for run in latest:
         news = "missed its time" if run.count == 1 else f"missed {run.count:,} slots"
         detail = f"{capfirst(run.reason)}."
         yield _about(run.job, "warn", news, detail, is_over=True, **_of_run(run))

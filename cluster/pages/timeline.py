@@ -186,9 +186,9 @@ class Timeline:
                 track.flags.append((tone, percent(at), label, str(event), room))
 
     def _started_runs(self) -> list[StartedRun]:
-        def fetch(limit: int, **conditions: object) -> list[StartedRun]:
+        def fetch(limit: int, by: str = "scheduled_for", **conditions: object) -> list[StartedRun]:
             runs = self.context.runs.filter(started_at__isnull=False, **conditions)
-            rows = runs.order_by("-scheduled_for").values_list(*StartedRun._fields)[:limit]
+            rows = runs.order_by(f"-{by}").values_list(*StartedRun._fields)[:limit]
             return [StartedRun(*row) for row in rows]
 
         day = (self.end - timedelta(days=1), self.end)
@@ -199,7 +199,8 @@ class Timeline:
         # latest, because they show what a failover did.
         lost = fetch(MOST_NOTABLE, state=State.LOST, scheduled_for__range=day)
         notable = fetch(MOST_NOTABLE, slot__in=[run.slot for run in lost], attempt__gt=1)
-        running = fetch(MOST_NOTABLE, state=State.RUNNING)
+        # In the order of their slots, they would be looked for among all the planned runs.
+        running = fetch(MOST_NOTABLE, by="started_at", state=State.RUNNING)
         runs = {run.id: run for run in (*latest, *lost, *notable, *running)}.values()
         shown = (
             r for r in runs if r.node in self.tracks and (r.finished_at or self.end) > self.start

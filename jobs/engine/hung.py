@@ -11,6 +11,7 @@ from django.contrib.postgres.expressions import ArraySubquery
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from jobs.engine.overdue import same_job
+from jobs.engine.sql import in_index_order
 from jobs.models import Cause, Run, State, Trigger
 from jobs.models.run import IS_RUNNING
 from jobs.schedules import DelayTrigger
@@ -21,7 +22,7 @@ SHORTEST = timedelta(seconds=15)
 # One slow run may hold up a slot or two. But a daily job must not need three days to be noticed.
 FEWEST_SLOTS, ONE_SLOT_AFTER = 3, timedelta(hours=1)
 TIMES_USUAL, SUCCESSES_COMPARED = 2, 10
-MOST_RUNS, MOST_SLOTS = 500, 100
+MOST_RUNS, MOST_SLOTS = 200, 100
 
 
 class HungRun(NamedTuple):
@@ -34,6 +35,7 @@ class HungRun(NamedTuple):
         return f"has been running for {duration(self.running_for)}, and {slots} could not start"
 
 
+@in_index_order()
 def hung_runs(runs: QuerySet[Run], now: datetime) -> list[HungRun]:
     """Those among `runs` that seem to have hung, the longest first."""
     held_up = same_job(

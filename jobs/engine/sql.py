@@ -3,12 +3,13 @@
 Rows travel as one JSON document, which is far quicker to build than arrays or VALUES.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from django.db import connection, models
+from django.db import connection, models, transaction
 from pydantic_core import to_json
 
 from jobs.models.run import HELD_BY_PAUSE, IN_ORDER
@@ -102,6 +103,17 @@ def update_each(objects: Sequence[models.Model], *columns: str) -> None:
         source = f"json_populate_recordset(NULL::{table}, %s) new"
         rows = [{column: getattr(row, column) for column in ("id", *columns)} for row in objects]
         execute(f"UPDATE {table} old SET {changes} FROM {source} WHERE old.id = new.id", rows)
+
+
+@contextmanager
+def in_index_order() -> Iterator[None]:
+    """For a query that wants the first few runs of each of many jobs.
+
+    PostgreSQL expects the average job's history, and would read and sort a busy one's million rows.
+    """
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off")
+        yield
 
 
 def database_now() -> datetime:

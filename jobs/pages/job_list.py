@@ -34,9 +34,12 @@ def job_list(context: Context) -> HttpResponse:
     group, state = context.query.get("group", ""), context.query.get("state", "")
     found = matching(context.actor, context.jobs, context.query.get("q", ""))
     counters = {name: Count("pk", filter=condition) for name, condition in JOB_STATES.items()}
+    del counters["active"]  # They are the rest, and finding the paused ones twice takes time.
     groups: list[Any] = list(
         found.order_by("group").values("group").annotate(all=Count("pk"), **counters)
     )
+    for row in groups:
+        row["active"] = row["all"] - row["paused"]
     counts = {
         name: sum(row[name] for row in groups if group in ("", row["group"]))
         for name in ("all", *JOB_STATES)
