@@ -8,7 +8,8 @@ from pydantic import Field
 from jobs.api.request import ApiRequest
 from jobs.engine.sql import database_now
 from jobs.exceptions import Invalid, Problem
-from jobs.models import Calendar, Trigger
+from jobs.models import Calendar
+from jobs.queries.previews import outlook
 from jobs.schedules import AnyTrigger
 from jobs.specs.strict import Strict
 
@@ -23,16 +24,14 @@ class Draft(Strict):
 class Outlook(Schema):
     sentence: str
     times: list[datetime] = Field(description="Its next slots, if the clock decides them.")
+    remark: str = Field(description="Why it has none, or how the real ones will differ.")
 
 
 @router.post("triggers/preview", response=Outlook)
 def preview_trigger(request: ApiRequest, body: Draft) -> Outlook:
     """What a trigger means, and when it would fire. Nothing is saved."""
     now, calendars = database_now(), Calendar.load_all()
-    trigger = Trigger(pk=0, definition=body.trigger.written(), anchor=now.replace(microsecond=0))
-    if (name := trigger.definition.get("calendar")) and name not in calendars:
+    if (name := body.trigger.written().get("calendar")) and name not in calendars:
         raise Invalid([Problem(("trigger", "calendar"), f"there is no calendar {name!r}")])
-    timetable = trigger.timetable(calendars)
-    count = min(body.count, body.trigger.max_runs or body.count)
-    times = [slot.at for slot in timetable.upcoming(now, count)] if timetable else []
-    return Outlook(sentence=str(trigger), times=times)
+    times, remark = outlook(body.trigger, None, calendars, now, body.count)
+    return Outlook(sentence=body.trigger.sentence(), times=[at for at, _ in times], remark=remark)

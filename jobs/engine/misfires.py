@@ -13,6 +13,7 @@ from uuid import UUID
 from django.db.models import Max, QuerySet
 
 from jobs.engine import planning
+from jobs.engine.pool_waits import name_pools, pool_waits
 from jobs.engine.slots import NewRun, insert
 from jobs.engine.sql import News, announce, update_each
 from jobs.models import Cause, Run, State, Trigger
@@ -65,6 +66,7 @@ def judge(locked: Iterable[Slot], past_threshold: bool) -> None:
             rows.append(_missed(slots[:cut], spec))
     _runs(kept).filter(cause=Cause.CLOCK).update(cause=Cause.CATCH_UP, misfire_at=None)
     limited = [triggers[pk] for pk in specs if triggers[pk].runs_left == 0]
+    name_pools(rows, pool_waits(_runs(given_up)))
     planning.withdraw(_runs(given_up), [*triggers.values()])
     insert(rows)
     _go_on([trigger for trigger in limited if trigger.runs_left and trigger.active])

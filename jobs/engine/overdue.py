@@ -11,6 +11,7 @@ from django.db.models.lookups import Exact
 
 from jobs.actions.base import Lane
 from jobs.engine import misfires, planning
+from jobs.engine.pool_waits import pool_waits
 from jobs.models import Cause, Run, State, Trigger
 from jobs.models.run import IS_READY, IS_RUNNING
 
@@ -83,6 +84,7 @@ def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
             changed.add(trigger.pk)
         else:
             by_instant.setdefault(oldest[trigger.pk], []).append(trigger)
+    waits = pool_waits(late) if by_instant else {}
     deadline, rewound = time.monotonic() + planning.BATCH_SECONDS, []
     for instant, together in by_instant.items():
         while len(together) > 1 and _unstarted(together, instant)[MOST_WITHDRAWN:].exists():
@@ -93,7 +95,7 @@ def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
         rewound += together
         if time.monotonic() > deadline:
             break
-    planning.plan(rewound, now, now, planning.BATCH_SECONDS)
+    planning.plan(rewound, now, now, planning.BATCH_SECONDS, waits)
     if changed:
         misfires.judge(misfires.lock(late.filter(trigger__in=changed)), past_threshold=True)
     return bool(rewound)

@@ -10,6 +10,7 @@ from itertools import pairwise, takewhile
 
 from django.db.models import QuerySet
 
+from jobs.engine.pool_waits import NO_NODE, PoolWaits, name_pools
 from jobs.engine.slots import NewRun, insert_counted
 from jobs.engine.sql import News, announce, update_each
 from jobs.exceptions import Unreadable
@@ -25,7 +26,7 @@ INSTANT = timedelta(microseconds=1)
 # Nodes find later runs by themselves, when they next look at the agenda.
 NOTIFY_WITHIN = timedelta(seconds=3)
 BATCH_SECONDS = 0.5  # Far below the timeout of a node's idle transaction.
-MISFIRED = "no node could start it in time (misfire: {})"
+MISFIRED = NO_NODE + " (misfire: {})"
 
 
 def calendars_for(triggers: Sequence[Trigger]) -> Calendars:
@@ -37,11 +38,16 @@ def describe(error: Exception) -> str:
 
 
 def plan(
-    triggers: Sequence[Trigger], now: datetime, until: datetime, seconds: float = math.inf
+    triggers: Sequence[Trigger],
+    now: datetime,
+    until: datetime,
+    seconds: float = math.inf,
+    waits: PoolWaits | None = None,
 ) -> None:
     """Write each trigger's slots up to `until`, and move its cursor past them.
 
     What takes longer than `seconds` is left for the next call, to keep the transaction short.
+    `waits` has the cause for triggers whose slots a pool has kept waiting.
     """
     calendars = calendars_for(triggers)
     deadline = time.monotonic() + seconds
@@ -54,6 +60,7 @@ def plan(
         except Exception as error:  # One broken trigger must not stop the others.
             log.warning("trigger %s can't be planned: %s", trigger.pk, error)
             trigger.next_at, trigger.error = cursor, describe(error)
+    name_pools(runs, waits or {})
     insert_counted(runs, triggers)
     update_each(triggers, "next_at", "planned", "error")
     if any(run.scheduled_for < now + NOTIFY_WITHIN for run in runs):

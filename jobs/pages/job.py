@@ -22,6 +22,7 @@ from jobs.pages.audit import latest_changes
 from jobs.pages.charts import Chart, Column, column_chart, round_seconds
 from jobs.pages.context import Context, action, page
 from jobs.queries.pauses import resumed
+from jobs.queries.previews import next_times
 from jobs.queries.upcoming import next_runs
 from jobs.queries.waiting import explain
 from jobs.schedules import Preview
@@ -77,14 +78,7 @@ def job_page(context: Context, group: str, name: str) -> HttpResponse:
 def _next_times(trigger: Trigger, calendars: Calendars, now: datetime) -> list[Preview]:
     if not trigger.active or trigger.error:
         return []
-    if not (timetable := trigger.timetable(calendars)):
-        return [Preview(trigger.next_at, None)] if trigger.next_at else []
-    times = timetable.upcoming(now, 3)
-    if trigger.runs_left is None:
-        return times
-    # `runs_left` leaves out the runs that are planned but not yet due, so add those back.
-    planned = trigger.job.runs.filter(trigger=trigger, state=State.WAITING, scheduled_for__gt=now)
-    return times[: trigger.runs_left + planned.count()]
+    return next_times(trigger, calendars, now, 3)
 
 
 def _seconds(run: Run) -> float:

@@ -11,9 +11,9 @@ from jobs.exceptions import Invalid
 from jobs.models import Calendar, Trigger
 from jobs.pages.editor import layout
 from jobs.pages.editor.inputs import Inputs, Written, schemas_of
-from jobs.schedules import TRIGGER_KINDS, ClockTrigger, Timetable, parse_trigger
+from jobs.queries.previews import outlook
+from jobs.schedules import TRIGGER_KINDS, ClockTrigger, parse_trigger
 from jobs.schedules.instants import zone_named
-from jobs.schedules.triggers.times import times_of
 
 PREVIEWED = 5
 
@@ -77,20 +77,12 @@ class TriggerForm:
                 self.inputs.add_error(place, message)
         if problems := tuple(self.inputs.problems()):
             return TriggerPreview(problems=problems)
-        if not isinstance(spec, ClockTrigger):
-            return TriggerPreview(spec.sentence())
-        calendar = Calendar.load_all().get(spec.calendar) if spec.calendar else None
-        if spec.calendar and not calendar:
+        calendars = Calendar.load_all()
+        if isinstance(spec, ClockTrigger) and spec.calendar and spec.calendar not in calendars:
             return TriggerPreview(problems=(f"Calendar: there is no calendar {spec.calendar!r}",))
-        anchor = now.replace(microsecond=0)
-        if self.saved and times_of(self.saved.definition) == times_of(spec.written()):
-            anchor = self.saved.anchor
-        timetable = Timetable(spec, anchor, calendar, self.saved.pk if self.saved else 0)
+        coming, remark = outlook(spec, self.saved, calendars, now, PREVIEWED)
         zone = zone_named(spec.timezone)
         times = tuple(
-            (at, f"{at.astimezone(zone):%a %d %b %Y, %H:%M:%S %Z}", note)
-            for at, note in timetable.upcoming(now, min(PREVIEWED, spec.max_runs or PREVIEWED))
+            (at, f"{at.astimezone(zone):%a %d %b %Y, %H:%M:%S %Z}", note) for at, note in coming
         )
-        return TriggerPreview(
-            spec.sentence(), times, "" if times else "It has no time in the future."
-        )
+        return TriggerPreview(spec.sentence(), times, remark)

@@ -22,13 +22,13 @@ from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 42,
+    "/": 46,
     "/cluster/": 28,
     "/cluster/events/": 6,
     "/jobs/": 14,
-    "{job}": 23,
+    "{job}": 24,
     "{job}edit/": 6,
-    "/runs/": 13,
+    "/runs/": 14,
     "/runs/{run}/": 7,
     "/upcoming/": 13,
     "/calendars/": 7,

@@ -10,7 +10,7 @@ from cluster.monitoring.tallies import tally
 from jobs.operations import pausing
 from jobs.queries import history
 from tests.cluster.monitoring.test_metrics import values
-from tests.jobs.pages.conftest import ROOT, add_job, add_run, collapsed
+from tests.jobs.pages.conftest import ROOT, add_job, add_run, collapsed, form_in, submit
 from tests.rig.api import Caller
 
 
@@ -95,3 +95,38 @@ def test_a_failure_whose_retry_succeeded_says_so_and_is_not_retried_unasked(brow
     assert job.runs.count() == 2
     retry(mended)
     assert job.runs.count() == 3
+
+
+def previewed(browser, job, **changes):
+    form = form_in(browser.get(f"/jobs/default/{job.name}/edit/" if job else "/jobs/-/new/"))
+    key = "0" if job else next(k for k in form if k.endswith("-cron")).split("-")[1]
+    form |= {f"trigger-{key}-{name}": value for name, value in changes.items()}
+    return browser.post(f"/triggers/preview/{key}/", form).context["preview"]
+
+
+@pytest.mark.parametrize("changes", [{}, {"name": "renamed"}, {"cron": "0 10 29 2 *"}])
+def test_a_preview_with_jitter_has_the_times_that_the_saved_job_gets(browser, changes):
+    job = add_job(triggers=[{"cron": "0 9 29 2 *", "jitter": "30m"}])
+    preview = previewed(browser, job, **changes)
+    submit(browser, "/jobs/default/report/edit/", {f"trigger-0-{k}": v for k, v in changes.items()})
+    assert preview.times[0][0] == job.triggers.get().next_at
+
+
+def test_a_new_triggers_preview_makes_up_no_jitter(browser):
+    trigger = {"cron": "0 9 29 2 *", "jitter": "30m"}
+    preview = previewed(browser, None, timezone="UTC", **trigger)
+    reply = Caller().post("triggers/preview", {"trigger": trigger}).json()
+    assert f"{preview.times[0][0]:%T}" == reply["times"][0][11:19] == "09:00:00"
+    assert preview.remark == reply["remark"] == "Jitter adds up to 30m, fixed when it is saved."
+
+
+@pytest.mark.parametrize(
+    ("used", "changes", "count"),
+    [(3, {}, 0), (2, {}, 1), (3, {"max_runs": 5}, 2), (3, {"every": "2h"}, 3)],
+)
+def test_a_preview_has_only_the_runs_that_max_runs_leaves(browser, used, changes, count):
+    job = add_job(triggers=[{"every": "1h", "max_runs": 3}])
+    job.triggers.update(planned=used)
+    preview = previewed(browser, job, **changes)
+    assert len(preview.times) == count
+    assert (preview.remark == "It has used its 3 runs.") == (count == 0)
