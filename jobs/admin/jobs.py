@@ -35,7 +35,7 @@ class JobAdmin(EditorAdmin[Job]):
 
     def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Job | None:
         if job := super().get_object(request, *args, **kwargs):
-            job.spec = job.spec  # Parse and cache it now: the next line masks its credentials.
+            _ = job.fault  # This parses and caches it now: the next line masks its credentials.
             job.definition = actor_of(request).shown(job.definition, job.group)
         return job
 
@@ -53,7 +53,7 @@ class JobAdmin(EditorAdmin[Job]):
     def has_change_permission(self, request: HttpRequest, obj: Job | None = None) -> bool:
         if obj is None:
             return self.has_role(request, Role.EDITOR)
-        return actor_of(request).may(saving.role_to_save(obj.spec), obj.group)
+        return actor_of(request).may(saving.role_to_change(obj), obj.group)
 
     has_delete_permission = has_change_permission
 

@@ -3,9 +3,11 @@
 A rule keeps the keys of what its last check found (`told`), and alerts only about new ones.
 """
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 
+from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Exists, F, Max, OuterRef, Q, Subquery, Value
 from django.db.models.functions import Coalesce
 
@@ -18,6 +20,8 @@ from jobs.models.job import is_paused
 from jobs.models.run import IS_RUNNING
 from jobs.schedules import spell_duration
 from jobs.schedules.words import counted
+
+log = logging.getLogger(__name__)
 
 # Each alert comes with a key, which is the same at every check that finds the same occurrence.
 Findings = Iterator[tuple[str, NewAlert]]
@@ -41,7 +45,14 @@ def watch(more_finders: Sequence[Finder] = ()) -> None:
     now, newest, alerts = database_now(), newest_run(), []
     finders = (_missed, _hung, _running_too_long, _without_success, *more_finders)
     for rule in rules:
-        found = {key: alert for finder in finders for key, alert in finder(rule, now)}
+        try:
+            with transaction.atomic():
+                found = {key: alert for finder in finders for key, alert in finder(rule, now)}
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception as error:  # One broken rule must not silence the others.
+            log.warning("the alert %s can't be checked: %r", rule, error)
+            continue
         alerts += [found[key] for key in found.keys() - set(rule.told)]
         marks = [*rule.marks, newest][-MARKS_KEPT:]
         if (set(rule.told), rule.marks) != (set(found), marks):
@@ -66,7 +77,7 @@ def _missed(rule: AlertRule, now: datetime) -> Findings:
     missed = Run.objects.filter(_covered(rule), state=State.MISSED, pinned_to="")
     # Most rows are inserted as missed, with `finished_at` equal to their slot, and are found by id.
     # A few waited first, so their ids are old, and they are found by when they ended.
-    written = missed.filter(pk__gt=rule.marks[0])
+    written = missed.filter(pk__gt=rule.marks[0] if rule.marks else newest_run())
     ended = missed.filter(
         scheduled_for__gt=now - timedelta(days=1),
         finished_at__gt=max(now - timedelta(hours=1), rule.since),

@@ -8,24 +8,28 @@ from datetime import UTC
 from django.conf import settings
 
 from jobs.models import Alert, Message
-from jobs.models.alert import Kind
+from jobs.models.alert import Kind, kind_in_words
 
 MOST_LINES = 10
 LONGEST_ALERT_LINE = 300
 # Apprise escapes markup for each service, but a chat finds these in plain text too.
 MENTION = re.compile(r"@(?=(everyone|here|channel|all|room)\b)|(?<=<)@", re.IGNORECASE)
-MESSAGE_TONES = {Kind.RECOVERED: "success", Kind.RUNNING_FOR: "warning", Kind.TAKEOVER: "warning"}
+MESSAGE_TONES: dict[str, str] = {
+    Kind.RECOVERED: "success",
+    Kind.RUNNING_FOR: "warning",
+    Kind.TAKEOVER: "warning",
+}
 
 
 def compose(alerts: Sequence[Alert]) -> Message:
     """An unsaved message, with the worst of them in the order in which they happened."""
     rank = {kind: position for position, kind in enumerate(Kind.values)}
-    ranked = sorted(alerts, key=lambda alert: (rank[alert.kind], alert.at))
+    ranked = sorted(alerts, key=lambda alert: (rank.get(alert.kind, len(rank)), alert.at))
     lines = [_line(alert) for alert in sorted(ranked[:MOST_LINES], key=lambda alert: alert.at)]
     if others := ranked[MOST_LINES:]:
         lines.append(f"And {_summary(others)}.")
-    worst = Kind(ranked[0].kind)
-    title = f"{ranked[0].subject}: {worst.label.lower()}" if len(alerts) == 1 else _summary(ranked)
+    worst = ranked[0].kind
+    title = f"{ranked[0].subject}: {kind_in_words(worst)}" if len(alerts) == 1 else _summary(ranked)
     return Message(
         title=f"Tickwell: {plain(title)}",
         body="\n".join(lines),
@@ -45,7 +49,7 @@ def _summary(alerts: Sequence[Alert]) -> str:
     counts = Counter[str]()
     for alert in alerts:
         counts[alert.kind] += alert.times
-    return ", ".join(f"{count:,} {Kind(kind).label.lower()}" for kind, count in counts.items())
+    return ", ".join(f"{count:,} {kind_in_words(kind)}" for kind, count in counts.items())
 
 
 def _line(alert: Alert) -> str:

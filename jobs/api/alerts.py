@@ -107,7 +107,7 @@ def try_channel(request: ApiRequest, name: str) -> Status[Message]:
 def list_alerts(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """The rules that say what is told to which channel."""
     rules = alerting.visible_rules(request.auth)
-    return page_of(rules, paging, ["name"], lambda rows: [RuleSpec.of(r).written() for r in rows])
+    return page_of(rules, paging, ["name"], lambda rows: [*map(RuleSpec.of, rows)])
 
 
 @router.put("alerts/{name}", response={200: RuleSpec, 201: RuleSpec})

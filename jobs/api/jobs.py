@@ -1,7 +1,7 @@
 """Reading, saving and deleting jobs."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from django.db.models import Q
 from django.http import HttpResponse
@@ -14,6 +14,7 @@ from jobs.api.documents import JobBody, Written, named_by_address, replies_with
 from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
+from jobs.engine.planning import calendars_for
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.jobfile import pauses
 from jobs.jobfile.writing import in_order
@@ -50,6 +51,7 @@ class TriggerRow(Schema):
 
 class JobStatus(JobRow):
     updated_at: datetime
+    error: Annotated[str, Field(description="Why this version can't read its definition.")]
     triggers: list[TriggerRow]
 
 
@@ -119,15 +121,25 @@ def rename_job(
 @router.get(f"{JOB_PATH}/status", response=JobStatus)
 def get_job_status(request: ApiRequest, group: str, name: str) -> JobStatus:
     """How it is doing. `paused` is also true while its group, the cluster or each trigger is."""
-    return status_of(find_job(request.auth, name, group=group))
+    return status_of(request.auth, find_job(request.auth, name, group=group))
 
 
-def status_of(job: Job) -> JobStatus:
+def status_of(actor: Actor, job: Job) -> JobStatus:
+    stored = list(job.triggers.all())
+    calendars = calendars_for(stored)
     triggers = [
-        TriggerRow(position=each.position, sentence=str(each), paused=each.paused, error=each.error)
-        for each in job.triggers.all()
+        TriggerRow(
+            position=each.position,
+            sentence=str(each),
+            paused=each.paused,
+            error=each.fault_with(calendars) or each.error,
+        )
+        for each in stored
     ]
-    return JobStatus(**job_rows([job])[0], updated_at=job.updated_at, triggers=triggers)
+    error = actor.shown(job.fault, job.group, job.definition)
+    return JobStatus(
+        **job_rows([job])[0], updated_at=job.updated_at, error=error, triggers=triggers
+    )
 
 
 def _etag(job: Job) -> str:

@@ -42,7 +42,7 @@ def _set_job(request: ApiRequest, group: str, name: str, paused: bool) -> JobSta
     job = find_job(request.auth, name, group=group)
     pausing.set_jobs_paused(request.auth, [job], paused)
     job.refresh_from_db()
-    return status_of(job)
+    return status_of(request.auth, job)
 
 
 @router.post(f"{JOB_PATH}/triggers/{{position}}/pause", response=JobStatus)
@@ -63,7 +63,7 @@ def _set_trigger(
     if not (triggers := list(job.triggers.filter(position=position))):
         raise NotFound(f"{job} has no trigger at position {position}")
     pausing.set_triggers_paused(request.auth, triggers, paused)
-    return status_of(job)
+    return status_of(request.auth, job)
 
 
 @router.post("groups/{group}/pause", response={204: None})

@@ -28,9 +28,10 @@ def apply(
         yield from (("alert", rule.name, RuleSpec.of(rule).definition, None) for rule in doomed)
         delete_rules(actor, doomed)
     if file.retention:
-        before, after = Retention.current(), file.retention
+        stored, after = Retention.stored(), file.retention
+        before = stored.definition if stored.fault else stored.spec.model_dump(mode="json")
         set_retention(actor, after)
-        yield "retention", "limits", before.model_dump(mode="json"), after.model_dump(mode="json")
+        yield "retention", "limits", before, after.model_dump(mode="json")
 
 
 def exported(actor: Actor, groups: Collection[str]) -> dict[str, Any]:
@@ -40,7 +41,7 @@ def exported(actor: Actor, groups: Collection[str]) -> dict[str, Any]:
     if groups:
         channels = channels.filter(rules__in=rules).distinct()
     return {
-        "retention": {} if groups else Retention.current().written(),
+        "retention": {} if groups else Retention.stored().definition,
         "channels": [ChannelSpec.of(channel).written() for channel in channels],
         "alerts": [RuleSpec.of(rule).definition for rule in rules],
     }

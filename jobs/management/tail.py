@@ -5,6 +5,7 @@ import time
 
 from django.core.management import CommandError
 
+from jobs.actions.base import Lane
 from jobs.actions.output import HEAD_BYTES, TAIL_BYTES
 from jobs.engine.sql import database_now
 from jobs.management.terminal import printable, remark
@@ -64,7 +65,7 @@ def follow(run: Run) -> None:
         remark(f"Run {run.pk} goes on. To stop it: tickwell cancel {run.pk}")
         raise
     if run.state != State.SUCCEEDED:
-        exited = run.state == State.FAILED and run.spec.action.runs_code
+        exited = run.state == State.FAILED and run.lane != Lane.CALL
         code = run.code if exited and run.code and 0 < run.code < 256 else 1
         raise CommandError(printable(_outcome(run)), returncode=code)
     remark(_outcome(run))

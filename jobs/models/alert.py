@@ -30,6 +30,11 @@ class Kind(models.TextChoices):
     RECOVERED = "recovered", "Recovered"
 
 
+def kind_in_words(kind: str) -> str:
+    """A later version may have stored a kind that this one does not know."""
+    return Kind(kind).label.lower() if kind in Kind.values else kind
+
+
 class Channel(models.Model):
     name = models.TextField(unique=True)
     secret = models.ForeignKey(Secret, models.SET_NULL, null=True, blank=True, related_name="+")
@@ -78,7 +83,7 @@ class AlertRule(models.Model):
         return self.name
 
     def sentence(self) -> str:
-        words = [Kind(kind).label.lower() for kind in self.when]
+        words = [*map(kind_in_words, self.when)]
         if self.failures_in_a_row:
             words.append(f"{counted(self.failures_in_a_row, 'failure')} in a row")
         if self.running_for:

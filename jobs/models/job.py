@@ -16,7 +16,7 @@ from django.dispatch import Signal
 from jobs import schedules
 from jobs.actions.base import Lane
 from jobs.exceptions import Unreadable
-from jobs.models.stored import HasSpec, read_stored
+from jobs.models.stored import HasSpec, fault_in, read_stored, secrets_named_in
 from jobs.schedules import (
     CalendarSpec,
     ClockTrigger,
@@ -125,6 +125,10 @@ class Job(HasSpec, Routing):
     def spec(self) -> JobSpec:
         return read_stored(JobSpec.model_validate, self.definition, f"the job {self}")
 
+    @property
+    def secrets(self) -> frozenset[str]:
+        return secrets_named_in(self.definition) if self.fault else self.spec.secrets
+
 
 class Calendar(HasSpec, models.Model):
     name = models.TextField(unique=True)
@@ -231,7 +235,7 @@ class Trigger(HasSpec, models.Model):
         """Its jitter's delay. An edit needs it even if the rest of the definition can't be read."""
         with suppress(ValueError, ZeroDivisionError):
             if "jitter" in self.definition:
-                return jitter_offset(parse_duration(self.definition["jitter"]), self.pk)
+                return jitter_offset(parse_duration(str(self.definition["jitter"])), self.pk)
         return timedelta()
 
     def accounted_for(self, otherwise: datetime) -> datetime:
@@ -254,11 +258,7 @@ class Trigger(HasSpec, models.Model):
 
     def fault_with(self, calendars: Calendars) -> str:
         """Why it or its calendar can't be read, if so."""
-        try:
-            self.timetable(calendars)
-        except Unreadable as error:
-            return str(error)
-        return ""
+        return fault_in(lambda: self.timetable(calendars))
 
     def allows(self, instant: datetime) -> bool:
         """Whether an `after` or `delay` trigger may fire then. A timetable checks this itself."""

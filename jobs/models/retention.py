@@ -1,6 +1,7 @@
 """How much history is kept. It is stored, so that it can't depend on which node leads."""
 
 from datetime import timedelta
+from functools import cached_property
 from typing import Self
 
 from django.db import models
@@ -8,6 +9,7 @@ from django.db.models import Q
 from pydantic import Field, field_validator, model_validator
 
 from jobs.exceptions import Problem
+from jobs.models.stored import HasSpec, read_stored
 from jobs.schedules import Duration, spell_duration
 from jobs.specs.strict import Strict, refuse
 
@@ -57,7 +59,7 @@ class RetentionSpec(Strict):
         )
 
 
-class Retention(models.Model):
+class Retention(HasSpec, models.Model):
     """One row, or none while the defaults hold."""
 
     definition = models.JSONField(default=dict, blank=True)
@@ -67,10 +69,16 @@ class Retention(models.Model):
         constraints = (models.CheckConstraint(condition=Q(id=1), name="retention_is_one_row"),)
 
     def __str__(self) -> str:
-        return RetentionSpec.model_validate(self.definition).sentence()
+        return self.fault or self.spec.sentence()
+
+    @cached_property
+    def spec(self) -> RetentionSpec:
+        return read_stored(RetentionSpec.model_validate, self.definition, "the retention")
+
+    @classmethod
+    def stored(cls) -> "Retention":
+        return cls.objects.first() or cls()
 
     @classmethod
     def current(cls) -> RetentionSpec:
-        return RetentionSpec.model_validate(
-            cls.objects.values_list("definition", flat=True).first() or {}
-        )
+        return cls.stored().spec

@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.db.models.functions import Coalesce, Now
 
 from jobs.models.job import Job
-from jobs.models.stored import HasSpec, read_stored
+from jobs.models.stored import HasSpec, read_stored, secrets_named_in
 from jobs.specs.job import JobSpec
 
 # A later task has its key, but did not cancel it.
@@ -93,3 +93,8 @@ class Task(HasSpec, models.Model):
     def spec(self) -> JobSpec:
         subject = f"the task {self.title}" if self.job.carrier else f"the job {self.job}"
         return read_stored(JobSpec.model_validate, self.job.definition | self.definition, subject)
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        whole = self.job.definition | self.definition
+        return secrets_named_in(whole) if self.fault else self.spec.secrets

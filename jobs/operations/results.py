@@ -32,7 +32,8 @@ def report_result(
     actor.require(Role.OPERATOR, [run.job.group])
     run = Run.objects.select_for_update().get(pk=run.pk)
     state = State.SUCCEEDED if success else State.FAILED
-    if not (run.awaits_until or run.spec.await_result):
+    work = run.task or run.job
+    if not (run.awaits_until or (run.job.definition | work.definition).get("await_result")):
         raise Conflict(f"run {run.pk} takes no result: its job does not have await_result")
     if attempt not in (None, run.attempt):
         raise Conflict(f"the result is for attempt {attempt}, and this is attempt {run.attempt}")
@@ -41,7 +42,7 @@ def report_result(
     if run.state != State.RUNNING:
         when = "has not started" if run.state == State.WAITING else f"has ended: {run.state}"
         raise Conflict(f"run {run.pk} {when}")
-    output = Output([secret.reveal() for secret in Secret.named(run.spec.secrets).values()])
+    output = Output([secret.reveal() for secret in Secret.named(work.secrets).values()])
     output.write(f"{run.output}\n{message}".strip("\n").encode(errors="replace"))
     first_line = output.masked(message).partition("\n")[0]
     reason = "" if success else first_line or "a failure was reported"

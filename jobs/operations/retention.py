@@ -6,7 +6,7 @@ from jobs.operations.reschedule import editing
 
 @editing()
 def set_retention(actor: Actor, spec: RetentionSpec) -> None:
-    before, after = Retention.current().written(), spec.written()
+    before, after = Retention.stored().definition, spec.written()
     if before != after:
         actor.require(Role.ADMIN)
         Retention.objects.update_or_create(pk=1, defaults={"definition": after})

@@ -7,6 +7,9 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
+from django.db.models import JSONField
+from django.db.models.expressions import RawSQL
+
 from jobs.engine import replanning, reservations
 from jobs.engine.reservations import ROUTING
 from jobs.engine.sql import insert_each, update_each
@@ -67,6 +70,11 @@ def role_to_save(spec: Actions) -> Role:
     return Role.ADMIN if spec.action.runs_code or spec.secrets else Role.EDITOR
 
 
+def role_to_change(stored: Job | Task) -> Role:
+    """A definition that can't be read may run anything."""
+    return Role.ADMIN if stored.fault else role_to_save(stored.spec)
+
+
 @editing()
 def save_jobs(actor: Actor, specs: Sequence[JobSpec]) -> list[Change]:
     """Create or replace each by its name. Each problem's place starts with the job's position."""
@@ -99,7 +107,7 @@ def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
     locked = lock_jobs((job.pk for job in jobs), to_change=True)
     doomed = [job for job in locked if not (job.deleted_at or job.carrier)]
     actor.require(Role.EDITOR, (job.group for job in doomed))
-    actor.require(Role.ADMIN, (job.group for job in doomed if role_to_save(job.spec) == Role.ADMIN))
+    actor.require(Role.ADMIN, (job.group for job in doomed if role_to_change(job) == Role.ADMIN))
     _refuse_if_followed(actor, doomed, "deleted")
     now = replanning.stop(lock_triggers(doomed))
     Trigger.objects.filter(job__in=doomed).delete()
@@ -129,12 +137,13 @@ def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
     for job, spec in pairs:
         actor.require(role_to_save(spec), [spec.group])
         if job.pk and not job.deleted_at and not actor.may(Role.ADMIN, job.group):
-            actor.require(role_to_save(job.spec), [job.group])
+            actor.require(role_to_change(job), [job.group])
     check_references(actor, [spec for _, spec in pairs])
     changes = [
         Change(job, job.definition if job.pk and not job.deleted_at else None, spec.definition)
         for job, spec in pairs
     ]
+    _notice_stray_triggers(changes)
     edited = [pair for pair, c in zip(pairs, changes, strict=True) if c.verb != "unchanged"]
     if edited:
         _write(actor, edited)
@@ -144,6 +153,19 @@ def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
         if change.verb != "unchanged"
     )
     return changes
+
+
+def _notice_stray_triggers(changes: Sequence[Change]) -> None:
+    """A trigger's row that differs from its job's definition is a change, so a save repairs it."""
+    stored = {change.job.pk: change for change in changes if change.before}
+    written = RawSQL("jobs_job.definition -> 'triggers' -> jobs_trigger.position", [], JSONField())
+    strays = Trigger.objects.filter(job__in=stored, job__deleted_at=None).exclude(
+        definition=written
+    )
+    for job_id in set(strays.values_list("job", flat=True)):
+        change = stored[job_id]
+        rows = change.job.triggers.values_list("definition", flat=True)
+        change.before = (change.before or {}) | {"triggers": list(rows)}
 
 
 def _write(actor: Actor, edited: Sequence[tuple[Job, JobSpec]]) -> None:

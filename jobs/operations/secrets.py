@@ -55,13 +55,13 @@ def _users_of(secret: Secret) -> Iterator[str]:
     yield from (f"the channel {channel}" for channel in Channel.objects.filter(secret=secret))
     mention = f"secrets.{secret.name}"
     for job in Job.objects.filter(work__contains=mention):
-        if secret.name in job.spec.secrets:
+        if secret.name in job.secrets:
             yield str(job)
     retried = Run.objects.filter(state=State.WAITING, task__isnull=False).values("task")
     tasks = Task.objects.alias(text=Cast("work", TextField())).filter(text__contains=mention)
     for unfinished in (Q(outcome=""), Q(pk__in=retried)):
         for task in tasks.filter(unfinished).select_related("job").iterator():
-            if secret.name in task.spec.secrets:
+            if secret.name in task.secrets:
                 yield f"the task {task.title}"
 
 

@@ -22,7 +22,7 @@ from jobs.operations.access import Actor, audit
 from jobs.operations.repeats import Repeatable
 from jobs.operations.reschedule import editing, update_held
 from jobs.operations.running import stop_runs
-from jobs.operations.saving import role_to_save
+from jobs.operations.saving import role_to_change, role_to_save
 from jobs.operations.secrets import hold_secrets
 from jobs.queries.jobs import find_job
 from jobs.specs.job import Work
@@ -172,7 +172,7 @@ def _cancel(actor: Actor, locked: Sequence[Task]) -> dict[int, Refusal]:
 
 
 def role_to_replace(task: Task) -> Role:
-    return role_to_save(task.spec) if task.job.carrier else Role.OPERATOR
+    return role_to_change(task) if task.job.carrier else Role.OPERATOR
 
 
 @transaction.atomic

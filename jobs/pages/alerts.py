@@ -9,6 +9,7 @@ from jobs.operations import alerting
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.names import warn_of_unknown
 from jobs.pages.spec_forms import ChannelForm, RuleForm, SpecForm
+from jobs.specs.alerts import RuleSpec
 
 MOST_MESSAGES = 30
 
@@ -21,7 +22,10 @@ def alert_list(context: Context) -> HttpResponse:
     return context.show(
         "alerts/list.html",
         channels=Channel.objects.all(),
-        rules=[(rule, context.actor.may(Role.EDITOR, rule.scope)) for rule in rules],
+        rules=[
+            (rule, RuleSpec.fault_of(rule), context.actor.may(Role.EDITOR, rule.scope))
+            for rule in rules
+        ],
         sent=None if sent is None else sent[:MOST_MESSAGES],
         is_admin=context.actor.may(Role.ADMIN),
     )

@@ -71,7 +71,7 @@ def _forecast(actor: Actor, start: datetime, last_change: Any) -> Forecast:
     calendars, groups = Calendar.load_all(), []
     patterns = Counter[tuple[int, tuple[tuple[int, int], ...]]]()
     for trigger in Trigger.objects.filter(pk__in=sizes):
-        if timetable := trigger.timetable(calendars):
+        if not trigger.fault_with(calendars) and (timetable := trigger.timetable(calendars)):
             hours = _hours(timetable, start, _end(trigger, timetable, start + HOURS * HOUR))
             usual = round(sum(map(_runs_in, hours.values())) / (HOURS * 60))
             groups.append(TriggerGroup(trigger.job_id, sizes[trigger.pk], hours, usual))

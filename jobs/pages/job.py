@@ -14,6 +14,7 @@ from django.utils.timezone import localtime
 
 from jobs.engine.planning import calendars_for
 from jobs.exceptions import NotFound
+from jobs.jobfile.writing import in_order
 from jobs.models import Run, State, Trigger
 from jobs.models.job import Calendars
 from jobs.models.run import FAILURES
@@ -52,6 +53,9 @@ def job_page(context: Context, group: str, name: str) -> HttpResponse:
     prefetch_related_objects([job], "triggers")
     triggers = list(job.triggers.all())
     calendars = calendars_for(triggers)
+    for trigger in triggers:  # The leader finds out only when it is next due.
+        trigger.error = trigger.fault_with(calendars) or trigger.error
+    written = in_order(job.definition) if job.fault else job.spec.definition
     return context.show(
         "jobs/job.html",
         job=job,
@@ -70,7 +74,7 @@ def job_page(context: Context, group: str, name: str) -> HttpResponse:
         last_failure=next((run for run in ran if run.state in FAILURES), None),
         chart=_duration_chart(ran[:CHARTED][::-1]),
         definition=yaml.safe_dump(
-            context.actor.shown(job.spec.definition, group), sort_keys=False, allow_unicode=True
+            context.actor.shown(written, group), sort_keys=False, allow_unicode=True
         ),
     )
 

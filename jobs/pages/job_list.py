@@ -18,6 +18,7 @@ from jobs.queries.jobs import JOB_STATES, matching
 from jobs.queries.pauses import resumed
 from jobs.queries.upcoming import next_runs, soonest
 from jobs.schedules.words import counted
+from jobs.templatetags.components import fault_of
 
 PAGE_SIZE = 50
 RECENT_RUNS = 16
@@ -90,6 +91,8 @@ def _rows(context: Context, ids: list[int]) -> list[tuple[Job, str, datetime | N
 
 
 def _description(context: Context, job: Job) -> str:
+    if job.fault:
+        return f"It needs repair: {fault_of(context.actor, job)}"[:300]
     description: str = job.definition.get("description", "")
     return (description or context.actor.shown(job.spec.action.summary(), job.group))[:300]
 

@@ -39,8 +39,9 @@ def run_with_params(context: Context, group: str, name: str) -> HttpResponse:
     job = context.job(group, name)
     context.actor.require(Role.OPERATOR, [group])
     # A param that is masked for this user is left out of the form, so it keeps the job's value.
-    shown = context.actor.shown(job.spec.params, group)
-    params = {key: value for key, value in job.spec.params.items() if shown[key] == value}
+    own = {} if job.fault else job.spec.params
+    shown = context.actor.shown(own, group)
+    params = {key: value for key, value in own.items() if shown[key] == value}
     form = ParamsForm(context.posted, initial={"params": PARAMS.show(params)})
     if form.is_valid():
         try:

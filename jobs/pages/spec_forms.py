@@ -104,6 +104,7 @@ class RuleForm(SpecForm):
 
     def __init__(self, actor: Actor, posted: QueryDict | None, rule: AlertRule | None) -> None:
         super().__init__(actor, posted, RuleSpec.of(rule) if rule else None)
+        self.fault = RuleSpec.fault_of(rule) if rule else ""
         names = Channel.objects.filter(ping_every=None).values_list("name", "name")
         self.fields["channel"].choices = list(names)  # type: ignore[attr-defined]
 

@@ -36,7 +36,7 @@ class Entry:
         is_untried = is_waiting and not (latest and latest.attempt > 1)
         self.can_cancel = is_waiting and context.actor.may(Role.OPERATOR, task.group)
         self.can_replace = is_untried and context.actor.may(role_to_replace(task), task.group)
-        summary = task.spec.action.summary() if task.job.carrier else ""
+        summary = (task.fault or task.spec.action.summary()) if task.job.carrier else ""
         self.summary = context.actor.shown(summary, task.group)
 
 

@@ -56,6 +56,8 @@ def _unplanned(job_ids: list[int], now: datetime) -> list[tuple[int, datetime]]:
     calendars = calendars_for(others)
     for trigger in others:
         assert trigger.next_at
+        if trigger.fault_with(calendars):
+            continue
         timetable, after = trigger.timetable(calendars), max(now, trigger.next_at - INSTANT)
         cursors.append((trigger.job_id, timetable.next_after(after) if timetable else now))
     return [(job_id, instant) for job_id, instant in cursors if instant]

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, SecretStr, field_valida
 from jobs.exceptions import Problem
 from jobs.models import AlertRule, Channel
 from jobs.models.alert import Kind
+from jobs.models.stored import fault_in, read_stored
 from jobs.schedules.durations import SecondOrMore
 from jobs.specs.names import Name, check_name, split_job
 from jobs.specs.strict import Strict, refuse
@@ -83,7 +84,8 @@ class RuleSpec(Strict):
     def occasions(self) -> list[str]:
         usual = OF_JOBS if self.job or self.group else OF_JOBS + OF_THE_CLUSTER
         if self.when or any(getattr(self, limit) for limit in THRESHOLDS):
-            return [kind.value for kind in usual if kind in self.when]
+            unknown = [kind for kind in self.when if kind not in usual]  # Only if it is stored.
+            return [kind.value for kind in usual if kind in self.when] + unknown
         return [kind.value for kind in usual]
 
     @property
@@ -91,13 +93,22 @@ class RuleSpec(Strict):
         return self.written() | ({"when": self.occasions} if self.occasions else {})
 
     @classmethod
-    def of(cls, rule: AlertRule) -> Self:
-        return cls.model_validate(
-            {
-                "name": rule.name,
-                "channel": rule.channel.name,
-                "job": str(rule.job) if rule.job else None,
-                "group": rule.group or None,
-                **{key: getattr(rule, key) for key in ("when", *THRESHOLDS)},
-            }
+    def of(cls, rule: AlertRule) -> "RuleSpec":
+        """Unchecked, so that a rule with a fault can still be listed, exported and replaced."""
+        return cls.model_construct(**_fields_of(rule))
+
+    @classmethod
+    def fault_of(cls, rule: AlertRule) -> str:
+        return fault_in(
+            lambda: read_stored(cls.model_validate, _fields_of(rule), f"the alert {rule}")
         )
+
+
+def _fields_of(rule: AlertRule) -> dict[str, Any]:
+    return {
+        "name": rule.name,
+        "channel": rule.channel.name,
+        "job": str(rule.job) if rule.job else None,
+        "group": rule.group or None,
+        **{key: getattr(rule, key) for key in ("when", *THRESHOLDS)},
+    }

@@ -13,7 +13,7 @@ from django.utils.html import format_html, format_html_join
 from jobs.exceptions import as_sentence
 from jobs.models import Job, Role, Run, State, Task
 from jobs.operations.access import EVERY_GROUP, Actor
-from jobs.operations.saving import role_to_save
+from jobs.operations.saving import role_to_change
 from jobs.queries.runs import later_attempts
 
 register = template.Library()
@@ -191,7 +191,13 @@ def may_operate(actor: Actor, group: str = EVERY_GROUP) -> bool:
 @register.filter
 def may_edit(actor: Actor, job: Job | None = None) -> bool:
     """Whether the actor may edit the job or, with no job, calendars, pools and the like."""
-    return actor.may(role_to_save(job.spec), job.group) if job else actor.may(Role.EDITOR)
+    return actor.may(role_to_change(job), job.group) if job else actor.may(Role.EDITOR)
+
+
+@register.filter
+def fault_of(actor: Actor, job: Job) -> str:
+    """The cause may quote the definition, and so a credential."""
+    return actor.shown(job.fault, job.group, job.definition)
 
 
 @register.filter

@@ -37,5 +37,5 @@ class Command(BaseCommand):
 def _cells(job: Job, row: JobRow) -> tuple[object, ...]:
     state = "paused" if row["paused"] else "active"
     state += " with its group" if job.held and not job.paused else ""
-    schedule = "; ".join(trigger.sentence() for trigger in job.spec.triggers) or "On request"
+    schedule = job.fault or "; ".join(t.sentence() for t in job.spec.triggers) or "On request"
     return job, state, row["next_run"], row["failures"] or None, schedule

@@ -71,7 +71,10 @@ class Input:
     @property
     def shown(self) -> str:
         """The stored value as a browser sends it back."""
-        text = "" if self.stored is None else self.notation.show(self.stored)
+        try:
+            text = "" if self.stored is None else self.notation.show(self.stored)
+        except (AttributeError, TypeError, ValueError):  # Its definition has come to be repaired.
+            text = str(self.stored)
         return re.sub(r"\r\n?", "\n", text)
 
     def value(self) -> Any:
@@ -145,6 +148,7 @@ class Inputs(dict[str, Input]):
         stored: Mapping[str, Any],
         posted: QueryDict | None,
     ) -> None:
+        stored = stored if isinstance(stored, Mapping) else {}  # As in a definition with a fault.
         zone = stored.get("timezone") or "UTC"
         for model in models:
             for key, schema in schemas_of(model).items():

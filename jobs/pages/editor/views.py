@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404
 
 from jobs.exceptions import Forbidden
 from jobs.models import Job, Role, Trigger
-from jobs.operations.saving import role_to_save
+from jobs.operations.saving import role_to_change
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.editor.job_form import TRIGGER_KEY, JobForm, new_trigger
 from jobs.pages.editor.trigger_form import TriggerForm
@@ -27,7 +27,7 @@ def create(context: Context) -> HttpResponse:
     }
     if key := context.query.get("copy"):
         original = context.job(*split_job(key))
-        context.actor.require(role_to_save(original.spec), [original.group])
+        context.actor.require(role_to_change(original), [original.group])
         start = original.definition | {"name": f"{original.name}-copy"}
     return _edit(context, JobForm(context.actor, start, context.posted))
 
@@ -39,7 +39,7 @@ def edit(context: Context, group: str, name: str) -> HttpResponse:
         job = context.job(group, name)
     else:  # By its id, as someone may have renamed or deleted it since the form was opened.
         job = get_object_or_404(jobs, pk__in=context.ids("id"))
-    context.actor.require(role_to_save(job.spec), [job.group])
+    context.actor.require(role_to_change(job), [job.group])
     form = JobForm(context.actor, job.definition, context.posted, None if job.deleted_at else job)
     if job.deleted_at:
         return context.show("jobs/editor/page.html", form=form, was_deleted=True)
