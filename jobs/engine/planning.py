@@ -79,14 +79,17 @@ def _slots(
             yield NewRun.of(trigger, cursor, Cause.DELAY)
         return
     made = 0
+    entry = timetable.entry_after(cursor - INSTANT)
+    if (not entry or entry.first != cursor) and (moved := timetable.moved_earlier(cursor)):
+        cursor, entry = moved, timetable.entry_after(moved - INSTANT)
     done = cursor - INSTANT
     oldest = timetable.next_after(done) if now - cursor > spec.misfire_threshold else None
     if oldest and now - oldest > spec.misfire_threshold:
         for run in _misfired(trigger, spec, timetable, done, oldest, now):
             made += run.state == State.WAITING
             yield run
-        done = now
-    while made != left and (entry := timetable.entry_after(done)):
+        entry = timetable.entry_after(now)
+    while made != left and entry:
         if entry.first > until or time.monotonic() > deadline:
             trigger.next_at = entry.first
             return
@@ -96,7 +99,7 @@ def _slots(
             misfire_at = entry.first + spec.misfire_threshold
             yield NewRun.of(trigger, entry.first, Cause.CLOCK, misfire_at=misfire_at)
             made += 1
-        done = entry.last
+        entry = timetable.entry_after(entry.last)
 
 
 def _excluded(trigger: Trigger, entry: Entry) -> NewRun:

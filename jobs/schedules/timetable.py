@@ -18,6 +18,8 @@ from jobs.schedules.words import counted
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SECOND, MILLISECOND = timedelta(seconds=1), timedelta(milliseconds=1)
+# By how much a zone's new rules can differ from its old ones.
+SMALLEST_SHIFT, LARGEST_SHIFT = timedelta(minutes=15), timedelta(hours=2)
 
 
 class Entry(NamedTuple):
@@ -90,6 +92,15 @@ class Timetable:
     def latest(self, after: datetime, until: datetime, n: int) -> list[datetime]:
         """The last n slots that run in (after, until], oldest first."""
         return [*map(self._instant, self._slots.latest(*self._range(after, until), n))]
+
+    def moved_earlier(self, former: datetime) -> datetime | None:
+        """The slot that was at `former`, if new rules for the zone have made it earlier."""
+        following = self.next_after(former - MILLISECOND)
+        for slot in self.latest(former - LARGEST_SHIFT - MILLISECOND, former - MILLISECOND, 1):
+            shift = former - slot
+            if not shift % SMALLEST_SHIFT and not (following and following - former <= shift):
+                return slot
+        return None
 
     def upcoming(self, after: datetime, n: int) -> list[Preview]:
         previews: list[Preview] = []
