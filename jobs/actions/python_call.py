@@ -12,14 +12,20 @@ import os
 import pkgutil
 import sys
 import traceback
-from typing import Any
+from contextlib import suppress
+from typing import Any, TextIO
 
 resolve = functools.lru_cache(maxsize=None)(pkgutil.resolve_name)
 
 
-def call(request: dict[str, Any]) -> str | None:
-    """Print what the function returns or raises, and give the reason if it failed."""
-    _set_environment(request["env"])
+def own_output() -> TextIO:
+    """A copy of standard output, in case the function closes or replaces that."""
+    return os.fdopen(os.dup(1), "w", encoding="utf-8", errors="backslashreplace")
+
+
+def call(request: dict[str, Any], output: TextIO) -> str | None:
+    """Write what the function returns or raises to `output`, and give the reason if it failed."""
+    ending = ""
     try:
         if "DJANGO_SETTINGS_MODULE" in request["env"]:
             resolve("django.setup")()
@@ -27,30 +33,27 @@ def call(request: dict[str, Any]) -> str | None:
         if inspect.iscoroutine(result):
             result = resolve("asyncio.run")(result)
         if result is not None:
-            sys.stdout.write(f"{result}\n")
+            ending = f"{result}\n"
     except SystemExit as stop:
         return f"SystemExit: {stop.code}" if stop.code else None
     except BaseException as error:
         below_here = error.__traceback__ and error.__traceback__.tb_next
-        traceback.print_exception(type(error), error, below_here)
+        ending = "".join(traceback.format_exception(type(error), error, below_here))
         return f"{type(error).__name__}: {error}".splitlines()[0]
     finally:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):  # It may be anything by now.
+                stream.flush()
+        if ending:
+            output.write(ending)
+            output.flush()
     return None
-
-
-def _set_environment(wanted: dict[str, str]) -> None:
-    """Change only what differs, since each change costs as much as a quick function."""
-    present = os.environ.copy()
-    for name in present.keys() - wanted.keys():
-        del os.environ[name]
-    for name, value in wanted.items() - present.items():
-        os.environ[name] = value
 
 
 if __name__ == "__main__":
     asked = json.load(sys.stdin)
     if not asked["has_cwd"]:  # The node's folder may be Tickwell's, whose `jobs` would hide theirs.
         sys.path[:] = filter(None, sys.path)
-    sys.exit(call(asked) is not None)
+    os.environ.clear()  # Of what the interpreter's start may have added.
+    os.environ.update(asked["env"])
+    sys.exit(call(asked, own_output()) is not None)

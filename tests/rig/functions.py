@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from datetime import datetime
 from pathlib import Path
@@ -52,8 +51,6 @@ def spin_with_a_child(pid_file):
 
 
 def age_the_worker(runs_left):
-    """Leaves a thread too, which must not keep the worker from exiting."""
     channel = sys.modules["cluster.runner.python_workers.task_channel"]
     channel.MOST_RUNS = runs_left
-    threading.Thread(target=time.sleep, args=[600]).start()
     return os.getpid()

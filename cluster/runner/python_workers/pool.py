@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import socket
 from collections import deque
@@ -9,9 +10,12 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from cluster.runner.python_workers.process_state import PROCESSES
 from jobs.actions.attempt import Attempt, NoWorkerFree, WorkerDied
 from jobs.actions.output import Output
 from jobs.actions.processes import Tap, end_family
+
+log = logging.getLogger(__name__)
 
 LONGEST_WAIT = 0.25
 
@@ -24,6 +28,7 @@ class Worker:
         self._loop = asyncio.get_running_loop()
         self._tap, self._received = Tap(pipe, Output()), b""
         self._reply: asyncio.Future[bytes] | None = None
+        self.is_exiting = False
         self._socket.setblocking(False)
         self._loop.add_reader(connection, self._receive)
 
@@ -33,13 +38,23 @@ class Worker:
         self._tap.output, self._reply = attempt.output, self._loop.create_future()
         try:
             await self._loop.sock_sendall(self._socket, to_json(request) + b"\n")
-            reason: str | None = json.loads(await self._reply)
+            reply = await self._reply
         except (asyncio.CancelledError, WorkerDied):
             await end_family(self._pid, attempt)
             raise
         finally:
             self._reply.cancel()
             self._tap.drain()
+        return None if reply == b"\n" else await self._settle(*json.loads(reply), attempt=attempt)
+
+    async def _settle(
+        self, reason: str | None, exits: bool, changes: list[str], *, attempt: Attempt
+    ) -> str | None:
+        self.is_exiting = exits
+        if changes:
+            log.debug("%s changed its worker's %s: replacing it", attempt.job, ", ".join(changes))
+        if PROCESSES in changes:
+            await end_family(self._pid, attempt)
         return reason
 
     def _receive(self) -> None:
@@ -91,7 +106,10 @@ class WorkerPool:
                 worker.close()
                 raise
             else:
-                self._add_idle(worker)
+                if worker.is_exiting:
+                    worker.close()
+                else:
+                    self._add_idle(worker)
                 return reason
 
     async def _free_worker(self) -> Worker:

@@ -3,18 +3,24 @@
 django-q2 calls the source of a worker's tasks a broker. Everywhere else that word means RabbitMQ.
 """
 
+import io
 import json
 import os
 import signal
 import socket
 import sys
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from django_q.brokers import Broker
+from pydantic_core import from_json
 
-from jobs.actions.python_call import call
+from cluster.node.process_tree import adopt_orphans
+from cluster.runner.python_workers.process_state import ProcessState
+from jobs.actions.python_call import call, own_output
 from jobs.exceptions import Refusal
 
 # The C library never frees an environment variable's old value, and each run sets some.
@@ -32,45 +38,111 @@ class TaskChannel(Broker):  # type: ignore[misc]
             )
         super().__init__(list_key)
         self.worker_socket = worker_socket
-        self.stream: TextIO | None = None
-        self.runs = 0
+        self._session: _Session | None = None
 
     def dequeue(self) -> dict[str, Any] | str:
         """Wait for a run that the dispatcher has claimed for this worker."""
-        self.stream = self.stream or self._introduce()
-        if not (request := self.stream.readline()):
-            return "STOP"
-        return {"name": "run", "func": call, "args": [json.loads(request)], "kwargs": {}}
+        self._session = self._session or _Session(self.worker_socket)
+        return self._session.next_task()
 
     def report(self, task: dict[str, Any]) -> None:
-        """The reason that the function failed, or null."""
-        assert self.stream
-        print(json.dumps(task["result"]), file=self.stream, flush=True)
-        self.runs += 1
-        if self.runs >= MOST_RUNS:
-            os._exit(0)  # django-q2's own recycling would wait for any thread that a job left.
+        assert self._session
+        self._session.report(task["result"])
 
-    def _introduce(self) -> TextIO:
+
+class _Session:
+    """A line of JSON comes for each run, and one goes back: [reason, exits, changes].
+
+    `reason` is why the run failed, `exits` is whether this worker now does, and `changes` names
+    what the run left changed in it. The usual reply, with none of these, is an empty line.
+    """
+
+    def __init__(self, worker_socket: socket.socket) -> None:
         """Give the dispatcher the other ends of a new socket and of this process's output."""
         os.setsid()  # What a job starts can then be told from the rest of the node.
-        time.tzset()
-        sys.path.append(str(Path.cwd()))
+        adopt_orphans()  # So that it knows of every process that a job leaves.
+        with suppress(FileNotFoundError):  # A deploy may have removed the node's folder.
+            sys.path.append(str(Path.cwd()))
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
-        socket.send_fds(self.worker_socket, [str(os.getpid()).encode()], [theirs.fileno(), reading])
-        for stream in (sys.stdout, sys.stderr):
-            stream.reconfigure(line_buffering=True, encoding="utf-8")  # type: ignore[union-attr]
-            os.dup2(writing, stream.fileno())
+        socket.send_fds(worker_socket, [str(os.getpid()).encode()], [theirs.fileno(), reading])
+        _set_standard_streams(writing)
         theirs.close()
         os.close(reading)
         os.close(writing)
-        stream = ours.makefile("rw", encoding="utf-8")
-        os.register_at_fork(after_in_child=lambda: _leave_worker(ours))
-        return stream
+        _prepare_for_forks(ours)
+        self._stream, self._output = ours.makefile("rwb"), own_output()
+        self._pid, self._state, self._runs = os.getpid(), ProcessState(), 0
+        time.tzset()
+        self._env, self._zone = os.environ.copy(), time.tzname
+
+    def next_task(self) -> dict[str, Any] | str:
+        if not (line := self._stream.readline()):
+            return "STOP"
+        return {"name": "run", "func": self._call, "args": [from_json(line)], "kwargs": {}}
+
+    def _call(self, request: dict[str, Any]) -> str | None:
+        self._set_environment(request["env"])
+        reason = call(request, self._output)
+        if os.getpid() != self._pid:  # The function forked, and this child came back from it.
+            os._exit(reason is not None)
+        return reason
+
+    def _set_environment(self, wanted: dict[str, str]) -> None:
+        """Change only what differs, since each change costs as much as a quick function."""
+        present, self._env = self._env, wanted
+        for name in present.keys() - wanted.keys():
+            del os.environ[name]
+        for name, value in wanted.items() - present.items():
+            os.environ[name] = value
+        if wanted.get("TZ") != present.get("TZ"):
+            time.tzset()
+            self._zone = time.tzname
+
+    def report(self, reason: str | None) -> None:
+        changes = self._state.changes()
+        if os.environ.copy() != self._env or time.tzname != self._zone:
+            changes.append("environment")
+        self._runs += 1
+        exits = bool(changes) or self._runs >= MOST_RUNS
+        reply = json.dumps([reason, exits, changes]) if reason or exits else ""
+        self._stream.write(f"{reply}\n".encode())
+        self._stream.flush()
+        if exits:
+            os._exit(0)  # django-q2's own recycling would wait for any thread that a job left.
+        self._state.reset()
 
 
-def _leave_worker(connection: socket.socket) -> None:
-    """A job's own fork must obey SIGTERM, and must not hide the worker's death."""
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if connection.fileno() >= 0:
-        os.close(connection.detach())
+def _set_standard_streams(pipe: int) -> None:
+    """No input, and output with no buffer, as under `python -u`, so that a print shows at once."""
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    for name, number in (("stdout", 1), ("stderr", 2)):
+        os.dup2(pipe, number)
+        raw = io.FileIO(number, "w", closefd=False)
+        stream = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
+
+
+def _prepare_for_forks(connection: socket.socket) -> None:
+    """A job's own fork must obey SIGTERM, and must not hide the worker's death.
+
+    It starts with the worker's handler, which does nothing. So the signal is blocked until that
+    has gone, or a `multiprocessing` pool could wait for ever for a process that it has terminated.
+    """
+    forking = threading.local()
+
+    def block() -> None:
+        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+
+    def leave_worker() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if connection.fileno() >= 0:
+            os.close(connection.detach())
+        unblock()
+
+    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=leave_worker)

@@ -12,6 +12,8 @@ def test_runs_get_a_worker_in_the_order_in_which_they_asked():
         pool, later = WorkerPool(ours), []
 
         class Worker:
+            is_exiting = False
+
             async def ask(self, request, _attempt):
                 served.append(request)
                 await asyncio.sleep(0)
