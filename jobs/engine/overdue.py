@@ -19,6 +19,7 @@ from jobs.models.run import IS_READY, IS_RUNNING
 OVERDUE_AFTER = timedelta(seconds=1)
 WAS_PAUSED = "it was paused before this could start"
 IS_PAUSED = Q(trigger__active=False) | Q(job__held=True)  # An edit may have removed the trigger.
+UNSTARTED = (State.WAITING, State.MISSED, State.SKIPPED)
 # A long wait leaves a skipped row for each slot. Too many at once would time out on every try.
 MOST_WITHDRAWN = 20_000
 # Spelt so that only the index by job fits. Vacuum often finds no waiting run, and the planner then
@@ -86,7 +87,9 @@ def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
             by_instant.setdefault(oldest[trigger.pk], []).append(trigger)
     waits = pool_waits(late) if by_instant else {}
     deadline, rewound = time.monotonic() + planning.BATCH_SECONDS, []
-    for instant, together in by_instant.items():
+    for instant, alike in by_instant.items():
+        changed |= _with_settled_slots(alike, instant, now)
+        together = [trigger for trigger in alike if trigger.pk not in changed]
         while len(together) > 1 and _unstarted(together, instant)[MOST_WITHDRAWN:].exists():
             del together[len(together) // 2 :]
         planning.withdraw(_unstarted(together, instant), together)
@@ -101,7 +104,11 @@ def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:
     return bool(rewound)
 
 
+def _with_settled_slots(triggers: Sequence[Trigger], since: datetime, now: datetime) -> set[int]:
+    """Those with a slot in this time that was cancelled or ran. A rewind would count it again."""
+    slots = planning.slots_of(triggers).filter(scheduled_for__range=(since, now))
+    return set(slots.exclude(state__in=UNSTARTED).values_list("trigger_id", flat=True).distinct())
+
+
 def _unstarted(triggers: Sequence[Trigger], since: datetime) -> QuerySet[Run]:
-    return planning.slots_of(triggers).filter(
-        state__in=(State.WAITING, State.MISSED, State.SKIPPED), scheduled_for__gte=since
-    )
+    return planning.slots_of(triggers).filter(state__in=UNSTARTED, scheduled_for__gte=since)

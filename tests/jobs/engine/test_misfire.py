@@ -5,6 +5,7 @@ import pytest
 from jobs.engine.sql import database_now
 from jobs.models import Run, Trigger
 from jobs.operations.calendars import save_calendars
+from jobs.operations.running import cancel
 from jobs.schedules import CalendarSpec
 from tests.rig.engine import end, go_back, lead, node, take
 from tests.rig.jobs import ADMIN, history, save, save_all, spec, start
@@ -73,6 +74,23 @@ def test_slots_that_a_calendar_excludes_during_an_outage_are_counted_once(misfir
     is_excluded = [second % 60 in excluded for second in range(first, last + 1)]
     assert sum(run.count for run in runs) == len(is_excluded)
     assert sum(run.count for run in runs if "most" in run.reason) == sum(is_excluded)
+
+
+def test_a_slot_that_was_cancelled_during_an_outage_is_not_also_missed():
+    node()
+    job = save("job", {"every": "4s"})
+    lead()
+    first, second, *_ = Run.objects.order_by("scheduled_for")
+    cancel(ADMIN, [second])
+    go_back(minutes=2)
+
+    lead()
+
+    runs = history(job)
+    last = max(run.last_slot or run.scheduled_for for run in runs)
+    span = last - (first.scheduled_for - timedelta(minutes=2))
+    assert sum(run.count for run in runs) == span / timedelta(seconds=4) + 1
+    assert [run.pk for run in runs if run.state == "cancelled"] == [second.pk]
 
 
 def test_a_slot_within_the_threshold_runs_late():
