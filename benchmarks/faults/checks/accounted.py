@@ -109,7 +109,8 @@ def followers_follow_once(evidence: Evidence) -> Iterator[str]:
 
 def _recorded_by(evidence: Evidence, run: Run, siblings: list[Run]) -> float:
     """Its job's next run can't start until its result is in, unless it had been given up."""
-    later = (other.call.at for other in siblings if other.call and other.call.at > run.finished_at)
+    began = run.call.at if run.call else math.inf
+    later = (other.call.at for other in siblings if other.call and other.call.at > began)
     next_start = min(later, default=math.inf)
     return math.inf if evidence.was_declared_dead(run, next_start) else next_start
 
