@@ -27,7 +27,8 @@ def test_output_is_in_colour_and_holds_still_while_it_is_scrolled_up(page):
 
     watched.scroll_into_view_if_needed()
     place = watched.bounding_box()
-    Run.objects.update(output=lines + "more\n" * 50 + "the end\n")
+    # A long output loses earlier lines as it grows.
+    Run.objects.update(output=lines.split("\n", 20)[-1] + "more\n" * 50 + "the end\n")
     refreshed(page)
     assert watched.bounding_box() == place
 
