@@ -93,6 +93,7 @@ AUTHENTICATION_BACKENDS = ["scheduler_site.accounts.throttle.ThrottledBackend"]
 OIDC_PROVIDER = configured_provider()
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "/"
+CSRF_FAILURE_VIEW = "jobs.pages.errors.expired_form"
 # Cookies ignore ports, so the usual name would clash with other Django sites on this host.
 SESSION_COOKIE_NAME = "tickwell_session"
 AUTH_PASSWORD_VALIDATORS = [

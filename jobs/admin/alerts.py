@@ -1,25 +1,17 @@
 """Channels, alert rules, their messages and the retention."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, QueryDict
 
-from jobs.admin.base import RoleAdmin, Row, actor_of
-from jobs.admin.editors import EditorAdmin
+from jobs.admin.base import RoleAdmin, actor_of
+from jobs.admin.editors import SpecAdmin
 from jobs.models import AlertRule, Channel, Message, Retention, Role
 from jobs.operations import alerting
 from jobs.operations.access import Actor
 from jobs.pages.spec_forms import ChannelForm, RetentionForm, RuleForm
-
-
-class SpecAdmin(EditorAdmin[Row]):
-    editor_template = "parts/spec_form.html"
-
-    def get_fields(self, request: HttpRequest, obj: Row | None = None) -> Any:
-        return [] if self.has_change_permission(request, obj) else self.list_display
 
 
 @admin.register(Channel)

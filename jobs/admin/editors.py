@@ -1,5 +1,6 @@
 """Embeds the dashboard's editors in the admin's change form, so both offer the same fields."""
 
+from contextlib import nullcontext
 from typing import Any, ClassVar, Protocol
 
 from django import forms
@@ -7,6 +8,7 @@ from django.http import HttpRequest, QueryDict
 
 from jobs.admin.base import RoleAdmin, Row, actor_of
 from jobs.operations.access import Actor
+from jobs.operations.reschedule import editing
 
 
 class Editor(Protocol):
@@ -20,6 +22,11 @@ class EditorAdmin(RoleAdmin[Row]):
 
     def editor(self, actor: Actor, posted: QueryDict | None, row: Row | None) -> Editor:
         raise NotImplementedError
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        """Under the edit lock, so that nobody saves between the editor's check and its save."""
+        with editing() if request.method == "POST" else nullcontext():
+            return super().changeform_view(request, *args, **kwargs)
 
     def get_fields(self, request: HttpRequest, obj: Row | None = None) -> Any:
         return [] if self.has_change_permission(request, obj) else ["definition"]
@@ -47,3 +54,10 @@ class EditorAdmin(RoleAdmin[Row]):
 
     def save_model(self, request: HttpRequest, obj: Row, form: Any, change: bool) -> None:
         """Does nothing: the form saved the row while validating it."""
+
+
+class SpecAdmin(EditorAdmin[Row]):
+    editor_template = "parts/spec_form.html"
+
+    def get_fields(self, request: HttpRequest, obj: Row | None = None) -> Any:
+        return [] if self.has_change_permission(request, obj) else self.list_display

@@ -1,30 +1,25 @@
 """Pools in the admin."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from django.contrib import admin
-from django.http import HttpRequest
+from django.http import QueryDict
 
-from jobs.admin.base import ONE_LINE_TEXT, RoleAdmin, actor_of
+from jobs.admin.editors import SpecAdmin
 from jobs.models import Pool, Role
 from jobs.operations.access import Actor
-from jobs.operations.pools import delete_pools, save_pools
+from jobs.operations.pools import delete_pools
+from jobs.pages.spec_forms import PoolForm
 
 
 @admin.register(Pool)
-class PoolAdmin(RoleAdmin[Pool]):
+class PoolAdmin(SpecAdmin[Pool]):
     writer = Role.EDITOR
-    fields = list_display = ("name", "size", "rate")
+    list_display = ("name", "size", "rate")
     search_fields = ("name",)
-    formfield_overrides = ONE_LINE_TEXT
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Pool | None = None) -> tuple[str, ...]:
-        return ("name",) if obj else ()  # Jobs refer to a pool by its name.
-
-    def save_model(self, request: HttpRequest, obj: Pool, form: Any, change: bool) -> None:
-        save_pools(actor_of(request), {obj.name: {"size": obj.size, "rate": obj.rate or None}})
-        obj.pk = Pool.objects.get(name=obj.name).pk
+    def editor(self, actor: Actor, posted: QueryDict | None, row: Pool | None) -> PoolForm:
+        return PoolForm(actor, posted, row)
 
     def remove(self, actor: Actor, rows: Sequence[Pool]) -> None:
         delete_pools(actor, rows)

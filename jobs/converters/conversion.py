@@ -15,6 +15,7 @@ from jobs.jobfile.writing import in_order, to_yaml
 from jobs.schedules import CalendarSpec
 from jobs.schedules.words import counted
 from jobs.specs.job import JobSpec
+from jobs.specs.labels import labelled
 from jobs.specs.names import DEFAULT_GROUP
 
 Written = dict[str, Any]
@@ -57,7 +58,12 @@ def as_name(text: str) -> str:
 
 def cause_of(error: Exception) -> str:
     refusal = Invalid.of(error) if isinstance(error, ValidationError) else error
-    return "; ".join(str(refusal).splitlines())
+    lines = (
+        map(labelled, refusal.problems)
+        if isinstance(refusal, Invalid)
+        else str(refusal).splitlines()
+    )
+    return "; ".join(lines)
 
 
 class Conversion:

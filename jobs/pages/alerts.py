@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from jobs.models import Channel, Message, Role
 from jobs.operations import alerting
-from jobs.pages.context import Context, action, form_page, page
+from jobs.pages.context import Context, action, edit_page, page
 from jobs.pages.names import warn_of_unknown
 from jobs.pages.spec_forms import ChannelForm, RuleForm, SpecForm
 from jobs.specs.alerts import RuleSpec
@@ -31,26 +31,26 @@ def alert_list(context: Context) -> HttpResponse:
     )
 
 
-@form_page
+@edit_page
 def edit_channel(context: Context, pk: int | None = None) -> HttpResponse:
     context.actor.require(Role.ADMIN)
     channel = get_object_or_404(Channel, pk=pk) if pk else None
-    return _edit(context, ChannelForm(context.actor, context.posted, channel), "channel")
+    return _edit(context, ChannelForm(context.actor, context.posted, channel))
 
 
-@form_page
+@edit_page
 def edit_rule(context: Context, pk: int | None = None) -> HttpResponse:
     context.actor.require_somewhere(Role.EDITOR)
     rule = get_object_or_404(alerting.visible_rules(context.actor), pk=pk) if pk else None
     context.actor.require(Role.EDITOR, [rule.scope] if rule else [])
-    return _edit(context, RuleForm(context.actor, context.posted, rule), "alert")
+    return _edit(context, RuleForm(context.actor, context.posted, rule))
 
 
-def _edit(context: Context, form: SpecForm, noun: str) -> HttpResponse:
+def _edit(context: Context, form: SpecForm) -> HttpResponse:
     if saved := form.save():
         warn_of_unknown(context, form.cleaned_data)
-        return context.done(f"Saved the {noun} {saved}.", reverse("alerts"))
-    return context.show("alerts/edit.html", form=form, noun=noun)
+        return context.done(f"Saved the {form.noun} {saved}.", reverse("alerts"))
+    return context.show("alerts/edit.html", form=form, noun=form.noun)
 
 
 @action

@@ -13,7 +13,7 @@ from django.utils.timezone import get_current_timezone, localtime
 from jobs import schedules
 from jobs.models import Calendar, Role, Trigger
 from jobs.operations.calendars import delete_calendars
-from jobs.pages.context import Context, action, form_page, page
+from jobs.pages.context import Context, action, edit_page, page
 from jobs.pages.editor.calendar_form import CalendarForm
 from jobs.pages.editor.inputs import Inputs
 from jobs.queries.calendars import holiday_warnings
@@ -48,7 +48,7 @@ def _rules(calendar: Calendar) -> list[str]:
     return base + [f"{each.label}: {each.text}" for each in inputs.values() if each.text]
 
 
-@form_page
+@edit_page
 def edit(context: Context, pk: int | None = None) -> HttpResponse:
     calendar = get_object_or_404(Calendar, pk=pk) if pk is not None else None
     if context.posted is not None or not calendar:

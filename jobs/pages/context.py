@@ -1,12 +1,15 @@
 """What every view is given: who is asking, what they may see, and how a refusal is shown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from functools import cached_property, update_wrapper
-from typing import Any
+from hashlib import sha256
+from typing import Any, NamedTuple
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.shortcuts import render
@@ -19,9 +22,23 @@ from jobs.engine.sql import database_now
 from jobs.exceptions import Forbidden, NotFound, Refusal
 from jobs.models import Job, Pause, Role, Run
 from jobs.operations.access import EVERY_GROUP, Actor
+from jobs.operations.reschedule import editing
 from jobs.queries.jobs import find_job
 
 View = Callable[..., HttpResponseBase]
+
+
+class Question(NamedTuple):
+    text: str
+    consequence: str
+
+    @property
+    def fingerprint(self) -> str:
+        return sha256(repr(self).encode()).hexdigest()
+
+
+class _Unconfirmed(Exception):
+    pass
 
 
 class Context:
@@ -30,6 +47,7 @@ class Context:
         self.actor = Actor.of(request.user, "browser")
         self.query = request.GET
         self.posted = request.POST if request.method == "POST" else None
+        self.question: Question | None = None
 
     @cached_property
     def now(self) -> datetime:
@@ -69,6 +87,23 @@ class Context:
             return [int(value) for value in self.request.POST.getlist(name)]
         except ValueError:
             raise BadRequest(f"{name} must be a number") from None
+
+    @contextmanager
+    def confirming(self) -> Iterator[Callable[[str, str], None]]:
+        """A transaction that acts, and then calls `confirm(question, consequence)`.
+
+        Unless the person has said yes to those very words, the block ends there and is rolled back.
+        The page that the view goes on to show asks them, and sends its form again.
+        """
+
+        def confirm(text: str, consequence: str) -> None:
+            question = Question(text, consequence)
+            if self.request.POST.get("confirmed") != question.fingerprint:
+                self.question = question
+                raise _Unconfirmed
+
+        with suppress(_Unconfirmed), transaction.atomic():
+            yield confirm
 
     def show(self, template: str, **values: Any) -> HttpResponse:
         """Renders a page. One that extends `layout` serves both the first load and a refresh."""
@@ -113,6 +148,16 @@ def page(view: View) -> View:
 def form_page(view: View) -> View:
     """A view that shows a form and handles its POST, whose data is `context.posted`."""
     return require_http_methods(["GET", "HEAD", "POST"])(_with_context(view))
+
+
+def edit_page(view: View) -> View:
+    """A `form_page` whose POST holds the edit lock, so nobody saves between its check and save."""
+
+    def locked(context: Context, **route: Any) -> HttpResponseBase:
+        with nullcontext() if context.posted is None else editing():
+            return view(context, **route)
+
+    return form_page(update_wrapper(locked, view))
 
 
 def action(view: View) -> View:

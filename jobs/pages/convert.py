@@ -1,4 +1,4 @@
-"""Converts another scheduler's file and previews it. Confirming posts to the import page."""
+"""Converts another scheduler's file and previews it. Confirm applies only what was previewed."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from itertools import islice
@@ -14,9 +14,10 @@ from jobs.exceptions import Refusal
 from jobs.jobfile.applying import Outcome, apply_file
 from jobs.jobfile.reading import read
 from jobs.models import Role
+from jobs.operations.reschedule import editing
 from jobs.pages.context import Context, form_page
 from jobs.pages.forms import Lines, problems_on
-from jobs.pages.job_files import MOST_LISTED, fingerprint_of, summary_of
+from jobs.pages.job_files import MOST_LISTED, apply_previewed, fingerprint_of, summary_of
 from jobs.pages.names import name_input
 
 FILE_NAME = "the converted jobs"
@@ -69,11 +70,12 @@ class SourceForm(forms.Form):
         if bool(file) == bool(text.strip()):
             self.add_error("text", "Either paste the text or upload a file.")
             return None
-        try:
-            with problems_on(self):
-                return converters.convert(given.pop("kind"), file or text, Options.of(**given))
-        except Refusal as refusal:
-            self.add_error("file" if file else "text", str(refusal))
+        with problems_on(self):
+            options = Options.of(**{key: value for key, value in given.items() if key != "kind"})
+            try:
+                return converters.convert(given["kind"], file or text, options)
+            except Refusal as refusal:
+                self.add_error("file" if file else "text", str(refusal))
         return None
 
     def _keep(self, file: bytes) -> None:
@@ -91,8 +93,13 @@ def convert(context: Context) -> HttpResponse:
     if not (conversion := form.conversion()):
         return context.show("jobs/convert.html", form=form)
     job_file, outcomes, refusal = conversion.job_file(), list[Outcome](), None
+    agreed, fingerprint = context.request.POST.get("agreed"), ""
     try:
-        outcomes = apply_file(context.actor, read(job_file.encode(), FILE_NAME), dry_run=True)
+        file = read(job_file.encode(), FILE_NAME)
+        with editing():
+            outcomes = apply_file(context.actor, file, dry_run=True)
+            if agreed == (fingerprint := fingerprint_of(outcomes)):
+                return apply_previewed(context, file, outcomes)
     except Refusal as error:
         refusal = error
     verbs = {outcome.name: outcome.verb for outcome in outcomes if outcome.kind == "job"}
@@ -113,7 +120,6 @@ def convert(context: Context) -> HttpResponse:
         refusal=refusal,
         effect=summary_of(outcomes),
         job_file=job_file,
-        name=FILE_NAME,
-        content=urlsafe_b64encode(job_file.encode()).decode(),
-        fingerprint=fingerprint_of(outcomes),
+        fingerprint=fingerprint,
+        changed_since_preview=bool(agreed),
     )

@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 from django import forms
-from django.utils.text import capfirst
+from django.http import QueryDict
+from django.utils.functional import lazy
+from django.utils.text import capfirst, format_lazy
+from django.utils.timezone import get_current_timezone
 from pydantic import ValidationError
 
-from jobs.exceptions import Conflict, Invalid
+from jobs.exceptions import Forbidden, Invalid, Refusal
 from jobs.models import Role
+from jobs.pages.edits import Edit
 from jobs.schedules import parse_duration
+from jobs.specs.labels import with_labels
 
 ROLE_CHOICES = [(role.name.lower(), role.label) for role in Role]
 WHAT_ROLES_DO = (
@@ -46,17 +52,70 @@ class Period(forms.TypedChoiceField):
 
 def moment_field(**options: Any) -> forms.DateTimeField:
     widget = forms.DateTimeInput({"type": "datetime-local", "step": "any"}, "%Y-%m-%dT%H:%M")
-    return forms.DateTimeField(widget=widget, **options)
+    zone = format_lazy("In {}.", lazy(get_current_timezone, object)())
+    return forms.DateTimeField(widget=widget, help_text=zone, **options)
+
+
+class EditForm(forms.Form):
+    """Merges in what others have saved since it was opened, before it validates (see edits.py).
+
+    `initial` must be what is stored. Its template includes parts/edit_check.html.
+    """
+
+    subject = ""  # What the audit trail calls the thing. Empty while it is new.
+
+    @cached_property
+    def edit(self) -> Edit | None:
+        if not self.subject:
+            return None
+        stored = {each.name: _comparable(each.initial, each) for each in self._editable()}
+        posted = cast(QueryDict, self.data) if self.is_bound else None
+        return Edit(self.subject, stored, posted, lambda place: str(self[str(place[0])].label))
+
+    def _editable(self) -> list[forms.BoundField]:
+        return [each for each in self if not each.field.disabled]
+
+    def full_clean(self) -> None:
+        if self.is_bound and self.edit:
+            typed = {each.name: _comparable(each.data, each) for each in self._editable()}
+            if (merged := self.edit.merged(typed)) is not None:
+                self.data = data = cast(QueryDict, self.data).copy()
+                for name in (name for name in typed if merged[name] != typed[name]):
+                    value = merged[name]
+                    data.setlist(name, value if isinstance(value, list) else [str(value)])
+                self.edit.reopen()
+        super().full_clean()
+
+    def is_valid(self) -> bool:
+        return super().is_valid() and not (self.edit and self.edit.clash)
+
+
+def _comparable(value: object, field: forms.BoundField) -> bool | str | list[str]:
+    """The same for a stored value as for what a browser sends back if it is left alone."""
+    if isinstance(field.field, forms.BooleanField):
+        return bool(value)
+    if isinstance(field.field, forms.MultipleChoiceField):
+        return sorted(map(str, cast(list[object], value or [])))
+    return "" if value is None else str(value).replace("\r\n", "\n").strip()
 
 
 @contextmanager
 def problems_on(form: forms.Form) -> Iterator[None]:
-    """Catches a validation error or a conflict, and adds it to the form beside its field."""
+    """Catches a refusal, and adds it to the form, beside its field if it has one."""
     try:
         yield
     except (Invalid, ValidationError) as error:
+        labels = {each.name: str(each.label) for each in form}
+        for each in form.fields.values():
+            labels |= {str(value): str(label) for value, label in getattr(each, "choices", ())}
         for place, message in (error if isinstance(error, Invalid) else Invalid.of(error)).problems:
-            field = str(place[0]) if place and place[0] in form.fields else None
-            form.add_error(field, f"{capfirst(message).removesuffix('.')}.")
-    except Conflict as conflict:
-        form.add_error(None, f"{capfirst(str(conflict))}.")
+            field = next((str(step) for step in place if step in form.fields), None)
+            form.add_error(field, _sentence(with_labels(message, labels)))
+    except Forbidden:
+        raise
+    except Refusal as refusal:
+        form.add_error(None, _sentence(str(refusal)))
+
+
+def _sentence(message: str) -> str:
+    return f"{capfirst(message).removesuffix('.')}."

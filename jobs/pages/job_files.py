@@ -13,7 +13,7 @@ from django.utils.http import content_disposition_header
 from jobs.exceptions import NotFound, Refusal
 from jobs.jobfile.applying import Outcome, apply_file, warnings_of
 from jobs.jobfile.exporting import export
-from jobs.jobfile.reading import read
+from jobs.jobfile.reading import JobFile, read
 from jobs.models import Role
 from jobs.operations.reschedule import editing
 from jobs.pages.context import Context, form_page, page
@@ -49,8 +49,7 @@ def upload(context: Context) -> HttpResponse:
         with editing():
             outcomes = apply_file(context.actor, file, dry_run=True, prune=prune)
             if agreed == fingerprint_of(outcomes):
-                apply_file(context.actor, file, prune=prune)
-                return context.done(f"Applied {name}: {summary_of(outcomes)}.", reverse("jobs"))
+                return apply_previewed(context, file, outcomes, prune)
     except Refusal as refusal:
         return context.show("jobs/import.html", problems=str(refusal).splitlines(), prune=prune)
     changes = [outcome for outcome in outcomes if outcome.verb != "unchanged"]
@@ -69,6 +68,13 @@ def upload(context: Context) -> HttpResponse:
     )
 
 
+def apply_previewed(
+    context: Context, file: JobFile, outcomes: Sequence[Outcome], prune: bool = False
+) -> HttpResponse:
+    apply_file(context.actor, file, prune=prune)
+    return context.done(f"Applied {file.source.name}: {summary_of(outcomes)}.", reverse("jobs"))
+
+
 def _uploaded_file(context: Context) -> tuple[str, bytes]:
     """The upload's name and content or, on confirming, the copy in the preview's form."""
     if file := context.request.FILES.get("file"):
@@ -81,7 +87,9 @@ def _uploaded_file(context: Context) -> tuple[str, bytes]:
 
 def fingerprint_of(outcomes: Sequence[Outcome]) -> str:
     """A hash of what a preview showed. Confirming applies the file only if it still matches."""
-    shown = [(each.kind, each.name, each.before) for each in outcomes if each.verb != "unchanged"]
+    shown = [
+        (one.kind, one.name, one.before, one.after) for one in outcomes if one.verb != "unchanged"
+    ]
     return sha256(repr(shown).encode()).hexdigest()
 
 

@@ -7,13 +7,15 @@ from django.contrib.postgres.expressions import ArraySubquery
 from django.core.paginator import Paginator
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.http import HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 
-from jobs.exceptions import NotFound
-from jobs.models import Job, Run, State
+from jobs.exceptions import Conflict, NotFound
+from jobs.models import Job, Role, Run, State
 from jobs.operations import pausing, running, saving
 from jobs.operations.access import EVERY_GROUP
 from jobs.pages.context import Context, action, page
+from jobs.pages.manual_runs import needed_params
 from jobs.queries.jobs import JOB_STATES, matching
 from jobs.queries.pauses import resumed
 from jobs.queries.upcoming import next_runs, soonest
@@ -103,13 +105,22 @@ def _chosen(context: Context) -> tuple[list[Job], str]:
     return jobs, str(jobs[0]) if len(jobs) == 1 else counted(len(jobs), "job")
 
 
+def _is_from_the_list(context: Context) -> bool:
+    """Then the action returns there, with its filters, order and page."""
+    return context.request.POST.get("next", "").partition("?")[0] == reverse("jobs")
+
+
 @action
 def run(context: Context) -> HttpResponse:
     jobs, named = _chosen(context)
+    context.actor.require(Role.OPERATOR, (job.group for job in jobs))
+    if lacking := next(filter(needed_params, jobs), None):
+        if jobs[1:]:
+            raise Conflict(f"nothing was started: {lacking} needs params, so run it on its own")
+        return redirect("run-with-params", lacking.group, lacking.name)
     runs = running.run_now(context.actor, jobs)
-    return context.done(
-        f"Started {named}.", None if runs[1:] else reverse("run", args=[runs[0].pk])
-    )
+    stays = runs[1:] or _is_from_the_list(context)
+    return context.done(f"Started {named}.", None if stays else reverse("run", args=[runs[0].pk]))
 
 
 @action
@@ -123,7 +134,8 @@ def pause(context: Context, paused: bool) -> HttpResponse:
 def delete(context: Context) -> HttpResponse:
     jobs, named = _chosen(context)
     saving.delete_jobs(context.actor, jobs)
-    return context.done(f"Deleted {named}. The history is kept.", reverse("jobs"))
+    to = None if _is_from_the_list(context) else reverse("jobs")
+    return context.done(f"Deleted {named}. The history is kept.", to)
 
 
 @action

@@ -4,23 +4,23 @@ from django.db.models import Count
 from django.http import HttpResponse
 
 from jobs.engine.overdue import due_by
-from jobs.exceptions import Invalid
-from jobs.models import Pool, State
-from jobs.operations.pools import delete_pools, save_pools
-from jobs.pages.context import Context, action, form_page
+from jobs.models import Pool, Role, State
+from jobs.operations.pools import delete_pools
+from jobs.pages.context import Context, action, edit_page
+from jobs.pages.spec_forms import PoolForm
 
 
-@form_page
+@edit_page
 def pool_list(context: Context) -> HttpResponse:
-    errors = []
     if context.posted is not None:
-        name = context.posted.get("name", "")
-        try:
-            limits = {key: context.posted.get(key, "").strip() or None for key in ("size", "rate")}
-            save_pools(context.actor, {name: limits})
-            return context.done(f"Saved the pool {name}.", context.request.path)
-        except Invalid as invalid:
-            errors = [text for _, text in invalid.problems]
+        context.actor.require(Role.EDITOR)
+    stored = list(Pool.objects.all())
+    changing = next((pool for pool in stored if pool.name == context.query.get("name")), None)
+    form = PoolForm(context.actor, context.posted, changing)
+    if saved := form.save():
+        return context.done(f"Saved the pool {saved}.", context.request.path)
+    if changing:
+        form.fields["size"].widget.attrs["autofocus"] = True
     due = context.actor.visible(due_by(context.now), "job__group")
     jobs, running, waiting = (
         dict(rows.exclude(pool="").order_by().values_list("pool").annotate(Count("pk")))
@@ -28,11 +28,9 @@ def pool_list(context: Context) -> HttpResponse:
     )
     pools = [
         (pool, jobs.get(pool.name, 0), running.get(pool.name, 0), waiting.get(pool.name, 0))
-        for pool in Pool.objects.all()
+        for pool in stored
     ]
-    return context.show(
-        "jobs/pools.html", pools=pools, errors=errors, typed=context.posted or context.query
-    )
+    return context.show("jobs/pools.html", pools=pools, form=form)
 
 
 @action

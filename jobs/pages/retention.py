@@ -3,17 +3,21 @@
 from django.http import HttpResponse
 
 from jobs.models import Retention, Role
-from jobs.pages.context import Context, form_page
+from jobs.pages.context import Context, edit_page
 from jobs.pages.spec_forms import RetentionForm
 
 
-@form_page
+@edit_page
 def retention(context: Context) -> HttpResponse:
-    form = RetentionForm(context.actor, context.posted)
-    if form.save():
-        return context.done("Saved the retention.", context.request.path)
+    form, before = RetentionForm(context.actor, context.posted), Retention.current()
+    with context.confirming() as confirm:
+        if form.save():
+            after = Retention.current()
+            if any(limit < getattr(before, name) for name, limit in after):
+                confirm("Remove every run that is past these limits?", after.sentence())
+            return context.done("Saved the retention.", context.request.path)
     return context.show(
         "runs/retention.html",
         form=form if context.actor.may(Role.ADMIN) else None,
-        retention=Retention.current(),
+        retention=before,
     )

@@ -18,7 +18,13 @@ class SecretForm(forms.Form):
     name = forms.CharField(help_text="A job uses it as ${{ secrets.NAME }}.")
     value = forms.CharField(
         widget=WriteOnlyTextarea(
-            {"rows": 2, "class": "code", "autocomplete": "off", "spellcheck": "false"}
+            {
+                "rows": 2,
+                "class": "code",
+                "autocomplete": "off",
+                "spellcheck": "false",
+                "data-secret": True,
+            }
         ),
         help_text="It can be replaced, and never read back.",
     )

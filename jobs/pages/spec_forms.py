@@ -1,20 +1,23 @@
-"""Channels, rules and the retention as forms, for the browser and the admin alike."""
+"""Channels, rules, pools and the retention as forms, for the browser and the admin alike."""
 
 from typing import Any, ClassVar
 
 from django import forms
 from django.db.models import Model
 from django.http import QueryDict
-from pydantic import ValidationError
 
 from jobs.exceptions import Invalid, Problem
-from jobs.models import AlertRule, Channel, Retention
+from jobs.models import AlertRule, Channel, Pool, Retention
 from jobs.models.retention import RetentionSpec
 from jobs.operations.access import Actor
 from jobs.operations.alerting import save_channels, save_rules
+from jobs.operations.pools import save_pools
 from jobs.operations.retention import set_retention
+from jobs.pages.forms import EditForm, problems_on
 from jobs.pages.names import name_input
 from jobs.specs.alerts import OF_JOBS, OF_THE_CLUSTER, ChannelSpec, RuleSpec
+from jobs.specs.names import Name
+from jobs.specs.pool import PoolSpec
 from jobs.specs.strict import Strict
 
 
@@ -24,15 +27,17 @@ def _text_field(example: str = "", **options: Any) -> forms.CharField:
     return forms.CharField(**usual | options)
 
 
-class SpecForm(forms.Form):
+class SpecForm(EditForm):
     """Collects text. Its pydantic `spec` validates that, and supplies the help texts."""
 
     spec: ClassVar[type[Strict]]
     named: ClassVar[Any]  # The rows whose names a new one can't have.
+    noun: ClassVar[str]  # As in the audit trail's "the channel ops".
 
     def __init__(self, actor: Actor, posted: QueryDict | None, stored: Strict | None) -> None:
         super().__init__(posted, initial=stored.model_dump(mode="json") if stored else None)
         self.actor, self.is_new = actor, stored is None
+        self.subject = f"the {self.noun} {self.initial.get('name', '')}".strip() if stored else ""
         for key, field in self.fields.items():
             field.help_text = field.help_text or self.spec.model_fields[key].description or ""
         if "name" in self.fields:  # Job files and other rows refer to it, so it can't change.
@@ -46,21 +51,15 @@ class SpecForm(forms.Form):
         if not self.is_valid():
             return None
         given = {key: value for key, value in self.cleaned_data.items() if value}
-        try:
+        with problems_on(self):
             if self.is_new and self.named.filter(name=given["name"]).exists():
                 raise Invalid([Problem(("name",), "this name is taken")])
             return self.store(self.spec.model_validate(given))
-        except ValidationError as error:
-            problems = Invalid.of(error).problems
-        except Invalid as invalid:
-            problems = invalid.problems
-        for place, message in problems:
-            self.add_error(next((str(key) for key in place if key in self.fields), None), message)
         return None
 
 
 class ChannelForm(SpecForm):
-    spec, named = ChannelSpec, Channel.objects.all()
+    spec, named, noun = ChannelSpec, Channel.objects.all(), "channel"
 
     name = _text_field("ops", required=True)
     url = forms.CharField(
@@ -86,7 +85,7 @@ class ChannelForm(SpecForm):
 
 
 class RuleForm(SpecForm):
-    spec, named = RuleSpec, AlertRule.objects.filter(job__deleted_at=None)
+    spec, named, noun = RuleSpec, AlertRule.objects.filter(job__deleted_at=None), "alert"
 
     name = _text_field("billing-failures", required=True)
     channel = forms.ChoiceField()
@@ -113,8 +112,28 @@ class RuleForm(SpecForm):
         return AlertRule.objects.get(name=spec.name)
 
 
+class NamedPool(PoolSpec):
+    name: Name
+
+
+class PoolForm(SpecForm):
+    spec, named, noun = NamedPool, Pool.objects.all(), "pool"
+
+    name = _text_field(required=True)
+    size = _text_field("Any", label="Runs at once")
+    rate = _text_field("Any", label="Rate of starts")
+
+    def __init__(self, actor: Actor, posted: QueryDict | None, pool: Pool | None) -> None:
+        stored = NamedPool.model_construct(name=pool.name, **dict(pool.spec)) if pool else None
+        super().__init__(actor, posted, stored)
+
+    def store(self, spec: NamedPool) -> Pool:
+        save_pools(self.actor, {spec.name: spec.model_dump(exclude={"name"})})
+        return Pool.objects.get(name=spec.name)
+
+
 class RetentionForm(SpecForm):
-    spec = RetentionSpec
+    spec, noun = RetentionSpec, "retention"
 
     max_age = _text_field(label="Keep runs for", required=True)
     max_runs = _text_field(label="Runs of a job", required=True)

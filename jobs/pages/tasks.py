@@ -1,5 +1,7 @@
 """Future tasks: the list, a task's own page, and scheduling, replacing and cancelling one."""
 
+from datetime import datetime, timedelta
+
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
@@ -21,9 +23,11 @@ from jobs.queries.tasks import (
     tasks_for,
 )
 from jobs.queries.waiting import explain
+from jobs.schedules.instants import instant_in_words
 
 PAGE_SIZE = 50
 MOST_COUNTED = 1000
+AS_GOOD_AS_NOW = timedelta(minutes=1)  # A time is usually typed to the minute.
 
 
 class Entry:
@@ -100,10 +104,24 @@ def schedule(context: Context, pk: int | None = None) -> HttpResponse:
     if replacing:
         context.actor.require(role_to_replace(replacing), [replacing.group])
     form = TaskForm(context.actor, context.posted, replacing, context.query.get("job"))
-    if context.posted is not None and (task := form.save()):
-        news = f"{task.title} was already scheduled" if task.repeated else f"Scheduled {task.title}"
-        return context.done(f"{news}.", reverse("task", args=[task.pk]))
+    with context.confirming() as confirm:
+        if context.posted is not None and (task := form.save()):
+            if not task.repeated and task.at < context.now - AS_GOOD_AS_NOW:
+                confirm(*_about_a_past_time(task, context.now, form.zone))
+            news = (
+                f"{task.title} was already scheduled"
+                if task.repeated
+                else f"Scheduled {task.title}"
+            )
+            return context.done(f"{news}.", reverse("task", args=[task.pk]))
     return context.show("tasks/edit.html", form=form)
+
+
+def _about_a_past_time(task: Task, now: datetime, zone: str) -> tuple[str, str]:
+    past = f"{instant_in_words(task.at, zone)} ({zone}) is in the past"
+    if task.expires_at and task.expires_at < now:
+        return "Schedule a task that has expired?", f"{past}, and so is its expiry: it never runs."
+    return "Run this task at once?", f"{past}, so it starts now."
 
 
 @action

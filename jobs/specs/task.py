@@ -37,7 +37,7 @@ class TaskSpec(Actions):
     @model_validator(mode="after")
     def _can_run(self) -> Self:
         if self.expires_at and self.expires_at < self.at:
-            refuse(Problem(("expires_at",), "is before at"))
+            refuse(Problem(("expires_at",), "is before the time to run it"))
         if problems := [*self._job_problems()] if self.job else self._own_action_problems():
             refuse(*problems)
         return self

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from functools import cache
 
 from django import template
+from django.contrib.auth.models import User
 from django.templatetags.static import static
 from django.urls import reverse
+from django.utils.crypto import salted_hmac
 from django.utils.html import format_html, format_html_join
 
 from jobs.exceptions import as_sentence
@@ -150,6 +152,14 @@ def type_name(pieces: Sequence[tuple[str, bool]]) -> str:
     link = '<a href="#{0}">{0}</a>'
     parts = (format_html(link, text) if is_model else text for text, is_model in pieces)
     return format_html_join("", "{}", zip(parts))
+
+
+@register.filter
+def draft_key(user: User) -> str:
+    """The key with which the browser encrypts this user's drafts (static/tickwell/drafts.js)."""
+    return salted_hmac(
+        "tickwell.drafts", f"{user.pk} {user.date_joined}", algorithm="sha256"
+    ).hexdigest()
 
 
 @register.filter

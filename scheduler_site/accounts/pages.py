@@ -15,8 +15,8 @@ from django.urls import reverse
 from jobs.exceptions import Forbidden
 from jobs.models import Role, Token
 from jobs.operations.tokens import tokens_of
-from jobs.pages.context import Context, action, form_page, page
-from jobs.pages.forms import ROLE_CHOICES, WHAT_ROLES_DO, Lines, problems_on
+from jobs.pages.context import Context, action, edit_page, form_page, page
+from jobs.pages.forms import ROLE_CHOICES, WHAT_ROLES_DO, EditForm, Lines, problems_on
 from jobs.pages.names import warn_of_unknown
 from jobs.schedules.words import counted
 from scheduler_site.accounts import users
@@ -28,7 +28,7 @@ class SignIn(LoginView):
         return super().get_context_data(has_provider=bool(settings.OIDC_PROVIDER), **given)
 
 
-class UserForm(forms.Form):
+class UserForm(EditForm):
     name = forms.CharField(widget=forms.TextInput({"autocomplete": "off"}))
     password = forms.CharField(
         required=False, strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"})
@@ -56,6 +56,7 @@ class UserForm(forms.Form):
         everywhere = ["", *(grant["role"] for grant in grants if not grant["group"])][-1]
         lines = "\n".join(f"{grant['role']} {grant['group']}" for grant in grants if grant["group"])
         form = cls(posted, initial={"role": everywhere, "grants": lines, "active": user.is_active})
+        form.subject = f"the user {user}"
         del form.fields["name"]
         form.fields["password"].help_text = "Leave it empty to keep the present one."
         if users.uses_single_sign_on(user):
@@ -84,7 +85,7 @@ def user_list(context: Context) -> HttpResponse:
     return context.show("accounts/users.html", people=[(u, users.described(u)) for u in found])
 
 
-@form_page
+@edit_page
 def edit_user(context: Context, pk: int | None = None) -> HttpResponse:
     context.actor.require(Role.ADMIN)
     person = get_object_or_404(User, pk=pk) if pk is not None else None

@@ -7,24 +7,8 @@ const on = (type, selector, handle) =>
     if (element) handle(element, event);
   });
 
-// A submit button with data-confirm asks that question first, and shows its data-consequence.
-on("click", "[data-confirm]", (button, event) => {
-  event.preventDefault();
-  const dialog = document.getElementById("confirm");
-  const asked = button.cloneNode(); // A refresh may change the button while the question is open.
-  const { form } = button;
-  dialog.querySelector("#question").textContent = button.dataset.confirm;
-  dialog.querySelector("#consequence").textContent = button.dataset.consequence ?? "";
-  dialog.querySelector("[value=yes]").textContent = button.textContent;
-  dialog.returnValue = "";
-  dialog.onclose = () => {
-    if (dialog.returnValue !== "yes") return;
-    form.append(asked);
-    form.requestSubmit(asked);
-    asked.remove();
-  };
-  dialog.showModal();
-});
+// On the reply to a POST, this sends the form again.
+on("click", "[data-reload]", () => location.reload());
 
 on("click", "[data-remove]", (button) => button.closest(button.dataset.remove).remove());
 
@@ -63,6 +47,13 @@ on("change", "[data-switch]", showChosenKind);
 document.addEventListener("htmx:afterSwap", showChosenKinds);
 showChosenKinds();
 document.querySelector(".editor [aria-invalid=true]")?.focus();
+
+// A trigger's times say which zone they are in.
+on("input", ".trigger .key-timezone input", (input) => {
+  for (const each of input.closest(".trigger").querySelectorAll("[data-zone]")) {
+    each.textContent = input.value.trim() || "UTC";
+  }
+});
 
 on("click", "#theme", () => {
   const root = document.documentElement;

@@ -4,6 +4,7 @@
 const IDLE_AFTER_MS = 10 * 60_000;
 const IDLE_MS = 10_000;
 const HIDDEN_MS = 30_000; // The tab's title still shows failures.
+const AIMING_MS = 30_000; // A mouse that has rested for longer no longer holds a list still.
 
 // A part of the page is not updated while it is open, scrolled up, selected or focused.
 function isInUse(element) {
@@ -29,8 +30,27 @@ function patch(old, fresh) {
     for (const { name, value } of fresh.attributes) {
       if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     }
-    patchChildren(old, fresh);
+    (old === pointedRow()?.parentElement ? patchInPlace : patchChildren)(old, fresh);
   }
+}
+
+// The rows under the mouse are brought up to date, and none comes, goes or changes its place.
+function patchInPlace(list, freshList) {
+  const ids = (parent) => [...parent.children].map((row) => row.id).join();
+  const hasIds = [...list.children].every((row) => row.id);
+  const isHeld = hasIds ? ids(list) !== ids(freshList) : !list.isEqualNode(freshList);
+  list.closest(".card")?.toggleAttribute("data-held", isHeld);
+  const freshRows = new Map([...freshList.children].map((row) => [row.id, row]));
+  for (const row of list.children) {
+    if (row.id && freshRows.has(row.id)) patch(row, freshRows.get(row.id));
+  }
+}
+
+let pointedAt = -Infinity;
+addEventListener("pointermove", () => (pointedAt = Date.now()));
+function pointedRow() {
+  const isAiming = Date.now() - pointedAt < AIMING_MS && matchMedia("(hover: hover)").matches;
+  return isAiming ? document.querySelector("#live :is(tbody > tr, .rows > li):hover") : null;
 }
 
 // Nothing is moved, because moving an element takes its focus and its scroll position away.
@@ -64,7 +84,11 @@ htmx.defineExtension("patch", {
   handleSwap(style, target, fragment) {
     if (style !== "patch") return false;
     fragment.querySelector(":scope > title")?.remove();
+    const row = pointedRow();
+    const top = row?.getBoundingClientRect().top;
     patchChildren(target, fragment);
+    // A notice may have come or gone above it.
+    if (row?.isConnected) scrollBy(0, row.getBoundingClientRect().top - top);
     return true;
   },
 });

@@ -2,12 +2,11 @@
 
 import pytest
 from django.contrib.sessions.models import Session
-from django.db import connection
 from playwright.sync_api import expect
 
 from cluster.monitoring.tallies import tally
 from jobs.models import Calendar, Job
-from tests.browser.conftest import confirm, refreshed, serious_findings
+from tests.browser.conftest import confirm, database_away, refreshed, serious_findings
 from tests.cluster.pages.test_every_page import QUERIES, populate
 from tests.jobs.pages.conftest import add_job, add_run
 
@@ -68,18 +67,9 @@ def test_the_page_says_when_the_server_is_gone_and_when_the_sign_in_has_expired(
 
 
 def test_the_page_says_when_the_database_is_gone_and_recovers(page, console):
-    name = connection.settings_dict["NAME"]
-    with connection._nodb_cursor() as cursor:
-        cursor.execute(f'ALTER DATABASE "{name}" ALLOW_CONNECTIONS false')
-        try:
-            connection.close()
-            cursor.execute(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name]
-            )
-            expect(page.get_by_text("The database can't be reached.")).to_be_visible()
-            assert page.request.get("/jobs/").status == 503
-        finally:
-            cursor.execute(f'ALTER DATABASE "{name}" ALLOW_CONNECTIONS true')
+    with database_away():
+        expect(page.get_by_text("The database can't be reached.")).to_be_visible()
+        assert page.request.get("/jobs/").status == 503
     expect(page.get_by_text("The database can't be reached.")).to_be_hidden()
     assert all("503" in line for line in console)
     console.clear()

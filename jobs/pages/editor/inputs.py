@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from jobs.exceptions import Place
 from jobs.pages.editor import layout, notations
+from jobs.specs.labels import label_of, with_labels
 
 Schema = dict[str, Any]
 Written = dict[str, Any]  # A definition or a part of one, as a job file would have it.
@@ -52,7 +53,9 @@ def _notation(key: str, schema: Schema, zone: str) -> notations.Notation:
             return notations.Items()
         case {"type": "object"}:
             values = schema.get("additionalProperties")
-            return notations.Pairs(of_text=values == {"type": "string"})
+            if values == {"type": "string"}:
+                return notations.TextPairs()
+            return notations.ValuePairs(keep_spelling=key == "params")
     return notations.Json()
 
 
@@ -66,6 +69,7 @@ class Input:
     text: str = ""
     is_hidden: bool = False
     kinds: str = ""  # The kinds of action or trigger that have it, if not all do.
+    zone: str = ""  # The one that a time is typed in.
     errors: list[str] = field(default_factory=list)
 
     @property
@@ -107,7 +111,7 @@ class Input:
 
     @property
     def label(self) -> str:
-        return layout.LABELS.get(self.key) or capfirst(self.key.replace("_", " "))
+        return label_of(self.key)
 
     @property
     def help(self) -> str:
@@ -157,6 +161,10 @@ class Inputs(dict[str, Input]):
                 typed = new.shown if posted is None else ", ".join(posted.getlist(new.name))
                 new.text = typed.replace("\r\n", "\n")
 
+    def say_zone(self, zone: str) -> None:
+        for each in self.values():
+            each.zone = zone if isinstance(each.notation, notations.Moment) else ""
+
     def read(self, model: type[BaseModel]) -> Written:
         values = {key: self[key].value() for key in schemas_of(model)}
         return {key: value for key, value in values.items() if value is not None}
@@ -167,6 +175,7 @@ class Inputs(dict[str, Input]):
             return False
         inside = [part for part in place[1:] if isinstance(part, str)]
         if not (target.errors and message == "is required"):
+            message = with_labels(message, {key: each.label for key, each in self.items()})
             target.errors.append(f"{inside[0]}: {message}" if inside else message)
         return True
 

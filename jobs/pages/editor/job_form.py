@@ -1,20 +1,21 @@
 """A whole job as a form, for the browser and the admin alike."""
 
 import re
-from copy import copy
 from typing import NamedTuple
 
 from django.http import QueryDict
 from django.utils.timezone import get_current_timezone
 
 from jobs.exceptions import Conflict, Forbidden, Invalid, Problem
-from jobs.models import AuditEntry, Job, Role
+from jobs.models import Job, Role
 from jobs.operations.access import Actor
 from jobs.operations.saving import save_job
 from jobs.pages.editor import layout
 from jobs.pages.editor.inputs import Collapsible, Input, Inputs, Written
 from jobs.pages.editor.trigger_form import TriggerForm
+from jobs.pages.edits import Edit
 from jobs.specs.job import ACTION_KINDS, JobSpec
+from jobs.specs.labels import label_of, labelled
 
 TRIGGER_KEY = re.compile(r"\w{1,12}", re.ASCII)
 MOST_TRIGGERS = 101  # One more than a job may have, so that the model is the one to refuse.
@@ -31,8 +32,7 @@ class ActionForm(NamedTuple):
 def action_form(kind: str, stored: Written, posted: QueryDict | None) -> ActionForm:
     inputs = Inputs([ACTION_KINDS[kind]], f"{kind}-", stored, posted)
     main = [k for k, i in inputs.items() if i.schema["required"] or k in layout.ACTION_FIELDS]
-    label = layout.KINDS.get(kind, kind.replace("_", " ").capitalize())
-    return ActionForm(kind, label, inputs, inputs.only(main), inputs.others(main))
+    return ActionForm(kind, label_of(kind), inputs, inputs.only(main), inputs.others(main))
 
 
 def new_trigger() -> Written:
@@ -47,8 +47,8 @@ class JobForm:
     ) -> None:
         self.actor, self.job, self.posted = actor, job, posted
         self.errors: list[str] = []
-        self.conflicting_edit: AuditEntry | None = None
-        self.version = posted.get("version", "") if posted else job.version if job else ""
+        self.edit = Edit(job, start, posted) if job else None
+        start = self.edit.opened if self.edit else start
         self.inputs = Inputs([JobSpec], "", start, posted)
         self.inputs["paused"].is_hidden = job is not None
         self.identity = self.inputs.only(layout.IDENTITY)
@@ -83,36 +83,29 @@ class JobForm:
         action = self.actions[self.kind].inputs.read(ACTION_KINDS[self.kind])
         written = self.inputs.read(JobSpec) | {self.kind: action, "triggers": triggers}
         try:
-            spec = JobSpec.parse(written)
-            if not self.error_count:
-                return save_job(self.actor, spec, self._job_at_expected_version())
+            typed = JobSpec.parse(written)
+            if not self.error_count and (spec := self._merged(typed)):
+                # Others' triggers are not in the form, so their positions would mislead.
+                triggers = triggers if spec.triggers == typed.triggers else []
+                return save_job(self.actor, spec, self.job)
         except Invalid as invalid:
             for problem in invalid.problems:
                 self._add_error(problem, triggers)
         except Forbidden as refusal:
             self.inputs.add_error(("group",), str(refusal))
         except Conflict as refusal:
-            if self.job and str(self.job.version) != self._version_to_replace():
-                self.conflicting_edit = self.job.audit.filter(
-                    verb__in=("changed", "created")
-                ).first()
-            else:
-                self.errors.append(str(refusal))
+            self.errors.append(str(refusal))
         return None
 
-    def _version_to_replace(self) -> str:
-        return str((self.posted and self.posted.get("overwrite")) or self.version)
-
-    def _job_at_expected_version(self) -> Job | None:
-        """The job with the version that the form was opened at, so a stale save is refused."""
-        if opened := copy(self.job):
-            version = self._version_to_replace()
-            opened.version = int(version) if re.fullmatch(r"[0-9]{1,10}", version) else -1
-        return opened
+    def _merged(self, typed: JobSpec) -> JobSpec | None:
+        if not self.edit:
+            return typed
+        merged = self.edit.merged(typed.definition, JobSpec.parse)
+        return None if merged is None else JobSpec.parse(merged)
 
     def _add_error(self, problem: Problem, triggers: list[Written]) -> None:
         match problem.place:
-            case ("triggers", int(position), *inside):
+            case ("triggers", int(position), *inside) if triggers:
                 trigger = self.triggers[position]
                 is_placed = trigger.require_kind_field(
                     triggers[position]
@@ -122,11 +115,4 @@ class JobForm:
             case _:
                 is_placed = self.inputs.add_error(*problem)
         if not is_placed:
-            self.errors.append(str(problem))
-
-    @property
-    def their_changes(self) -> list[str]:
-        """The keys that the conflicting edit changed."""
-        entry = self.conflicting_edit
-        before, after = (entry.before or {}, entry.after or {}) if entry else ({}, {})
-        return sorted(key for key in before | after if before.get(key) != after.get(key))
+            self.errors.append(labelled(problem))

@@ -1,4 +1,4 @@
-"""Where fields go and what they are called. Any other goes in a collapsible section."""
+"""Where fields go and what they offer. Any other goes in a collapsible section."""
 
 IDENTITY = ("name", "group", "description")
 POLICIES = ("retries", "timeout", "overlap", "recover")
@@ -8,35 +8,11 @@ TRIGGER_FIELDS = ("outcome", "timezone")
 
 LONG_TEXT = frozenset({"description", "command", "body", "stdin"})
 
-KINDS = {
-    "http": "HTTP call",
-    "shell": "Shell command",
-    "python": "Python function",
-    "message": "RabbitMQ message",
+TRIGGER_KINDS = {
     "every": "Interval",
     "at": "Once",
     "delay": "Fixed delay",
     "after": "After a job",
-}
-LABELS = {
-    "url": "URL",
-    "json": "JSON body",
-    "body": "Text body",
-    "env": "Environment",
-    "ca_file": "CA file",
-    "cwd": "Folder",
-    "stdin": "Standard input",
-    "program": "Shell",
-    "args": "Arguments (JSON list)",
-    "kwargs": "Keyword arguments",
-    "cron": "Cron expression",
-    "timezone": "Time zone",
-    "dst_gap": "Clocks go forward",
-    "dst_repeat": "Clocks go back",
-    "paused": "Start paused",
-    "base": "Builds on",
-    "yearly": "Every year",
-    "holidays": "Public holidays",
 }
 EXAMPLES = {
     "url": "https://billing.example.com/reports",

@@ -2,12 +2,16 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar
 
 from pydantic_core import from_json
 
+from jobs.exceptions import Invalid
+from jobs.jobfile.source import Source
+from jobs.jobfile.values import LITERAL, NULLS, json_value
 from jobs.schedules.instants import zone_named
 
 
@@ -74,11 +78,9 @@ class Json(Text):
             raise ValueError(f"is not JSON: {error}") from None
 
 
-@dataclass
 class Pairs(Text):
-    """A mapping as `name: value` lines. A value is read as JSON if it can be, or else as text."""
+    """A mapping as `name: value` lines. A value is shown in quotes only if it has to be."""
 
-    of_text: bool
     hint = "One to a line, as name: value."
 
     def show(self, value: Any) -> str:
@@ -97,17 +99,44 @@ class Pairs(Text):
         return pairs
 
     def _value(self, text: str) -> Any:
-        try:
-            value = _json(text)
-        except ValueError:
-            return text
-        return text if self.of_text and not isinstance(value, str) else value
+        raise NotImplementedError
+
+    def _is_plain(self, value: Any) -> bool:
+        return (
+            isinstance(value, str) and value.isprintable() and self._value(value.strip()) == value
+        )
 
     def _as_text(self, value: Any) -> str:
-        is_plain = isinstance(value, str) and value.isprintable()
-        if is_plain and self._value(value.strip()) == value:
-            return str(value)
-        return json.dumps(value, ensure_ascii=False)
+        return str(value) if self._is_plain(value) else json.dumps(value, ensure_ascii=False)
+
+
+class TextPairs(Pairs):
+    """Headers and the like. Quotes are kept, except round text that a line can't otherwise hold."""
+
+    def _value(self, text: str) -> Any:
+        with suppress(ValueError):
+            if text.startswith('"') and not self._is_plain(quoted := _json(text)):
+                return quoted
+        return text
+
+
+@dataclass
+class ValuePairs(Pairs):
+    """A value means what it does in a job file. What would be an error there is text."""
+
+    keep_spelling: bool
+
+    def _value(self, text: str) -> Any:
+        if text and (text[0] in "\"'[{" or text in NULLS or LITERAL.match(text)):
+            with suppress(Invalid):
+                written = Source(f"value: {text}".encode(), "").data["value"]
+                return json_value(written, self.keep_spelling)
+        return text
+
+    def _as_text(self, value: Any) -> str:
+        """YAML refuses some characters that JSON leaves as they are."""
+        text = super()._as_text(value)
+        return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
 
 
 @dataclass

@@ -12,6 +12,7 @@ from jobs.pages.editor.job_form import action_form
 from jobs.queries.tasks import as_written
 from jobs.schedules.instants import parse_instant
 from jobs.specs.job import ACTION_KINDS
+from jobs.specs.labels import labelled
 from jobs.specs.task import TaskSpec
 
 TIMES = ("at", "expires_at")
@@ -34,7 +35,8 @@ class TaskForm:
         self.masked_params = {name: value for name, value in params.items() if shown[name] != value}
         start["params"] = {name: params[name] for name in params if name not in self.masked_params}
         self.inputs = Inputs([TaskSpec], "", start | {"timezone": self.zone}, posted)
-        self.inputs["at"].schema = self.inputs["at"].schema | {"description": f"In {self.zone}."}
+        self.inputs["at"].schema = self.inputs["at"].schema | {"description": ""}
+        self.inputs.say_zone(self.zone)
         self.when, self.identity = self.inputs.only(TIMES), self.inputs.only(IDENTITY)
         self.job, self.params = self.inputs.only([JOB]), self.inputs.only(["params"])
         self.collapsible = self.inputs.others(TIMES, IDENTITY, [JOB, "params"])
@@ -66,7 +68,7 @@ class TaskForm:
             problems = [one._replace(place=one.place[1:]) for one in invalid.problems]
         except Refusal as refusal:
             self.errors.append(str(refusal))
-        self.errors += [str(one) for one in problems if not self._add_error(*one)]
+        self.errors += [labelled(one) for one in problems if not self._add_error(*one)]
         return None
 
     def _schedule(self, spec: TaskSpec) -> Task:

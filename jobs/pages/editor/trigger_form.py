@@ -40,7 +40,9 @@ def _without_an_obvious_dialect(stored: Written) -> Written:
 class TriggerForm:
     """It has the inputs of every kind, so that trying another kind loses nothing typed."""
 
-    kinds = tuple((kind, layout.KINDS.get(kind, kind.capitalize())) for kind in TRIGGER_KINDS)
+    kinds = tuple(
+        (kind, layout.TRIGGER_KINDS.get(kind, kind.capitalize())) for kind in TRIGGER_KINDS
+    )
     presets = layout.PRESETS
 
     def __init__(
@@ -55,6 +57,7 @@ class TriggerForm:
         for name, each in self.inputs.items():
             having = (kind for kind, model in TRIGGER_KINDS.items() if name in schemas_of(model))
             each.kinds = " ".join(having)
+        self.inputs.say_zone(self.inputs["timezone"].text.strip() or "UTC")
         self.inputs["paused"].is_hidden = saved is not None
         self.main = self.inputs.only([*TRIGGER_KINDS, *layout.TRIGGER_FIELDS])
         self.collapsible = self.inputs.others(TRIGGER_KINDS, layout.TRIGGER_FIELDS)

@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404
 from jobs.exceptions import Forbidden
 from jobs.models import Job, Role, Trigger
 from jobs.operations.saving import role_to_change
-from jobs.pages.context import Context, action, form_page, page
+from jobs.pages.context import Context, action, edit_page, form_page, page
 from jobs.pages.editor.job_form import TRIGGER_KEY, JobForm, new_trigger
 from jobs.pages.editor.trigger_form import TriggerForm
 from jobs.pages.names import warn_of_unknown
@@ -32,7 +32,7 @@ def create(context: Context) -> HttpResponse:
     return _edit(context, JobForm(context.actor, start, context.posted))
 
 
-@form_page
+@edit_page
 def edit(context: Context, group: str, name: str) -> HttpResponse:
     jobs = context.actor.visible(Job.with_deleted.all())
     if context.posted is None:

@@ -27,7 +27,7 @@ QUERIES = {
     "/cluster/events/": 6,
     "/jobs/": 14,
     "{job}": 24,
-    "{job}edit/": 6,
+    "{job}edit/": 7,
     "/runs/": 14,
     "/runs/{run}/": 7,
     "/upcoming/": 13,

@@ -11,7 +11,7 @@ from jobs.models import AlertRule, AuditEntry, Channel, Retention, Role, Secret
 from jobs.operations.saving import delete_jobs
 from jobs.operations.secrets import set_secret
 from tests.jobs.jobfile.files import apply
-from tests.jobs.pages.conftest import signed_in, submit
+from tests.jobs.pages.conftest import say_yes, signed_in, submit
 from tests.rig.alerts import channel, rule
 from tests.rig.api import Caller
 from tests.rig.jobs import ADMIN, save
@@ -27,7 +27,8 @@ FILE = f"retention: {{max_runs: 500}}\nchannels: [{CHANNEL}]\nalerts: [{RULE}]"
 def by_forms(*urls):
     client = signed_in()
     for url, values in zip(urls, [CHANNEL, RULE, {"max_runs": "500"}], strict=True):
-        assert submit(client, url, values).status_code == 302
+        reply = submit(client, url, values)
+        assert (say_yes(client, url, reply) if url == "/retention/" else reply).status_code == 302
 
 
 def by_api():

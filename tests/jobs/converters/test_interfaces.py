@@ -10,12 +10,37 @@ from tests.rig.api import Caller
 
 pytestmark = pytest.mark.django_db
 
-PAGE, IMPORT = "/jobs/-/import/convert/", "/jobs/-/import/"
+PAGE = "/jobs/-/import/convert/"
 XML = (SAMPLES / "jobs.xml").read_bytes()
 
 
 def preview(client, **values):
     return client.post(PAGE, form_in(client.get(PAGE)) | {"timezone": "UTC"} | values)
+
+
+def confirm(client, shown, **changed):
+    return client.post(PAGE, form_in(shown) | {"agreed": shown.context["fingerprint"]} | changed)
+
+
+@pytest.mark.parametrize(
+    "changed", [{"paused": "on"}, {"group": "moved"}, {"timezone": "Asia/Tokyo"}]
+)
+def test_an_option_changed_after_the_preview_is_previewed_before_it_is_saved(changed):
+    client = signed_in()
+    again = confirm(client, preview(client, text="0 9 * * * report"), **changed)
+    assert "Nothing was saved yet" in again.text
+    assert not Job.objects.exists()
+
+    confirm(client, again)
+
+    job = Job.objects.get()
+    saved = {"paused": job.paused and "on", "group": job.group}
+    assert changed.items() <= (saved | {"timezone": job.spec.triggers[0].timezone}).items()
+
+
+def test_a_line_that_is_left_out_is_explained_in_the_forms_words():
+    [remark, *_] = preview(signed_in(), text="61 * * * * report\n@daily a").context["remarks"]
+    assert remark.text.startswith("Trigger 1, Cron expression: ")
 
 
 def test_a_pasted_crontab_is_saved_only_when_its_preview_is_confirmed():
@@ -28,7 +53,7 @@ def test_a_pasted_crontab_is_saved_only_when_its_preview_is_confirmed():
     assert "echo <i>" not in shown.text
     assert not Job.objects.exists()
 
-    client.post(IMPORT, form_in(shown))
+    confirm(client, shown)
 
     job = Job.objects.get()
     assert (job.spec.shell.command, job.nodes) == ("echo <i>", ["a"])
@@ -54,9 +79,9 @@ def test_an_editor_moves_in_quartz_jobs_but_no_commands():
     editor = signed_in(Role.EDITOR, "mine")
     upload = SimpleUploadedFile("jobs.xml", XML)
 
-    editor.post(IMPORT, form_in(preview(editor, kind="quartz-xml", file=upload, group="mine")))
+    confirm(editor, preview(editor, kind="quartz-xml", file=upload, group="mine"))
     refused = preview(editor, text="@daily tidy", group="mine")
-    editor.post(IMPORT, form_in(refused))
+    confirm(editor, refused)
 
     assert "needs the admin role" in refused.text
     assert sorted(map(str, Job.objects.all())) == ["mine/invoices", "mine/poll"]

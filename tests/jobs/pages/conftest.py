@@ -18,8 +18,10 @@ from jobs.specs.job import JobSpec
 ROOT = Actor("root", "test")
 
 
-def signed_in(role=None, group=""):
-    user = User.objects.create(username=uuid4().hex, is_staff=True, is_superuser=role is None)
+def signed_in(role=None, group="", name=None):
+    user = User.objects.create(
+        username=name or uuid4().hex, is_staff=True, is_superuser=role is None
+    )
     if role:
         Grant.objects.create(user=user, role=role, group=group)
     client = Client()
@@ -102,3 +104,17 @@ def errors_in(response):
 
 def submit(client, url, changes=None):
     return client.post(url, form_in(client.get(url)) | (changes or {}))
+
+
+def question_in(response):
+    """What the page asks before it acts, or None."""
+    return response.context and response.context["context"].question
+
+
+def say_yes(client, url, response):
+    return client.post(url, form_in(response) | {"confirmed": question_in(response).fingerprint})
+
+
+def choosing(side, response):
+    """The form with "mine" or "theirs" chosen in its notice of a clash."""
+    return form_in(response) | {"overwrite": re.search(rf'"({side}:\w+)"', response.text)[1]}

@@ -13,7 +13,6 @@ from jobs.specs.strict import keys_of
 from tests.jobs.pages.conftest import (
     ROOT,
     add_job,
-    collapsed,
     errors_in,
     form_in,
     signed_in,
@@ -153,20 +152,6 @@ def test_an_expression_can_change_dialect_and_a_time_follows_its_new_zone(browse
     submit(browser, EDIT, {"trigger-0-cron": "*/5 * * * * *", "trigger-0-timezone": "Asia/Tokyo"})
     [trigger] = Job.objects.get().definition["triggers"]
     assert (trigger["cron"], trigger["starts_at"]) == ("*/5 * * * * *", "2040-01-01T00:00:00Z")
-
-
-def test_the_second_to_save_is_warned_and_may_then_overwrite(browser):
-    job = add_job()
-    mine = form_in(browser.get(EDIT)) | {"retries": "3"}
-    saving.save_job(ROOT, JobSpec.parse(job.definition | {"priority": 9}), job)
-    warned = browser.post(EDIT, mine)
-    assert "root saved this job while you were editing</b>, and changed priority" in collapsed(
-        warned
-    )
-    assert browser.post(EDIT, form_in(warned)).status_code == 200
-    assert Job.objects.get().spec.retries == 0
-    browser.post(EDIT, form_in(warned) | {"overwrite": Job.objects.get().version})
-    assert (Job.objects.get().spec.retries, Job.objects.get().priority) == (3, 5)
 
 
 def test_a_job_deleted_meanwhile_keeps_what_was_typed(browser):

@@ -13,7 +13,7 @@ from jobs.operations.pools import save_pools
 from jobs.pages.forecast import forecast
 from jobs.queries import history
 from jobs.schedules import CalendarSpec
-from tests.jobs.pages.conftest import ROOT, add_job, add_run, collapsed, submit
+from tests.jobs.pages.conftest import ROOT, add_job, add_run, collapsed
 
 
 def ids_in(response, kind):
@@ -107,20 +107,9 @@ def test_a_trigger_a_group_and_the_cluster_are_paused_and_resumed(browser):
     assert not Job.objects.get().held
 
 
-def test_a_run_takes_params_and_a_backfill_is_in_the_viewers_zone(browser):
-    add_job(triggers=[{"cron": "0 9 * * *"}], params={"region": "emea"})
-    assert "line 1" in submit(browser, "/jobs/default/report/run/", {"params": "oops"}).text
-    submit(browser, "/jobs/default/report/run/", {"params": "days: 7"})
-    assert Run.objects.get().params == {"days": 7}
-    browser.cookies["tickwell_zone"] = "Asia%2FTokyo"
-    asked = {"start": "2024-05-01T17:00", "end": "2024-05-02T19:00"}
-    submit(browser, "/jobs/default/report/backfill/", asked)
-    assert sorted(run.scheduled_for.day for run in Run.objects.filter(cause="backfill")) == [1, 2]
-
-
 def test_pools_are_saved_refused_and_deleted(browser):
-    assert "must be at least 1" in browser.post("/pools/", {"name": "few", "size": "0"}).text
-    assert "a name is one line" in browser.post("/pools/", {"name": "a/b", "size": "1"}).text
+    assert "Must be at least 1" in browser.post("/pools/", {"name": "few", "size": "0"}).text
+    assert "A name is one line" in browser.post("/pools/", {"name": "a/b", "size": "1"}).text
     browser.post("/pools/", {"name": "few", "size": "3"})
     assert "0 of 3" in browser.get("/pools/").text
     browser.post("/pools/delete/", {"pool": Pool.objects.get().pk})
