@@ -11,10 +11,12 @@ from cluster.duties import planner
 from cluster.duties.notifier import watch
 from cluster.models import Node
 from jobs.engine.finishing import Result, finish
+from jobs.engine.sql import database_now
 from jobs.models import Run, Trigger
 from tests.rig.alerts import raised, rule
 from tests.rig.engine import end, go_back, lead, node, take
-from tests.rig.jobs import history, save, start
+from tests.rig.jobs import history, in_seconds, save, start
+from tests.rig.waiting import wait_for
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -144,3 +146,28 @@ def test_two_triggers_of_one_instant_overlap():
     work_off(worker)
 
     assert slots(job) == {"succeeded": 1, "skipped": 1}
+
+
+@pytest.mark.slow
+def test_real_nodes_whose_database_is_away_for_several_slots(nodes, proxy, target):
+    nodes.start("a", env=proxy.env)
+    trigger = {"every": "2s", "starts_at": (first := in_seconds(1))}
+    policies = ("run_all", "run_once", "skip")
+    jobs = [save(name, trigger | {"misfire": name}, http=target.url) for name in policies]
+    wait_for(lambda: all(history(job, state="succeeded") for job in jobs), "they fire")
+
+    proxy.refuse()
+    wait_for(lambda: database_now() > first + timedelta(seconds=21), "ten slots pass", 30)
+    proxy.restore()
+
+    def states(job):
+        runs = history(job, scheduled_for__lt=first + timedelta(seconds=21))
+        return Counter(run.state for run in runs for _ in range(run.count))
+
+    def are_judged():
+        found = [*map(states, jobs)]
+        return all(one.total() == 11 and not (one["waiting"] or one["running"]) for one in found)
+
+    wait_for(are_judged, "each slot has an outcome")
+    assert states(jobs[0]) == {"succeeded": 11}
+    assert [set(states(job)) for job in jobs[1:]] == [{"succeeded", "missed"}] * 2
