@@ -14,9 +14,10 @@ from jobs.models import Role
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.results import report_result, run_with_key
 from jobs.operations.tasks import cancel_tasks, schedule_tasks
+from jobs.queries.connections import MESSAGES
 from jobs.specs.task import KeyedReport, TaskKey, TaskSpec
 
-SENDER = Actor("a message", "RabbitMQ", ((Role.EDITOR, EVERY_GROUP),))
+SENDER = Actor("a message", MESSAGES, ((Role.EDITOR, EVERY_GROUP),))
 
 Item = TypeVar("Item")
 Refusals = dict[int, Exception]

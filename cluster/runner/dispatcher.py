@@ -24,7 +24,6 @@ from cluster.runner.spool import Spool
 from cluster.runner.store import ClaimQueue, Demand, Store
 from cluster.runner.workload import PACE_SECONDS, Workload
 from jobs.actions.attempt import Workers
-from jobs.models import State
 from jobs.schedules.words import counted
 
 log = logging.getLogger(__name__)
@@ -197,7 +196,7 @@ class Dispatcher:
             shared.pulse(Part.DISPATCHER)
             if shared.phase == Phase.ABORTING:
                 for execution in filter(attrgetter("started_at"), held.values()):
-                    execution.stop(State.LOST, "its node was stopped before it could finish")
+                    execution.abort("its node was stopped before it could finish")
             elif shared.lease_left < ISOLATION_MARGIN:
                 prevent_overlaps(held.values(), self._timer)
             if shared.is_stopping:

@@ -4,16 +4,23 @@ import asyncio
 import logging
 import signal
 import traceback
-from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache
 
 from pydantic_core import from_json
 
-from cluster.runner.store import Claimed, PartialOutput
-from jobs.actions.attempt import Attempt, Failure, NoWorkerFree, Unreachable, WorkerDied, Workers
+from cluster.runner.store import Claim, Claimed, PartialOutput
+from jobs.actions.attempt import (
+    HURRIED_KILL_AFTER,
+    Attempt,
+    Failure,
+    NoWorkerFree,
+    Unreachable,
+    WorkerDied,
+    Workers,
+)
 from jobs.actions.output import Output
-from jobs.actions.processes import signal_family
+from jobs.actions.process_family import Family
 from jobs.alerts.message_text import plain
 from jobs.engine.finishing import Result
 from jobs.exceptions import Refusal
@@ -21,6 +28,7 @@ from jobs.models import State
 from jobs.models.secret import decrypt
 from jobs.schedules import spell_duration
 from jobs.schedules.instants import zone_named
+from jobs.specs.connection import ConnectionSpec
 from jobs.specs.credentials import hidden
 from jobs.specs.job import Work
 
@@ -28,6 +36,7 @@ log = logging.getLogger(__name__)
 LOGS_SUCCESSES = log.isEnabledFor(logging.DEBUG)
 
 read_work = lru_cache(maxsize=8192)(Work.model_validate_json)
+read_connection = lru_cache(maxsize=256)(ConnectionSpec.model_validate_json)
 
 
 @lru_cache(maxsize=1024)
@@ -36,8 +45,9 @@ def in_zone(instant: float, zone: str) -> str:
 
 
 class Execution:
-    def __init__(self, claimed: Claimed, lane: str, secrets: Mapping[str, str | None]) -> None:
-        self.claimed, self.lane, self._secrets = claimed, lane, secrets
+    def __init__(self, claimed: Claimed, lane: str, claim: Claim) -> None:
+        self.claimed, self.lane, self._secrets = claimed, lane, claim.secrets
+        self._connections = claim.connections
         self.attempt: Attempt | None = None
         self.started_at: datetime | None = None
         self.stops_if_isolated = False
@@ -62,9 +72,17 @@ class Execution:
             if self.task and self.attempt:  # Otherwise it has yet to begin, and won't.
                 self.task.cancel()
 
+    def abort(self, reason: str) -> None:
+        """End it as lost, with no time to clear up, even if it is being stopped already."""
+        self.stop(State.LOST, reason)
+        if self.attempt:
+            self.attempt.kill_after = min(self.attempt.kill_after, HURRIED_KILL_AFTER)
+
     def suspend(self) -> None:
         """Freeze its processes, if it has any. The time does not count towards its timeout."""
-        if self.attempt and self.attempt.process and not (self.is_suspended or self._stopped):
+        if self._stopped:
+            self.abort("")
+        elif self.attempt and self.attempt.process and not self.is_suspended:
             log.warning("suspending run %s of %s: no database answers", *self._names())
             self.is_suspended = True
             self._stop_timer()
@@ -84,7 +102,8 @@ class Execution:
             if previous:
                 await previous
             if self.attempt and self.attempt.process:
-                await signal_family(self.attempt.process, self.attempt, number)
+                family = Family(self.attempt.process, self.attempt)
+                await (family.freeze() if number == signal.SIGSTOP else family.signal(number))
 
         self._suspension = asyncio.create_task(send(self._suspension))
 
@@ -114,11 +133,15 @@ class Execution:
         work = read_work(text)
         params = work.params | from_json(own_params) if own_params else work.params
         self.stops_if_isolated = work.stop_if_isolated
-        secrets = {name: self._reveal(name) for name in work.secrets} if self._secrets else {}
+        connection = self._connection(name) if (name := work.action.connection_name) else None
+        users = (work, connection) if self._secrets else ()
+        secrets = {name: self._reveal(name) for user in users if user for name in user.secrets}
         when, output = in_zone(scheduled_for, zone), Output(secrets.values())
         self.attempt = Attempt(
             run_id, slot, number, work.key, when, params, secrets, workers, output
         )
+        self.attempt.connection = connection
+        self.attempt.kill_after = work.kill_after.total_seconds()
         if work.time_limit:
             self._time_limit, self._seconds_left = work.time_limit, work.time_limit.total_seconds()
             self._start_timer()
@@ -130,6 +153,11 @@ class Execution:
                 self.is_suspended = False
                 self._signal_in_order(signal.SIGCONT)
         return State.RUNNING if work.await_result else State.SUCCEEDED
+
+    def _connection(self, name: str) -> ConnectionSpec:
+        if name not in self._connections:
+            raise Failure(f"there is no connection {name!r}")
+        return read_connection(self._connections[name])
 
     def _reveal(self, name: str) -> str:
         if (sealed := self._secrets.get(name)) is None:

@@ -13,7 +13,6 @@ from django.conf import settings
 
 from cluster.runner.claim_timer import ClaimTimer
 from cluster.runner.execution import Execution
-from jobs.models import State
 
 # Time to notice, and to end a process that ignores SIGTERM, before the lease ends.
 ISOLATION_MARGIN = min(1.2, settings.LEASE_SECONDS * 0.4)
@@ -23,6 +22,6 @@ def prevent_overlaps(executions: Iterable[Execution], timer: ClaimTimer) -> None
     """For a node whose lease has less than the margin left."""
     for execution in executions:
         if execution.stops_if_isolated:
-            execution.stop(State.LOST, "its node lost the database (stop_if_isolated)")
+            execution.abort("its node lost the database (stop_if_isolated)")
         elif timer.seconds_until(execution.rival_at) < ISOLATION_MARGIN:
             execution.suspend()

@@ -77,4 +77,4 @@ class Reconciler:
         if reaped := {n for n in held.keys() - agenda.owned.keys() if held[n].started_at}:
             taken = await self._store.take_back(reaped)
             for run_id in (reaped - taken) & held.keys():
-                held[run_id].stop(State.LOST, "it was settled elsewhere, so this copy is stopped")
+                held[run_id].abort("it was settled elsewhere, so this copy is stopped")

@@ -5,6 +5,7 @@ Instants are seconds since the epoch, on the database's clock.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 from jobs.engine.finishing import Result
@@ -45,6 +46,7 @@ class Claim(NamedTuple):
     runs: Sequence[Claimed]
     # Each that the runs may name, still encrypted; None if there is no such secret.
     secrets: Mapping[str, str | None]
+    connections: Mapping[str, str] = MappingProxyType({})  # Their definitions, as JSON.
 
 
 class Owned(NamedTuple):

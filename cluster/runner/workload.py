@@ -99,7 +99,7 @@ class Workload:
     def take(self, claim: Claim, lane: str) -> None:
         # One that is still held was put back and claimed again. Its old reservation can't be
         # marked, so it will be dropped and released, and then claimed as if for the first time.
-        new = {r.id: Execution(r, lane, claim.secrets) for r in claim.runs if r.id not in self.held}
+        new = {r.id: Execution(r, lane, claim) for r in claim.runs if r.id not in self.held}
         self.held |= new
         self.dropped -= new.keys()
         self._busy[lane] += len(new)

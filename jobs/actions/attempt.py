@@ -7,6 +7,9 @@ from pydantic import JsonValue
 
 if TYPE_CHECKING:  # Its masking reads placeholders, which are filled from an attempt.
     from jobs.actions.output import Output
+    from jobs.specs.connection import ConnectionSpec
+
+HURRIED_KILL_AFTER = 0.5
 
 
 class Failure(Exception):
@@ -48,5 +51,7 @@ class Attempt:
     output: "Output"
     command: str = ""
     code: int | None = None
+    connection: "ConnectionSpec | None" = None
+    kill_after: float = HURRIED_KILL_AFTER  # Seconds from SIGTERM to SIGKILL.
     retry_after: int = 0  # Seconds for which the other side asked to be left alone.
     process: int | None = None  # The first of its processes, which leads a session.

@@ -42,6 +42,10 @@ class Action(Strict):
     @abstractmethod
     def lane(self) -> Lane: ...
 
+    @property
+    def connection_name(self) -> str | None:
+        return None
+
     @abstractmethod
     def summary(self) -> str:
         """One line for lists."""

@@ -51,12 +51,15 @@ class Exchange:
             to = address(reply.location, self.to.url)
             if reply.status == 303 or (reply.status in (301, 302) and self.method == "POST"):
                 self.method, self.body = "HEAD" if self.method == "HEAD" else "GET", None
-            if (origin := to.url.origin()) != self.to.url.origin():
-                if self.body is not None:
-                    raise Failure(f"redirected to {origin}, which may not be sent the body")
-                self.headers, self.route = for_any_host, self.route._replace(client_cert=b"")
-            self.to = to
+            self.turn_to(to, for_any_host)
         raise Failure(f"more than {MOST_REDIRECTS} redirects")
+
+    def turn_to(self, to: Address, for_any_host: dict[str, str]) -> None:
+        if (origin := to.url.origin()) != self.to.url.origin():
+            if self.body is not None:
+                raise Failure(f"redirected to {origin}, which may not be sent the body")
+            self.headers = for_any_host
+        self.to = to
 
     async def send(self, reader: Reader) -> Reply:
         to = first_hop = self.to

@@ -1,48 +1,40 @@
-"""Child processes: their environment, their output, and ending them with all they started."""
+"""Running a child process: starting it off the event loop, its output, its memory and its end."""
 
 import asyncio
 import os
+import pwd
+import re
+import resource
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
-from functools import cache
+from contextlib import ExitStack, closing, suppress
 from tempfile import TemporaryFile
-
-import psutil
+from typing import Any, NamedTuple
 
 from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.output import Output
-from jobs.actions.placeholders import as_text, fill
+from jobs.actions.process_family import Family
+from jobs.actions.process_settings import ProcessAction, bytes_in
 
-INHERITED = ("PATH", "HOME", "USER", "LANG", "TZ")
 PIPE_BYTES = 1 << 20  # The most that a pipe can hold, so one read empties it.
-TERM_SECONDS = 0.5  # Between SIGTERM and SIGKILL: a cancel must be done within a second.
 LINGER_SECONDS = 0.1  # Lets `> >(tee log)` finish writing after its shell has exited.
+WEIGH_SECONDS = 0.2
+MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
-# Threads start on demand, one for each child being waited for.
+# Threads start on demand, one for each child that is being started or waited for.
 waiters = ThreadPoolExecutor(max_workers=4096, thread_name_prefix="child")
 
 
-@cache
-def _inherited() -> dict[str, str]:
-    return {name: os.environ[name] for name in INHERITED if name in os.environ}
-
-
-def environment(attempt: Attempt, own: dict[str, str]) -> dict[str, str]:
-    return {
-        **_inherited(),
-        "PYTHONUNBUFFERED": "1",  # Writing to a pipe, Python would hold its prints until it exits.
-        **{f"TICKWELL_PARAM_{name.upper()}": as_text(v) for name, v in attempt.params.items()},
-        **{name: fill(template, attempt) for name, template in own.items()},
-        "TICKWELL_RUN_ID": str(attempt.id),
-        "TICKWELL_JOB": attempt.job,
-        "TICKWELL_SCHEDULED_FOR": attempt.scheduled_for,
-        "TICKWELL_ATTEMPT": str(attempt.attempt),
-        "TICKWELL_IDEMPOTENCY_KEY": attempt.key,
-    }
+class Command(NamedTuple):
+    argv: Sequence[str]
+    env: dict[str, str]
+    cwd: str | None
+    stdin: str
+    pass_fds: Sequence[int] = ()
 
 
 class Tap:
@@ -65,107 +57,116 @@ class Tap:
         self._loop.remove_reader(self._pipe)
 
 
-async def run_child(
-    argv: Sequence[str], attempt: Attempt, env: dict[str, str], cwd: str | None, stdin: str = ""
-) -> None:
-    child = _spawn(argv, env, cwd, stdin)
-    attempt.process = child.pid
-    exited = asyncio.get_running_loop().run_in_executor(waiters, child.wait)
-    assert child.stdout
-    with child.stdout, closing(Tap(child.stdout.fileno(), attempt.output)):
-        try:
-            attempt.code = await asyncio.shield(exited)
-            if _group_exists(child.pid):
-                await asyncio.sleep(LINGER_SECONDS)
-        finally:
-            if attempt.code is None or _group_exists(child.pid):
-                await end_family(child.pid, attempt)
+async def run_child(command: Command, settings: ProcessAction, attempt: Attempt) -> None:
+    loop = asyncio.get_running_loop()
+    starting = loop.run_in_executor(waiters, _spawn, command, settings.user)
+    try:
+        child = await asyncio.shield(starting)
+    except asyncio.CancelledError:  # The process is on its way, and must be stopped.
+        await _see_through(await starting, None, attempt, is_stopped=True)
+        raise
+    await _see_through(child, settings.memory, attempt, is_stopped=False)
+    assert attempt.code is not None
     if attempt.code < 0:
         raise Failure(f"killed by signal {-attempt.code} ({signal.strsignal(-attempt.code)})")
     if attempt.code:
         raise Failure(f"exit code {attempt.code}")
 
 
-async def end_family(leader: int, attempt: Attempt) -> None:
-    """End a session leader and everything it started, wherever that has moved to."""
-    ending = asyncio.get_running_loop().run_in_executor(waiters, _end_processes, leader, attempt.id)
-    await asyncio.shield(ending)
-
-
-async def signal_family(leader: int, attempt: Attempt, number: int) -> None:
-    """For SIGSTOP and SIGCONT, to a session leader and everything it started."""
-    loop = asyncio.get_running_loop()
-    await loop.run_in_executor(waiters, _signal_all, set(), leader, attempt.id, number)
-
-
-def _spawn(
-    argv: Sequence[str], env: dict[str, str], cwd: str | None, stdin: str
-) -> "subprocess.Popen[bytes]":
-    with TemporaryFile() if stdin else open(os.devnull, "r+b") as source:  # noqa: PTH123
-        source.write(stdin.encode())
-        source.seek(0)
+async def _see_through(
+    child: "subprocess.Popen[bytes]", memory: str | None, attempt: Attempt, is_stopped: bool
+) -> None:
+    attempt.process, family = child.pid, Family(child.pid, attempt)
+    exited = asyncio.get_running_loop().run_in_executor(waiters, _wait, child)
+    assert child.stdout
+    with child.stdout, closing(Tap(child.stdout.fileno(), attempt.output)):
         try:
-            return subprocess.Popen(
+            if is_stopped:
+                return
+            if memory:
+                await _keep_within(memory, family, exited, attempt)
+            await asyncio.shield(exited)
+            attempt.code = child.returncode
+            if _group_exists(child.pid):
+                await asyncio.sleep(LINGER_SECONDS)
+        finally:
+            if attempt.code is None or _group_exists(child.pid):
+                await family.end()
+
+
+async def _keep_within(
+    memory: str, family: Family, exited: "asyncio.Future[int]", attempt: Attempt
+) -> None:
+    limit, is_over = bytes_in(memory), False
+    while not (is_over or exited.done()):
+        # At the same moments for every run, so that they share one list of the processes.
+        await asyncio.wait([exited], timeout=WEIGH_SECONDS - time.monotonic() % WEIGH_SECONDS)
+        is_over = not exited.done() and await family.memory(limit) > limit
+    # A peak between two looks counts too. The kernel starts a child's from this process's own.
+    own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MAXRSS_BYTES
+    if is_over or exited.result() > max(limit, own):
+        attempt.kill_after = 0  # It may be growing fast.
+        raise Failure(f"it used more than its {memory} of memory")
+
+
+def _wait(child: "subprocess.Popen[bytes]") -> int:
+    """Gives the most memory that it, or any one process that it waited for, ever held."""
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss * MAXRSS_BYTES
+
+
+def _spawn(command: Command, user: str | None) -> "subprocess.Popen[bytes]":
+    argv, env, cwd, stdin, pass_fds = command
+    identity: dict[str, Any] = {}
+    if user:
+        account = _account(user)
+        env = {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name} | env
+        cwd = cwd and re.sub(r"^~(?=/|$)", lambda _: account.pw_dir, cwd)
+        if account.pw_uid != os.geteuid():
+            groups = os.getgrouplist(account.pw_name, account.pw_gid)
+            identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+    with ExitStack() as ours, ExitStack() as theirs:
+        reading, writing = os.pipe()
+        output = ours.enter_context(open(reading, "rb", buffering=0))  # noqa: PTH123
+        theirs.callback(os.close, writing)
+        source = theirs.enter_context(TemporaryFile()) if stdin else None
+        if source:
+            source.write(stdin.encode())
+            source.seek(0)
+        if identity:  # Or `> /dev/stderr`, which opens the pipe again, would be refused.
+            os.fchown(writing, identity["user"], -1)
+        try:
+            child = subprocess.Popen(
                 argv,
-                stdin=source,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
+                stdin=source or subprocess.DEVNULL,
+                stdout=writing,
+                stderr=writing,
                 env=env,
                 cwd=cwd and os.path.expanduser(cwd),  # noqa: PTH111
                 start_new_session=True,
+                pass_fds=pass_fds,
+                **identity,
             )
         except OSError as error:
-            raise Failure(f"{error.strerror}: {error.filename}") from error
+            raise Failure(f"{error.strerror}: {error.filename or argv[0]}") from error
+        ours.pop_all()
+    child.stdout = output
+    return child
+
+
+def _account(user: str) -> pwd.struct_passwd:
+    try:
+        account = pwd.getpwuid(int(user)) if user.isdecimal() else pwd.getpwnam(user)
+    except KeyError:
+        raise Failure(f"this node's machine has no user {user}") from None
+    if os.geteuid() not in (0, account.pw_uid):
+        raise Failure(f"only a node that runs as root can run a job as {user}")
+    return account
 
 
 def _group_exists(leader: int) -> bool:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, 0)
         return True
-    return False
-
-
-def _end_processes(leader: int, run_id: int) -> None:
-    processes = _signal(_processes_of(leader, run_id), signal.SIGTERM)
-    deadline = time.monotonic() + TERM_SECONDS
-    while (processes := set(filter(_is_alive, processes))) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    _signal_all(processes, leader, run_id, signal.SIGKILL)
-
-
-def _signal_all(known: set[psutil.Process], leader: int, run_id: int, number: int) -> None:
-    # List them again until none is new: one may fork between the listing and the signal.
-    signalled: set[psutil.Process] = set()
-    while new := (known | _processes_of(leader, run_id)) - signalled:
-        signalled |= _signal(new, number)
-        if number == signal.SIGCONT:  # Those that they start from now on were never stopped.
-            return
-
-
-def _processes_of(leader: int, run_id: int) -> set[psutil.Process]:
-    """The run's processes: those in its session or with its TICKWELL_RUN_ID, and their children.
-
-    The node adopts orphans, so even a daemon that has left the session is found below it.
-    """
-    processes: set[psutil.Process] = set()
-    for process in psutil.Process(os.getppid()).children(recursive=True):
-        with suppress(psutil.Error, OSError):
-            if process not in processes and (
-                os.getsid(process.pid) == leader
-                or process.environ().get("TICKWELL_RUN_ID") == str(run_id)
-            ):
-                processes |= {process, *process.children(recursive=True)}
-    return processes
-
-
-def _signal(processes: set[psutil.Process], number: int) -> set[psutil.Process]:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.send_signal(number)
-    return processes
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.status() != psutil.STATUS_ZOMBIE
     return False

@@ -1,29 +1,32 @@
 """Call a Python function: in one of the node's workers, or in a process of its own."""
 
-import inspect
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
-from typing import ClassVar, Self
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from jobs.actions import python_call
 from jobs.actions.attempt import Attempt, Failure
-from jobs.actions.base import Action, Lane
+from jobs.actions.base import Lane
 from jobs.actions.placeholders import fill_json
-from jobs.actions.processes import environment, run_child
+from jobs.actions.process_settings import ProcessAction
+from jobs.actions.processes import Command, run_child
 from jobs.exceptions import Place, Problem
-from jobs.specs.strict import refuse
+from jobs.specs.strict import Strict, refuse
 from jobs.specs.values import Environment, Json, strings_in
 
 OWN_PACKAGES = ("jobs", "cluster", "scheduler_site")
+# Read now, so that it is this version's even after an upgrade has replaced the file.
+SCRIPT = Path(python_call.__file__).read_text()
 
 
-class PythonAction(Action):
-    runs_code: ClassVar[bool] = True
-
+class PythonFunction(Strict):
     function: str = Field(description="Its module and name, such as reports.digest.")
     args: list[Json] = Field([], description="Positional arguments.")
     kwargs: dict[str, Json] = Field({}, description="Keyword arguments.")
@@ -52,11 +55,14 @@ class PythonAction(Action):
                 refuse(Problem((key,), message))
         return self
 
+
+# pydantic orders the fields from the last base to the first.
+class PythonAction(ProcessAction, PythonFunction):
     @property
     def lane(self) -> Lane:
-        """A job with its own imports or settings gets a new process: a worker would keep them."""
+        """A job with its own imports, user or limit gets a new process: a worker keeps them."""
         has_own = self.interpreter or self.cwd or self.django_settings or "PYTHONPATH" in self.env
-        return Lane.PROCESS if has_own else Lane.WORKER
+        return Lane.PROCESS if has_own or self.user or self.memory else Lane.WORKER
 
     def summary(self) -> str:
         return f"{self.function}()"
@@ -66,7 +72,7 @@ class PythonAction(Action):
 
     async def perform(self, attempt: Attempt) -> None:
         attempt.command = self.summary()
-        env = environment(attempt, self.env)
+        env = self.environment(attempt, self.env)
         if self.django_settings:
             env["DJANGO_SETTINGS_MODULE"] = self.django_settings
         request = {
@@ -77,7 +83,24 @@ class PythonAction(Action):
             "has_cwd": bool(self.cwd),
         }
         if self.lane is Lane.PROCESS:
-            argv = [self.interpreter or sys.executable, "-u", "-c", inspect.getsource(python_call)]
-            await run_child(argv, attempt, env, self.cwd, json.dumps(request))
+            await self._call_in_a_process(request, attempt)
         elif reason := await attempt.workers.call(request, attempt):
             raise Failure(reason)
+
+    async def _call_in_a_process(self, request: dict[str, Any], attempt: Attempt) -> None:
+        argv = [self.interpreter or sys.executable, "-u", "-c", SCRIPT]
+        reading, writing = os.pipe()
+        os.set_blocking(reading, False)
+        stdin = json.dumps(request | {"reason_pipe": writing})
+        try:
+            await run_child(
+                Command(argv, request["env"], self.cwd, stdin, [writing]), self, attempt
+            )
+        except Failure:
+            with suppress(BlockingIOError):
+                if attempt.code == 1:
+                    raise Failure(os.read(reading, 4096).decode(errors="replace")) from None
+            raise
+        finally:
+            os.close(reading)
+            os.close(writing)

@@ -30,6 +30,8 @@ def call(request: dict[str, Any], output: TextIO) -> str | None:
         if "DJANGO_SETTINGS_MODULE" in request["env"]:
             resolve("django.setup")()
         result = resolve(request["function"])(*request["args"], **request["kwargs"])
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            raise TypeError("it is a generator function, so calling it runs none of it")
         if inspect.iscoroutine(result):
             result = resolve("asyncio.run")(result)
         if result is not None:
@@ -56,4 +58,8 @@ if __name__ == "__main__":
         sys.path[:] = filter(None, sys.path)
     os.environ.clear()  # Of what the interpreter's start may have added.
     os.environ.update(asked["env"])
-    sys.exit(call(asked, own_output()) is not None)
+    os.set_inheritable(asked["reason_pipe"], False)
+    if reason := call(asked, own_output()):
+        with suppress(OSError):  # The function may have closed it.
+            os.write(asked["reason_pipe"], reason.encode(errors="replace")[:4096])
+        sys.exit(1)

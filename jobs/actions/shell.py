@@ -2,21 +2,20 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import ClassVar
 
 from pydantic import Field, field_validator
 
 from jobs.actions.attempt import Attempt
-from jobs.actions.base import Action, Lane
+from jobs.actions.base import Lane
 from jobs.actions.placeholders import PLACEHOLDER, fill
-from jobs.actions.processes import environment, run_child
+from jobs.actions.process_settings import ProcessAction
+from jobs.actions.processes import Command, run_child
 from jobs.exceptions import Place
+from jobs.specs.strict import Strict
 from jobs.specs.values import Environment, strings_in
 
 
-class ShellAction(Action):
-    runs_code: ClassVar[bool] = True
-
+class ShellCommand(Strict):
     command: str = Field(description="Params arrive as $TICKWELL_PARAM_NAME.")
     env: Environment = Field({}, description="Environment variables to add.")
     cwd: str | None = Field(None, description="The folder to run in. Default: the node's.")
@@ -43,6 +42,9 @@ class ShellAction(Action):
             raise ValueError("must name a shell, such as /bin/sh")
         return program
 
+
+# pydantic orders the fields from the last base to the first.
+class ShellAction(ProcessAction, ShellCommand):
     @property
     def lane(self) -> Lane:
         return Lane.PROCESS
@@ -56,5 +58,5 @@ class ShellAction(Action):
     async def perform(self, attempt: Attempt) -> None:
         attempt.command = self.command
         argv = [*shlex.split(self.program), "-c", self.command]
-        env = environment(attempt, self.env)
-        await run_child(argv, attempt, env, self.cwd, fill(self.stdin, attempt))
+        env = self.environment(attempt, self.env)
+        await run_child(Command(argv, env, self.cwd, fill(self.stdin, attempt)), self, attempt)

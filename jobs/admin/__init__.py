@@ -1,5 +1,15 @@
 """The admin. It changes things only through the operations, as the dashboard does."""
 
-from jobs.admin import access, alerts, calendars, history, jobs, pauses, pools, tasks
+from jobs.admin import access, alerts, calendars, connections, history, jobs, pauses, pools, tasks
 
-__all__ = ["access", "alerts", "calendars", "history", "jobs", "pauses", "pools", "tasks"]
+__all__ = [
+    "access",
+    "alerts",
+    "calendars",
+    "connections",
+    "history",
+    "jobs",
+    "pauses",
+    "pools",
+    "tasks",
+]

@@ -9,6 +9,7 @@ from jobs.api.errors import JSON
 from jobs.exceptions import Invalid, Problem
 from jobs.schedules import CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
+from jobs.specs.connection import ConnectionSpec
 from jobs.specs.job import JobSpec
 
 Written = dict[str, Any]
@@ -40,6 +41,12 @@ class Alert(RuleSpec):
     name: str = FROM_THE_ADDRESS
 
 
+class Connection(ConnectionSpec):
+    """A connection as in a job file."""
+
+    name: str = FROM_THE_ADDRESS
+
+
 def _an_object(body: object) -> Written:
     if not isinstance(body, dict):
         raise ValueError("the body must be a JSON object")
@@ -49,6 +56,7 @@ def _an_object(body: object) -> Written:
 JobBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Job)]
 CalendarBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Calendar)]
 ChannelBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Channel)]
+ConnectionBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Connection)]
 AlertBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Alert)]
 
 

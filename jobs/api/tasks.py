@@ -30,7 +30,7 @@ from jobs.queries.tasks import (
     tasks_for,
 )
 from jobs.specs.names import DEFAULT_GROUP
-from jobs.specs.task import Report, TaskKey, TaskSpec
+from jobs.specs.task import Move, Report, TaskKey, TaskSpec
 
 router = Router(tags=["Tasks"])
 
@@ -132,6 +132,16 @@ def get_task(request: ApiRequest, key: str, group: str = DEFAULT_GROUP) -> TaskD
     request.auth.require(Role.VIEWER, [group])
     if not (task := Task.objects.filter(holds_key=True, key=key, group=group).first()):
         raise NotFound(f"the group {group} has no task with the key {key!r}")
+    return _detail(request, task)
+
+
+@router.patch(TASK, response=TaskDetail)
+def move_task(request: ApiRequest, key: str, body: Move, group: str = DEFAULT_GROUP) -> TaskDetail:
+    """Gives a task that has not started another time. One that has is a 409."""
+    return _detail(request, tasks.move_task(request.auth, group, key, body))
+
+
+def _detail(request: ApiRequest, task: Task) -> TaskDetail:
     definition = as_shown(request.auth, task)
     return TaskDetail(**task_rows([task])[0], created_by=task.created_by, definition=definition)
 

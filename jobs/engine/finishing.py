@@ -124,7 +124,9 @@ def _next_attempt(run: Run, result: Result, now: datetime) -> NewRun | None:
     if run.state == State.LOST and spec.recover and run.recoveries < MOST_RECOVERIES:
         return NewRun.after(run, Cause.RECOVERY, now)
     retried = run.attempt - 1 - run.recoveries
-    if retried >= spec.retries:
+    if retried >= spec.retries or not spec.retries_after(
+        run.state, run.code, result.was_unreachable
+    ):
         return None
     longest = max(spec.retry_delay, LONGEST_RETRY_DELAY).total_seconds()
     seconds = min(spec.retry_delay.total_seconds() * 2 ** min(retried, 40), longest)

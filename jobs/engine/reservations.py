@@ -15,15 +15,14 @@ cleared at a run's next write, so that its mark can be removed.
 
 from datetime import timedelta
 
-from django.db.models import Exists, Func, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, Func, OuterRef, QuerySet
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 
 from jobs.engine.sql import News, announce
-from jobs.models import Job, Run, StartMark, State
-from jobs.models.run import IN_ORDER, IS_RUNNING
+from jobs.models import Run, StartMark, State
+from jobs.models.run import IS_RUNNING
 
-ROUTING = ("lane", "pool", "priority", "nodes", "labels")
 # A node that is well marks a run before its instant, or else is busy marking others.
 STALLED_AFTER = timedelta(seconds=0.4)
 
@@ -63,15 +62,6 @@ def put_back(runs: QuerySet[Run]) -> None:
     waiting = {"state": State.WAITING, "started_at": None, "reservation": None}
     if runs.filter(stop_request="").update(owner=None, node="", **waiting):
         announce(News.RUNS)
-
-
-def copy_routing(runs: QuerySet[Run]) -> None:
-    """Bring runs in line with their jobs, which are locked. A task with an action has its own."""
-    its_job = Job.objects.filter(pk=OuterRef("job")).order_by()
-    runs.filter(Exists(its_job)).update(
-        exclusive=Q(cause__in=IN_ORDER) | Q(Subquery(its_job.values("exclusive"))),
-        **{column: Subquery(its_job.values(column)) for column in ROUTING},
-    )
 
 
 def spent_marks() -> QuerySet[StartMark]:

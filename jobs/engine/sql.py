@@ -12,7 +12,8 @@ from typing import Any
 from django.db import connection, models, transaction
 from pydantic_core import to_json
 
-from jobs.models.run import HELD_BY_PAUSE, IN_ORDER
+from jobs.engine.routing import ROUTING
+from jobs.models.run import HELD_BY_PAUSE
 
 CHANNEL = "tickwell"
 
@@ -32,12 +33,10 @@ SELECT
     reason, scheduled_for, timezone, count, last_slot, coalesce(due_at, scheduled_for),
     misfire_at, ticket, pinned_to,
     CASE WHEN state <> 'waiting' THEN scheduled_for END,
-    job.held AND cause IN ({_listed(HELD_BY_PAUSE)}),
-    job.exclusive OR cause IN ({_listed(IN_ORDER)}),
-    CASE WHEN job.carrier THEN new.lane ELSE job.lane END,
-    job.pool, job.priority, job.nodes, job.labels, '', '', '', ''
-FROM json_populate_recordset(NULL::jobs_run, %s) new
-CROSS JOIN LATERAL (SELECT * FROM jobs_job WHERE id = new.job_id OFFSET 0) job
+    job_is_held AND cause IN ({_listed(HELD_BY_PAUSE)}),
+    routing.exclusive, routing.lane, routing.pool, routing.priority, routing.nodes, routing.labels,
+    '', '', '', ''
+FROM json_populate_recordset(NULL::jobs_run, %s) new CROSS JOIN LATERAL ({ROUTING}) routing
 ON CONFLICT (slot, attempt) DO NOTHING
 RETURNING id, trigger_id, state
 """

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Q, QuerySet
 from django.db.models.expressions import Combinable
 
+from jobs.engine import reservations
 from jobs.engine.finishing import Result, finish, lock_for_finishing
 from jobs.engine.overdue import due_by
 from jobs.engine.planning import NOTIFY_WITHIN
@@ -63,6 +64,15 @@ def plan(locked: Sequence[Task], now: datetime) -> set[int]:
 
 def plan_near(tasks: Sequence[Task], now: datetime) -> None:
     plan([task for task in tasks if not task.planned and task.at <= now + NEAR], now)
+
+
+def unplan(locked: Task) -> bool:
+    """Take back its run, if it has one; False if that has started."""
+    if locked.planned and not locked.outcome:
+        first = Run.objects.filter(slot=locked.slot, attempt=1)
+        reservations.revoke(first)
+        locked.planned = not first.filter(state=State.WAITING).delete()[0]
+    return not locked.planned
 
 
 def cancel_unplanned(tasks: QuerySet[Task], reason: str) -> None:

@@ -14,6 +14,7 @@ from jobs.jobfile.writing import difference
 from jobs.models import Calendar, Job, Pool
 from jobs.operations.access import Actor
 from jobs.operations.calendars import save_calendars
+from jobs.operations.connections import save_connections
 from jobs.operations.pools import save_pools
 from jobs.operations.reschedule import editing
 from jobs.operations.saving import delete_jobs, save_jobs, verb_for
@@ -45,6 +46,9 @@ def apply_file(
 ) -> list[Outcome]:
     """A dry run does it all and rolls back, so it is refused exactly when a real one is."""
     outcomes = [*_pools(actor, file), *_calendars(actor, file)]
+    with file.source.section("connections"):
+        saved = save_connections(actor, file.connections)
+    outcomes += [Outcome("connection", *each) for each in saved]
     pauses.adopt(file.jobs)
     with file.source.section("jobs"):
         changes = save_jobs(actor, file.jobs)

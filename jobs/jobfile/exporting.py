@@ -6,9 +6,10 @@ from typing import Any
 from jobs.exceptions import NotFound, suggestion
 from jobs.jobfile import alerts, pauses
 from jobs.jobfile.writing import in_order, to_yaml
-from jobs.models import Calendar, Job, Pool, Role
+from jobs.models import Calendar, Connection, Job, Pool, Role
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.reschedule import editing
+from jobs.queries.connections import connections_in
 
 
 def export(actor: Actor, groups: Collection[str] = ()) -> str:
@@ -29,11 +30,20 @@ def exported(actor: Actor, groups: Collection[str] = ()) -> dict[str, Any]:
     jobs = [in_order(standing.get(pk, definition)) for pk, definition in chosen]
     pools = {pool.name: pool.spec.in_short() for pool in Pool.objects.all()}
     calendars = dict(Calendar.objects.values_list("name", "definition"))
+    # Only an admin may see them. An editor's file names them, and applies all the same.
+    connections = Connection.objects.all() if actor.may(Role.ADMIN) else Connection.objects.none()
     if groups:
-        used = {job.get("pool") for job in jobs}
+        connections &= connections_in(*jobs)
+        used = {each.get("pool") for each in [*jobs, *(c.definition for c in connections)]}
         pools = {name: size for name, size in pools.items() if name in used}
         calendars = _used_by(jobs, calendars)
-    shared = {"pools": pools, "calendars": [*map(in_order, calendars.values())]}
+    shared = {
+        "pools": pools,
+        "connections": [
+            each.definition if each.fault else each.spec.written() for each in connections
+        ],
+        "calendars": [*map(in_order, calendars.values())],
+    }
     shared |= alerts.exported(actor, groups)
     return {key: section for key, section in shared.items() if section} | {"jobs": jobs}
 

@@ -11,11 +11,15 @@ from jobs.jobfile.reading import EXTENSION
 from jobs.models.retention import RetentionSpec
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
+from jobs.specs.connection import ConnectionSpec
 from jobs.specs.job import ACTION_KINDS, JobSpec
 from jobs.specs.names import Name
 from jobs.specs.pool import AnyPool
 
-ONE_OR_A_LIST = ("nodes", "labels", "weekdays", "dates", "yearly", "days_of_month", "when")
+ONE_OR_A_LIST = (
+    *("nodes", "labels", "weekdays", "dates", "yearly", "days_of_month", "when"),
+    *("groups", "retry_on", "status", "inherit_env"),
+)
 ALSO = {"weekdays": [{"type": "string", "examples": ["mon-fri"]}]}
 
 
@@ -25,6 +29,7 @@ class _File(BaseModel):
     pools: dict[Name, AnyPool] = Field(
         {}, description="For each, the most runs at once, or a size and a rate."
     )
+    connections: list[ConnectionSpec] = Field([], description="Services, with their credentials.")
     calendars: list[CalendarSpec] = Field([], description="Days and times on which not to run.")
     jobs: list[JobSpec] = Field([], description="Each needs a name and one action.")
     channels: list[ChannelSpec] = Field([], description="Where alerts go.")
@@ -56,7 +61,7 @@ def json_schema() -> dict[str, Any]:
                 "description": many.get("description", key),
             }
     for action in ACTION_KINDS.values():
-        del models[action.__name__]["required"]  # Any of its keys may come from `defaults`.
+        models[action.__name__].pop("required", None)  # Any of its keys may come from `defaults`.
     owners = [*(models[spec.__name__] for spec in TRIGGER_KINDS.values()), models["JobSpec"]]
     settings = {key: field for owner in owners for key, field in owner["properties"].items()}
     schema["properties"]["defaults"] = {

@@ -1,5 +1,6 @@
 from jobs.models.access import AuditEntry, Grant, Role, Token
 from jobs.models.alert import Alert, AlertRule, Channel, Message
+from jobs.models.connection import Connection
 from jobs.models.job import Calendar, Job, Pause, Pool, Trigger
 from jobs.models.retention import Retention
 from jobs.models.run import Cause, Run, StartMark, State
@@ -13,6 +14,7 @@ __all__ = [
     "Calendar",
     "Cause",
     "Channel",
+    "Connection",
     "Grant",
     "Job",
     "Message",

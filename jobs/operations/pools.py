@@ -4,13 +4,19 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
-from jobs.engine.sql import News, announce
-from jobs.exceptions import Conflict, Invalid
-from jobs.models import Job, Pool, Role
+from jobs.engine.sql import News, announce, execute
+from jobs.exceptions import Conflict, Invalid, Problem, suggestion
+from jobs.models import Connection, Job, Pool, Role, Task
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
 from jobs.specs.names import Name
 from jobs.specs.pool import AnyPool, spacing_of
+from jobs.specs.task import TaskSpec
+
+SHARE_POOLS = """
+SELECT name FROM jobs_pool WHERE name = ANY(ARRAY(SELECT json_array_elements_text(%s)))
+FOR KEY SHARE
+"""
 
 
 @editing()
@@ -33,10 +39,33 @@ def save_pools(actor: Actor, pools: Mapping[str, object]) -> list[str]:
     return list(changed)
 
 
+def hold_pools(specs: Sequence[TaskSpec], jobs: Sequence[Job]) -> None:
+    """Keep these tasks' pools from deletion until the commit, and refuse those that can't be used.
+
+    Each problem's place starts with the task's position.
+    """
+    names = {spec.pool for spec in specs if spec.pool}
+    known = {name for (name,) in execute(SHARE_POOLS, list(names))}
+    for index, (spec, job) in enumerate(zip(specs, jobs, strict=True)):
+        if spec.pool and spec.pool not in known:
+            hint = suggestion(spec.pool, Pool.objects.values_list("name", flat=True))
+            raise Invalid([Problem((index, "pool"), f"there is no pool {spec.pool!r}{hint}")])
+        if spec.pool and job.pool not in ("", spec.pool):
+            raise Invalid(
+                [Problem((index, "pool"), f"{job} is in the pool {job.pool}: leave it out")]
+            )
+
+
 @editing()
 def delete_pools(actor: Actor, pools: Sequence[Pool]) -> None:
     actor.require(Role.EDITOR)
-    if job := Job.objects.filter(pool__in=[pool.name for pool in pools]).first():
+    names = [pool.name for pool in pools]
+    list(Pool.objects.filter(name__in=names).select_for_update())  # Waits for new tasks of theirs.
+    if task := Task.objects.filter(outcome="", definition__pool__in=names).first():
+        raise Conflict(f"the task {task.title} waits for the pool {task.definition['pool']}")
+    if connection := Connection.objects.filter(definition__pool__in=names).first():
+        raise Conflict(f"the connection {connection} uses the pool {connection.definition['pool']}")
+    if job := Job.objects.filter(pool__in=names).first():
         raise Conflict(f"{job} uses the pool {job.pool}")
     audit(actor.did("deleted", f"the pool {pool}", before=pool.spec.in_short()) for pool in pools)
     Pool.objects.filter(pk__in=[pool.pk for pool in pools]).delete()

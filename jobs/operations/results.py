@@ -11,6 +11,7 @@ from jobs.engine.sql import database_now
 from jobs.exceptions import Conflict, NotFound
 from jobs.models import Role, Run, Secret, State
 from jobs.operations.access import Actor
+from jobs.queries.connections import connections_in
 
 
 def run_with_key(actor: Actor, key: UUID) -> Run:
@@ -33,7 +34,8 @@ def report_result(
     run = Run.objects.select_for_update().get(pk=run.pk)
     state = State.SUCCEEDED if success else State.FAILED
     work = run.task or run.job
-    if not (run.awaits_until or (run.job.definition | work.definition).get("await_result")):
+    definition = run.job.definition | work.definition
+    if not (run.awaits_until or definition.get("await_result")):
         raise Conflict(f"run {run.pk} takes no result: its job does not have await_result")
     if attempt not in (None, run.attempt):
         raise Conflict(f"the result is for attempt {attempt}, and this is attempt {run.attempt}")
@@ -42,7 +44,8 @@ def report_result(
     if run.state != State.RUNNING:
         when = "has not started" if run.state == State.WAITING else f"has ended: {run.state}"
         raise Conflict(f"run {run.pk} {when}")
-    output = Output([secret.reveal() for secret in Secret.named(work.secrets).values()])
+    secrets = work.secrets.union(*(each.secrets for each in connections_in(definition)))
+    output = Output([secret.reveal() for secret in Secret.named(secrets).values()])
     output.write(f"{run.output}\n{message}".strip("\n").encode(errors="replace"))
     first_line = output.masked(message).partition("\n")[0]
     reason = "" if success else first_line or "a failure was reported"

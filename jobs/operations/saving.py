@@ -11,12 +11,13 @@ from django.db.models import JSONField
 from django.db.models.expressions import RawSQL
 
 from jobs.engine import replanning, reservations
-from jobs.engine.reservations import ROUTING
+from jobs.engine.routing import COLUMNS, copy_routing
 from jobs.engine.sql import insert_each, update_each
 from jobs.engine.tasks import JOB_DELETED, cancel_unplanned
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Calendar, Job, Role, Run, State, Task, Trigger
 from jobs.operations.access import Actor, audit
+from jobs.operations.connections import check_connections
 from jobs.operations.references import check_references
 from jobs.operations.reschedule import (
     editing,
@@ -32,7 +33,7 @@ from jobs.operations.trigger_edits import TriggerEdits
 from jobs.specs.job import Actions, JobSpec, Work
 from jobs.specs.names import split_job
 
-DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", *ROUTING)
+DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", *COLUMNS)
 SEARCHED = ("summary", "masked_summary")
 
 Verb = Literal["created", "changed", "unchanged", "deleted"]
@@ -145,6 +146,8 @@ def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
     ]
     _notice_stray_triggers(changes)
     edited = [pair for pair, c in zip(pairs, changes, strict=True) if c.verb != "unchanged"]
+    new = [(n, spec) for n, (_, spec) in enumerate(pairs) if changes[n].verb != "unchanged"]
+    check_connections(actor, [(n, spec, spec.group, spec.pool) for n, spec in new])
     if edited:
         _write(actor, edited)
     audit(
@@ -209,7 +212,7 @@ def _store(jobs: Sequence[Job], now: datetime) -> None:
         jobs, *DERIVED, *SEARCHED, "paused", "paused_by", "version", "updated_at", "deleted_at"
     )
     reservations.revoke(Run.objects.filter(job__in=jobs))
-    reservations.copy_routing(Run.objects.filter(job__in=jobs, state=State.WAITING))
+    copy_routing(Run.objects.filter(job__in=jobs, state=State.WAITING))
 
 
 def _targets(edited: Sequence[tuple[Job, JobSpec]]) -> Mapping[tuple[str, str], int]:

@@ -8,7 +8,7 @@ from django.db.models.functions import Cast
 
 from jobs.engine.sql import execute
 from jobs.exceptions import Conflict, Invalid, Problem, suggestion
-from jobs.models import Channel, Job, Role, Run, Secret, State, Task
+from jobs.models import Channel, Connection, Job, Role, Run, Secret, State, Task
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
 from jobs.specs.task import TaskSpec
@@ -53,6 +53,8 @@ def delete_secrets(actor: Actor, secrets: Sequence[Secret]) -> None:
 def _users_of(secret: Secret) -> Iterator[str]:
     """The queries find the name as text, so also within a longer one. The spec decides."""
     yield from (f"the channel {channel}" for channel in Channel.objects.filter(secret=secret))
+    users = (each for each in Connection.objects.all() if secret.name in each.secrets)
+    yield from (f"the connection {connection}" for connection in users)
     mention = f"secrets.{secret.name}"
     for job in Job.objects.filter(work__contains=mention):
         if secret.name in job.secrets:

@@ -19,6 +19,8 @@ from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal
 from jobs.models import Job, Role, Run, State, Task
 from jobs.models.task import GAVE_UP_KEY
 from jobs.operations.access import Actor, audit
+from jobs.operations.connections import check_connections
+from jobs.operations.pools import hold_pools
 from jobs.operations.repeats import Repeatable
 from jobs.operations.reschedule import editing, update_held
 from jobs.operations.running import stop_runs
@@ -28,7 +30,7 @@ from jobs.queries.jobs import find_job
 from jobs.specs.job import Work
 from jobs.specs.names import CARRIER, split_job
 from jobs.specs.strict import keys_of
-from jobs.specs.task import TaskSpec
+from jobs.specs.task import Move, TaskSpec
 
 MOST_TASKS_AT_ONCE = 10_000
 KEY_LOCKS = 0x7461736B  # "task"
@@ -51,6 +53,9 @@ def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
         actor.require(role, [group])
     jobs, now = _jobs_of(actor, specs), database_now()
     hold_secrets(actor, specs)
+    hold_pools(specs, jobs)
+    own = [(n, spec, spec.its_group, spec.pool) for n, spec in enumerate(specs) if not spec.job]
+    check_connections(actor, own)
     tasks = [_task(actor, spec, job, now) for spec, job in zip(specs, jobs, strict=True)]
     keyed = [task for task, spec in zip(tasks, specs, strict=True) if spec.key]
     _lock_keys(task.group for task in keyed)
@@ -121,6 +126,30 @@ def replace_task(actor: Actor, old: Task, spec: TaskSpec) -> Task:
     [new] = schedule_tasks(actor, [spec])
     _link([Replacement(current, new)])
     return new
+
+
+@transaction.atomic
+def move_task(actor: Actor, group: str, key: str, move: Move) -> Task:
+    """Give a task that waits for its first attempt another time. It keeps its Idempotency-Key."""
+    actor.require(Role.OPERATOR, [group])
+    _lock_keys([group])
+    if not (task := next(iter(_tasks_with_keys([(group, key)])), None)):
+        raise NotFound(f"the group {group} has no task with the key {key!r}")
+    if not engine.unplan(task):
+        raise Conflict(f"the task {key!r} {_why_too_late(task)}")
+    before = {"at": task.at.isoformat()}
+    task.at = move.at
+    if "expires_at" in move.model_fields_set:
+        task.expires_at = move.expires_at
+    if task.expires_at and task.expires_at < task.at:
+        raise Invalid([Problem(("at",), "is after the task's expires_at: give a new one too")])
+    task.save(update_fields=("at", "expires_at", "planned"))
+    engine.plan_near([task], now := database_now())
+    # It can't be late for the time before it was moved.
+    Run.objects.filter(slot=task.slot, due_at__lt=now).update(due_at=now)
+    after = {"at": task.at.isoformat()}
+    audit([actor.did("moved", f"the task {task}", task.job, before=before, after=after)])
+    return task
 
 
 def _why_too_late(task: Task) -> str:
@@ -218,7 +247,7 @@ def _cancel_waiting(tasks: Sequence[Task], reason: str, only_untried: bool) -> s
     unplanned = {task.pk for task in tasks if not task.planned}
     engine.cancel_unplanned(Task.objects.filter(pk__in=unplanned), reason)
     slots = [task.slot for task in tasks if task.planned and not task.outcome]
-    reservations.revoke(Run.objects.filter(slot__in=slots, attempt=1))
+    reservations.revoke(Run.objects.filter(slot__in=slots))
     waiting = Run.objects.filter(slot__in=slots, state=State.WAITING)
     waiting = waiting.filter(attempt=1) if only_untried else waiting
     return unplanned | {run.task_id or 0 for run in (stop_runs(waiting, reason) if slots else ())}

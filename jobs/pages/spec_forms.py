@@ -21,7 +21,7 @@ from jobs.specs.pool import PoolSpec
 from jobs.specs.strict import Strict
 
 
-def _text_field(example: str = "", **options: Any) -> forms.CharField:
+def text_field(example: str = "", **options: Any) -> forms.CharField:
     widget = forms.TextInput({"placeholder": example, "autocomplete": "off"})
     usual: dict[str, Any] = {"required": False, "widget": widget}
     return forms.CharField(**usual | options)
@@ -61,7 +61,7 @@ class SpecForm(EditForm):
 class ChannelForm(SpecForm):
     spec, named, noun = ChannelSpec, Channel.objects.all(), "channel"
 
-    name = _text_field("ops", required=True)
+    name = text_field("ops", required=True)
     url = forms.CharField(
         label="Address",
         required=False,
@@ -69,9 +69,9 @@ class ChannelForm(SpecForm):
         help_text="An Apprise URL, such as slack://TOKEN/#room, mailtos://user:password@example.com"
         " or jsons://example.com/hook. It is never shown again; left empty, it is unchanged.",
     )
-    secret = _text_field(widget=name_input("secrets"))
-    at_most_every = _text_field("1m")
-    ping_every = _text_field("Such as 5m")
+    secret = text_field(widget=name_input("secrets"))
+    at_most_every = text_field("1m")
+    ping_every = text_field("Such as 5m")
 
     def __init__(self, actor: Actor, posted: QueryDict | None, channel: Channel | None) -> None:
         super().__init__(actor, posted, ChannelSpec.of(channel) if channel else None)
@@ -87,19 +87,19 @@ class ChannelForm(SpecForm):
 class RuleForm(SpecForm):
     spec, named, noun = RuleSpec, AlertRule.objects.filter(job__deleted_at=None), "alert"
 
-    name = _text_field("billing-failures", required=True)
+    name = text_field("billing-failures", required=True)
     channel = forms.ChoiceField()
-    job = _text_field(widget=name_input("jobs"))
-    group = _text_field(widget=name_input("groups"))
+    job = text_field(widget=name_input("jobs"))
+    group = text_field(widget=name_input("groups"))
     when = forms.MultipleChoiceField(
         required=False,
         choices=[(kind.value, kind.label) for kind in OF_JOBS + OF_THE_CLUSTER],
         widget=forms.CheckboxSelectMultiple,
         help_text="Failed means after the last retry. With none of these and no limit below: all.",
     )
-    failures_in_a_row = _text_field("Such as 3")
-    running_for = _text_field("Such as 30m")
-    no_success_for = _text_field("Such as 26h")
+    failures_in_a_row = text_field("Such as 3")
+    running_for = text_field("Such as 30m")
+    no_success_for = text_field("Such as 26h")
 
     def __init__(self, actor: Actor, posted: QueryDict | None, rule: AlertRule | None) -> None:
         super().__init__(actor, posted, RuleSpec.of(rule) if rule else None)
@@ -119,9 +119,9 @@ class NamedPool(PoolSpec):
 class PoolForm(SpecForm):
     spec, named, noun = NamedPool, Pool.objects.all(), "pool"
 
-    name = _text_field(required=True)
-    size = _text_field("Any", label="Runs at once")
-    rate = _text_field("Any", label="Rate of starts")
+    name = text_field(required=True)
+    size = text_field("Any", label="Runs at once")
+    rate = text_field("Any", label="Rate of starts")
 
     def __init__(self, actor: Actor, posted: QueryDict | None, pool: Pool | None) -> None:
         stored = NamedPool.model_construct(name=pool.name, **dict(pool.spec)) if pool else None
@@ -135,11 +135,11 @@ class PoolForm(SpecForm):
 class RetentionForm(SpecForm):
     spec, noun = RetentionSpec, "retention"
 
-    max_age = _text_field(label="Keep runs for", required=True)
-    max_runs = _text_field(label="Runs of a job", required=True)
-    failures_max_age = _text_field(label="Keep failures for", required=True)
-    max_failures = _text_field(label="Failures of a job", required=True)
-    keep_latest = _text_field(label="Always keep", required=True)
+    max_age = text_field(label="Keep runs for", required=True)
+    max_runs = text_field(label="Runs of a job", required=True)
+    failures_max_age = text_field(label="Keep failures for", required=True)
+    max_failures = text_field(label="Failures of a job", required=True)
+    keep_latest = text_field(label="Always keep", required=True)
 
     def __init__(self, actor: Actor, posted: QueryDict | None) -> None:
         super().__init__(actor, posted, Retention.current())

@@ -14,6 +14,7 @@ from jobs.exceptions import Forbidden, NotFound, suggestion
 from jobs.models import AuditEntry, Calendar, Job, Pool, Role, Secret, Token
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.queries import audit
+from jobs.queries.connections import visible_connections
 from jobs.queries.jobs import find_job, named_like
 from jobs.queries.words import parts_of
 from jobs.schedules.instants import usual_zones
@@ -61,6 +62,10 @@ KINDS = {
     "pools": Kind(lambda _: Pool.objects.values_list("name", flat=True), "there is no pool {}"),
     "calendars": Kind(
         lambda _: Calendar.objects.values_list("name", flat=True), "there is no calendar {}"
+    ),
+    "connections": Kind(
+        lambda actor: visible_connections(actor).values_list("name", flat=True),
+        "there is no connection {}",
     ),
     "secrets": Kind(_secrets),
     "zones": Kind(lambda _: usual_zones()),

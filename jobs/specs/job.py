@@ -16,6 +16,7 @@ from jobs.actions.remote_method import RemoteMethodAction
 from jobs.actions.shell import ShellAction
 from jobs.exceptions import Problem, suggestion
 from jobs.schedules import AnyTrigger, Duration
+from jobs.specs.codes import FailureCodes, includes
 from jobs.specs.credentials import hidden
 from jobs.specs.names import DEFAULT_GROUP, Name
 from jobs.specs.strict import Strict, refuse
@@ -30,6 +31,8 @@ def _leaves_time_to_run(timeout: timedelta) -> timedelta:
 
 Timeout = Annotated[Duration, AfterValidator(_leaves_time_to_run)]
 Retries = Annotated[int, Field(ge=0, le=1000)]
+Priority = Annotated[int, Field(ge=-32_000, le=32_000)]
+RETRY_ON = "What to retry: statuses such as 429 or 5xx, exit codes, timed_out, unreachable, lost."
 RESULT_TIMEOUT = timedelta(hours=1)
 
 Overlap = Literal["queue", "skip", "replace", "allow"]
@@ -98,6 +101,9 @@ class Work(Actions, Named):
     timeout: Timeout | None = Field(
         None, description="The run is stopped after this. Default: 5m for calls, else none."
     )
+    kill_after: Duration = Field(
+        timedelta(seconds=10), description="How long a stopped process has before it is killed."
+    )
     await_result: bool = Field(
         False, description="The reply only starts the work, and a reported result ends the run."
     )
@@ -126,6 +132,13 @@ class RetryPolicy(Strict):
     retry_delay: Duration = Field(
         timedelta(seconds=10), description="The wait before the first retry. It doubles each time."
     )
+    retry_on: FailureCodes = Field([], description=f"{RETRY_ON} Default: any failure.")
+
+    def retries_after(self, state: str, code: int | None, was_unreachable: bool) -> bool:
+        if not self.retry_on or state in self.retry_on:
+            return True
+        is_unreachable = was_unreachable and "unreachable" in self.retry_on
+        return is_unreachable or (state == "failed" and includes(self.retry_on, code))
 
     @classmethod
     def stored_in(cls, definition: dict[str, Any]) -> "RetryPolicy":
@@ -143,7 +156,7 @@ class JobSpec(RetryPolicy, Timing, Work):
     pool: Name | None = Field(
         None, description="Limits how many of its jobs' runs go at once, or how fast they start."
     )
-    priority: int = Field(5, ge=-32_000, le=32_000, description="Higher goes first.")
+    priority: Priority = Field(5, description="Higher goes first.")
     nodes: list[Name] = Field([], description="Run on the first available of these nodes.")
     labels: list[Name] = Field([], description="Run only on a node that has all of these labels.")
     paused: bool = False

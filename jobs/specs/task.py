@@ -4,17 +4,21 @@ from functools import cached_property
 from typing import Annotated, Any, Self
 from uuid import UUID
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from jobs.actions.placeholders import names_in
 from jobs.exceptions import Problem
+from jobs.schedules import Duration
 from jobs.schedules.triggers.base import Instant
-from jobs.specs.job import ACTION_KINDS, Actions, Retries, Timeout
+from jobs.specs.codes import FailureCodes
+from jobs.specs.job import ACTION_KINDS, RETRY_ON, Actions, Priority, Retries, RetryPolicy, Timeout
 from jobs.specs.names import CARRIER, DEFAULT_GROUP, Name, split_job
-from jobs.specs.strict import Strict, refuse
+from jobs.specs.strict import Strict, keys_of, refuse
 from jobs.specs.values import Params, unstorable
 
 ShortText = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Labels = Annotated[list[Name], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+ROUTING = ("pool", "priority", "labels")
 
 
 class TaskSpec(Actions):
@@ -30,9 +34,14 @@ class TaskSpec(Actions):
     group: Name | None = Field(None, description="Default: its job's group, or default.")
     name: ShortText | None = Field(None, description="A label for people.")
     retries: Retries | None = Field(None, description="More attempts after a failure.")
+    retry_delay: Duration | None = Field(None, description="The wait before the first retry.")
+    retry_on: FailureCodes | None = Field(None, description=RETRY_ON)
     recover: bool | None = Field(None, description="Start it again if its node dies.")
     timeout: Timeout | None = Field(None, description="It is stopped after this.")
     await_result: bool | None = Field(None, description="The reply only starts the work.")
+    pool: Name | None = Field(None, description="It waits for a place or a turn in this pool.")
+    priority: Priority | None = Field(None, description="Higher goes first. Default: 5.")
+    labels: Labels | None = Field(None, description="Run only on a node that has all of these.")
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
@@ -77,8 +86,13 @@ class TaskSpec(Actions):
     @cached_property
     def definition(self) -> dict[str, Any]:
         """The task's own action and settings, which override its job's."""
-        settings = {*ACTION_KINDS, "retries", "recover", "timeout", "await_result"}
+        settings = {*ACTION_KINDS, *keys_of(RetryPolicy), "timeout", "await_result", *ROUTING}
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=settings)
+
+
+class Move(Strict):
+    at: Instant = Field(description="The new time. One with no offset is in UTC.")
+    expires_at: Instant | None = Field(None, description="Default: as it is. null removes it.")
 
 
 class TaskKey(Strict):

@@ -30,6 +30,7 @@ ROUTERS = [
     "jobs.api.calendars.router",
     "jobs.api.triggers.router",
     "jobs.api.pools.router",
+    "jobs.api.connections.router",
     "jobs.api.alerts.router",
     "jobs.api.retention.router",
     "cluster.api.nodes.router",

@@ -54,3 +54,24 @@ def age_the_worker(runs_left):
     channel = sys.modules["cluster.runner.python_workers.task_channel"]
     channel.MOST_RUNS = runs_left
     return os.getpid()
+
+
+def sleep_for_long():
+    print("up")
+    time.sleep(600)
+
+
+def tidy_at_sigterm():
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        sleep_for_long()
+    finally:
+        print("tidied")
+
+
+def generate():
+    yield
+
+
+async def generate_later():
+    yield

@@ -1,5 +1,6 @@
 """Reserving runs, marking them as started, and reading the agenda. Each is one round trip."""
 
+import json
 import math
 import re
 import time
@@ -30,7 +31,7 @@ from cluster.runner.claim_timer import (
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, Owned
 from jobs.actions.base import Lane
 from jobs.engine import eligibility
-from jobs.models import Run, Secret, State
+from jobs.models import Connection, Run, Secret, State
 from jobs.schedules import parse_duration
 
 # A run that is due by this instant can be claimed now.
@@ -154,6 +155,7 @@ WHERE state = 'running' AND owner = %(id)s
 """
 CLOCK = """SELECT extract(epoch FROM clock_timestamp())::float,
     EXISTS (SELECT FROM cluster_node WHERE id = %(id)s AND ended_at IS NULL)"""
+CONNECTION_NAME = re.compile(r'"connection": ("(?:[^"\\]|\\.)*")')
 SECRET_NAME = re.compile(r"secrets\.(\w+)", re.ASCII)
 
 
@@ -199,15 +201,20 @@ def claim(node: Node, queue: ClaimQueue, demand: Demand) -> list[Claimed]:
 
 
 def claim_with_secrets(node: Node, queue: ClaimQueue, demand: Demand) -> Claim:
-    """They are read as the runs start, so that a changed secret counts at once."""
+    """They and connections are read as the runs start, so that a change counts at once."""
     runs = claim(node, queue, demand)
     # Searching the text is far quicker than parsing it, and a name too many does no harm.
-    names = SECRET_NAME.findall("".join([run.work for run in runs]))
-    secrets: dict[str, str | None] = dict.fromkeys(names)
-    if secrets:
-        with brief_transaction():
-            secrets.update(Secret.objects.filter(name__in=secrets).values_list("name", "sealed"))
-    return Claim(runs, secrets)
+    text = "".join([run.work for run in runs])
+    wanted = [json.loads(name) for name in set(CONNECTION_NAME.findall(text))]
+    if not (wanted or SECRET_NAME.search(text)):
+        return Claim(runs, {})
+    with brief_transaction():
+        found = Connection.objects.filter(name__in=wanted).values_list("name", "definition")
+        connections = {name: json.dumps(definition) for name, definition in found}
+        names = SECRET_NAME.findall(text + "".join(connections.values()))
+        secrets: dict[str, str | None] = dict.fromkeys(names)
+        secrets.update(Secret.objects.filter(name__in=secrets).values_list("name", "sealed"))
+    return Claim(runs, secrets, connections)
 
 
 def mark_started(node: Node, runs: Sequence[Claimed]) -> set[int]:

@@ -15,6 +15,7 @@ from cluster.database.statements import brief_transaction
 from cluster.duties.reaper import NODE_DIED, settle
 from jobs.engine import reservations
 from jobs.engine.overdue import unclaimed
+from jobs.engine.routing import copy_routing
 from jobs.engine.tasks import JOB_DELETED
 from jobs.models import Job, Pool, Run, State
 from jobs.models.run import HELD_BY_PAUSE, IS_RUNNING
@@ -39,7 +40,7 @@ def release(run_ids: Collection[int], owner: int) -> None:
     waiting.filter(job__in=[job for job in jobs if job.held], cause__in=HELD_BY_PAUSE).update(
         held=True
     )
-    reservations.copy_routing(waiting)
+    copy_routing(waiting)
 
 
 @brief_transaction()

@@ -6,6 +6,7 @@ import logging
 import os
 import socket
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 from pydantic_core import to_json
@@ -13,7 +14,8 @@ from pydantic_core import to_json
 from cluster.runner.python_workers.process_state import PROCESSES
 from jobs.actions.attempt import Attempt, NoWorkerFree, WorkerDied
 from jobs.actions.output import Output
-from jobs.actions.processes import Tap, end_family
+from jobs.actions.process_family import Family
+from jobs.actions.processes import Tap
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +42,7 @@ class Worker:
             await self._loop.sock_sendall(self._socket, to_json(request) + b"\n")
             reply = await self._reply
         except (asyncio.CancelledError, WorkerDied):
-            await end_family(self._pid, attempt)
+            await self._end(attempt)
             raise
         finally:
             self._reply.cancel()
@@ -54,8 +56,14 @@ class Worker:
         if changes:
             log.debug("%s changed its worker's %s: replacing it", attempt.job, ", ".join(changes))
         if PROCESSES in changes:
-            await end_family(self._pid, attempt)
+            await self._end(attempt)
         return reason
+
+    async def _end(self, attempt: Attempt) -> None:
+        """It obeys SIGTERM only once its socket is shut, which tells ours from anyone else's."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+        await Family(self._pid, attempt).end()
 
     def _receive(self) -> None:
         try:

@@ -36,7 +36,7 @@ from cluster.runner.postgres.store import PostgresStore
 from cluster.runner.python_workers.pool import WorkerPool
 from cluster.runner.python_workers.task_channel import TaskChannel
 from cluster.runner.spool import Spool
-from jobs.actions import curl, http_client  # noqa: F401 (loaded before any call is due)
+from jobs.actions import connected_call, curl  # noqa: F401 (loaded before any call is due)
 from jobs.actions.base import Lane
 
 LOOPS = (Loop.CLAIM, Loop.RECORD)

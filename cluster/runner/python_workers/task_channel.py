@@ -70,6 +70,7 @@ class _Session:
         theirs.close()
         os.close(reading)
         os.close(writing)
+        _obey_the_dispatcher(ours)
         _prepare_for_forks(ours)
         self._stream, self._output = ours.makefile("rwb"), own_output()
         self._pid, self._state, self._runs = os.getpid(), ProcessState(), 0
@@ -125,10 +126,21 @@ def _set_standard_streams(pipe: int) -> None:
         setattr(sys, f"__{name}__", stream)
 
 
+def _obey_the_dispatcher(connection: socket.socket) -> None:
+    """End at its SIGTERM. A service manager sends one to the whole node, whose runs must go on."""
+
+    def end_if_shut(*_: object) -> None:
+        with suppress(BlockingIOError):
+            if not connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
+                os._exit(1)
+
+    signal.signal(signal.SIGTERM, end_if_shut)
+
+
 def _prepare_for_forks(connection: socket.socket) -> None:
     """A job's own fork must obey SIGTERM, and must not hide the worker's death.
 
-    It starts with the worker's handler, which does nothing. So the signal is blocked until that
+    It starts with the worker's handler, which ignores it. So the signal is blocked until that
     has gone, or a `multiprocessing` pool could wait for ever for a process that it has terminated.
     """
     forking = threading.local()

@@ -21,7 +21,10 @@ Written = dict[str, Any]  # A definition or a part of one, as a job file would h
 
 @cache
 def schemas_of(model: type[BaseModel]) -> dict[str, Schema]:
-    """Each field's JSON Schema. Nested models are left out, as they get inputs of their own."""
+    """Each field's JSON Schema. Nested models are left out, as they get inputs of their own.
+
+    A small one, marked `x-inline`, gives its fields instead, as `outer.inner`.
+    """
     whole = model.model_json_schema()
 
     def resolved(schema: Schema) -> Schema:
@@ -29,7 +32,11 @@ def schemas_of(model: type[BaseModel]) -> dict[str, Schema]:
         named = whole.get("$defs", {}).get(options[0].get("$ref", "").rpartition("/")[2], {})
         return {**named, **options[0], **schema}
 
-    schemas = {key: resolved(schema) for key, schema in whole["properties"].items()}
+    schemas = {}
+    for key, given in whole["properties"].items():
+        schemas[key] = schema = resolved(given)
+        inner = schema["properties"] if schema.get("x-inline") else {}
+        schemas |= {f"{key}.{name}": resolved(each) for name, each in inner.items()}
     return {
         key: schema | {"required": key in whole.get("required", ())}
         for key, schema in schemas.items()
@@ -49,7 +56,7 @@ def _notation(key: str, schema: Schema, zone: str) -> notations.Notation:
             return notations.Text() if key in layout.LONG_TEXT else notations.Notation()
         case {"type": "array", "items": {"enum": _}}:
             return notations.Choices()
-        case {"type": "array", "items": {"type": "string" | "integer"}}:
+        case {"type": "array", "items": {"type": "string" | "integer" | ["integer", "string"]}}:
             return notations.Items()
         case {"type": "object"}:
             values = schema.get("additionalProperties")
@@ -157,7 +164,9 @@ class Inputs(dict[str, Input]):
         for model in models:
             for key, schema in schemas_of(model).items():
                 notation = _notation(key, schema, zone)
-                self[key] = new = Input(key, prefix + key, schema, notation, stored.get(key))
+                outer, _, name = key.rpartition(".")
+                value = ((stored.get(outer) or {}) if outer else stored).get(name)
+                self[key] = new = Input(key, prefix + key, schema, notation, value)
                 typed = new.shown if posted is None else ", ".join(posted.getlist(new.name))
                 new.text = typed.replace("\r\n", "\n")
 
@@ -166,11 +175,17 @@ class Inputs(dict[str, Input]):
             each.zone = zone if isinstance(each.notation, notations.Moment) else ""
 
     def read(self, model: type[BaseModel]) -> Written:
-        values = {key: self[key].value() for key in schemas_of(model)}
-        return {key: value for key, value in values.items() if value is not None}
+        written: Written = {}
+        for key in schemas_of(model):
+            if (value := self[key].value()) is not None:
+                outer, _, name = key.rpartition(".")
+                (written.setdefault(outer, {}) if outer else written)[name] = value
+        return written
 
     def add_error(self, place: Place, message: str) -> bool:
         """Puts an error beside its input. Returns False if there is no visible input for it."""
+        if (inline := ".".join(map(str, place[:2]))) in self:
+            place = (inline, *place[2:])
         if not place or not (target := self.get(str(place[0]))) or target.is_hidden:
             return False
         inside = [part for part in place[1:] if isinstance(part, str)]

@@ -3,7 +3,7 @@
 IDENTITY = ("name", "group", "description")
 POLICIES = ("retries", "timeout", "overlap", "recover")
 # Always in view, like the required fields.
-ACTION_FIELDS = ("method", "exchange", "kwargs")
+ACTION_FIELDS = ("connection", "url", "method", "exchange", "kwargs")
 TRIGGER_FIELDS = ("outcome", "timezone")
 
 LONG_TEXT = frozenset({"description", "command", "body", "stdin"})
@@ -41,6 +41,7 @@ SUGGESTIONS = {
     "nodes": "nodes",
     "labels": "labels",
     "pool": "pools",
+    "connection": "connections",
     "calendar": "calendars",
     "base": "calendars",
     "after": "jobs",

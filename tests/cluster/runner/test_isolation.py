@@ -9,9 +9,9 @@ import time
 import pytest
 
 from cluster.node.shared_state import SharedState
-from cluster.runner import execution
 from cluster.runner.dispatcher import Dispatcher
 from cluster.runner.store import ClaimQueue
+from jobs.actions.process_family import Family
 from tests.cluster.runner import scripted
 from tests.cluster.runner.scripted import EPOCH, NODE, Clock, Disk, Row, Spool, Store
 
@@ -31,8 +31,9 @@ def cut_off(monkeypatch, rival_at, **settings):
             shared.lease_ends = clock.now + LEASE
         clock.after(1, beat)
 
-    async def signal_family(_leader, _attempt, number):
+    async def send(_family, number):
         events.setdefault(number, clock.now)
+        return []
 
     class Workers:
         async def call(self, _request, attempt):
@@ -47,7 +48,7 @@ def cut_off(monkeypatch, rival_at, **settings):
 
     with monkeypatch.context() as patch:
         patch.setattr(time, "monotonic", lambda: clock.now)
-        patch.setattr(execution, "signal_family", signal_family)
+        patch.setattr(Family, "signal", send)
         patch.setattr(scripted, "WORK", json.dumps(json.loads(scripted.WORK) | settings))
         loop = clock.new_loop()
         beat()

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from jobs.actions.expectations import Expectation
 from jobs.models import AuditEntry, Calendar, Job, Role
 from jobs.operations import pausing, saving
 from jobs.operations.calendars import save_calendars
@@ -89,7 +90,9 @@ def test_adding_a_param_leaves_the_others_as_they_were(browser):
 
 @pytest.mark.parametrize("url", [NEW, "/admin/jobs/job/add/"])
 def test_every_field_of_the_models_has_an_input(browser, url):
-    names = set(re.findall(r'name="([\w-]+)"', browser.get(url).text))
+    names = set(re.findall(r'name="([\w.-]+)"', browser.get(url).text))
+    assert names >= {f"http-expect.{key}" for key in keys_of(Expectation)}
+    names |= {name.partition(".")[0] for name in names}
     assert names >= keys_of(JobSpec) - {*ACTION_KINDS, "triggers"}
     assert names >= {
         f"{kind}-{key}" for kind, model in ACTION_KINDS.items() for key in keys_of(model)

@@ -10,11 +10,13 @@ from jobs.engine.sql import database_now
 from jobs.models import Grant, Retention, Role, StartMark
 from jobs.operations import alerting, pausing
 from jobs.operations.calendars import save_calendars
+from jobs.operations.connections import save_connections
 from jobs.operations.pools import save_pools
 from jobs.operations.secrets import set_secret
 from jobs.operations.tasks import schedule_tasks
 from jobs.schedules import CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
+from jobs.specs.connection import ConnectionSpec
 from jobs.specs.task import TaskSpec
 from tests.jobs.pages.conftest import add_run
 from tests.rig import engine, jobs
@@ -49,6 +51,8 @@ def build():
     save_pools(actor, {"db": 2})
     save_calendars(actor, [CalendarSpec(name="work")])
     set_secret(actor, "KEY", SECRET)
+    partner = {"name": "partner", "url": "http://127.0.0.1:1", "groups": ["payroll"]}
+    save_connections(actor, [ConnectionSpec.parse(partner | {"headers": {"X-Key": TYPED}})])
     channels = [ChannelSpec(name=n, url=f"json://127.0.0.1:1/{SECRET}") for n in ("spare", "used")]
     alerting.save_channels(actor, channels)
     alerting.save_rules(actor, [RuleSpec(name="late", channel="used", group="payroll")])

@@ -1,0 +1,102 @@
+"""What a command and a function can both say about their process, and the environment it gets."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Annotated, ClassVar
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from jobs.actions.attempt import Attempt
+from jobs.actions.base import Action
+from jobs.actions.placeholders import as_text, fill
+
+OF_THE_USER = ("HOME", "USER", "LOGNAME")
+INHERITED = ("PATH", "HOME", "USER", "LANG", "TZ")
+# The node's own settings, and what libpq reads in order to connect.
+NEVER_INHERITED = (
+    *("DATABASE_URL*", "TICKWELL_*", "DJANGO_SETTINGS_MODULE"),
+    *("PGPASS*", "PGSERVICE*", "PGSSLKEY", "PGSSLPASSWORD"),
+)
+NODES_SECRETS = (
+    *("DATABASE_URL", "PGPASSWORD", "TICKWELL_AMQP_URL"),
+    *("TICKWELL_*_KEY", "TICKWELL_*_SECRET", "TICKWELL_*_PASSWORD"),
+)
+SIZE = re.compile(r"(\d{1,9}(?:\.\d{1,3})?) ?([KMGT])(?:i?B|i)?", re.IGNORECASE)
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _can_be_inherited(pattern: str) -> str:
+    if not re.fullmatch(r"[\w*]+", pattern, re.ASCII):
+        raise ValueError("must be a variable's name, or a pattern such as AWS_*")
+    if _matches(pattern, NEVER_INHERITED):
+        raise ValueError(
+            f"{pattern} is the node's own, and is never passed on: use a secret in env"
+        )
+    return pattern
+
+
+def bytes_in(size: str) -> int:
+    if not (found := SIZE.fullmatch(size.strip())):
+        raise ValueError("must be a size with its unit, such as 512M or 2G")
+    return int(float(found[1]) * 1024 ** ("KMGT".index(found[2].upper()) + 1))
+
+
+def _is_a_size(size: str) -> str:
+    if bytes_in(size) < 2**20:
+        raise ValueError("must be at least 1M")
+    return size.strip()
+
+
+Patterns = Annotated[
+    list[Annotated[str, AfterValidator(_can_be_inherited)]],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+Size = Annotated[str, AfterValidator(_is_a_size)]
+
+
+class ProcessAction(Action):
+    """An action that runs code on the node."""
+
+    runs_code: ClassVar[bool] = True
+
+    inherit_env: Patterns = Field([], description="The node's variables to pass on, such as AWS_*.")
+    user: str | None = Field(
+        None, min_length=1, max_length=256, description="Who to run as. The node must run as root."
+    )
+    memory: Size | None = Field(None, description="It fails if it uses more, such as 512M.")
+
+    def environment(self, attempt: Attempt, own: dict[str, str]) -> dict[str, str]:
+        return {
+            **_inherited(tuple(self.inherit_env), is_other_user=bool(self.user)),
+            # Writing to a pipe, Python would hold its prints until it exits.
+            "PYTHONUNBUFFERED": "1",
+            **{f"TICKWELL_PARAM_{name.upper()}": as_text(v) for name, v in attempt.params.items()},
+            **{name: fill(template, attempt) for name, template in own.items()},
+            "TICKWELL_RUN_ID": str(attempt.id),
+            "TICKWELL_JOB": attempt.job,
+            "TICKWELL_SCHEDULED_FOR": attempt.scheduled_for,
+            "TICKWELL_ATTEMPT": str(attempt.attempt),
+            "TICKWELL_IDEMPOTENCY_KEY": attempt.key,
+        }
+
+
+@cache
+def _inherited(patterns: tuple[str, ...], is_other_user: bool) -> dict[str, str]:
+    secrets = [
+        value for name, value in os.environ.items() if _matches(name, NODES_SECRETS) and value
+    ]
+    usual = {name: os.environ[name] for name in INHERITED if name in os.environ}
+    passed = usual | {
+        name: value
+        for name, value in os.environ.items()
+        if _matches(name, patterns) and not _matches(name, NEVER_INHERITED)
+        # A platform may give the same URL under a second name.
+        if value not in secrets
+    }
+    # Another user's are filled in as its process starts.
+    return {k: v for k, v in passed.items() if not (is_other_user and k in OF_THE_USER)}

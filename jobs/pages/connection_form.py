@@ -1,0 +1,81 @@
+"""A connection as a form, for the browser and the admin alike."""
+
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from jobs.models import Connection
+from jobs.operations.access import Actor
+from jobs.operations.connections import save_connections
+from jobs.pages.editor import notations
+from jobs.pages.spec_forms import SpecForm, text_field
+from jobs.specs.connection import ConnectionSpec, OAuth2
+
+HEADERS, GROUPS = notations.TextPairs(), notations.Items()
+
+
+def _of_oauth2(key: str, label: str, example: str = "") -> forms.CharField:
+    return text_field(example, label=label, help_text=OAuth2.model_fields[key].description)
+
+
+class ConnectionForm(SpecForm):
+    spec, named, noun = ConnectionSpec, Connection.objects.all(), "connection"
+
+    name = text_field("partner", required=True)
+    url = text_field("https://api.partner.example/v2", label="URL", required=True)
+    groups = text_field("billing, imports")
+    messages = forms.BooleanField(required=False, label="For messages too")
+    pool = text_field()
+    headers = forms.CharField(
+        required=False,
+        widget=forms.Textarea(
+            {"rows": 2, "class": "code", "placeholder": "X-Key: ${{ secrets.KEY }}"}
+        ),
+    )
+    token_url = _of_oauth2("token_url", "OAuth2 token URL")
+    client_id = _of_oauth2("client_id", "OAuth2 client id")
+    client_secret = _of_oauth2("client_secret", "OAuth2 client secret")
+    scope = _of_oauth2("scope", "OAuth2 scope")
+    audience = _of_oauth2("audience", "OAuth2 audience")
+    credentials_in = forms.ChoiceField(
+        label="OAuth2 credentials go in",
+        required=False,
+        choices=[("", "A header"), ("body", "The body")],
+        help_text=OAuth2.model_fields["credentials_in"].description or "",
+    )
+    client_cert = text_field("${{ secrets.CERT }}", label="Client certificate")
+    ca_file = text_field(label="CA file")
+    proxy = text_field()
+    signing_secret = text_field("${{ secrets.SIGN }}")
+
+    def __init__(self, actor: Actor, posted: QueryDict | None, stored: Connection | None) -> None:
+        named = ConnectionSpec.model_construct(name=stored.name, url="") if stored else None
+        super().__init__(actor, posted, named)
+        self.fault = stored.fault if stored else ""
+        written = stored.definition if stored else {}
+        self.initial = {
+            **written,
+            **written.get("oauth2", {}),
+            "groups": GROUPS.show(written.get("groups", [])),
+            "headers": HEADERS.show(written.get("headers", {})),
+        }
+
+    def clean_groups(self) -> Any:
+        return GROUPS.read(self.cleaned_data["groups"])
+
+    def clean_headers(self) -> Any:
+        try:
+            return HEADERS.read(self.cleaned_data["headers"].replace("\r\n", "\n"))
+        except ValueError as error:
+            raise forms.ValidationError(f"{str(error).capitalize()}.") from None
+
+    def clean(self) -> dict[str, Any]:
+        oauth2 = {key: self.cleaned_data.pop(key, "") for key in OAuth2.model_fields}
+        return self.cleaned_data | {
+            "oauth2": {key: value for key, value in oauth2.items() if value}
+        }
+
+    def store(self, spec: ConnectionSpec) -> Connection:
+        save_connections(self.actor, [spec])
+        return Connection.objects.get(name=spec.name)

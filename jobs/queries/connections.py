@@ -1,0 +1,44 @@
+"""Who may use a connection, and what does."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from jobs.models import Connection, Job, Role, Task
+from jobs.operations.access import Actor
+
+MESSAGES = "RabbitMQ"  # The interface of an actor that is a message.
+
+
+def may_use(actor: Actor, connection: Connection, group: str) -> bool:
+    if actor.interface == MESSAGES and not connection.definition.get("messages"):
+        return False
+    return actor.may(Role.ADMIN, group) or group in connection.definition.get("groups", ())
+
+
+def visible_connections(actor: Actor) -> QuerySet[Connection]:
+    if actor.may(Role.VIEWER) or any(role == Role.ADMIN for role, _ in actor.grants):
+        return Connection.objects.all()
+    groups = [group for _, group in actor.grants]
+    return Connection.objects.filter(definition__groups__has_any_keys=groups)
+
+
+def connections_in(*definitions: dict[str, Any]) -> QuerySet[Connection]:
+    """Those that these jobs or tasks call through, even if the rest can't be read."""
+    calls = [each.get("http") or each.get("remote_method") or {} for each in definitions]
+    return Connection.objects.filter(name__in={call.get("connection", "") for call in calls})
+
+
+def _through(names: Collection[str]) -> Q:
+    return Q(definition__http__connection__in=names) | Q(
+        definition__remote_method__connection__in=names
+    )
+
+
+def jobs_using(names: Collection[str]) -> QuerySet[Job]:
+    return Job.objects.filter(_through(names))
+
+
+def waiting_tasks_using(names: Collection[str]) -> QuerySet[Task]:
+    return Task.objects.filter(_through(names), outcome="")

@@ -1,0 +1,101 @@
+"""A task's own pool, priority and labels, and moving a task."""
+
+from datetime import timedelta
+
+import pytest
+
+from cluster.duties.planner import plan_tasks
+from jobs.engine.sql import database_now
+from jobs.exceptions import Conflict, Invalid, NotFound
+from jobs.models import AuditEntry, Pool, Run, Task
+from jobs.operations.pools import delete_pools, save_pools
+from jobs.operations.tasks import cancel_tasks, move_task, schedule_tasks
+from jobs.specs.task import Move, TaskSpec
+from tests.rig.engine import end, node, reserve, take
+from tests.rig.jobs import ADMIN, save
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+DAY = timedelta(days=1)
+
+
+def schedule(**settings):
+    action = {} if "job" in settings else {"shell": {"command": "true"}}
+    written = {"at": database_now(), "key": "k", **action, **settings}
+    return schedule_tasks(ADMIN, [TaskSpec.parse(written)])[0]
+
+
+def move(**times):
+    return move_task(ADMIN, "default", "k", Move.parse(times))
+
+
+def routing():
+    return list(Run.objects.order_by("pk").values_list("pool", "priority", "labels"))
+
+
+def test_a_tasks_runs_and_retries_have_its_own_settings():
+    save_pools(ADMIN, {"partner": 1})
+    schedule(pool="partner", priority=9, labels="eu", retries=1, retry_delay="1h")
+
+    assert take(node("a"), pool="partner") == []
+    end(take(node("b", labels=["eu"]), pool="partner")[0], "failed")
+
+    assert routing() == [("partner", 9, ["eu"])] * 2
+    assert Run.objects.get(attempt=2).due_at > database_now() + timedelta(minutes=59)
+
+
+def test_a_task_adds_to_its_jobs_limits_and_lifts_none_even_through_an_edit():
+    save_pools(ADMIN, {"one": 1, "two": 1})
+    save(labels=["gpu"])
+    schedule(job="job", pool="two", priority=1, labels=["eu"])
+    assert routing() == [("two", 1, ["gpu", "eu"])]
+
+    save(pool="one", priority=7)
+
+    assert routing() == [("one", 1, ["eu"])]
+    with pytest.raises(Invalid, match="default/job is in the pool one"):
+        schedule(job="job", pool="two")
+
+
+def test_a_tasks_pool_must_exist_and_stays_while_the_task_waits():
+    save_pools(ADMIN, {"partner": 1})
+    with pytest.raises(Invalid, match="no pool 'patner'; did you mean 'partner'"):
+        schedule(pool="patner")
+    schedule(pool="partner", at=database_now() + DAY)
+
+    with pytest.raises(Conflict, match="the task default/k waits for the pool partner"):
+        delete_pools(ADMIN, list(Pool.objects.all()))
+    cancel_tasks(ADMIN, [("default", "k")])
+    delete_pools(ADMIN, list(Pool.objects.all()))
+
+
+def test_a_task_is_moved_either_way_and_runs_once_under_its_key():
+    task, worker = schedule(), node()
+    assert len(reserve(worker)) == 1
+
+    move(at=database_now() + DAY)
+    plan_tasks()
+    assert (Run.objects.count(), Task.objects.get().planned) == (0, False)
+    asked_at = database_now()
+    move(at=asked_at - DAY)
+
+    [run] = take(worker)
+    assert (run.slot, run.scheduled_for) == (task.slot, asked_at - DAY)
+    assert run.due_at >= asked_at
+    assert AuditEntry.objects.filter(verb="moved").count() == 2
+    with pytest.raises(Conflict, match="has already started"):
+        move(at=asked_at + DAY)
+
+
+def test_a_move_keeps_the_expiry_unless_it_gives_one():
+    now = database_now()
+    with pytest.raises(NotFound):
+        move(at=now)
+    schedule(expires_at=now + DAY)
+
+    with pytest.raises(Invalid, match="is after the task's expires_at"):
+        move(at=now + 2 * DAY)
+
+    assert Run.objects.get().state == "waiting"
+    assert move(at=now + DAY / 2).expires_at == now + DAY
+    assert move(at=now + 2 * DAY, expires_at=None).expires_at is None
