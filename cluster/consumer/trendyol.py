@@ -100,7 +100,7 @@ class FutureJob(TrendyolMessage):
 
 def _in_senders_words(problem: Problem) -> Problem:
     place = problem.place[1:2] if problem.place[:1] == ("http",) else problem.place
-    message = problem.message.replace("is before at", "is before startDate")
+    message = problem.message.replace("the time to run it", "startDate")
     return Problem(tuple(SENDERS_NAMES.get(str(part), part) for part in place), message)
 
 

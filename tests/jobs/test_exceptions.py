@@ -8,8 +8,9 @@ from pydantic import Json, TypeAdapter, ValidationError
 from jobs.exceptions import Invalid
 from jobs.operations.tokens import TokenSpec
 from jobs.schedules import CalendarSpec
-from jobs.specs.job import JobSpec, PoolSize
+from jobs.specs.job import JobSpec
 from jobs.specs.names import Name
+from jobs.specs.pool import PoolSize
 from jobs.specs.task import TaskSpec
 
 JOB = {"name": "a", "http": {"url": "http://h/"}}

@@ -51,4 +51,4 @@ def test_behind_a_proxy_only_probes_are_answered_without_tls(send):
 def test_a_chunked_body_is_read(send):
     headers = FROM_THE_PROXY | {"Authorization": f"Bearer {new_token()}"}
     reply = send("PUT", "/api/v1/pools/db", headers, iter([b'{"size"', b": 3}"]))
-    assert json.loads(reply.content) == {"name": "db", "size": 3}
+    assert json.loads(reply.content) == {"name": "db", "size": 3, "rate": None}

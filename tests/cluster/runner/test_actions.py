@@ -160,7 +160,9 @@ def test_stopping_a_command_leaves_none_of_its_descendants(node, tmp_path, how):
         setsid env -i sleep 600 & echo $! >> {pids}
         echo started; wait
     """
-    run = start(save(shell=command, timeout="2s" if how == "timed_out" else None))
+    run = start(
+        save(shell=command, timeout="2s" if how == "timed_out" else None, kill_after="500ms")
+    )
     descendants = processes_in(pids, 4)
     if how == "cancelled":
         cancel(ADMIN, [run])

@@ -102,7 +102,7 @@ def test_a_job_read_with_hidden_values_cannot_be_saved_over_the_real_ones(api):
 def test_calendars_and_pools_are_kept_while_a_job_uses_them(api):
     assert api.put("calendars/work", {"exclude": {"weekdays": ["sun"]}}).status_code == 201
     assert fields(api.put("calendars/more", {"base": "none"})) == ["base"]
-    assert api.put("pools/db", {"size": 2}).json() == {"name": "db", "size": 2}
+    assert api.put("pools/db", {"size": 2}).json() == {"name": "db", "size": 2, "rate": None}
     assert fields(api.put("pools/db", {"size": 0})) == ["size"]
     api.put(REPORT, CALL | {"pool": "db", "triggers": [DAILY | {"calendar": "work"}]})
     assert [api.delete(path).status_code for path in ("pools/db", "calendars/work")] == [409, 409]

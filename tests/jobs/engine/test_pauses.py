@@ -17,7 +17,7 @@ from jobs.operations.access import Actor
 from jobs.operations.pausing import set_group_paused, set_jobs_paused, set_triggers_paused
 from jobs.operations.running import backfill
 from jobs.operations.saving import delete_jobs
-from tests.jobs.pages.conftest import collapsed, signed_in, submit
+from tests.jobs.pages.conftest import collapsed, say_yes, signed_in, submit
 from tests.rig.api import Caller
 from tests.rig.engine import go_back, lead
 from tests.rig.jobs import ADMIN, history, save
@@ -133,8 +133,9 @@ def test_a_backfill_starts_from_the_row():
     go_back(hours=7.5)
     set_jobs_paused(ALICE, [job], False)
     page = browser.get(f"/runs/{history(job)[0].pk}/").text
+    form = unescape(re.search(r'id="backfill"[^>]*href="([^"]+)"', page)[1])
 
-    submit(browser, unescape(re.search(r'id="backfill"[^>]*href="([^"]+)"', page)[1]))
+    say_yes(browser, form, submit(browser, form))
 
     assert len(history(job, cause="backfill")) == 7
 

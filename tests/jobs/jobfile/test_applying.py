@@ -172,7 +172,7 @@ def test_a_group_is_exported_with_only_what_it_uses():
 
     assert [job.key for job in file.jobs] == ["billing/café"]
     assert [calendar.name for calendar in file.calendars] == ["trading", "weekdays"]
-    assert file.pools == {"warehouse": 4}
+    assert {name: pool.in_short() for name, pool in file.pools.items()} == {"warehouse": 4}
     with pytest.raises(NotFound, match="did you mean 'billing'"):
         export(ADMIN, ["biling"])
 
