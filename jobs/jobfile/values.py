@@ -13,7 +13,13 @@ LITERAL = re.compile(
     r"(true|True|TRUE|false|False|FALSE|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?)\Z"
 )
 NULLS = frozenset({"", "~", "null"})
-FREE_FORM = {"http": ("json",), "python": ("args", "kwargs")}
+FREE_FORM = (
+    ("http", "json"),
+    ("http", "expect", "json"),
+    ("remote_method", "expect", "json"),
+    ("python", "args"),
+    ("python", "kwargs"),
+)
 
 
 class Literal(str):
@@ -23,12 +29,17 @@ class Literal(str):
 def with_json_values(job: dict[str, Any]) -> dict[str, Any]:
     """A copy, because an alias or a default shares its value with other jobs."""
     job = _with_params(job)
-    for kind, keys in FREE_FORM.items():
-        if isinstance(action := job.get(kind), dict):
-            job[kind] = action | {key: json_value(action[key]) for key in keys if key in action}
+    for path in FREE_FORM:
+        job = _with_json_at(job, *path)
     if isinstance(triggers := job.get("triggers"), list):
         job["triggers"] = [_with_params(t) if isinstance(t, dict) else t for t in triggers]
     return job
+
+
+def _with_json_at(owner: Any, key: str, *rest: str) -> Any:
+    if not (isinstance(owner, dict) and key in owner):
+        return owner
+    return owner | {key: _with_json_at(owner[key], *rest) if rest else json_value(owner[key])}
 
 
 def _with_params(owner: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ KINDS_OF_FAILURE = ("failed", "timed_out", "unreachable", "lost")
 
 
 def _read(value: object, lowest: int, words: Sequence[str], advice: str) -> int | str:
-    text = str(value).strip().lower() if type(value) in (int, str) else ""
+    text = str(value).strip().lower() if isinstance(value, int | str) else ""
     if re.fullmatch(r"[0-9]{1,3}", text) and lowest <= int(text) <= 599:
         return int(text)
     if re.fullmatch(r"[1-5]xx", text) or text in words:

@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from jobs.jobfile.reading import SECTIONS
 from jobs.jobfile.schema import json_schema
 from tests.jobs.jobfile.files import parsed, refusal
@@ -92,6 +94,27 @@ def test_a_bad_default_is_told_once_where_it_is_written():
         ["f, line 3", "defaults.retries"],
         ["f, line 4", "defaults.misfir"],
     ]
+
+
+@pytest.mark.parametrize("action", ["http: {", "remote_method: {bean: b, method: m, "])
+def test_statuses_and_an_expected_reply_are_read_with_their_types(action):
+    [job] = parsed(f"""
+        jobs:
+          - name: a
+            {action} url: "http://a", expect: {{status: [404], json: {{ok: true, n: 1, s: "1"}}}} }}
+            retry_on: [429, 5xx]
+    """).jobs
+
+    assert job.action.expect.written() == {"status": [404], "json": {"ok": True, "n": 1, "s": "1"}}
+    assert job.retry_on == [429, "5xx"]
+
+
+@pytest.mark.parametrize("page", ["calls", "processes"])
+def test_the_examples_of_calls_and_processes_are_valid(page):
+    manual = (Path(__file__).parents[3] / f"docs/{page}.md").read_text()
+    examples = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+
+    assert {len(parsed(example).jobs) for example in examples} == {1}
 
 
 def test_the_manuals_examples_are_valid():
