@@ -16,6 +16,14 @@ def suite(*options):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=280)
 
 
+def test_a_short_run_keeps_every_promise():
+    result = suite("--actions", "120")
+
+    assert (result.returncode, result.stdout.splitlines()[-1:]) == (0, ["0 violations"]), (
+        result.stdout + result.stderr
+    )
+
+
 def test_the_suite_notices_a_database_that_forgets():
     result = suite("--actions", "10", "--tamper")
 

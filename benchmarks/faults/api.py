@@ -43,7 +43,7 @@ class Api:
         with self._log.during(("request", f"{method} {path}")) as entry:
             entry.value = (reply := self._send(method, path, body, headers)).status
         if not (reply.ok or reply.status == UNAVAILABLE or reply.status in refusals):
-            raise Unexpected(f"{method} {path} {json.dumps(body)} gave {reply}")
+            raise Unexpected(f"{method} {path} {json.dumps(body)[:2000]} gave {reply}")
         return reply
 
     def surely(self, method: str, path: str, body: Any = None, **options: Any) -> Reply:

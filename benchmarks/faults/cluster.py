@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from benchmarks.contenders import Tickwell
 from benchmarks.faults.api import Api
+from benchmarks.faults.jobs import JOBS
 from benchmarks.faults.log import Log
 from benchmarks.rig import Rig, free_port, wait_for
 from tests.rig.proxy import Proxy
@@ -89,6 +90,9 @@ class Cluster:
         )
         self.nodes = {name: Node(self, name) for name in LABELS}
         self.api = Api(port, self.tickwell.call("token", USER, "--role=admin").strip(), self.log)
+        # Release 0.1.0 has no connections, and is spared all that came after it.
+        self.is_new = self.api.surely("GET", "connections", refusals=[404]).ok
+        self.jobs = {job: kind for job, kind in JOBS.items() if self.is_new or not kind.is_new}
 
     def link_to(self, port: int) -> Proxy:
         return self._stack.enter_context(closing(Proxy(port, self._delay)))

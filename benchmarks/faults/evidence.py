@@ -23,6 +23,12 @@ class Call:
     path: str
     at: float
     ended: float  # The last moment at which the run is known to have been at work.
+    connection_revision: str | None = None
+
+    @property
+    def status(self) -> int:
+        """What the target answers."""
+        return 500 if self.path.startswith("/fail/") else 200
 
 
 @dataclass
@@ -72,6 +78,7 @@ def calls_in(hits: list[Hit]) -> list[Call]:
             hit.path,
             hit.at,
             working.get(run_id, hit.ended),
+            hit.headers.get("x-revision"),
         )
         for hit in hits
         if (run_id := hit.headers.get("tickwell-run-id"))
@@ -136,6 +143,25 @@ class Evidence:
     def settings(self, job: str, name: str, start: float, end: float = math.inf) -> list[Any]:
         """What one of a job's settings may have been. None is its default, or no such job."""
         return [(each or {}).get(name) for each in self.log.values(("job", job), start, end)]
+
+    def as_taken(self, run: Run, name: str) -> list[Any]:
+        """What a setting may have been for a run that was called: its task's, or else its job's."""
+        if (posts := self.log["task", run.task]) and name in posts[0].value:
+            return [posts[0].value[name]]
+        return self.settings(run.job, name, self.taken_after(run), run.call.at)
+
+    def call_setting(self, run: Run, name: str) -> Any:
+        """A setting of its HTTP action that no edit changes."""
+        return next(filter(None, self.as_taken(run, "http")), {}).get(name)
+
+    def has_expected_reply(self, run: Run) -> bool:
+        return run.call.status == (self.call_setting(run, "expect") or {}).get("status", 200)
+
+    def is_retried_on(self, run: Run) -> bool:
+        """Whether `retry_on`, which no edit changes, lets this failure use a retry."""
+        wanted = next(filter(None, self.settings(run.job, "retry_on", run.scheduled_for)), None)
+        status = f"{run.call.status // 100}xx" if run.call and run.state == "failed" else None
+        return not wanted or run.state in wanted or status in wanted
 
     def may_be_deleted(self, job: str, start: float, end: float = math.inf) -> bool:
         return None in self.log.values(("job", job), start, end)

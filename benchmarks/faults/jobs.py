@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from random import Random
 
@@ -11,6 +12,8 @@ from benchmarks.contenders import iso
 
 GROUPS = ("red", "green", "blue")
 POOLS = ("narrow", "wide")
+PACED_POOL, RATES = "paced", ("5/s", "8/s")
+CONNECTION = "partner"  # Its calls are in the paced pool.
 CALENDARS = ("early", "late")
 GRID_ORIGIN = 1_700_000_040  # A whole minute, long ago.
 
@@ -49,6 +52,8 @@ class Kind:
     settings: dict = field(default_factory=dict)
     trigger_settings: dict = field(default_factory=dict)
     keeps_settings: bool = False  # Edits change its times and action, and none of its policies.
+    action_settings: dict = field(default_factory=dict)
+    is_new: bool = False  # Release 0.1.0 would refuse it.
 
     def slot_at(self, instant: float) -> tuple[int, int]:
         """The trigger's position, and the slot's time before any jitter."""
@@ -70,7 +75,9 @@ class Kind:
 
     def work(self, job: str, port: int) -> dict:
         """An action with a path that no other has, so that a call shows which edit it ran by."""
-        return {self.action: WORK[self.action](port, f"{self.reply}/{job}/{next(_revisions)}/")}
+        path = f"{self.reply}/{job}/{next(_revisions)}/"
+        action = WORK[self.action](port, path) | self.action_settings
+        return {self.action: action | {"url": path} if "connection" in action else action}
 
     def new(self, job: str, port: int, chance: Random) -> dict:
         triggers = [
@@ -82,6 +89,8 @@ class Kind:
 
 
 ALLOW, RECOVER = {"overlap": "allow"}, {"recover": True}
+RETRY = {"retries": 1, "retry_delay": "1s"}
+NewKind = partial(Kind, periods=(4, 5), keeps_settings=True, is_new=True)
 KINDS = (
     Kind("default", keeps_settings=True, periods=(1,)),
     Kind("default-shell", "shell", "/slow/2600", periods=(2, 3), keeps_settings=True),
@@ -101,7 +110,17 @@ KINDS = (
         "skipping", "python", "/slow/1400", periods=(2, 3), settings={"overlap": "skip"} | RECOVER
     ),
     Kind("guarded", reply="/slow/2400", settings={"stop_if_isolated": True}, keeps_settings=True),
-    Kind("failing", reply="/fail", periods=(4, 5), settings={"retries": 1, "retry_delay": "1s"}),
+    Kind("failing", reply="/fail", periods=(4, 5), settings=RETRY),
+    NewKind("paced", periods=(2, 3), settings=ALLOW | RECOVER | {"pool": PACED_POOL}),
+    NewKind("connected", reply="/slow/500", action_settings={"connection": CONNECTION}),
+    NewKind("expecting", reply="/fail", action_settings={"expect": {"status": 500}}),
+    NewKind("retried-on-5xx", reply="/fail", settings=RETRY | {"retry_on": ["5xx"]}),
+    NewKind(
+        "retried-if-lost",
+        reply="/slow/1500",
+        settings=RETRY | {"retry_on": ["lost"]},
+        action_settings={"expect": {"status": 201}},
+    ),
     Kind("parent", periods=(2, 3), keeps_settings=True),
     Kind("follower", triggers=("after",), trigger_settings={"after": "GROUP/parent"}),
 )
@@ -119,6 +138,15 @@ def pause_scopes(job: str, position: int) -> list[str]:
 
 def trigger_path(job: str, position: int) -> str:
     return f"jobs/{job}/triggers/{position}"
+
+
+def new_connection(port: int) -> dict:
+    """A header that no other version has shows which of them a call went by."""
+    return {
+        "url": f"http://127.0.0.1:{port}",
+        "pool": PACED_POOL,
+        "headers": {"X-Revision": str(next(_revisions))},
+    }
 
 
 def new_calendar(chance: Random) -> dict:

@@ -21,7 +21,16 @@ from benchmarks.faults.checks import CHECKS
 from benchmarks.faults.checks.outcomes import lost_uncalled
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.evidence import Evidence, calls_in
-from benchmarks.faults.jobs import CALENDARS, JOBS, POOLS, new_calendar
+from benchmarks.faults.jobs import (
+    CALENDARS,
+    CONNECTION,
+    JOBS,
+    PACED_POOL,
+    POOLS,
+    RATES,
+    new_calendar,
+    new_connection,
+)
 from benchmarks.rig import Rig, sleep_until, wait_for
 from tests.rig.processes import is_running
 
@@ -64,7 +73,10 @@ def _create_jobs(cluster: Cluster, chance: Random) -> None:
         edits.save_shared(cluster, "calendar", name, new_calendar(chance))
     tasks.log_hidden_jobs(cluster)
     port = cluster.target_port
-    edits.apply(cluster, {job: kind.new(job, port, chance) for job, kind in JOBS.items()})
+    if cluster.is_new:
+        edits.save_shared(cluster, "pool", PACED_POOL, {"rate": RATES[0]})
+        edits.save_shared(cluster, "connection", CONNECTION, new_connection(port))
+    edits.apply(cluster, {job: kind.new(job, port, chance) for job, kind in cluster.jobs.items()})
 
 
 def _act(actors: list[Actor], actions: int) -> Counter[str]:
@@ -102,7 +114,7 @@ def _silent_jobs(cluster: Cluster) -> Iterator[str]:
     since = time.time()
     owing = [
         job
-        for job, kind in JOBS.items()
+        for job, kind in cluster.jobs.items()
         if kind.triggers != ("at",) and "max_runs" not in kind.trigger_settings
     ]
 
@@ -127,7 +139,9 @@ def _settle(cluster: Cluster) -> float:
             cluster.api.items("runs", "state=running")
         )
 
-    repeating = [job for job, kind in JOBS.items() if kind.triggers[0] not in ("at", "after")]
+    repeating = [
+        job for job, kind in cluster.jobs.items() if kind.triggers[0] not in ("at", "after")
+    ]
     edits.apply(cluster, {job: ended(job) for job in repeating})
     sleep_until(last + max(kind.tick for kind in JOBS.values()))
     # Twice, since a run can end, and make another, between the two lists.

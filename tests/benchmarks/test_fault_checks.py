@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.contenders import iso
 from benchmarks.faults.actions.runs import Backfill
+from benchmarks.faults.actions.tasks import Move
 from benchmarks.faults.checks import CHECKS
 from benchmarks.faults.cluster import USER
 from benchmarks.faults.evidence import Call, Evidence, Run
@@ -55,8 +56,35 @@ FOLLOWER = job("red/follower", {"after": JOB})
 POOL = {("pool", "one"): [({"size": 1}, 0, 1)]}
 TASK = {("task", "key"): [({"at": iso(20)}, 15, 16)] * 2}
 LIMITED = job("red/limited", EVERY_SECOND | {"max_runs": 0})
+PACED = {("pool", "one"): [({"rate": "2/s"}, 0, 1)]} | job(overlap="allow", pool="one")
+CONNECTED = job(overlap="allow", http={"connection": "partner", "url": "/quick/"}) | {
+    ("connection", "partner"): [({"pool": "one", "headers": {"X-Revision": "7"}}, 0, 1)]
+}
+RETRIED = [10, 11, 12, ran(13, state="lost"), ran(13, late=1, cause="retry", attempt=2)]
+# The backlog of an outage, let go at its rate or all at once.
+IN_TURN = [ran(at, late=14 - at + (at - 10) / 2) for at in ALL]
+AT_ONCE = [ran(at, late=14 - at) for at in ALL]
+
+
+def expecting(status):
+    return job(http={"url": "/quick/", "expect": {"status": status}})
+
+
+def moved(is_confirmed=True, run_key="key 5"):
+    return TASK | {("move task", "key"): [(Move(iso(21), run_key, is_confirmed), 17, 18)]}
+
+
+def task_at(at):
+    return ran(at, cause="task", task="key")
+
 
 SOUND = [
+    (IN_TURN, PACED),
+    (RETRIED, HARMED | job(retries=1, retry_on=["lost"])),
+    (RETRIED[:-1], HARMED | job(retries=1, retry_on=["5xx"])),
+    ([ran(at, state="failed") for at in ALL], expecting(201)),
+    ([*ALL, task_at(21)], moved()),
+    ([*ALL, task_at(20)], moved(is_confirmed=False)),
     (ALL, {}),
     ([10, unrun(11, count=2), 13], paused()),
     # The pause was confirmed only after slot 11, which may therefore go either way.
@@ -76,6 +104,22 @@ BROKEN = [
     ("attempts_were_asked_for", [*ALL, ran(13, late=1, cause="manual", attempt=2)], {}),
     ("attempts_were_asked_for", [*ALL, ran(13, late=1, cause="backfill", attempt=2)], {}),
     ("runs_follow_edits", [10, 11, 12, ran(13, path="/older/")], {}),
+    ("calls_follow_their_connection", ALL, CONNECTED),
+    ("attempts_were_asked_for", RETRIED, HARMED | job(retries=1, retry_on=["5xx"])),
+    ("failures_are_tried_again", RETRIED[:-1], HARMED | job(retries=1, retry_on=["lost"])),
+    ("unexpected_replies_fail", ALL, expecting(201)),
+    ("rates_are_kept", AT_ONCE, PACED),
+    ("rates_are_kept", AT_ONCE, PACED | CONNECTED),
+    ("rates_are_kept", [*ALL, task_at(13)], PACED),
+    (
+        "pools_are_respected",
+        [*ALL, *(ran(20, 2, cause="task", task="key") for _ in range(2))],
+        POOL | {("task", "key"): [({"at": iso(20), "pool": "one"}, 15, 16)]},
+    ),
+    ("moved_tasks_run_once", ALL, moved()),
+    ("moved_tasks_run_once", [*ALL, task_at(20)], moved()),
+    ("moved_tasks_run_once", [*ALL, task_at(20), task_at(21)], moved(is_confirmed=False)),
+    ("moved_tasks_run_once", [*ALL, task_at(21)], moved(run_key="another")),
     ("only_due_slots_run", [*ALL, 14], {}),
     ("only_due_slots_run", [10, 11, unrun(12), 13], paused()),
     ("slots_are_accounted_for", [10, 12, 13], {}),

@@ -13,7 +13,18 @@ from typing import Any
 from benchmarks.contenders import iso
 from benchmarks.faults.actions.actor import Actor
 from benchmarks.faults.cluster import Cluster
-from benchmarks.faults.jobs import CALENDARS, JOBS, POOLS, group_of, new_calendar, trigger_path
+from benchmarks.faults.jobs import (
+    CALENDARS,
+    CONNECTION,
+    JOBS,
+    PACED_POOL,
+    POOLS,
+    RATES,
+    group_of,
+    new_calendar,
+    new_connection,
+    trigger_path,
+)
 from benchmarks.faults.log import Setting
 from benchmarks.faults.slots import trigger_of
 
@@ -241,6 +252,18 @@ def edit_pool(actor: Actor) -> None:
     save_shared(actor.cluster, "pool", name, {"size": size})
 
 
+def edit_rate(actor: Actor) -> bool:
+    if actor.cluster.is_new:
+        save_shared(actor.cluster, "pool", PACED_POOL, {"rate": actor.chance.choice(RATES)})
+    return actor.cluster.is_new
+
+
+def edit_connection(actor: Actor) -> bool:
+    if (cluster := actor.cluster).is_new:
+        save_shared(cluster, "connection", CONNECTION, new_connection(cluster.target_port))
+    return cluster.is_new
+
+
 def edit_calendar(actor: Actor) -> None:
     name = actor.chance.choice(CALENDARS)
     save_shared(actor.cluster, "calendar", name, new_calendar(actor.chance))
@@ -257,4 +280,4 @@ JOB_ACTIONS = {
     remove_trigger: 1,
     delete_job: 1,
 }
-SHARED_ACTIONS = {edit_pool: 3, edit_calendar: 3}
+SHARED_ACTIONS = {edit_pool: 3, edit_rate: 1, edit_connection: 2, edit_calendar: 3}

@@ -7,7 +7,6 @@ from uuid import uuid4
 from benchmarks.contenders import iso
 from benchmarks.faults.actions.actor import Actor
 from benchmarks.faults.evidence import Run
-from benchmarks.faults.jobs import JOBS
 
 GONE = (404, 409)  # The job has been deleted, or the run has ended or has been tried again.
 
@@ -27,7 +26,7 @@ def _a_run(actor: Actor, *states: str) -> Run | None:
 
 
 def run_now(actor: Actor) -> None:
-    job = actor.chance.choice(list(JOBS))
+    job = actor.chance.choice(list(actor.cluster.jobs))
     with actor.log.during(("run now", job)) as request:
         reply = actor.api.surely("POST", f"jobs/{job}/run", key=str(uuid4()), refusals=GONE)
         request.value = reply.body["id"] if reply.ok else None
@@ -50,7 +49,7 @@ def retry_run(actor: Actor) -> bool:
 
 def backfill(actor: Actor) -> None:
     """Of a quick job, so that no backlog builds up. It may reach to before the job was made."""
-    jobs = [job for job, kind in JOBS.items() if kind.reply == "/quick"]
+    jobs = [job for job, kind in actor.cluster.jobs.items() if kind.reply == "/quick"]
     job, end = actor.chance.choice(jobs), int(time.time()) - actor.chance.randint(0, 20)
     asked = Backfill(end - actor.chance.randint(1, 4), end, actor.chance.random() < 0.3)
     body = {"start": iso(asked.start), "end": iso(asked.end), "again": asked.again}

@@ -84,6 +84,7 @@ def failures_are_tried_again(evidence: Evidence) -> Iterator[str]:
             continue
         since = evidence.taken_after(run)
         retries = min(each or 0 for each in evidence.settings(run.job, "retries", since))
+        retries *= evidence.is_retried_on(run)
         recovers = run.state == "lost" and all(evidence.settings(run.job, "recover", since))
         is_owed = run.attempt <= max(retries, MOST_RECOVERIES * recovers)
         may_be_replaced = "replace" in evidence.settings(run.job, "overlap", since)

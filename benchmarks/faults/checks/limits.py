@@ -8,6 +8,8 @@ from benchmarks.faults.jobs import JOBS, pause_scopes
 
 # The target hears late of a caller that was stopped, so a shorter overlap proves nothing.
 HANG_UP_SECONDS = 0.3
+LATE_FOR_TURN_SECONDS = 0.2  # More than a node allows a start, even on a slow link.
+LONGEST_RUSH = 100  # Calls in a row that are compared with a rate.
 
 
 def _with_those_at_work(runs: list[Run]) -> Iterator[tuple[Run, list[Run]]]:
@@ -53,13 +55,21 @@ def no_overlap(evidence: Evidence) -> Iterator[str]:
                     yield f"for {other.call.ended - run.call.at:.2f} s: {other}; {run}"
 
 
-def pools_are_respected(evidence: Evidence) -> Iterator[str]:
+def _pools_with(evidence: Evidence, limit: str) -> Iterator[tuple[str, list[Run]]]:
+    """Each pool that has this limit, and the runs that were surely called in it."""
+
+    def pools_of(run: Run) -> set[str | None]:
+        if connection := evidence.call_setting(run, "connection"):
+            return {evidence.log.latest(("connection", connection))["pool"]}
+        return set(evidence.as_taken(run, "pool"))
+
     for pool in evidence.log.subjects("pool"):
-        members = [
-            run
-            for run in evidence.runs
-            if run.call and set(_as_taken(evidence, run, "pool")) == {pool}
-        ]
+        if limit in evidence.log.latest(("pool", pool)):
+            yield pool, [run for run in evidence.runs if run.call and pools_of(run) == {pool}]
+
+
+def pools_are_respected(evidence: Evidence) -> Iterator[str]:
+    for pool, members in _pools_with(evidence, "size"):
         for run, at_work in _with_those_at_work(members):
             held = [
                 one for one in (*at_work, run) if not evidence.was_declared_dead(one, run.call.at)
@@ -70,16 +80,36 @@ def pools_are_respected(evidence: Evidence) -> Iterator[str]:
                 yield f"runs {[one.id for one in held]} were at once in the pool {pool}, of {size}"
 
 
-def _as_taken(evidence: Evidence, run: Run, setting: str) -> list:
-    return evidence.settings(run.job, setting, evidence.taken_after(run), run.call.at)
+def rates_are_kept(evidence: Evidence) -> Iterator[str]:
+    """A call can be held up on its way, so its turn is known only to lie between two times.
+
+    Take any run's earliest time, and any call's arrival. The runs whose turns must all have come
+    between those two can't be more than the rate allows.
+    """
+
+    def earliest(run: Run) -> float:
+        return max(run.scheduled_for, run.started_at - LATE_FOR_TURN_SECONDS)
+
+    for pool, called in _pools_with(evidence, "rate"):
+        members = sorted((run for run in called if run.started_at), key=lambda run: run.call.at)
+        for start in sorted(set(map(earliest, members))):
+            later = [run for run in members if earliest(run) >= start][:LONGEST_RUSH]
+            for gaps, run in enumerate(later[1:], 1):
+                span = start - evidence.lease, run.call.at
+                pools = filter(None, evidence.log.values(("pool", pool), *span))
+                rate = max(int(each["rate"].removesuffix("/s")) for each in pools)
+                if gaps > (run.call.at - start) * rate:
+                    ids, seconds = [one.id for one in later[: gaps + 1]], run.call.at - start
+                    yield f"runs {ids} took {seconds:.3f} s in the pool {pool}, of {rate}/s"
+                    break
 
 
 def runs_are_placed(evidence: Evidence) -> Iterator[str]:
     for run in (run for run in evidence.runs if run.call and run.node):
         has = set(LABELS[run.node])
-        if all(nodes and run.node not in nodes for nodes in _as_taken(evidence, run, "nodes")):
+        if all(nodes and run.node not in nodes for nodes in evidence.as_taken(run, "nodes")):
             yield f"on a node that its job does not list: {run}"
-        if not any(has.issuperset(labels or ()) for labels in _as_taken(evidence, run, "labels")):
+        if not any(has.issuperset(labels or ()) for labels in evidence.as_taken(run, "labels")):
             yield f"on a node without its job's labels: {run}"
         if all(evidence.log.values(("drained", run.node), evidence.taken_after(run), run.call.at)):
             yield f"on a drained node: {run}"

@@ -43,7 +43,8 @@ def calls_are_in_the_history(evidence: Evidence) -> Iterator[str]:
 def _was_asked_for(evidence: Evidence, run: Run) -> bool:
     attempts, log = evidence.attempts(run), evidence.log
     so_far = sum(other.cause == run.cause and other.attempt <= run.attempt for other in attempts)
-    before = {other.state for other in attempts if other.attempt == run.attempt - 1}
+    previous = [other for other in attempts if other.attempt == run.attempt - 1]
+    before = {other.state for other in previous}
     if run.cause == "backfill":
         ranges = (request.value for request in log["backfill", run.job])
         return so_far <= sum(asked.start <= run.scheduled_for <= asked.end for asked in ranges)
@@ -62,6 +63,7 @@ def _was_asked_for(evidence: Evidence, run: Run) -> bool:
             run.attempt > 1
             and so_far <= most * len(_first_attempts(attempts, run))
             and bool(before & {"failed", "timed_out", "lost"})
+            and any(map(evidence.is_retried_on, previous))
         )
     return run.attempt == 1
 
@@ -84,3 +86,13 @@ def runs_follow_edits(evidence: Evidence) -> Iterator[str]:
             )
             if run.call.path not in json.dumps(definitions):
                 yield f"it called {run.call.path}: {run}"
+
+
+def calls_follow_their_connection(evidence: Evidence) -> Iterator[str]:
+    """A call has the headers that its connection had as it started, and no other call has them."""
+    for run in (run for run in evidence.runs if run.call):
+        connection = ("connection", evidence.call_setting(run, "connection"))
+        versions = evidence.log.values(connection, evidence.taken_after(run), run.call.at)
+        revisions = [each and each["headers"]["X-Revision"] for each in versions]
+        if run.call.connection_revision not in revisions:
+            yield f"it had revision {run.call.connection_revision}, not one of {revisions}: {run}"

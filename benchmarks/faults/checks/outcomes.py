@@ -25,6 +25,12 @@ def outcomes_have_causes(evidence: Evidence) -> Iterator[str]:
             yield f"no reason is given for {run}"
 
 
+def unexpected_replies_fail(evidence: Evidence) -> Iterator[str]:
+    for run in evidence.runs:
+        if run.state == "succeeded" and run.call and not evidence.has_expected_reply(run):
+            yield f"it was answered with {run.call.status}: {run}"
+
+
 def _may_be_lost(evidence: Evidence, run: Run) -> bool:
     since, log = evidence.taken_after(run), evidence.log
     if log.within(("harmed", run.node), since, run.finished_at):
@@ -40,7 +46,7 @@ def _may_be_lost(evidence: Evidence, run: Run) -> bool:
 
 
 def _may_fail(evidence: Evidence, run: Run) -> bool:
-    is_meant_to = run.call and run.call.path.startswith("/fail/")
+    is_meant_to = run.call and not evidence.has_expected_reply(run)
     return bool(is_meant_to or evidence.log.within(("harmed", run.node), *_span(evidence, run)))
 
 

@@ -64,26 +64,43 @@ def _covers(run: Run, request: Entry) -> bool:
 
 
 def tasks_run_once(evidence: Evidence) -> Iterator[str]:
-    """A task is its key and its time. A repeat is the same task, and a move makes another."""
+    """A task is its key and its time. A repeat is the same task, and another time makes another."""
     firsts: defaultdict[tuple[str, float], list[Run]] = defaultdict(list)
     for run in evidence.runs:
         if run.cause == "task":
             firsts[run.task, round(run.scheduled_for, 3)].append(run)
-    for key in evidence.log.subjects("task"):
+    for key in sorted(set(evidence.log.subjects("task")) - set(evidence.log.subjects("move task"))):
         posts, cancels = evidence.log["task", key], evidence.log["cancel task", key]
         for at in {seconds(post.value["at"]) for post in posts}:
             runs = firsts[key, round(at, 3)]
             kept = [run for run in runs if run.state != "cancelled"]
-            moves = [post for post in posts[1:] if seconds(post.value["at"]) != at]
-            moves = moves if seconds(posts[0].value["at"]) == at else []
+            others = [post for post in posts[1:] if seconds(post.value["at"]) != at]
+            others = others if seconds(posts[0].value["at"]) == at else []
             job = posts[0].value.get("job")
             may_be_refused = job and evidence.may_be_deleted(job, posts[0].began)
             is_withdrawn = any(cancel.value for cancel in cancels) or any(
-                move.ended + TAKEN_AHEAD < at and not may_be_refused for move in moves
+                other.ended + TAKEN_AHEAD < at and not may_be_refused for other in others
             )
             if len(kept) > 1:
                 yield f"the task {key} ran {len(kept)} times: {'; '.join(map(str, kept))}"
             elif is_withdrawn and any(run.call for run in runs):
-                yield f"the task {key} ran after it was cancelled or moved: {runs[0]}"
-            elif not (runs or is_withdrawn or moves or may_be_refused):
+                yield f"the task {key} ran after it was cancelled or replaced: {runs[0]}"
+            elif not (runs or is_withdrawn or others or may_be_refused):
                 yield f"the task {key} has no run for {at}"
+
+
+def moved_tasks_run_once(evidence: Evidence) -> Iterator[str]:
+    """A refusal leaves either time possible: it may answer the repeat of a move that was made."""
+    for key in evidence.log.subjects("move task"):
+        post, move = evidence.log["task", key][0], evidence.log["move task", key][0].value
+        times = [move.at] if move.is_confirmed else [move.at, post.value["at"]]
+        runs = [run for run in evidence.runs if run.task == key]
+        firsts = [run for run in runs if run.cause == "task"]
+        job = post.value.get("job")
+        if len(firsts) > 1 or not (firsts or (job and evidence.may_be_deleted(job, post.began))):
+            yield f"the task {key} has {len(firsts)} runs: {'; '.join(map(str, firsts))}"
+        for run in runs:
+            if not any(abs(run.scheduled_for - seconds(at)) < 0.001 for at in times):
+                yield f"the task {key} was moved to {move.at}: {run}"
+            if run.call and run.call.key != move.run_key:
+                yield f"the task {key} had the key {move.run_key}, and then {run.call.key}: {run}"
