@@ -24,6 +24,7 @@ JOBS = 6
 LEADS = "select 1 from cluster_lease where holder_id is not null"
 LEASE_ENDS = "select extract(epoch from expires_at) from cluster_node where name = 'a'"
 IGNORES_SIGTERM = "trap '' TERM; exec sleep 600"
+KILL_AFTER = 10  # The default. Only a cancel waits for it: the other failures here must not.
 
 Figure = tuple[str, float, float]  # What was timed, its seconds, and the most that it may take.
 
@@ -126,7 +127,7 @@ def processes_killed(rig: Rig, tickwell: Tickwell) -> Iterator[Figure]:
     command = start_command(tickwell, node)
     tickwell.call("cancel", rig.sql("select max(id) from jobs_run").strip())
     ended = seconds_until(lambda: not is_running(command), "the command ends")
-    yield "a cancel: until the command ends", ended, 3
+    yield "a cancel: until the command ends, beyond its kill_after", ended - KILL_AFTER, 1.5
 
     start_command(tickwell, node)
     family = family_of(node.pid)
