@@ -21,6 +21,7 @@ class RunRow(TypedDict):
     attempt: int
     node: str | None
     scheduled_for: datetime
+    due_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
     count: int

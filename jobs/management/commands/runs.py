@@ -48,7 +48,7 @@ class Command(BaseCommand):
 
 def _cells(run: RunRow) -> tuple[object, ...]:
     due, started, finished = run["scheduled_for"], run["started_at"], run["finished_at"]
-    late = f"{(started - due).total_seconds():.3f}s" if started else None
+    late = f"{(started - run['due_at']).total_seconds():.3f}s" if started else None
     took = f"{(finished - started).total_seconds():.3f}s" if started and finished else None
     reason = f"{run['count']:,} slots: {run['reason']}" if run["count"] > 1 else run["reason"]
     if run["awaits_until"]:

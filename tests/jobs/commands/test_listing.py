@@ -10,6 +10,7 @@ from jobs.models import Job, Run, Trigger
 from jobs.operations.calendars import save_calendars
 from jobs.queries.upcoming import next_runs
 from jobs.schedules import CalendarSpec
+from tests.jobs.pages.conftest import add_run
 from tests.jobs.schedules.test_cron_cases import CASES
 from tests.rig.jobs import ADMIN, in_seconds, save, start
 
@@ -38,6 +39,7 @@ def test_runs_lists_what_is_or_was_due_newest_first(command):
         "attempt": 1,
         "node": None,
         "scheduled_for": older.scheduled_for.isoformat().replace("+00:00", "Z"),
+        "due_at": older.due_at.isoformat().replace("+00:00", "Z"),
         "started_at": None,
         "finished_at": None,
         "count": 1,
@@ -47,6 +49,12 @@ def test_runs_lists_what_is_or_was_due_newest_first(command):
         "task": None,
         "awaits_until": None,
     }
+
+
+def test_lateness_counts_from_when_the_attempt_was_due_and_not_from_its_slot(command):
+    add_run(save("a"), scheduled_for=database_now() - timedelta(days=400), cause="backfill")
+    _, row = command("runs").splitlines()
+    assert row.split()[5] == "0.010s"
 
 
 def test_runs_can_be_narrowed_even_to_a_deleted_job(command):
