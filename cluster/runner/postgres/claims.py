@@ -15,7 +15,6 @@ from django.db.models.expressions import RawSQL
 from cluster.database.statements import (
     Blank,
     blank,
-    brief_transaction,
     compiled,
     in_one_trip,
     prepared,
@@ -31,7 +30,7 @@ from cluster.runner.claim_timer import (
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, Owned
 from jobs.actions.base import Lane
 from jobs.engine import eligibility
-from jobs.models import Connection, Run, Secret, State
+from jobs.models import Run, State
 from jobs.schedules import parse_duration
 
 # A run that is due by this instant can be claimed now.
@@ -155,6 +154,15 @@ WHERE state = 'running' AND owner = %(id)s
 """
 CLOCK = """SELECT extract(epoch FROM clock_timestamp())::float,
     EXISTS (SELECT FROM cluster_node WHERE id = %(id)s AND ended_at IS NULL)"""
+# One round trip, or on a slow link a run would always be too late for its pool's turn.
+CREDENTIALS = r"""
+WITH used AS MATERIALIZED (
+    SELECT name, definition::text FROM jobs_connection WHERE name = ANY(%(wanted)s::text[]))
+SELECT (SELECT json_object_agg(name, definition)::text FROM used),
+    (SELECT json_object_agg(name, sealed)::text FROM jobs_secret
+     WHERE name = ANY(%(names)s::text[] || ARRAY(
+        SELECT found[1] FROM used, regexp_matches(definition, 'secrets\.(\w+)', 'g') found)))
+"""
 CONNECTION_NAME = re.compile(r'"connection": ("(?:[^"\\]|\\.)*")')
 SECRET_NAME = re.compile(r"secrets\.(\w+)", re.ASCII)
 
@@ -206,14 +214,13 @@ def claim_with_secrets(node: Node, queue: ClaimQueue, demand: Demand) -> Claim:
     # Searching the text is far quicker than parsing it, and a name too many does no harm.
     text = "".join([run.work for run in runs])
     wanted = [json.loads(name) for name in set(CONNECTION_NAME.findall(text))]
-    if not (wanted or SECRET_NAME.search(text)):
+    names = list(set(SECRET_NAME.findall(text)))
+    if not (wanted or names):
         return Claim(runs, {})
-    with brief_transaction():
-        found = Connection.objects.filter(name__in=wanted).values_list("name", "definition")
-        connections = {name: json.dumps(definition) for name, definition in found}
-        names = SECRET_NAME.findall(text + "".join(connections.values()))
-        secrets: dict[str, str | None] = dict.fromkeys(names)
-        secrets.update(Secret.objects.filter(name__in=secrets).values_list("name", "sealed"))
+    [[(connections, sealed)]] = in_one_trip([CREDENTIALS], {"wanted": wanted, "names": names})
+    connections = json.loads(connections or "{}")
+    names += SECRET_NAME.findall("".join(connections.values()))
+    secrets = dict.fromkeys(names) | json.loads(sealed or "{}")
     return Claim(runs, secrets, connections)
 
 
