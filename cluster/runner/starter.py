@@ -21,10 +21,10 @@ from cluster.node.shared_state import Phase, SharedState
 from cluster.runner.claim_timer import CLAIM_AHEAD, MARK_AHEAD, ClaimTimer
 from cluster.runner.execution import Execution
 from cluster.runner.store import Store
+from jobs.specs.pool import slack_of
 
 # A node that dies in a burst loses up to two slices that it had not called yet.
 SLICE = 48
-PACED_SLACK = 0.025  # Seconds.
 
 Handler = Callable[[Sequence[Execution]], None]
 due_at = attrgetter("claimed.due_at")
@@ -101,7 +101,7 @@ class Starter:
         if not spacing:
             return False
         # On a slow link every run is late alike, which crowds nothing.
-        slack = PACED_SLACK + spacing / 10 + 3 * min(self._mark_seconds)
+        slack = slack_of(spacing) + 3 * min(self._mark_seconds)
         return -self._timer.seconds_until(start) > slack
 
     async def _give_up(self, executions: list[Execution], error: Exception) -> None:

@@ -11,21 +11,33 @@ from jobs.specs.strict import Strict, refuse
 PERIODS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 RATE = re.compile(r"(\d{1,9}) ?(?:/|per) ?(s|sec|second|m|min|minute|h|hour|d|day)")
 FASTEST = 10_000  # A second.
+SLACK_SECONDS, SLACK_SHARE = 0.025, 0.01
+TRAVEL_SECONDS = 0.01  # One call may take this much longer than another to reach its target.
 
 
 def _is_a_rate(text: str) -> str:
     if not (found := RATE.fullmatch(text.strip().lower())) or not int(found[1]):
         raise ValueError("must be a number of starts in a period, such as 5/s, 100/m or 1000/h")
-    rate = f"{int(found[1])}/{found[2][0]}"
-    if spacing_of(rate) < 1 / FASTEST:
+    count, period = int(found[1]), found[2][0]
+    if count > FASTEST * PERIODS[period]:
         raise ValueError(f"must be at most {FASTEST:,} a second")
-    return rate
+    return f"{count}/{period}"
+
+
+def slack_of(spacing: float) -> float:
+    """How many seconds after its turn a run may still begin."""
+    return SLACK_SECONDS + SLACK_SHARE * spacing
 
 
 def spacing_of(rate: str) -> float:
-    """The seconds from one start to the next."""
+    """The seconds from one turn to the next.
+
+    A period's turns are spread over a little more than the period. Otherwise a call that is late
+    would be counted with a whole period's calls after it, and its target would see the rate passed.
+    """
     count, period = rate.split("/")
-    return PERIODS[period] / int(count)
+    # So count * spacing = period + slack_of(spacing) + TRAVEL_SECONDS.
+    return (PERIODS[period] + SLACK_SECONDS + TRAVEL_SECONDS) / (int(count) - SLACK_SHARE)
 
 
 PoolSize = Annotated[int, Field(ge=1, le=1_000_000)]

@@ -14,14 +14,17 @@ from cluster.database.statements import in_one_trip
 from cluster.node.shared_state import SharedState
 from cluster.runner.dispatcher import Dispatcher
 from cluster.runner.postgres import claims
-from cluster.runner.starter import PACED_SLACK
 from cluster.runner.store import ClaimQueue
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import database_now
 from jobs.exceptions import Invalid
 from jobs.models import Pool, Run
+from jobs.operations.connections import save_connections
 from jobs.operations.pools import save_pools
+from jobs.operations.secrets import set_secret
 from jobs.queries.waiting import explain
+from jobs.specs.connection import ConnectionSpec
+from jobs.specs.pool import slack_of, spacing_of
 from tests.cluster.runner.scripted import EPOCH, NODE, Clock, Disk, Row, Spool, Store
 from tests.rig.engine import end, node, reserve, take
 from tests.rig.jobs import ADMIN, outcome, save
@@ -71,6 +74,15 @@ def test_a_pool_that_makes_no_sense_is_refused(db, written, cause):
         save_pools(ADMIN, {"pool": written})
 
 
+@pytest.mark.parametrize(
+    ("rate", "count", "period"), [("1/s", 1, 1), ("5/s", 5, 1), ("100/s", 100, 1), ("1/h", 1, 3600)]
+)
+def test_a_late_start_does_not_pass_the_rate_and_little_of_it_is_unused(rate, count, period):
+    spacing = spacing_of(rate)
+
+    assert period + slack_of(spacing) < count * spacing < 1.05 * period
+
+
 def test_starts_are_evenly_spaced_across_nodes(transactional_db):
     waiting_in_pool(200, {"rate": "200/s"})
     workers, starts = [node("a"), node("b")], []
@@ -79,7 +91,7 @@ def test_starts_are_evenly_spaced_across_nodes(transactional_db):
         starts += [run.due_at for worker in workers for run in reserve(worker, pool="pool")]
 
     gaps = [later - earlier for earlier, later in pairwise(sorted(starts))]
-    assert min(gaps) == pytest.approx(0.005, abs=1e-5)
+    assert min(gaps) == pytest.approx(spacing_of("200/s"), abs=1e-5)
     assert Pool.objects.get().last_turn_at.timestamp() == pytest.approx(max(starts), abs=1e-5)
 
 
@@ -88,8 +100,10 @@ def test_an_idle_spell_earns_no_burst_and_a_new_rate_counts_at_once(transactiona
     worker = node(capacity={"process": 9})
 
     assert [len(reserve(worker, pool="pool")) for _ in range(2)] == [1, 0]
-    turn = Pool.objects.get().last_turn_at.timestamp() + 3600
-    assert claims.read_agenda(worker).last_due == {ClaimQueue("process", "pool"): turn}
+    turn = Pool.objects.get().last_turn_at.timestamp() + spacing_of("1/h")
+    assert claims.read_agenda(worker).last_due == {
+        ClaimQueue("process", "pool"): pytest.approx(turn, abs=1e-5)
+    }
     time_passes(days=1)
     assert [len(reserve(worker, pool="pool")) for _ in range(2)] == [1, 0]
     time_passes(minutes=2)
@@ -169,7 +183,7 @@ def test_a_node_that_is_held_up_gives_back_what_would_pass_the_rate(monkeypatch)
         clock.close(loop)
 
     assert len(began) == 300
-    slack = PACED_SLACK + 0.001 + 3 * 0.02  # A scripted call takes up to 0.02 s.
+    slack = slack_of(0.01) + 3 * 0.02  # A scripted call takes up to 0.02 s.
     assert all(last - first > 0.3 - slack for first, last in zip(began, began[30:], strict=False))
     assert max(sum(0 <= at - start < 0.002 for at in began) for start in began) <= 4
 
@@ -187,3 +201,14 @@ def test_real_nodes_keep_to_the_rate_and_run_other_jobs_meanwhile(nodes, target)
     arrivals = sorted(call.at for call in target.calls if call.path == "/")
     assert all(at >= due + n / 20 for n, at in enumerate(arrivals))
     assert (len(arrivals), len(target.calls_to("/slow")) <= 1) == (40, True)
+
+
+def test_a_node_on_a_slow_link_is_in_time_for_a_turn_that_needs_a_secret(nodes, proxy, target):
+    nodes.start("a", env=proxy.env)
+    set_secret(ADMIN, "KEY", "key")
+    partner = {"name": "partner", "url": target.url, "headers": {"X-Key": "${{ secrets.KEY }}"}}
+    save_connections(ADMIN, [ConnectionSpec.parse(partner)])
+    save_pools(ADMIN, {"pool": "20/s"})
+    proxy.delay = 0.03
+
+    assert outcome(http={"connection": "partner", "url": "/"}, pool="pool").state == "succeeded"
