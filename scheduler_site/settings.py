@@ -20,7 +20,7 @@ DEBUG = environment.switch("TICKWELL_DEBUG")
 SECRET_KEY = environment.secret_key()
 SECRET_KEY_FALLBACKS = [key for key in [os.environ.get("TICKWELL_OLD_SECRET_KEY")] if key]
 DENIED_NETWORKS = environment.denied_networks()
-PUBLIC_URL = os.environ.get("TICKWELL_PUBLIC_URL", "").rstrip("/")  # For links in alerts.
+PUBLIC_URL = os.environ.get("TICKWELL_PUBLIC_URL", "").rstrip("/")  # For alerts and webhooks.
 AMQP = amqp_variables.read()
 ALLOWED_HOSTS = environment.names("TICKWELL_ALLOWED_HOSTS") or ["*"]
 

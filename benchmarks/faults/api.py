@@ -36,10 +36,17 @@ class Api:
         self._port, self._token, self._log = port, token, log
 
     def once(
-        self, method: str, path: str, body: Any = None, *, refusals: Container = (), key: str = ""
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        refusals: Container = (),
+        key: str = "",
+        token: str = "",
     ) -> Reply:
         """`refusals` are the statuses that may rightly come in place of a success."""
-        headers = {"Authorization": f"Bearer {self._token}", "Idempotency-Key": key}
+        headers = {"Authorization": f"Bearer {token or self._token}", "Idempotency-Key": key}
         with self._log.during(("request", f"{method} {path}")) as entry:
             entry.value = (reply := self._send(method, path, body, headers)).status
         if not (reply.ok or reply.status == UNAVAILABLE or reply.status in refusals):
@@ -66,7 +73,9 @@ class Api:
         try:
             with closing(HTTPConnection("127.0.0.1", self._port, GIVE_UP_SECONDS)) as connection:
                 text = None if body is None else json.dumps(body)
-                connection.request(method, f"/api/v1/{path}", text, headers)
+                connection.request(
+                    method, path if path.startswith("/") else f"/api/v1/{path}", text, headers
+                )
                 response = connection.getresponse()
                 return Reply(response.status, json.loads(response.read() or "null"))
         except (OSError, HTTPException):

@@ -46,6 +46,7 @@ class Run:
     started_at: float | None = None
     finished_at: float | None = None
     origin: str = ""  # Read only for followers.
+    event: str = ""  # The id in the body of the delivery that made it.
     call: Call | None = None
 
     @classmethod
@@ -111,6 +112,8 @@ class Evidence:
         for run in runs:
             if run.cause == "follower":
                 run.origin = api.surely("GET", f"runs/{run.id}").body["origin"]
+            if run.cause == "webhook":
+                run.event = api.surely("GET", f"runs/{run.id}").body["params"]["event"]
         deaths = [(e["node"], seconds(e["at"])) for e in api.items("events") if e["kind"] == "died"]
         return cls(cluster.log, cluster.lease, until, runs, calls_in(cluster.rig.hits()), deaths)
 

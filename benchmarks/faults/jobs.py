@@ -71,6 +71,9 @@ class Kind:
             "at": {"at": iso(int(time.time()) + chance.randint(2, 4))},
             "delay": {"delay": "1s"},
             "after": {},
+            "webhook": {
+                "webhook": {"secret": "${{ secrets.HOOK }}", "params": {"event": "event.id"}}
+            },
         }[key]
 
     def work(self, job: str, port: int) -> dict:
@@ -123,6 +126,7 @@ KINDS = (
     ),
     Kind("parent", periods=(2, 3), keeps_settings=True),
     Kind("follower", triggers=("after",), trigger_settings={"after": "GROUP/parent"}),
+    Kind("hooked", triggers=("webhook",), is_new=True),
 )
 JOBS = {f"{group}/{kind.name}": kind for group in GROUPS for kind in KINDS}
 

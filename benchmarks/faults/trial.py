@@ -15,7 +15,7 @@ from random import Random
 import psutil
 
 from benchmarks.contenders import iso
-from benchmarks.faults.actions import edits, roles, tampering, tasks
+from benchmarks.faults.actions import edits, roles, tampering, tasks, webhooks
 from benchmarks.faults.actions.actor import Actor, Role
 from benchmarks.faults.checks import CHECKS
 from benchmarks.faults.checks.outcomes import lost_uncalled
@@ -76,6 +76,7 @@ def _create_jobs(cluster: Cluster, chance: Random) -> None:
     if cluster.is_new:
         edits.save_shared(cluster, "pool", PACED_POOL, {"rate": RATES[0]})
         edits.save_shared(cluster, "connection", CONNECTION, new_connection(port))
+        webhooks.store_secret(cluster)
     edits.apply(cluster, {job: kind.new(job, port, chance) for job, kind in cluster.jobs.items()})
 
 
@@ -115,7 +116,7 @@ def _silent_jobs(cluster: Cluster) -> Iterator[str]:
     owing = [
         job
         for job, kind in cluster.jobs.items()
-        if kind.triggers != ("at",) and "max_runs" not in kind.trigger_settings
+        if kind.triggers[0] not in ("at", "webhook") and "max_runs" not in kind.trigger_settings
     ]
 
     def silent() -> list[str]:
@@ -140,7 +141,9 @@ def _settle(cluster: Cluster) -> float:
         )
 
     repeating = [
-        job for job, kind in cluster.jobs.items() if kind.triggers[0] not in ("at", "after")
+        job
+        for job, kind in cluster.jobs.items()
+        if kind.triggers[0] not in ("at", "after", "webhook")
     ]
     edits.apply(cluster, {job: ended(job) for job in repeating})
     sleep_until(last + max(kind.tick for kind in JOBS.values()))

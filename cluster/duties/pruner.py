@@ -19,7 +19,7 @@ from cluster.models import Event, Node
 from cluster.monitoring import totals
 from jobs.engine.pruning import KEPT_AT_LEAST, KEYS_HOLD_FOR, REMOVE, SURVEY, Edges
 from jobs.engine.reservations import spent_marks
-from jobs.models import Message, Retention, Run, State, Task
+from jobs.models import Delivery, Message, Retention, Run, State, Task
 from jobs.models.run import FAILURES
 
 BATCH = 2000
@@ -103,6 +103,7 @@ def tidy() -> Iterator[int]:
         tasks.filter(outcome=State.CANCELLED, at__gt=Now(), created_at__lt=Now() - age),
         Receipt.objects.filter(at__lt=Now() - RECEIPTS_KEPT),
         DeadLetter.objects.filter(at__lt=Now() - age),
+        Delivery.objects.filter(at__lt=Now() - age),
         Session.objects.filter(expire_date__lt=Now()),
     ]
     for rows in expired:

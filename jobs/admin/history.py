@@ -1,4 +1,4 @@
-"""Runs, alerts and the audit trail: read-only, and large."""
+"""Runs, deliveries, alerts and the audit trail: read-only, and large."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from django.urls import reverse
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.engine.pauses import bring_up_to_date
 from jobs.exceptions import Refusal
-from jobs.models import AuditEntry, Job, Role, Run, StartMark
+from jobs.models import AuditEntry, Delivery, Job, Role, Run, StartMark
 from jobs.models.alert import Alert
 from jobs.operations import running
 from jobs.schedules.words import counted
@@ -83,6 +83,16 @@ class StartMarkAdmin(RoleAdmin[StartMark]):
     reader = Role.VIEWER
     paginator = CappedPaginator
     list_display = ("at", "reservation", "owner")
+    sortable_by = ()
+
+
+@admin.register(Delivery)
+class DeliveryAdmin(RoleAdmin[Delivery]):
+    group = "job__group"
+    paginator = CappedPaginator
+    list_display = ("at", "job", "outcome", "count", "sender", "key", "run", "reason")
+    list_filter = ("outcome", "verified")
+    search_fields = ("job__name", "key")
     sortable_by = ()
 
 

@@ -13,6 +13,7 @@ from jobs.exceptions import Conflict, Forbidden, Invalid, NotFound, Problem, Ref
 Handler = Callable[[HttpRequest], HttpResponse]
 
 JSON = "application/json"
+JSON_PATHS = ("/api/", "/hooks/")
 MOST_PROBLEMS = 100
 STATUSES = {Forbidden: 403, NotFound: 404, Http404: 404, Conflict: 409, TooLarge: 413, Invalid: 422}
 
@@ -35,7 +36,7 @@ def error_response(status: int, detail: str, problems: Sequence[Problem] = ()) -
     return JsonResponse(Error(detail=detail, errors=errors).model_dump(), status=status)
 
 
-def _refused(request: HttpRequest, refusal: object) -> HttpResponse:
+def refused(request: HttpRequest, refusal: object) -> HttpResponse:
     status = next((code for kind, code in STATUSES.items() if isinstance(refusal, kind)), 400)
     if isinstance(refusal, Invalid):
         problems = refusal.problems[:MOST_PROBLEMS]
@@ -46,7 +47,7 @@ def _refused(request: HttpRequest, refusal: object) -> HttpResponse:
 def _failed(request: HttpRequest, error: object) -> HttpResponse:
     assert isinstance(error, HttpError)
     if isinstance(error.__cause__, Refusal):  # Ninja wraps what the parser raises.
-        return _refused(request, error.__cause__)
+        return refused(request, error.__cause__)
     return error_response(error.status_code, str(error))
 
 
@@ -59,8 +60,8 @@ def unauthenticated(request: HttpRequest, error: object = None) -> HttpResponse:
 
 
 def handle_errors(api: NinjaAPI) -> None:
-    api.add_exception_handler(Refusal, _refused)
-    api.add_exception_handler(Http404, _refused)
+    api.add_exception_handler(Refusal, refused)
+    api.add_exception_handler(Http404, refused)
     api.add_exception_handler(HttpError, _failed)
     api.add_exception_handler(AuthenticationError, unauthenticated)
 
@@ -71,7 +72,7 @@ def errors_as_json(handle: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
         response = handle(request)
         kind = response.get("Content-Type", "")
-        if response.status_code < 400 or "json" in kind or not request.path.startswith("/api/"):
+        if response.status_code < 400 or "json" in kind or not request.path.startswith(JSON_PATHS):
             return response
         detail = response.text if kind == "text/plain" else response.reason_phrase.lower()
         response.content = error_response(response.status_code, detail).content

@@ -22,6 +22,7 @@ from jobs.models import Job, Role
 from jobs.operations import saving
 from jobs.operations.access import Actor
 from jobs.operations.reschedule import editing
+from jobs.queries.deliveries import DeliveryRow, delivery_rows
 from jobs.queries.jobs import JOB_STATES, find_job, matching
 from jobs.queries.rows import JobRow, job_rows
 from jobs.specs.credentials import MASK
@@ -122,6 +123,15 @@ def rename_job(
 def get_job_status(request: ApiRequest, group: str, name: str) -> JobStatus:
     """How it is doing. `paused` is also true while its group, the cluster or each trigger is."""
     return status_of(request.auth, find_job(request.auth, name, group=group))
+
+
+@router.get(f"{JOB_PATH}/deliveries", response=Page[DeliveryRow])
+def list_deliveries(
+    request: ApiRequest, group: str, name: str, paging: Query[Paging]
+) -> dict[str, Any]:
+    """The latest calls of its webhook, refused ones too, newest first."""
+    job = find_job(request.auth, name, group=group, include_deleted=True)
+    return page_of(job.deliveries.all(), paging, ["-at", "-id"], delivery_rows)
 
 
 def status_of(actor: Actor, job: Job) -> JobStatus:

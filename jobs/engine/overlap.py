@@ -105,7 +105,7 @@ def replace_running(due: QuerySet[Run]) -> None:
     """Only something new replaces a run, and only once it is first in line."""
     successors = due.filter(
         ~Exists(earlier()),
-        cause__in=(Cause.CLOCK, Cause.MANUAL, Cause.FOLLOWER),
+        cause__in=(Cause.CLOCK, Cause.MANUAL, Cause.FOLLOWER, Cause.WEBHOOK),
         job__overlap="replace",
     )
     running = Run.objects.filter(IS_RUNNING, job__in=successors.values("job"), stop_request="")

@@ -15,7 +15,8 @@ KEYS_HOLD_FOR = timedelta(days=7)
 # A later attempt is kept as long as the failure before it, or the slot would seem to have failed.
 TROUBLED = "(state IN ('failed', 'timed_out', 'lost', 'missed', 'expired') OR attempt > 1)"
 # The slot of a request without a key starts with its instant; see `slot_of`.
-KEYED = """(cause = 'manual' AND attempt = 1 AND 1 < abs(date_part('epoch', scheduled_for) * 1000
+KEYED = """(cause IN ('manual', 'webhook') AND attempt = 1
+    AND 1 < abs(date_part('epoch', scheduled_for) * 1000
     - ('x' || left(replace(slot::text, '-', ''), 12))::bit(48)::bigint))"""
 
 

@@ -1,6 +1,7 @@
 from jobs.models.access import AuditEntry, Grant, Role, Token
 from jobs.models.alert import Alert, AlertRule, Channel, Message
 from jobs.models.connection import Connection
+from jobs.models.delivery import Delivery
 from jobs.models.job import Calendar, Job, Pause, Pool, Trigger
 from jobs.models.retention import Retention
 from jobs.models.run import Cause, Run, StartMark, State
@@ -15,6 +16,7 @@ __all__ = [
     "Cause",
     "Channel",
     "Connection",
+    "Delivery",
     "Grant",
     "Job",
     "Message",

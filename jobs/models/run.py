@@ -39,6 +39,7 @@ class Cause(models.TextChoices):
     CATCH_UP = "catch_up", "Catch-up"
     DELAY = "delay", "Fixed delay"
     FOLLOWER = "follower", "After another job"
+    WEBHOOK = "webhook"
     MANUAL = "manual", "On request"
     BACKFILL = "backfill"
     TASK = "task", "Future task"
@@ -50,7 +51,14 @@ class Cause(models.TextChoices):
 IN_ORDER = (Cause.CATCH_UP, Cause.BACKFILL)
 # A pause keeps runs with these causes waiting. It removes or skips scheduled slots, and lets a
 # manual run start.
-HELD_BY_PAUSE = (Cause.FOLLOWER, Cause.BACKFILL, Cause.TASK, Cause.RETRY, Cause.RECOVERY)
+HELD_BY_PAUSE = (
+    Cause.FOLLOWER,
+    Cause.WEBHOOK,
+    Cause.BACKFILL,
+    Cause.TASK,
+    Cause.RETRY,
+    Cause.RECOVERY,
+)
 
 IS_READY = Q(state=State.WAITING, held=False)
 IS_RUNNING = Q(state=State.RUNNING)

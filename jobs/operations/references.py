@@ -38,6 +38,8 @@ def _named(specs: Sequence[JobSpec]) -> Iterator[tuple[str, str, Place]]:
         for position, trigger in enumerate(spec.triggers):
             if isinstance(trigger, ClockTrigger) and trigger.calendar:
                 yield "calendar", trigger.calendar, (index, "triggers", position, "calendar")
+            for name in trigger.secrets:
+                yield "secret", name, (index, "triggers", position, trigger.kind, "secret")
             if isinstance(trigger, AfterTrigger):
                 yield "job", trigger.after, (index, "triggers", position, "after")
 

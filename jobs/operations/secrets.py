@@ -8,7 +8,7 @@ from django.db.models.functions import Cast
 
 from jobs.engine.sql import execute
 from jobs.exceptions import Conflict, Invalid, Problem, suggestion
-from jobs.models import Channel, Connection, Job, Role, Run, Secret, State, Task
+from jobs.models import Channel, Connection, Job, Role, Run, Secret, State, Task, Trigger
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
 from jobs.specs.task import TaskSpec
@@ -56,7 +56,8 @@ def _users_of(secret: Secret) -> Iterator[str]:
     users = (each for each in Connection.objects.all() if secret.name in each.secrets)
     yield from (f"the connection {connection}" for connection in users)
     mention = f"secrets.{secret.name}"
-    for job in Job.objects.filter(work__contains=mention):
+    with_webhooks = Trigger.objects.filter(definition__has_key="webhook").values("job")
+    for job in Job.objects.filter(Q(work__contains=mention) | Q(pk__in=with_webhooks)):
         if secret.name in job.secrets:
             yield str(job)
     retried = Run.objects.filter(state=State.WAITING, task__isnull=False).values("task")

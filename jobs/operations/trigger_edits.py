@@ -12,6 +12,7 @@ from typing import Any
 
 from jobs.engine.sql import insert_each, update_each
 from jobs.models import Job, Trigger
+from jobs.models.stored import secrets_named_in
 from jobs.schedules import TRIGGER_KINDS, TriggerSpec
 from jobs.schedules.triggers.times import times_of
 from jobs.specs.job import JobSpec
@@ -24,6 +25,7 @@ LIKENESSES: tuple[Callable[[Written], object], ...] = (
     lambda written: written,
     lambda written: (written["name"], times_of(written)) if "name" in written else None,
     lambda written: written.get("name"),
+    lambda written: secrets_named_in(written.get("webhook")) or None,
     lambda written: (times_of(written), written.get("params")),
     times_of,
     lambda written: TRIGGER_KINDS.keys() & written.keys(),

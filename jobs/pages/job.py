@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 import yaml
+from django.conf import settings
 from django.db.models import prefetch_related_objects
 from django.http import HttpResponse, HttpResponseRedirect
 from django.urls import reverse
@@ -15,7 +16,7 @@ from django.utils.timezone import localtime
 from jobs.engine.planning import calendars_for
 from jobs.exceptions import NotFound
 from jobs.jobfile.writing import in_order
-from jobs.models import Run, State, Trigger
+from jobs.models import Job, Run, State, Trigger
 from jobs.models.job import Calendars
 from jobs.models.run import FAILURES
 from jobs.operations import pausing
@@ -26,7 +27,7 @@ from jobs.queries.pauses import resumed
 from jobs.queries.previews import next_times
 from jobs.queries.upcoming import next_runs
 from jobs.queries.waiting import explain
-from jobs.schedules import Preview
+from jobs.schedules import Preview, WebhookTrigger
 from jobs.schedules.elapsed import duration
 
 SAMPLE = 100  # The latest runs, on which the figures are based.
@@ -61,6 +62,8 @@ def job_page(context: Context, group: str, name: str) -> HttpResponse:
         job=job,
         next_run=next_runs([job]).get(job.pk),
         schedules=[Schedule(t, _next_times(t, calendars, context.now)) for t in triggers],
+        webhook_address=_webhook_address(context, job, triggers),
+        deliveries=list(job.deliveries.all()[:LISTED]),
         follows=context.jobs.filter(followers__job=job).distinct(),
         followers=context.jobs.filter(triggers__follows=job).distinct()[:50],
         group_pause=context.pauses.get(group),
@@ -77,6 +80,14 @@ def job_page(context: Context, group: str, name: str) -> HttpResponse:
             context.actor.shown(written, group), sort_keys=False, allow_unicode=True
         ),
     )
+
+
+def _webhook_address(context: Context, job: Job, triggers: Sequence[Trigger]) -> str:
+    if not any(not t.fault and isinstance(t.spec, WebhookTrigger) for t in triggers):
+        return ""
+    path = reverse("webhook", args=(job.group, job.name))
+    site = settings.PUBLIC_URL
+    return site + path if site else context.request.build_absolute_uri(path)
 
 
 def _next_times(trigger: Trigger, calendars: Calendars, now: datetime) -> list[Preview]:

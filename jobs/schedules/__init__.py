@@ -21,6 +21,7 @@ from jobs.schedules.triggers.base import ClockTrigger, TriggerSpec
 from jobs.schedules.triggers.cron import CronTrigger
 from jobs.schedules.triggers.delay import DelayTrigger
 from jobs.schedules.triggers.every import EveryTrigger
+from jobs.schedules.triggers.webhook import WebhookTrigger
 
 __all__ = [
     "TRIGGER_KINDS",
@@ -38,6 +39,7 @@ __all__ = [
     "Preview",
     "Timetable",
     "TriggerSpec",
+    "WebhookTrigger",
     "Zone",
     "cron_instants",
     "parse_duration",

@@ -177,9 +177,15 @@ class JobSpec(RetryPolicy, Timing, Work):
         for place, template in self.action.placeholders:
             for name in names_in(template, "params"):
                 # With no trigger, whoever runs the job gives the value.
-                if name not in self.params and any(name not in t.params for t in self.triggers):
+                if name not in self.params and any(
+                    name not in t.param_names for t in self.triggers
+                ):
                     message = f"params has no {name!r}{suggestion(name, self.params)}"
                     yield Problem((self.kind, *place), message)
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        return super().secrets.union(*(trigger.secrets for trigger in self.triggers))
 
     @cached_property
     def definition(self) -> dict[str, Any]:

@@ -11,14 +11,20 @@ from jobs.specs.values import unstorable
 
 
 def read_json(body: bytes) -> Any:
+    data = parse_json(body)
+    if rb"\u0000" in body and (problem := next(unstorable(data), None)):
+        raise Invalid([problem])
+    return data
+
+
+def parse_json(body: bytes) -> Any:
+    """For a caller that stores only parts of it, and checks those."""
     try:
         data = from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=False)
     except ValueError as error:
         raise Refusal(f"the body can't be read as JSON: {error}") from None
     if _depth(data) > DEEPEST_NESTING:
         raise Refusal(f"the body is nested more than {DEEPEST_NESTING} deep")
-    if rb"\u0000" in body and (problem := next(unstorable(data), None)):
-        raise Invalid([problem])
     return data
 
 

@@ -24,6 +24,10 @@ register.filter(as_sentence)
 # Each state has a tone (the CSS class for its colour) and an icon,
 # so that colour is never the only sign of it.
 TONES_AND_ICONS = {
+    "accepted": ("good", "check"),
+    "repeated": ("idle", "retry"),
+    "ignored": ("idle", "skip"),
+    "refused": ("bad", "cross"),
     "waiting": ("idle", "clock"),
     "running": ("busy", "spinner"),
     "succeeded": ("good", "check"),

@@ -57,7 +57,7 @@ class ThrottledBackend(ModelBackend):
             SignInTry.objects.filter(username=username, source=this.source).delete()
             request.META[BROWSER_COOKIE] = username
         else:
-            logger.warning("A wrong password for %r from %s", username, _address(request))
+            logger.warning("A wrong password for %r from %s", username, client_address(request))
         return user
 
 
@@ -75,10 +75,10 @@ def _wait_for(this: SignInTry) -> timedelta | None:
 
 def _source(request: HttpRequest, username: str) -> str:
     browser = request.get_signed_cookie(BROWSER_COOKIE, None, username, BROWSER_COOKIE_AGE)
-    return f"browser {browser}" if browser else _address(request)
+    return f"browser {browser}" if browser else client_address(request)
 
 
-def _address(request: HttpRequest) -> str:
+def client_address(request: HttpRequest) -> str:
     """The client's address, or its /64 for IPv6, where one host may own that whole network.
 
     Of X-Forwarded-For, only the last entry comes from our proxy. A client can forge the others.

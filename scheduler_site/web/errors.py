@@ -8,6 +8,7 @@ from django.utils.text import capfirst
 
 from cluster.database.faults import fault_behind
 from cluster.database.statements import OUTAGES
+from jobs.api.errors import JSON_PATHS
 from jobs.engine.encoding import Unstorable
 from jobs.pages import errors
 
@@ -20,7 +21,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
         return HttpResponse(str(error), "text/plain", 400)
     if not (isinstance(error, OUTAGES) and (fault := fault_behind(error))):
         return errors.server_error(request)
-    if request.path.startswith("/api/"):
+    if request.path.startswith(JSON_PATHS):
         return HttpResponse(fault, "text/plain", 503)
     page = render_to_string("503.html", {"fault": fault})
     return HttpResponse(page, status=503, headers={FAULT_HEADER: f"{capfirst(fault)}."})

@@ -6,23 +6,33 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from django.http import HttpRequest, HttpResponse
 
+from jobs.specs.webhook_request import LARGEST_BODY
+
 Handler = Callable[[HttpRequest], HttpResponse]
 
 MEGABYTE = 1024 * 1024
 LARGEST_FORM = 4 * MEGABYTE
 LARGEST_UPLOAD = 48 * MEGABYTE  # The largest job file, encoded in the form that confirms it.
 UPLOAD_PATHS = ("/api/", "/jobs/-/import/")
+HOOKS = "/hooks/"
 
 
 def largest_at(path: str) -> int:
+    if path.startswith(HOOKS):
+        return LARGEST_BODY
     return LARGEST_UPLOAD if path.startswith(UPLOAD_PATHS) else LARGEST_FORM
+
+
+def why_too_large(request: HttpRequest) -> str:
+    length, limit = request.META.get("CONTENT_LENGTH", ""), largest_at(request.path_info)
+    is_too_large = str(length).isdecimal() and int(length) > limit
+    return f"the request is larger than {limit // MEGABYTE} MB" if is_too_large else ""
 
 
 def refuse_large_requests(handle: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
-        length, limit = request.META.get("CONTENT_LENGTH", ""), largest_at(request.path_info)
-        if str(length).isdecimal() and int(length) > limit:
-            cause = f"the request is larger than {limit // MEGABYTE} MB"
+        # A webhook's view refuses for itself, so that the job's page can show that it did.
+        if (cause := why_too_large(request)) and not request.path_info.startswith(HOOKS):
             return HttpResponse(cause, "text/plain", status=413)
         return handle(request)
 

@@ -5,6 +5,7 @@ import pytest
 from benchmarks.contenders import iso
 from benchmarks.faults.actions.runs import Backfill
 from benchmarks.faults.actions.tasks import Move
+from benchmarks.faults.actions.webhooks import Delivery
 from benchmarks.faults.checks import CHECKS
 from benchmarks.faults.cluster import USER
 from benchmarks.faults.evidence import Call, Evidence, Run
@@ -56,6 +57,17 @@ FOLLOWER = job("red/follower", {"after": JOB})
 POOL = {("pool", "one"): [({"size": 1}, 0, 1)]}
 TASK = {("task", "key"): [({"at": iso(20)}, 15, 16)] * 2}
 LIMITED = job("red/limited", EVERY_SECOND | {"max_runs": 0})
+HOOKED = job("red/hooked", {"webhook": {}})
+
+
+def delivered(*answers):
+    return HOOKED | {("deliver", "red/hooked"): [(Delivery("e", run), 19, 22) for run in answers]}
+
+
+def hooked(at, event="e"):
+    return ran(at, job="red/hooked", cause="webhook", event=event)
+
+
 PACED = {("pool", "one"): [({"rate": "2/s"}, 0, 1)]} | job(overlap="allow", pool="one")
 CONNECTED = job(overlap="allow", http={"connection": "partner", "url": "/quick/"}) | {
     ("connection", "partner"): [({"pool": "one", "headers": {"X-Revision": "7"}}, 0, 1)]
@@ -85,6 +97,8 @@ SOUND = [
     ([ran(at, state="failed") for at in ALL], expecting(201)),
     ([*ALL, task_at(21)], moved()),
     ([*ALL, task_at(20)], moved(is_confirmed=False)),
+    ([*ALL, hooked(20)], delivered(5, 5)),
+    (ALL, delivered(None) | {("paused", "jobs/red/hooked/triggers/0"): [(True, 18, 18.1)]}),
     (ALL, {}),
     ([10, unrun(11, count=2), 13], paused()),
     # The pause was confirmed only after slot 11, which may therefore go either way.
@@ -96,6 +110,10 @@ SOUND = [
     ([*ALL, ran(20, cause="task", task="key")], TASK),
 ]
 BROKEN = [
+    ("deliveries_run_once", [*ALL, hooked(20), hooked(21)], delivered(5, 6)),
+    ("deliveries_have_their_runs", ALL, delivered(5)),
+    ("deliveries_have_their_runs", ALL, delivered(None)),
+    ("attempts_were_asked_for", [*ALL, hooked(20, "forged")], HOOKED),
     ("started_once", [*ALL, ran(11, late=0.5)], {}),
     ("never_early", [10, 11, 12, ran(13, late=-0.001)], {}),
     ("calls_are_in_the_history", [10, 11, 12, ran(13, path=None)], {}),

@@ -5,7 +5,7 @@ Actors race each other, but a setting, a node or the database has only one that 
 
 from collections.abc import Iterator
 
-from benchmarks.faults.actions import edits, machines, nodes, pauses, runs, tasks
+from benchmarks.faults.actions import edits, machines, nodes, pauses, runs, tasks, webhooks
 from benchmarks.faults.actions.actor import Role
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.jobs import GROUPS
@@ -23,3 +23,5 @@ def roles(cluster: Cluster) -> Iterator[Role]:
     yield Role("administrator", edits.SHARED_ACTIONS | pauses.CLUSTER_ACTIONS, rest=2)
     yield Role("operator", runs.ACTIONS, rest=0.25)
     yield Role("service", tasks.ACTIONS, rest=0.6)
+    if cluster.is_new:
+        yield Role("sender", webhooks.ACTIONS, rest=0.5)

@@ -185,7 +185,7 @@ def edit_bounds(actor: Actor) -> None:
             for trigger in job["triggers"]:
                 trigger.pop("ends_at", None)
 
-    with editing(actor, name := a_job(actor, "cron", "every")) as job:
+    with editing(actor, name := a_job(actor, "cron", "every", "webhook")) as job:
         job["triggers"][0]["ends_at"] = iso(int(time.time()) + actor.chance.randint(0, 2))
     actor.later(actor.chance.uniform(1, 5), "edit bounds", extend)
 
@@ -209,7 +209,7 @@ def delete_job(actor: Actor) -> bool:
     def create() -> None:
         apply(cluster, {name: JOBS[name].new(name, cluster.target_port, actor.chance)})
 
-    cluster, name = actor.cluster, a_job(actor, "cron", "every", with_free_settings=True)
+    cluster, name = actor.cluster, a_job(actor, "cron", "every", "webhook", with_free_settings=True)
     with actor.log.changing(_changes(cluster, name, None)):
         actor.api.surely("DELETE", f"jobs/{name}", refusals=[404])
     # Made again within a tick, it would be a new job that owes the old one's last slot.

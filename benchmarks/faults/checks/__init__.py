@@ -7,6 +7,7 @@ from benchmarks.faults.checks import accounted, limits, once, outcomes, requests
 
 CHECKS = (
     once.started_once,
+    once.deliveries_run_once,
     once.never_early,
     once.calls_are_in_the_history,
     once.attempts_were_asked_for,
@@ -17,6 +18,7 @@ CHECKS = (
     accounted.pauses_name_their_author,
     accounted.failures_are_tried_again,
     accounted.followers_follow_once,
+    accounted.deliveries_have_their_runs,
     accounted.delays_are_kept,
     outcomes.nothing_is_stuck,
     outcomes.outcomes_have_causes,

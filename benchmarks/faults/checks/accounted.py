@@ -8,7 +8,7 @@ from itertools import pairwise
 from benchmarks.faults.checks.once import MOST_RECOVERIES
 from benchmarks.faults.cluster import USER
 from benchmarks.faults.evidence import Evidence, Run
-from benchmarks.faults.jobs import JOBS, pause_scopes
+from benchmarks.faults.jobs import JOBS, pause_scopes, trigger_path
 from benchmarks.faults.slots import Slot, duration, is_paused, trigger_of
 
 
@@ -106,6 +106,24 @@ def followers_follow_once(evidence: Evidence) -> Iterator[str]:
                 least, most = int(paused == {False}), int(False in paused)
             if not least <= (count := followers[job, f"run {parent.id}"]) <= most:
                 yield f"{count} runs of {job} after {parent}"
+
+
+def deliveries_have_their_runs(evidence: Evidence) -> Iterator[str]:
+    """One that was answered with a run has that run. One is refused only for a cause."""
+    log = evidence.log
+    for job in log.subjects("deliver"):
+        for request in log["deliver", job]:
+            key, answer = request.value
+            span = request.began, request.ended
+            if answer:
+                run = evidence.by_id.get(answer)
+                if not (run and (run.job, run.event) == (job, key)):
+                    yield f"the delivery {key} to {job} was answered with run {answer}: {run}"
+                continue
+            triggers = [trigger_of(each, 0) for each in log.values(("job", job), *span)]
+            may_be_over = any(not trigger or "ends_at" in trigger for trigger in triggers)
+            if not (may_be_over or True in is_paused(log, [trigger_path(job, 0)], *span)):
+                yield f"the delivery {key} to {job} was refused at {request.ended:.3f}"
 
 
 def _recorded_by(evidence: Evidence, run: Run, siblings: list[Run]) -> float:

@@ -1,7 +1,7 @@
 """A slot starts once, never early, and again only as an attempt that was asked for."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from benchmarks.faults.evidence import Call, Evidence, Run
@@ -20,6 +20,13 @@ def started_once(evidence: Evidence) -> Iterator[str]:
     for what, same in calls.items():
         if len(same) > 1:
             yield f"{what} started {len(same)} times, as runs {[call.run_id for call in same]}"
+
+
+def deliveries_run_once(evidence: Evidence) -> Iterator[str]:
+    made = Counter((run.job, run.event) for run in evidence.runs if run.cause == "webhook")
+    for (job, event), count in made.items():
+        if count > 1:
+            yield f"the delivery {event} made {count} runs of {job}"
 
 
 def never_early(evidence: Evidence) -> Iterator[str]:
@@ -54,6 +61,9 @@ def _was_asked_for(evidence: Evidence, run: Run) -> bool:
     if run.cause == "manual":
         requests = log.within(("run now", run.job), run.scheduled_for, run.scheduled_for)
         return any(request.value in (run.id, None) for request in requests)
+    if run.cause == "webhook":
+        requests = log.within(("deliver", run.job), run.scheduled_for, run.scheduled_for)
+        return run.attempt == 1 and any(request.value.key == run.event for request in requests)
     if run.cause == "recovery":
         may_recover = any(evidence.settings(run.job, "recover", run.scheduled_for))
         return may_recover and "lost" in before and so_far <= MOST_RECOVERIES

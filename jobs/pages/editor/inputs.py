@@ -165,7 +165,8 @@ class Inputs(dict[str, Input]):
             for key, schema in schemas_of(model).items():
                 notation = _notation(key, schema, zone)
                 outer, _, name = key.rpartition(".")
-                value = ((stored.get(outer) or {}) if outer else stored).get(name)
+                within = stored.get(outer) if outer else stored
+                value = within.get(name) if isinstance(within, Mapping) else None
                 self[key] = new = Input(key, prefix + key, schema, notation, value)
                 typed = new.shown if posted is None else ", ".join(posted.getlist(new.name))
                 new.text = typed.replace("\r\n", "\n")

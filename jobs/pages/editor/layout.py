@@ -4,7 +4,7 @@ IDENTITY = ("name", "group", "description")
 POLICIES = ("retries", "timeout", "overlap", "recover")
 # Always in view, like the required fields.
 ACTION_FIELDS = ("connection", "url", "method", "exchange", "kwargs")
-TRIGGER_FIELDS = ("outcome", "timezone")
+TRIGGER_FIELDS = ("outcome", "webhook.verify", "webhook.secret", "webhook.params", "timezone")
 
 LONG_TEXT = frozenset({"description", "command", "body", "stdin"})
 
@@ -22,6 +22,7 @@ EXAMPLES = {
     "cron": "0 9 * * mon-fri",
     "every": "5m",
     "delay": "30s",
+    "webhook.secret": "${{ secrets.HOOK }}",
 }
 CHOICES = {
     ("overlap", "queue"): "Wait for the current run",
@@ -31,6 +32,9 @@ CHOICES = {
     ("misfire", "run_once"): "Run once",
     ("misfire", "skip"): "Skip them",
     ("misfire", "run_all"): "Run them all, in order",
+    ("webhook.verify", "bearer"): "Bearer token",
+    ("webhook.verify", "github"): "GitHub's signature",
+    ("webhook.verify", "standard"): "Standard Webhooks",
     ("if_excluded", "previous"): "Move to the previous allowed day",
     ("if_excluded", "next"): "Move to the next allowed day",
 }

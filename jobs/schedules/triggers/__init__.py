@@ -13,11 +13,13 @@ from jobs.schedules.triggers.base import TriggerSpec
 from jobs.schedules.triggers.cron import CronTrigger
 from jobs.schedules.triggers.delay import DelayTrigger
 from jobs.schedules.triggers.every import EveryTrigger
+from jobs.schedules.triggers.webhook import WebhookTrigger
 from jobs.schedules.words import listed
 from jobs.specs.strict import keys_of, refuse
 
 TRIGGER_KINDS: dict[str, type[TriggerSpec]] = {
-    spec.kind: spec for spec in (CronTrigger, EveryTrigger, AtTrigger, DelayTrigger, AfterTrigger)
+    spec.kind: spec
+    for spec in (CronTrigger, EveryTrigger, AtTrigger, DelayTrigger, AfterTrigger, WebhookTrigger)
 }
 
 

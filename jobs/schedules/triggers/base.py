@@ -1,7 +1,7 @@
 """What every trigger has, and what those that follow the clock add."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from datetime import datetime, timedelta
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -49,6 +49,15 @@ class TriggerSpec(Strict):
         if self.starts_at and self.ends_at and self.ends_at < self.starts_at:
             refuse(Problem(("ends_at",), "is before starts_at"))
         return self
+
+    @property
+    def param_names(self) -> Set[str]:
+        """The params that each of its runs has."""
+        return self.params.keys()
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        return frozenset()
 
     def written(self) -> dict[str, Any]:
         fields = super().written()

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from jobs.schedules.days import day_in
 from jobs.schedules.triggers import TRIGGER_KINDS, parse_trigger
 from jobs.schedules.triggers.base import ClockTrigger
+from jobs.schedules.triggers.webhook import WebhookTrigger
 
 # The other settings say which of the times are used, and how.
 TIMING_KEYS = frozenset({
@@ -27,6 +28,8 @@ def times_of(written: dict[str, Any]) -> object:
         spec = parse_trigger(timing)
     except ValidationError:
         return timing
+    if isinstance(spec, WebhookTrigger):  # A new secret must not start `max_runs` afresh.
+        return spec.kind, spec.starts_at
     if not isinstance(spec, ClockTrigger):
         return spec.model_copy(update={"timezone": "UTC"}).written()
     series = spec.series(ANY_ANCHOR)

@@ -23,6 +23,7 @@ OPERATIONS = [
     (EDITOR, f"DELETE jobs/{JOB}"),
     (EDITOR, f"POST jobs/{JOB}/rename", {"name": "pay"}),
     (VIEWER, f"GET jobs/{JOB}/status"),
+    (VIEWER, f"GET jobs/{JOB}/deliveries"),
     (OPERATOR, f"POST jobs/{JOB}/run"),
     (OPERATOR, f"POST jobs/{JOB}/backfill", A_DAY),
     (OPERATOR, f"POST jobs/{JOB}/pause"),
@@ -106,6 +107,7 @@ SCRAPED = [
 PAGES = [
     (ANYONE, "GET /healthz"),
     (ANYONE, "GET /readyz"),
+    (ANYONE, f"POST /hooks/{JOB}"),  # Only its own secret opens it: see test_webhooks.py.
     (ANYONE, "GET /accounts/login/"),
     (ANYONE, "GET /accounts/oidc/"),
     (ANYONE, "GET /accounts/oidc/callback/"),
@@ -218,6 +220,7 @@ MODELS = {
     "jobs/calendar": (VIEWER, EDITOR),
     "jobs/channel": (VIEWER, ADMIN),
     "jobs/connection": (ADMIN, ADMIN),
+    "jobs/delivery": (VIEWER, None),
     "jobs/grant": (ADMIN, None),
     "jobs/job": (VIEWER, OPERATOR),
     "jobs/message": (VIEWER, None),

@@ -7,7 +7,7 @@ from django.utils import timezone
 from cluster.consumer.models import DeadLetter
 from cluster.models import Acknowledgement, Event, Leadership, Tally, TallyMark
 from jobs.engine.sql import database_now
-from jobs.models import Grant, Retention, Role, StartMark
+from jobs.models import Delivery, Grant, Retention, Role, StartMark
 from jobs.operations import alerting, pausing
 from jobs.operations.calendars import save_calendars
 from jobs.operations.connections import save_connections
@@ -46,6 +46,7 @@ def build():
     task = {"at": "2100-01-01", "group": "payroll", "name": PRIVATE, "params": PARAMS}
     tasks = [task | {"key": "own", "http": CALL}, task | {"job": PRIVATE}]
     _, job_task = schedule_tasks(actor, [*map(TaskSpec.parse, tasks)])
+    Delivery.objects.create(job=job, outcome="accepted", verified=True, key=PRIVATE, sender="::1")
     DeadLetter.objects.create(queue="q", cause=f"there is no job {PRIVATE}", body=URL)
     pausing.set_group_paused(actor, "held", True)
     save_pools(actor, {"db": 2})
