@@ -135,7 +135,7 @@ def test_an_expression_that_dialects_read_differently_shows_both_readings():
         (f"cron: '{'1,' * 500}1 * * * *'", ".cron: a cron expression has at most 1,000"),
         ("cron: '* * * * *', timezon: UTC", ".timezon: unknown key; did you mean 'timezone'?"),
         ("corn: '* * * * *'", ".corn: unknown key; did you mean 'cron'?"),
-        ("name: x", ": needs one of cron, every, at, delay or after"),
+        ("name: x", ": needs one of cron, every, at, delay, after or webhook"),
         ("every: 1m, delay: 1m", ": has every and delay"),
         ("every: 60", ".every: 60 has no unit"),
         ("every: 0", ".every: must be a whole number of seconds, at least 1s"),
