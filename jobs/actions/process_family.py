@@ -18,6 +18,7 @@ import psutil
 from jobs.actions.attempt import Attempt
 
 POLL_SECONDS = 0.02
+GATHER_SECONDS = 0.005
 KILLED_WITHIN = 5  # Seconds. One that is stuck in the kernel may never end.
 
 
@@ -39,8 +40,11 @@ class Lister:
     async def sessions(self) -> dict[int, Session]:
         """Each comes after the one that it was started from."""
         if not (listing := self._next):
-            listing = self._next = asyncio.get_running_loop().create_future()
-            self._thread.submit(self._list, listing)
+            loop = asyncio.get_running_loop()
+            listing = self._next = loop.create_future()
+            # Begun at once, it would serve only this run, and those that end with it would need
+            # a second list.
+            loop.call_later(GATHER_SECONDS, self._thread.submit, self._list, listing)
         return await asyncio.shield(listing)
 
     def _list(self, listing: asyncio.Future[dict[int, Session]]) -> None:

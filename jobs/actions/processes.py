@@ -27,6 +27,8 @@ MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 # Threads start on demand, one for each child that is being started or waited for.
 waiters = ThreadPoolExecutor(max_workers=4096, thread_name_prefix="child")
+# Whoever hands over work waits while its thread starts, and in a burst that would hold up the loop.
+launcher = ThreadPoolExecutor(max_workers=1, thread_name_prefix="launcher")
 
 
 class Command(NamedTuple):
@@ -58,8 +60,7 @@ class Tap:
 
 
 async def run_child(command: Command, settings: ProcessAction, attempt: Attempt) -> None:
-    loop = asyncio.get_running_loop()
-    starting = loop.run_in_executor(waiters, _spawn, command, settings.user)
+    starting = asyncio.ensure_future(_start(command, settings.user))
     try:
         child = await asyncio.shield(starting)
     except asyncio.CancelledError:  # The process is on its way, and must be stopped.
@@ -71,6 +72,11 @@ async def run_child(command: Command, settings: ProcessAction, attempt: Attempt)
         raise Failure(f"killed by signal {-attempt.code} ({signal.strsignal(-attempt.code)})")
     if attempt.code:
         raise Failure(f"exit code {attempt.code}")
+
+
+async def _start(command: Command, user: str | None) -> "subprocess.Popen[bytes]":
+    spawning = await asyncio.wrap_future(launcher.submit(waiters.submit, _spawn, command, user))
+    return await asyncio.wrap_future(spawning)
 
 
 async def _see_through(

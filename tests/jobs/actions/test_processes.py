@@ -1,13 +1,16 @@
 """Starting, limiting and stopping a job's processes, on a real node."""
 
+import asyncio
 import os
 import re
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from jobs.actions import processes
+from jobs.actions.process_family import Lister
 from jobs.exceptions import Invalid
 from jobs.models import Run
 from jobs.operations.pools import save_pools
@@ -44,6 +47,21 @@ def test_a_stopped_shell_never_goes_on_to_its_next_command(node):
         ("cancelled", False)
     }
     assert not named("sleep", node.family())
+
+
+def test_runs_that_end_together_share_one_list_of_processes():
+    lister = Lister()
+
+    async def ask():
+        time.sleep(0.002)  # noqa: ASYNC251 - A thread that had work would begin it now.
+        return await lister.sessions()
+
+    async def together():
+        return await asyncio.gather(*(ask() for _ in range(8)))
+
+    first, *others = asyncio.run(together())
+
+    assert all(other is first for other in others)
 
 
 def test_a_trap_has_time_to_finish_and_its_run_keeps_its_job_and_its_pool(node, tmp_path):
