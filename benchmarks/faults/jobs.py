@@ -19,7 +19,8 @@ GRID_ORIGIN = 1_700_000_040  # A whole minute, long ago.
 
 # It calls as an HTTP job would, and says four times a second that it is still at work. The target
 # can then tell a suspended process, whose connection stays open, from one that runs.
-SHELL = r"""exec 3<>/dev/tcp/127.0.0.1/{port} 4<>/dev/tcp/127.0.0.1/{port}
+SHELL = r"""[ "$IGNORES_SIGTERM" ] && trap '' TERM
+exec 3<>/dev/tcp/127.0.0.1/{port} 4<>/dev/tcp/127.0.0.1/{port}
 printf 'GET {path} HTTP/1.1\r\nTickwell-Run-Id: %s\r\nTickwell-Attempt: %s\r\n'\
 'Tickwell-Scheduled-For: %s\r\nIdempotency-Key: %s\r\n\r\n' \
   "$TICKWELL_RUN_ID" "$TICKWELL_ATTEMPT" "$TICKWELL_SCHEDULED_FOR" "$TICKWELL_IDEMPOTENCY_KEY" >&3
@@ -116,6 +117,14 @@ KINDS = (
     Kind("failing", reply="/fail", periods=(4, 5), settings=RETRY),
     NewKind("paced", periods=(2, 3), settings=ALLOW | RECOVER | {"pool": PACED_POOL}),
     NewKind("connected", reply="/slow/500", action_settings={"connection": CONNECTION}),
+    NewKind(
+        "stubborn",
+        "shell",
+        "/slow/2600",
+        periods=(1, 4),
+        settings={"timeout": "1s", "kill_after": "1s"},
+        action_settings={"env": {"IGNORES_SIGTERM": "yes"}},
+    ),
     NewKind("expecting", reply="/fail", action_settings={"expect": {"status": 500}}),
     NewKind("retried-on-5xx", reply="/fail", settings=RETRY | {"retry_on": ["5xx"]}),
     NewKind(
