@@ -136,6 +136,9 @@ class DatabaseServer(models.Model):
     timeline = models.PositiveBigIntegerField()
     address = models.TextField()
     started_at = models.DateTimeField()
+    standbys = models.PositiveSmallIntegerField(default=0, db_default=0)
+    most_standbys = models.PositiveSmallIntegerField(default=0, db_default=0)
+    standby_lost_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         constraints = (models.CheckConstraint(condition=Q(id=1), name="database_is_one_row"),)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from django.urls import reverse_lazy
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
 
-from cluster.attention import jobs, nodes, services, tasks
+from cluster.attention import jobs, nodes, services, slots, tasks
 from cluster.attention.items import MOST_OF_A_KIND, Check, Item, Survey
 from cluster.models import Acknowledgement
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
 FAILING_JOBS = reverse_lazy("jobs", query={"state": "failing", "sort": "failures"})
+FAILED_RUNS = reverse_lazy("runs", query={"state": "failures"})
 
 
 def _in_state(route: str, state: str) -> "StrOrPromise":
@@ -27,13 +28,15 @@ CHECKS = (
     Check("unable", nodes.unable, "more nodes can't work", nodes.CLUSTER),
     Check("database", services.database),
     Check("backup", services.backup_database, "more backups are unwell", services.DATABASE_CARD),
+    Check("standbys", services.standbys),
     Check("broker", services.messages),
     Check("hung", jobs.hung, "more jobs seem to have hung", _in_state("runs", "running")),
     Check("failing", jobs.failing, "more jobs are failing", FAILING_JOBS),
     Check("unplannable", jobs.unplannable, "more jobs can't be planned", reverse_lazy("jobs")),
+    Check("backfill", slots.failed_backfills, "more backfills failed", FAILED_RUNS),
     Check("tasks", tasks.ended_badly, "more sets of failed tasks", _in_state("tasks", "failed")),
     Check("channel", services.channels, "more channels are failing", services.ALERTS),
-    Check("missed", jobs.missed, "more missed runs", _in_state("runs", "missed")),
+    Check("missed", slots.missed, "more jobs missed slots", _in_state("runs", "missed")),
     Check("overdue", jobs.overdue, "more groups have overdue runs", _in_state("runs", "waiting")),
     Check("drained", nodes.drained, "more nodes are drained", nodes.CLUSTER),
     Check("fewer-nodes", nodes.fewer),

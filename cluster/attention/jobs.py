@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, Literal
 
-from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models import OuterRef, Q, Subquery
 from django.urls import reverse_lazy
 from django.utils.text import capfirst
 
 from cluster.attention.items import Item, Survey
 from cluster.attention.nodes import CLUSTER
 from jobs.engine.hung import hung_runs
-from jobs.engine.overdue import due_by, same_job
+from jobs.engine.overdue import due_by
 from jobs.engine.sql import in_index_order
-from jobs.models import Cause, Job, Pause, Role, Run, State, Trigger
-from jobs.models.job import NEVER_RAN
+from jobs.models import Job, Pause, Role, Run, State, Trigger
 from jobs.models.run import FAILURES
 from jobs.queries.calendars import holiday_warnings
 from jobs.queries.waiting import explain
@@ -23,12 +22,11 @@ from jobs.schedules.elapsed import duration
 from jobs.schedules.words import counted
 
 OVERDUE = timedelta(seconds=10)
-MISSED_LATELY = timedelta(days=1)
 HOLIDAYS_AHEAD = timedelta(days=60)
 MOST_COUNTED = 1000
 
 
-def _about(job: Job, tone: Literal["bad", "warn"], news: str, detail: str, **more: Any) -> Item:
+def about(job: Job, tone: Literal["bad", "warn"], news: str, detail: str, **more: Any) -> Item:
     usual: dict[str, Any] = {
         "link": reverse_lazy("job", args=(job.group, job.name)),
         "subject": str(job),
@@ -36,7 +34,7 @@ def _about(job: Job, tone: Literal["bad", "warn"], news: str, detail: str, **mor
     return Item(tone, f"{job} {news}", detail, group=job.group, job_id=job.pk, **(usual | more))
 
 
-def _of_run(run: Run) -> dict[str, Any]:
+def of_run(run: Run) -> dict[str, Any]:
     return {"link": reverse_lazy("run", args=[run.pk]), "subject": str(run.pk)}
 
 
@@ -48,53 +46,32 @@ def failing(survey: Survey) -> Iterator[Item]:
         worst = list(jobs.annotate(why=Subquery(failures.values("reason")[:1]))[: survey.most])
     for job in worst:
         streak = f"{job.failures:,} times in a row" if job.failures > 1 else "its last run"
-        yield _about(job, "bad", f"failed {streak}", job.why or "", at=job.failing_since)
+        yield about(job, "bad", f"failed {streak}", capfirst(job.why or ""), at=job.failing_since)
 
 
 def hung(survey: Survey) -> Iterator[Item]:
     for each in hung_runs(survey.actor.visible(Run.objects.all(), "job__group"), survey.now):
         detail = f"Run {each.run.pk} {each}."
-        yield _about(each.run.job, "bad", "seems to have hung", detail, **_of_run(each.run))
+        yield about(each.run.job, "bad", "seems to have hung", detail, **of_run(each.run))
 
 
 def unplannable(survey: Survey) -> Iterator[Item]:
     broken = survey.actor.visible(Trigger.objects.exclude(error=""), "job__group")
     triggers = broken.select_related("job").order_by("pk")[: survey.most]
     for job, error in {trigger.job: trigger.error for trigger in triggers}.items():
-        yield _about(job, "bad", "can't be planned", error)
-
-
-def missed(survey: Survey) -> Iterator[Item]:
-    """Slots that nothing has made up for: a one-off's however old, and any of the last day."""
-    one_offs = survey.actor.visible(Trigger.objects.filter(NEVER_RAN), "job__group")
-    its_miss = Run.objects.filter(job=OuterRef("job"), trigger=OuterRef("pk"), state=State.MISSED)
-    of_one_offs = one_offs.order_by("-pk").values_list(Subquery(its_miss.values("pk")[:1]))
-    lately = Run.objects.filter(state=State.MISSED, scheduled_for__gt=survey.now - MISSED_LATELY)
-    recent = lately.order_by("-scheduled_for").values_list("pk")
-    candidates = of_one_offs[:MOST_COUNTED].union(recent[:MOST_COUNTED], all=True)
-    made_up = same_job(
-        Q(trigger=OuterRef("trigger")) | Q(cause__in=(Cause.MANUAL, Cause.BACKFILL)),
-        ~Q(state__in=(State.MISSED, State.SKIPPED)),
-        scheduled_for__gte=OuterRef("scheduled_for"),
-        scheduled_for__lte=survey.now,
-    )
-    runs = Run.objects.filter(~Exists(made_up), job__deleted_at=None)
-    runs = survey.actor.visible(runs, "job__group").select_related("job").order_by("-pk")
-    with in_index_order():
-        runs = runs.filter(pk__in=[pk for (pk,) in candidates if pk])
-        latest = list(runs.only("reason", "count", "job__group", "job__name")[: survey.most])
-    for run in latest:
-        news = "missed its time" if run.count == 1 else f"missed {run.count:,} slots"
-        detail = f"{capfirst(run.reason)}."
-        yield _about(run.job, "warn", news, detail, is_over=True, **_of_run(run))
+        yield about(job, "bad", "can't be planned", error)
 
 
 def overdue(survey: Survey) -> Iterator[Item]:
     """An item for each group. Acknowledged ones are read apart, lest their backlog hide others."""
     late = survey.actor.visible(due_by(survey.now - OVERDUE), "job__group")
     known = Q(job__group__in=list(survey.acknowledged("overdue")))
-    for runs in (late.exclude(known), late.filter(known)):
-        rows = list(runs.order_by("due_at").values_list("job__group", "pk")[: MOST_COUNTED + 1])
+    with in_index_order():
+        each = [
+            list(runs.order_by("due_at").values_list("job__group", "pk")[: MOST_COUNTED + 1])
+            for runs in (late.exclude(known), late.filter(known))
+        ]
+    for rows in filter(None, each):
         more = "+" if len(rows) > MOST_COUNTED else ""
         counts = Counter(group for group, _ in rows[:MOST_COUNTED])
         first = dict(reversed(rows[:MOST_COUNTED])).values()

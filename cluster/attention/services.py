@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
-from django.db.models import Q
+from django.db.models import F, Q
 from django.urls import reverse_lazy
 from django.utils.text import capfirst, format_lazy, slugify
 
 from cluster.attention.items import Item, Survey
 from cluster.database.health import replication
+from cluster.models import DatabaseServer
 from cluster.monitoring.broker import broker
 from cluster.pages.database import health
 from jobs.models import Channel, Role
+from jobs.schedules.elapsed import duration
 from jobs.schedules.words import counted
 
 DATABASE_CARD = format_lazy("{}#database", reverse_lazy("cluster"))
@@ -37,6 +39,16 @@ def backup_database(survey: Survey) -> Iterator[Item]:
     if state.worry and not unwell:
         title = "The database is at risk"
         yield Item("warn", title, state.worry, DATABASE_CARD, _subject(state.worry))
+
+
+def standbys(survey: Survey) -> Iterator[Item]:
+    """One may have been retired, so this leaves the page when it is acknowledged."""
+    for server in DatabaseServer.objects.filter(standbys__lt=F("most_standbys")):
+        left, most, at = server.standbys, server.most_standbys, server.standby_lost_at
+        title = f"The database has {left or 'none'} of its {most} standbys"
+        title = "The database's standby has gone" if most == 1 else title
+        detail = f"The connection ended {duration(survey.now - (at or survey.now))} ago."
+        yield Item("warn" if left else "bad", title, detail, DATABASE_CARD, at=at, is_over=True)
 
 
 def _subject(worry: str) -> str:

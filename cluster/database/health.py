@@ -23,14 +23,19 @@ WITNESS_RETRY_SECONDS = 10  # Until then a silent witness is not asked, so it de
 SETTINGS = """
 SELECT current_setting('tickwell.witness', true), current_setting('synchronous_standby_names') <> ''
 """
-# Without pg_monitor, all but a standby's name is null. A logical subscriber is no standby.
-STANDBYS = """
+# Without pg_monitor, all but a standby's name is null. A logical subscriber is no standby, and nor
+# is a program that only copies the data.
+EVERY_STANDBY = """
+FROM pg_stat_replication
+WHERE state IS DISTINCT FROM 'backup'
+    AND application_name NOT IN ('pg_basebackup', 'pg_receivewal')
+    AND pid NOT IN (
+        SELECT active_pid FROM pg_replication_slots WHERE slot_type = 'logical' AND active)
+"""
+STANDBYS = f"""
 SELECT application_name, host(client_addr), state, sync_state,
        (%s::pg_lsn - flush_lsn)::bigint, flush_lag
-FROM pg_stat_replication
-WHERE state IS DISTINCT FROM 'backup' AND pid NOT IN (
-    SELECT active_pid FROM pg_replication_slots WHERE slot_type = 'logical' AND active)
-ORDER BY 1, 2
+{EVERY_STANDBY} ORDER BY 1, 2
 """
 CONDITIONS = {"streaming": "in step", None: "connected"}
 

@@ -34,6 +34,7 @@ class Loop(StrEnum):
     WATCH = "look for trouble to alert about"
     NOTIFY = "send alerts"
     FORGET = "forget acknowledged trouble that has ended"
+    NOTE_STANDBYS = "count the database's standbys"
     RECORD_PAUSES = "record paused slots"
     TALLY = "count finished runs"
     PRUNE = "prune old runs"

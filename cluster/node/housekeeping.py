@@ -7,6 +7,7 @@ from cluster.database.deadlines import limit_waits
 from cluster.database.statements import STATEMENT_SECONDS
 from cluster.duties import notifier, planner, pruner
 from cluster.duties.duty import Duty, LongDuty, every
+from cluster.duties.standbys import note_standbys
 from cluster.models import Node
 from cluster.monitoring import tallies
 from cluster.node.health import Loop
@@ -14,10 +15,10 @@ from cluster.node.shared_state import Part, SharedState
 from cluster.node.threads import run_threads
 
 LOOPS = (
-    *(Loop.WATCH, Loop.NOTIFY, Loop.FORGET, Loop.RECORD_PAUSES),
+    *(Loop.WATCH, Loop.NOTIFY, Loop.FORGET, Loop.NOTE_STANDBYS, Loop.RECORD_PAUSES),
     *(Loop.TALLY, Loop.PRUNE, Loop.PRUNE_MARKS, Loop.TIDY),
 )
-TALLY_SECONDS = FORGET_SECONDS = 10
+TALLY_SECONDS = FORGET_SECONDS = STANDBY_SECONDS = 10
 FOLLOWER_SECONDS = 0.5  # How often a node that does not lead checks whether it does now.
 
 
@@ -33,6 +34,7 @@ def main(node: Node, shared: SharedState) -> None:
         Duty(shared.health(Loop.WATCH), notifier.watch_and_rest),
         Duty(shared.health(Loop.NOTIFY), senders.dispatch),
         Duty(shared.health(Loop.FORGET), every(FORGET_SECONDS, forget_ended)),
+        Duty(shared.health(Loop.NOTE_STANDBYS), every(STANDBY_SECONDS, note_standbys)),
         Duty(shared.health(Loop.RECORD_PAUSES), _record_pauses),
         Duty(shared.health(Loop.TALLY), every(TALLY_SECONDS, tallies.tally)),
         LongDuty(shared.health(Loop.PRUNE), sweeper.sweep, sweeper.rest),

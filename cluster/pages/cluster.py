@@ -3,6 +3,8 @@
 from django.http import HttpResponse
 
 from cluster import operations
+from cluster.attention.findings import findings
+from cluster.attention.items import Survey
 from cluster.database.health import replication
 from cluster.models import Event, Leadership
 from cluster.monitoring.broker import broker
@@ -26,6 +28,7 @@ def _with_tones(events: list[Event]) -> list[tuple[Event, str]]:
 def cluster(context: Context) -> HttpResponse:
     nodes = recent_nodes(context.now)
     window = asked if (asked := context.query.get("window", "")) in WINDOWS else "1m"
+    standbys = findings(Survey(context.actor, context.now), ["standbys"])
     return context.show(
         "cluster/page.html",
         cards=cards(nodes, context.now),
@@ -41,6 +44,7 @@ def cluster(context: Context) -> HttpResponse:
         database=health(),
         broker=broker(context.actor, context.now),
         replication=replication(),
+        lost_standby=next((found.item for found in standbys if found.is_listed), None),
     )
 
 

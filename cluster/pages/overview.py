@@ -20,6 +20,9 @@ def overview(context: Context) -> HttpResponse:
     asked = context.query.get("period", "")
     period = asked if asked in PERIODS else usual_period(context.now)
     running = context.runs.filter(state=State.RUNNING)
+    listed = list(running.prefetch_related("job", "task").order_by("started_at")[:LISTED])
+    # Runs end within milliseconds, so a count of its own would often disagree with a short list.
+    more = running[LISTED : MOST_COUNTED + 1].count() if len(listed) == LISTED else 0
     return context.show(
         "overview/page.html",
         attention=attention,
@@ -31,7 +34,7 @@ def overview(context: Context) -> HttpResponse:
         trends=Trends(PERIODS[period], context.now) if context.actor.may(Role.VIEWER) else None,
         periods=PERIODS,
         period=period,
-        running=running.prefetch_related("job", "task").order_by("started_at")[:LISTED],
-        running_count=running[: MOST_COUNTED + 1].count(),
+        running=listed,
+        running_count=len(listed) + more,
         next_up=next_up(context, LISTED),
     )

@@ -8,7 +8,7 @@ Each x and width is a percentage.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise, product
+from itertools import dropwhile, pairwise, product
 from typing import NamedTuple
 
 from django.db.models import Sum
@@ -17,7 +17,7 @@ from django.utils.timezone import localtime
 
 from cluster.models import Event, Node, Tally
 from cluster.monitoring.nodes import is_live
-from cluster.pages.timeline_labels import Room, rooms_for
+from cluster.pages.timeline_labels import NARROWEST, Room, rooms_for
 from jobs.models import Job, Role, State
 from jobs.pages.charts import percent
 from jobs.pages.context import Context
@@ -77,7 +77,7 @@ class Track:
     bands: list[Shape] = field(default_factory=list)
     columns: list[tuple[str, str, str, str, int]] = field(default_factory=list)
     marks: list[Shape] = field(default_factory=list)
-    flags: list[tuple[str, str, str, str, Room | None]] = field(default_factory=list)
+    flags: list[tuple[str, str, str, str, list[Room]]] = field(default_factory=list)
 
 
 def _concerns(event: Event, node: str) -> bool:
@@ -180,10 +180,13 @@ class Timeline:
     def _draw_flags(self, newest_first: Sequence[Event]) -> None:
         for track in self.tracks.values():
             events = [e for e in newest_first if e.kind in FLAGS and _concerns(e, track.name)]
+            if track.state in ("dead", "stopped"):  # The cluster's later flags would hide its end.
+                events = list(dropwhile(lambda event: event.kind in ON_EVERY_TRACK, events))
             places = [self._fraction(event.at) for event in events]
-            for event, at, room in zip(events, places, rooms_for(places), strict=True):
+            layouts = (rooms_for(places, screen) for screen in NARROWEST)
+            for event, at, *rooms in zip(events, places, *layouts, strict=True):
                 tone, label = FLAGS[Event.Kind(event.kind)]
-                track.flags.append((tone, percent(at), label, str(event), room))
+                track.flags.append((tone, percent(at), label, str(event), [*filter(None, rooms)]))
 
     def _started_runs(self) -> list[StartedRun]:
         def fetch(limit: int, by: str = "scheduled_for", **conditions: object) -> list[StartedRun]:

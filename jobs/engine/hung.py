@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.contrib.postgres.expressions import ArraySubquery
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Prefetch, Q, QuerySet
 
 from jobs.engine.overdue import same_job
 from jobs.engine.sql import in_index_order
-from jobs.models import Cause, Run, State, Trigger
+from jobs.models import Cause, Job, Run, State, Trigger
 from jobs.models.run import IS_RUNNING
 from jobs.schedules import DelayTrigger
 from jobs.schedules.elapsed import duration
@@ -53,8 +53,9 @@ def hung_runs(runs: QuerySet[Run], now: datetime) -> list[HungRun]:
             held_up=ArraySubquery(held_up.values("count")[: MOST_SLOTS + 1]),
             usual=ArraySubquery(took[:SUCCESSES_COMPARED]),
         )
-        .select_related("job")
-        .only("started_at", "node", "cause", "trigger", "job__group", "job__name")
+        # For a join, PostgreSQL would read every job.
+        .prefetch_related(Prefetch("job", Job.with_deleted.only("group", "name").order_by()))
+        .only("started_at", "node", "cause", "trigger", "job")
         .order_by("started_at")[:MOST_RUNS]
     )
     delays = Trigger.objects.in_bulk({r.trigger_id for r in suspects if r.cause == Cause.DELAY})

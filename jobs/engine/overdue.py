@@ -1,6 +1,7 @@
 """What becomes of clock slots that are due and have not started: pause and misfire."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -12,6 +13,7 @@ from django.db.models.lookups import Exact
 from jobs.actions.base import Lane
 from jobs.engine import misfires, planning
 from jobs.engine.pool_waits import pool_waits
+from jobs.engine.sql import update_each
 from jobs.models import Cause, Run, State, Trigger
 from jobs.models.run import IS_READY, IS_RUNNING
 
@@ -62,8 +64,15 @@ def skip(slots: QuerySet[Run], reason: str, state: State = State.SKIPPED) -> Non
     unclaimed(slots).update(state=state, reason=reason, finished_at=Now())
 
 
-def skip_paused(due: QuerySet[Run]) -> None:
-    skip(due.filter(IS_PAUSED, cause__in=(Cause.CLOCK, Cause.CATCH_UP)), WAS_PAUSED)
+def skip_paused(due: QuerySet[Run], locked: Sequence[Trigger] = ()) -> None:
+    """The slots of `locked` triggers are taken off their counts, as they will never run."""
+    slots = unclaimed(due.filter(IS_PAUSED, cause__in=(Cause.CLOCK, Cause.CATCH_UP)))
+    skipped = Counter(slots.values_list("trigger", flat=True))
+    slots.update(state=State.SKIPPED, reason=WAS_PAUSED, finished_at=Now())
+    if changed := [trigger for trigger in locked if trigger.pk in skipped]:
+        for trigger in changed:
+            trigger.planned -= min(trigger.planned, skipped[trigger.pk])
+        update_each(changed, "planned")
 
 
 def rewind_misfired(due: QuerySet[Run], now: datetime) -> bool:

@@ -109,9 +109,13 @@ def in_index_order() -> Iterator[None]:
     """For a query that wants the first few runs of each of many jobs.
 
     PostgreSQL expects the average job's history, and would read and sort a busy one's million rows.
+    It would also start parallel workers, which takes 10 ms even if there is nothing to find.
     """
     with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-        cursor.execute("SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off")
+        cursor.execute(
+            "SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;"
+            "SET LOCAL max_parallel_workers_per_gather = 0"
+        )
         yield
 
 

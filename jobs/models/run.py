@@ -62,6 +62,7 @@ HELD_BY_PAUSE = (
 
 IS_READY = Q(state=State.WAITING, held=False)
 IS_RUNNING = Q(state=State.RUNNING)
+FAILED_BACKFILL = Q(cause=Cause.BACKFILL, state__in=FAILURES)
 
 
 class Run(Routing):
@@ -160,6 +161,10 @@ class Run(Routing):
                 fields=("state", "scheduled_for"),
                 condition=Q(state__in=State.values[3:]),
                 name="run_by_trouble",
+            ),
+            # The overview looks for these by when they failed, since their slots may be years old.
+            models.Index(
+                fields=("job", "finished_at"), condition=FAILED_BACKFILL, name="run_failed_backfill"
             ),
         )
 

@@ -109,7 +109,8 @@ def restart(stopped: Sequence[Trigger], now: datetime) -> None:
     """Schedule stopped triggers from `now`, and skip the overdue slots of those now paused."""
     replanning.start(stopped, now)
     if paused := {trigger.job_id for trigger in stopped if not trigger.active}:
-        overdue.skip_paused(overdue.due_by(now - overdue.OVERDUE_AFTER).filter(job__in=paused))
+        late = overdue.due_by(now - overdue.OVERDUE_AFTER).filter(job__in=paused)
+        overdue.skip_paused(late, stopped)
         # A fixed delay's next slot is made when this one ends, and a resume relies on that if it
         # finds one waiting. So it is skipped only here, under the edit lock, where no resume can be
         # under way.

@@ -9,6 +9,7 @@ from jobs.models import Connection
 from jobs.operations.access import Actor
 from jobs.operations.connections import save_connections
 from jobs.pages.editor import notations
+from jobs.pages.names import name_input
 from jobs.pages.spec_forms import SpecForm, text_field
 from jobs.specs.connection import ConnectionSpec, OAuth2
 
@@ -24,9 +25,9 @@ class ConnectionForm(SpecForm):
 
     name = text_field("partner", required=True)
     url = text_field("https://api.partner.example/v2", label="URL", required=True)
-    groups = text_field("billing, imports")
+    groups = text_field(widget=name_input("groups", "billing, imports", is_list=True))
     messages = forms.BooleanField(required=False, label="For messages too")
-    pool = text_field()
+    pool = text_field(widget=name_input("pools"))
     headers = forms.CharField(
         required=False,
         widget=forms.Textarea(

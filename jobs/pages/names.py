@@ -16,9 +16,12 @@ from jobs.specs.names import LONGEST_NAME
 MOST_CHECKED = 10
 
 
-def name_input(kind: str, placeholder: str = "", is_part: bool = False) -> forms.TextInput:
+def name_input(
+    kind: str, placeholder: str = "", is_part: bool = False, is_list: bool = False
+) -> forms.TextInput:
     """With `is_part`, what is typed need not be a whole name, so there is no warning."""
     marks = {"data-names": kind, "data-part": is_part, "autocomplete": "off"}
+    marks |= {"data-each": "[^,]+"} if is_list else {}
     return forms.TextInput({"placeholder": placeholder, **marks})
 
 

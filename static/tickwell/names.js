@@ -86,7 +86,10 @@
     if (!isUseful) return list.remove();
     const option = (textContent, index) =>
       element("li", { id: `name-${index}`, role: "option", textContent });
+    // On a slow link, one of the earlier names may have been chosen while these were on their way.
+    const chosen = list.isConnected && selected()?.textContent;
     list.replaceChildren(...names.map(option));
+    select(list.children[names.indexOf(chosen)]);
     list.style.top = `${field.offsetTop + field.offsetHeight}px`;
     field.after(list);
     field.setAttribute("aria-controls", list.id);
@@ -101,13 +104,31 @@
     check(field);
   }
 
+  const selected = () => list.querySelector("[aria-selected=true]");
+
+  function select(option) {
+    for (const each of list.children) each.ariaSelected = each === option;
+    if (option) completing.setAttribute("aria-activedescendant", option.id);
+    else completing?.removeAttribute("aria-activedescendant");
+  }
+
   function move(step) {
     const options = [...list.children];
-    const now = options.findIndex((option) => option.ariaSelected === "true");
+    const now = options.indexOf(selected());
     const next = options.at((now < 0 && step < 0 ? -1 : now + step) % options.length);
-    options.forEach((option) => (option.ariaSelected = option === next));
-    completing.setAttribute("aria-activedescendant", next.id);
+    select(next);
     next.scrollIntoView({ block: "nearest" });
+  }
+
+  // Until the server answers, the list keeps only the names that have every word typed so far.
+  function narrow(field) {
+    const words = (atCaret(field)?.text ?? "").toLowerCase().split(/[\s/]+/);
+    for (const option of [...list.children]) {
+      if (!words.every((word) => option.textContent.toLowerCase().includes(word))) option.remove();
+    }
+    if (list.children.length) return;
+    list.remove();
+    if (field.role) field.ariaExpanded = false;
   }
 
   const onField = (type, handle) =>
@@ -122,8 +143,8 @@
   onField("input", (field) => {
     if (field !== document.activeElement) return check(field);
     clearTimeout(timer);
-    list.querySelector("[aria-selected=true]")?.removeAttribute("aria-selected");
-    field.removeAttribute("aria-activedescendant");
+    select(null);
+    narrow(field);
     timer = setTimeout(offer, PAUSE_MS, field);
   });
   onField("click", (field) => field.value || offer(field));
@@ -134,7 +155,7 @@
   onField("keydown", (field, event) => {
     if (event.isComposing) return;
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    const chosen = list.isConnected && list.querySelector("[aria-selected=true]");
+    const chosen = list.isConnected && selected();
     if (step && list.isConnected) move(step);
     else if (step > 0 && field.matches("input")) offer(field);
     else if (event.key === "Escape" && list.isConnected) close();

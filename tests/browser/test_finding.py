@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from jobs.models import Job, Task
 from jobs.operations.alerting import save_channels
+from jobs.operations.pools import save_pools
 from jobs.specs.alerts import ChannelSpec
 from tests.browser.conftest import refreshed, serious_findings
 from tests.jobs.operations.test_tasks import schedule, task
@@ -53,7 +54,32 @@ def test_each_name_in_a_list_is_completed_by_keyboard_or_pointer(page):
     assert Job.objects.get(name="report").nodes == ["web-2"]
 
 
+def test_on_a_slow_link_the_keys_choose_only_what_fits_and_the_choice_outlasts_the_answer(page):
+    page.goto("/runs/")
+    field, held = page.get_by_label("Job"), []
+    field.fill("i")
+    expect(offered(page)).to_have_text(["imports/feed", "billing/report"])
+
+    def hold(route):
+        held.append(route)
+
+    page.route(re.compile(r"\?q="), hold)
+
+    with page.expect_request(re.compile("q=ill")):
+        field.press_sequentially("ll")
+    field.press("ArrowDown")
+    chosen = page.get_by_role("option", selected=True)
+    expect(chosen).to_have_text("billing/report")
+
+    add_job("b", group="billing")
+    held[-1].continue_()
+    expect(offered(page)).to_have_text(["billing/b", "billing/report"])
+    field.press("Enter")
+    expect(field).to_have_value("billing/report")
+
+
 def test_every_field_that_takes_a_name_completes_it(page):
+    save_pools(ROOT, {"warehouse": 4})
     fields = [
         ("/runs/", "job", "rep", "billing/report"),
         ("/runs/", "node", "-1", "web-1"),
@@ -63,6 +89,8 @@ def test_every_field_that_takes_a_name_completes_it(page):
         ("/audit/", "by", "roo", "root"),
         ("/alerts/new/", "job", "rep", "billing/report"),
         ("/alerts/new/", "group", "bil", "billing"),
+        ("/connections/new/", "groups", "imports, bil", "imports, billing"),
+        ("/connections/new/", "pool", "ware", "warehouse"),
         ("/tokens/", "groups", "imports\nbil", "imports\nbilling"),
         ("/accounts/users/new/", "grants", "viewer bil", "viewer billing"),
         ("/jobs/-/import/convert/", "node", "-2", "web-2"),

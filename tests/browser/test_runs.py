@@ -56,9 +56,27 @@ def test_long_node_names_fit_and_no_label_is_printed_over_another(page, width):
     page.goto("/cluster/?window=5m")
     assert page.evaluate("document.documentElement.scrollWidth") == width
     expect(page.locator(".timeline li a")).to_contain_text(["pod-a", "pod-b"])
-    expect(page.locator(".flag p")).to_contain_text(["declared dead"])
+    named = page.locator(".flag p:visible")
+    expect(named).to_contain_text(["declared dead"])
+    assert named.evaluate_all("(all) => all.every((p) => p.scrollWidth <= p.clientWidth)")
     labels = page.locator(".timeline :is(text, .flag p):visible").evaluate_all(BOXES)
     for one, other in combinations(labels, 2):
         across = min(one["right"], other["right"]) - max(one["left"], other["left"])
         down = min(one["bottom"], other["bottom"]) - max(one["top"], other["top"])
         assert min(across, down) <= 0
+
+
+def test_a_later_pause_of_the_cluster_does_not_take_the_label_of_a_death(page):
+    now = database_now()
+    node(expires_at=now, ended_at=now)
+    Event.objects.create(kind="died", node="a", at=now - timedelta(seconds=1))
+    Event.objects.create(kind="paused", node="The cluster", at=now)
+    page.goto("/cluster/?window=15m")
+    expect(page.locator(".flag p:visible")).to_have_text(["declared dead"])
+
+
+def test_on_a_phone_what_is_up_next_keeps_its_name_in_one_piece(page):
+    add_job("nightly-report", group="billing", triggers=[{"cron": "0 3 1 1 *"}])
+    page.set_viewport_size({"width": 390, "height": 900})
+    page.goto("/")
+    assert page.locator("#next-up .job").bounding_box()["height"] < 30

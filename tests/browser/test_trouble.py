@@ -36,7 +36,7 @@ def test_trouble_leads_to_its_cause_is_acknowledged_and_comes_back(page, nodes):
         page.emulate_media(color_scheme=scheme)
         assert serious_findings(page) == []
     outcome("report", shell="true"), outcome("report", shell="exit 4")
-    expect(line(page, "default/report failed")).to_contain_text("exit code 4")
+    expect(line(page, "default/report failed")).to_contain_text("Exit code 4")
     line(page, "seems to have hung").get_by_role("link").click()
     hung = Run.objects.get(state="running")
     expect(page.get_by_role("heading", name=f"Run {hung.pk}")).to_be_visible()

@@ -6,13 +6,15 @@ import pytest
 from django.db import connection
 from django.db.models import F
 
+from cluster.attention.acknowledging import acknowledge
 from cluster.consumer.models import BrokerLink, Inbox
 from cluster.database.health import Replication, Server
 from cluster.models import Node
 from cluster.operations import set_draining
 from jobs.engine.sql import database_now
-from jobs.models import Job, Run, Task
-from jobs.operations.running import rerun
+from jobs.models import Job, Run, Task, Trigger
+from jobs.operations.pausing import set_jobs_paused
+from jobs.operations.running import backfill, rerun
 from jobs.operations.saving import delete_jobs
 from tests.cluster.attention.conftest import listed, task_ends
 from tests.cluster.pages.test_cluster import add_node, ago
@@ -87,6 +89,71 @@ def test_a_repeating_job_is_listed_while_its_latest_slot_is_missed(node, misfire
     engine.lead()
     engine.take(node)
     assert list(listed()) == ["default/job missed 3 slots"] * count
+
+
+@pytest.mark.parametrize("was_waiting", [False, True])
+def test_a_one_off_that_a_pause_has_cost_its_run_is_listed_after_the_resume(node, was_waiting):
+    job = save("launch", {"at": in_seconds(5)})
+    if was_waiting:
+        engine.lead()
+    else:
+        set_jobs_paused(ADMIN, [job], True)
+    engine.go_back(seconds=30)
+    at = job.spec.triggers[0].at - timedelta(seconds=30)
+    Trigger.objects.update(definition={"at": at.isoformat()})
+    set_jobs_paused(ADMIN, [job], True)
+    engine.lead()
+    assert listed() == {}
+    set_jobs_paused(ADMIN, [job], False)
+    assert "paused" in listed()["default/launch missed its time"]["detail"]
+    start(job)
+    assert listed() == {}
+
+
+def test_a_job_has_one_line_for_its_missed_slots_so_that_it_hides_no_other(node):
+    add_run(save("quiet"), "missed", 9000)
+    job = save("busy")
+    *_, latest = (add_run(job, "missed", seconds, count=2) for seconds in range(160, 10, -1))
+    assert list(listed()) == ["default/busy missed 300 slots", "default/quiet missed its time"]
+    acknowledge(ADMIN, [f"missed:{latest.pk}"])
+    assert list(listed()) == ["default/quiet missed its time"]
+    add_run(job, "missed", 5)
+    assert "default/busy missed 301 slots" in listed()
+
+
+def backfill_ends(node, job, hours, *states):
+    assert backfill(ADMIN, job, ago(hours * 3600), ago(3600)) == len(states)
+    for state in states:
+        engine.end(engine.take(node)[0], state)
+
+
+def test_slots_that_a_backfill_failed_are_listed_until_each_has_succeeded(node):
+    job = save("job", {"every": "1h", "starts_at": ago(10.5 * 3600).isoformat()})
+    add_run(job)
+    backfill_ends(node, job, 4, "failed", "succeeded", "timed_out")
+    [(title, line)] = listed().items()
+    assert title == "default/job failed 2 slots of a backfill"
+    assert len(signed_in().get(line["link"]).context["runs"]) == 2
+
+    backfill_ends(node, job, 4, "succeeded", "failed")
+    last = Run.objects.latest("finished_at")
+    assert listed()["default/job failed 1 slot of a backfill"]["link"] == f"/runs/{last.pk}/"
+    rerun(ADMIN, [last])
+    engine.end(engine.take(node)[0])
+    assert listed() == {}
+
+
+def test_a_backfilled_slot_is_listed_after_its_last_retry_even_if_another_was_acknowledged(node):
+    job = save("job", {"every": "1h", "starts_at": ago(10.5 * 3600).isoformat()}, retries=1)
+    add_run(job)
+    backfill_ends(node, job, 3, "failed", "failed")
+    assert listed() == {}
+    for retry in Run.objects.filter(cause="retry").order_by("scheduled_for"):
+        Run.objects.filter(pk=retry.pk).update(due_at=ago(1))
+        engine.end(engine.take(node)[0], "failed")
+        assert list(listed()) == ["default/job failed 1 slot of a backfill"]
+        acknowledge(ADMIN, ["backfill:default/job"])
+        assert listed() == {}
 
 
 def test_a_hung_run_is_listed_with_the_slots_that_it_has_cost(node):
@@ -164,3 +231,14 @@ def test_many_of_a_kind_share_a_line_that_says_when_counting_stopped(node):
     assert "<b>6 more jobs are failing" in browser.get("/").text
     Job.objects.update(failures=1)
     assert "<b>97+ more jobs are failing" in browser.get("/").text
+
+
+def test_the_number_of_running_runs_is_that_of_the_list_beside_it(node, monkeypatch):
+    def end_them(*_):
+        Run.objects.update(state="succeeded", finished_at=database_now())
+
+    for name in "ab":
+        add_run(save(name), "running")
+    monkeypatch.setattr("cluster.pages.overview.next_up", end_them)
+    page = signed_in().get("/")
+    assert page.context["running_count"] == page.text.count('id="running-') == 2

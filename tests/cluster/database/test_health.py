@@ -1,12 +1,18 @@
 import getpass
 
+import psycopg
 import pytest
 from django.urls import reverse
 
+from cluster.attention.acknowledging import acknowledge
 from cluster.database.health import replication
+from cluster.duties.standbys import note_standbys
+from cluster.duties.takeovers import notice_takeover
+from tests.cluster.attention.conftest import listed
 from tests.cluster.database.elsewhere import models_in
 from tests.cluster.database.loopback import unused_port
 from tests.jobs.pages.conftest import signed_in
+from tests.rig.jobs import ADMIN
 from tests.rig.waiting import wait_for
 
 
@@ -50,6 +56,38 @@ def test_the_cluster_page_says_that_a_standby_is_asynchronous(pair, tickwell):
         page = signed_in().get(reverse("cluster")).text
     assert "A standby is asynchronous" in page
     assert pair.main.address in page
+
+
+def test_a_standby_that_has_gone_needs_attention_until_it_is_back_or_acknowledged(pair, tickwell):
+    def notice(standbys):
+        wait_for(lambda: len(replication().backups) == standbys, "the main has noticed")
+        notice_takeover()
+        note_standbys()
+        return "The database's standby has gone" in listed()
+
+    assert tickwell("migrate", env={"DATABASE_URL": pair.url}).returncode == 0
+    following = pair.standby.ask("SHOW primary_conninfo")
+    with models_in(pair.url):
+        browser = signed_in()
+        assert not notice(1)
+        for _ in range(2):
+            pair.standby.set("primary_conninfo", "")
+            assert notice(0)
+            assert "At risk" in browser.get(reverse("cluster")).text
+            acknowledge(ADMIN, ["standbys"])
+            assert not notice(0)
+            assert "At risk" not in browser.get(reverse("cluster")).text
+            pair.standby.set("primary_conninfo", following)
+            assert not notice(1)
+
+
+def test_a_copy_that_is_being_taken_is_no_standby(pair):
+    pair.standby.set("primary_conninfo", "")
+    wait_for(lambda: not pair.main.ask("SELECT count(*) FROM pg_stat_replication"), "it has gone")
+    copying = {"replication": "true", "application_name": "pg_basebackup"}
+    with psycopg.connect(pair.main.database.url, **copying), models_in(pair.url):
+        assert pair.main.ask("SELECT count(*) FROM pg_stat_replication") == 1
+        assert replication().backups == []
 
 
 def test_without_its_witness_it_still_says_what_the_main_knows(pair):

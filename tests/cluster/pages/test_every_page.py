@@ -22,11 +22,11 @@ from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 46,
-    "/cluster/": 28,
+    "/": 49,
+    "/cluster/": 30,
     "/cluster/events/": 6,
     "/jobs/": 14,
-    "{job}": 24,
+    "{job}": 25,
     "{job}edit/": 7,
     "/runs/": 14,
     "/runs/{run}/": 7,

@@ -57,6 +57,16 @@ def test_a_pause_over_seven_slots_is_one_row_that_says_who_paused(scope, has_lea
     assert Trigger.objects.get().runs_left == 9
 
 
+def test_a_waiting_slot_that_a_pause_skips_does_not_use_up_max_runs():
+    job = save("job", {"every": "1h", "max_runs": 1})
+    go_back(hours=1, seconds=10)
+    lead()
+    for paused in (True, False):
+        set_jobs_paused(ADMIN, [job], paused)
+    assert Run.objects.get().state == "skipped"
+    assert Trigger.objects.get().next_at > database_now()
+
+
 def test_a_pause_over_no_slot_leaves_no_row():
     job = save("job", HOURLY)
 
