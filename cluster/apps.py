@@ -9,7 +9,8 @@ class ClusterConfig(AppConfig):
 
     def ready(self) -> None:
         """Tells `jobs`, which may not import this app, which nodes and labels there are."""
-        from cluster.models import Node
+        from cluster.models import TAKES_RUNS, Node
+        from jobs.engine.workflows.items import eligible_nodes_wanted
         from jobs.queries.names import KINDS, Kind
 
         def nodes(_: object) -> Iterable[str]:
@@ -18,5 +19,11 @@ class ClusterConfig(AppConfig):
         def labels(_: object) -> Iterable[str]:
             return chain(*Node.objects.current().values_list("labels", flat=True))
 
+        def eligible(nodes: list[str], labels: list[str], **_: object) -> Iterable[str]:
+            live = Node.objects.filter(TAKES_RUNS, labels__contains=labels)
+            names = set(live.values_list("name", flat=True))
+            return sorted(names.intersection(nodes) if nodes else names)
+
+        eligible_nodes_wanted.connect(eligible, weak=False)
         KINDS["nodes"] = Kind(nodes, "there is no node {}", "; leave it out to mean any node")
         KINDS["labels"] = Kind(labels, "no node has the label {}")

@@ -49,6 +49,7 @@ urlpatterns = [
     path("runs/cancel/", runs.cancel, name="cancel-runs"),
     path("runs/retry/", runs.retry, name="retry-runs"),
     path("runs/<int:pk>/", runs.run_page, name="run"),
+    path("runs/<int:pk>/export/", runs.export_steps, name="export-steps"),
     path("tasks/", tasks.task_list, name="tasks"),
     path("tasks/new/", tasks.schedule, name="new-task"),
     path("tasks/cancel/", tasks.cancel, name="cancel-tasks"),

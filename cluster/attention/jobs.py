@@ -15,7 +15,7 @@ from jobs.engine.hung import hung_runs
 from jobs.engine.overdue import due_by
 from jobs.engine.sql import in_index_order
 from jobs.models import Job, Pause, Role, Run, State, Trigger
-from jobs.models.run import FAILURES
+from jobs.models.run import FAILURES, HAS_A_TIME
 from jobs.queries.calendars import holiday_warnings
 from jobs.queries.waiting import explain
 from jobs.schedules.elapsed import duration
@@ -39,7 +39,9 @@ def of_run(run: Run) -> dict[str, Any]:
 
 
 def failing(survey: Survey) -> Iterator[Item]:
-    failures = Run.objects.filter(job=OuterRef("pk"), state__in=FAILURES).order_by("-scheduled_for")
+    failures = Run.objects.filter(HAS_A_TIME, job=OuterRef("pk"), state__in=FAILURES).order_by(
+        "-scheduled_for"
+    )
     jobs = survey.actor.visible(Job.objects.filter(failures__gt=0)).order_by("-failures", "pk")
     jobs = jobs.only("group", "name", "failures", "failing_since")
     with in_index_order():

@@ -92,7 +92,14 @@ def _report(reports: dict[int, KeyedReport]) -> Refusals:
         try:
             with transaction.atomic():
                 run = run_with_key(SENDER, report.run)
-                report_result(SENDER, run, report.success, report.message or "", report.attempt)
+                report_result(
+                    SENDER,
+                    run,
+                    report.success,
+                    report.message or "",
+                    report.attempt,
+                    report.outputs,
+                )
         except (Refusal, DataError) as refusal:
             refusals[tag] = refusal
     return refusals

@@ -12,12 +12,14 @@ from cluster.duties.snapshot import Peer
 from cluster.models import Node
 from jobs.engine import overdue, overlap, tasks
 from jobs.engine.eligibility import is_allowed_on, suits
-from jobs.engine.finishing import Result, finish
+from jobs.engine.finishing import finish
+from jobs.engine.results import Result
 from jobs.models import Run, State
-from jobs.models.run import IS_RUNNING
+from jobs.models.run import IS_A_CHILD, IS_RUNNING
 
 RESULTS_ARRIVE = timedelta(seconds=2)
 WAIT_FOR_NODE = timedelta(days=1)  # For a run that is pinned to it.
+ITEM_WAITS_FOR_NODE = timedelta(seconds=10)  # Its workflow waits too. This covers a restart.
 MOST_GIVEN_UP = 1000
 
 
@@ -63,7 +65,8 @@ def _give_up_pinned(late: QuerySet[Run], now: datetime) -> None:
     """A run waits a day for the node that it is pinned to, and not at all for a dismissed one."""
     pinned = late.exclude(pinned_to="")
     away = pinned.filter(overdue.AWAITS_ITS_NODE)
-    overdue.unclaimed(away.filter(misfire_at=None)).update(misfire_at=now + WAIT_FOR_NODE)
+    for which, wait in ((IS_A_CHILD, ITEM_WAITS_FOR_NODE), (~IS_A_CHILD, WAIT_FOR_NODE)):
+        overdue.unclaimed(away.filter(which, misfire_at=None)).update(misfire_at=now + wait)
     is_dismissed = overdue.AWAITS_ITS_NODE & ~Q(pinned_to__in=Node.objects.values("name"))
     hopeless = pinned.filter(Q(misfire_at__lte=now) | is_dismissed)
     rows = hopeless.select_for_update(skip_locked=True).values_list("pk", "pinned_to")

@@ -19,7 +19,7 @@ from cluster.models import Event, Node
 from cluster.monitoring import totals
 from jobs.engine.pruning import KEPT_AT_LEAST, KEYS_HOLD_FOR, REMOVE, SURVEY, Edges
 from jobs.engine.reservations import spent_marks
-from jobs.models import Delivery, Message, Retention, Run, State, Task
+from jobs.models import Delivery, Message, Retention, Run, State, Task, Workflow
 from jobs.models.run import FAILURES
 
 BATCH = 2000
@@ -56,6 +56,7 @@ class Sweeper:
             yield 0
             yield from _remove([edges for edges in surveyed if edges.oldest], limits)
             if len(surveyed) < asked:
+                yield from _remove_children()
                 return
             after = max(edges.job for edges in surveyed)
 
@@ -83,6 +84,13 @@ def _remove(jobs: list[Edges], limits: dict[str, Any]) -> Iterator[int]:
         last_job, reached, _ = max(rows)
         jobs = [edges for edges in jobs if edges.job >= last_job]
         jobs[0].oldest = reached
+
+
+def _remove_children() -> Iterator[int]:
+    """Apart from their parents, since one of those can have a great many."""
+    pruned = Workflow.objects.filter(is_pruned=True)
+    yield from _delete_in_batches(Run.objects.filter(parent__in=pruned.values("pk")))
+    yield from _delete_in_batches(pruned)
 
 
 def tidy() -> Iterator[int]:

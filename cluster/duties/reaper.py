@@ -9,7 +9,8 @@ from django.db.models.functions import Now
 from cluster.database.statements import brief_transaction
 from cluster.models import IS_ALIVE, Event, Node
 from jobs.engine import reservations
-from jobs.engine.finishing import Result, finish, lock_for_finishing
+from jobs.engine.finishing import finish, lock_for_finishing
+from jobs.engine.results import Result
 from jobs.engine.sql import database_now
 from jobs.models import Run, State
 from jobs.models.run import IS_RUNNING

@@ -1,7 +1,8 @@
 """Counting each run once when it has ended, with no index or write on the runs' own table.
 
 A mark moves through the runs by id and remembers those that it found unfinished. It stays a pass
-behind the newest id, because ids are handed out before their transactions commit.
+behind the newest id, because ids are handed out before their transactions commit. A workflow
+counts as one run.
 """
 
 from datetime import timedelta
@@ -19,12 +20,12 @@ TALLY = f"""
 WITH mark AS (SELECT * FROM cluster_tallymark FOR UPDATE SKIP LOCKED),
 spans (span, kept) AS (SELECT * FROM unnest(%(spans)s::int[], %(kept)s::interval[])),
 fresh AS (
-    SELECT id, node, state, count, due_at, started_at, finished_at FROM jobs_run
+    SELECT id, node, state, count, due_at, started_at, finished_at, parent_id FROM jobs_run
     WHERE id > (SELECT passed FROM mark) AND id <= (SELECT newest FROM mark)
     ORDER BY id LIMIT %(batch)s),
 batch AS (
-    SELECT * FROM fresh UNION ALL
-    SELECT id, node, state, count, due_at, started_at, finished_at FROM jobs_run
+    SELECT * FROM fresh WHERE parent_id IS NULL UNION ALL
+    SELECT id, node, state, count, due_at, started_at, finished_at, parent_id FROM jobs_run
     WHERE id = ANY ((SELECT unfinished FROM mark)::bigint[])),
 ended AS (
     SELECT date_bin('10 s', finished_at, 'epoch') AS at, node, state, sum(count) AS runs,

@@ -34,7 +34,7 @@ from cluster.node.children import TICK_SECONDS, Child, Supervisor, Watchdog, for
 from cluster.node.health import Loop
 from cluster.node.shared_state import Part, Phase, SharedState
 from cluster.runner.python_workers import sentinel
-from jobs.specs.job import RetryPolicy, Work
+from jobs.specs.work import RetryPolicy, Work
 
 log = logging.getLogger(__name__)
 

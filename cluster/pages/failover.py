@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from cluster.models import Event, Node
 from cluster.node.heartbeat import LEASE
@@ -75,12 +75,14 @@ def _fate_of_runs(context: Context, death: Death, back: Event | None) -> Step:
     its_runs = context.runs.filter(node=death.node, started_at__lte=death.declared)
     # One that was started again at once came back before it was declared dead.
     span = (death.silent, max(back.at, death.declared) if back else context.now)
-    lost = its_runs.filter(
-        state=State.LOST, scheduled_for__gte=death.silent - 7 * SHOWN_FOR, finished_at__range=span
-    )
+    # A workflow's children have no time of their own.
+    recent = Q(scheduled_for__gte=death.silent - 7 * SHOWN_FOR) | Q(scheduled_for=None)
+    lost = its_runs.filter(recent, state=State.LOST, finished_at__range=span)
     rows = list(lost.values_list("slot", "attempt")[: MOST_LOST_RUNS + 1])
     if not rows:
-        if not back and (stranded := its_runs.filter(state=State.RUNNING).count()):
+        if not back and (
+            stranded := its_runs.filter(state=State.RUNNING, owner__isnull=False).count()
+        ):
             title = f"{counted(stranded, 'run')}{whose} stranded"
             return Step(death.declared, "warn", "clock", title, "A live node will settle them.")
         return _none_lost(death, back, whose)

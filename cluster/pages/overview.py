@@ -19,7 +19,7 @@ def overview(context: Context) -> HttpResponse:
     nodes, (attention, acknowledged) = survey.nodes, attention_lists(survey)
     asked = context.query.get("period", "")
     period = asked if asked in PERIODS else usual_period(context.now)
-    running = context.runs.filter(state=State.RUNNING)
+    running = context.runs.filter(state=State.RUNNING, parent=None)
     listed = list(running.prefetch_related("job", "task").order_by("started_at")[:LISTED])
     # Runs end within milliseconds, so a count of its own would often disagree with a short list.
     more = running[LISTED : MOST_COUNTED + 1].count() if len(listed) == LISTED else 0

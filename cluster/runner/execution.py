@@ -19,23 +19,25 @@ from jobs.actions.attempt import (
     WorkerDied,
     Workers,
 )
+from jobs.actions.base import Lane
 from jobs.actions.output import Output
 from jobs.actions.process_family import Family
 from jobs.alerts.message_text import plain
-from jobs.engine.finishing import Result
+from jobs.engine.results import Result
 from jobs.exceptions import Refusal
 from jobs.models import State
-from jobs.models.secret import decrypt
+from jobs.models.secret import OUTPUTS_KEY, decrypt
+from jobs.models.values import Values
 from jobs.schedules import spell_duration
 from jobs.schedules.instants import zone_named
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.credentials import hidden
-from jobs.specs.job import Work
+from jobs.specs.work import ClaimedWork
 
 log = logging.getLogger(__name__)
 LOGS_SUCCESSES = log.isEnabledFor(logging.DEBUG)
 
-read_work = lru_cache(maxsize=8192)(Work.model_validate_json)
+read_work = lru_cache(maxsize=8192)(ClaimedWork.model_validate_json)
 read_connection = lru_cache(maxsize=256)(ConnectionSpec.model_validate_json)
 
 
@@ -55,7 +57,7 @@ class Execution:
         # When a run that must not overlap this one is due. Until an agenda says, it may be now.
         self.rival_at = 0.0
         self._suspension: asyncio.Task[None] | None = None
-        self.is_suspended = self._was_unreachable = False
+        self.is_suspended = self._was_unreachable = self._seals_outputs = False
         self._timer: asyncio.TimerHandle | None = None
         self._time_limit, self._seconds_left = timedelta(), 0.0
         self.task: asyncio.Task[None] | None = None  # The loop holds it only weakly.
@@ -108,9 +110,14 @@ class Execution:
         self._suspension = asyncio.create_task(send(self._suspension))
 
     async def perform(self, workers: Workers) -> tuple[State, str]:
-        """`running` means that the call was accepted, and its result is to be reported."""
+        """`running` means that the call was accepted, and its result is to be reported.
+
+        A workflow's run is `running` at once. Recording that is what starts its steps.
+        """
         if self._stopped:
             return self._stopped
+        if self.lane == Lane.WORKFLOW:
+            return State.RUNNING, ""
         try:
             return await self._perform(workers), ""
         except asyncio.CancelledError:
@@ -140,7 +147,11 @@ class Execution:
         self.attempt = Attempt(
             run_id, slot, number, work.key, when, params, secrets, workers, output
         )
+        self.attempt.step, self.attempt.needs_outputs = work.step, work.needs_outputs
         self.attempt.connection = connection
+        self._seals_outputs = bool(secrets or connection or work.seals_outputs)
+        if self.claimed.inputs:
+            self._take_inputs(self.attempt)
         self.attempt.kill_after = work.kill_after.total_seconds()
         if work.time_limit:
             self._time_limit, self._seconds_left = work.time_limit, work.time_limit.total_seconds()
@@ -153,6 +164,17 @@ class Execution:
                 self.is_suspended = False
                 self._signal_in_order(signal.SIGCONT)
         return State.RUNNING if work.await_result else State.SUCCEEDED
+
+    def _take_inputs(self, attempt: Attempt) -> None:
+        inputs = Values.unpacked(self.claimed.inputs, self._outputs_key)
+        attempt.inputs, attempt.output = (
+            inputs.values,
+            Output([*attempt.secrets.values(), *inputs.secrets]),
+        )
+        self._seals_outputs |= inputs.is_sealed
+
+    def _outputs_key(self) -> str:
+        return self._reveal(OUTPUTS_KEY)
 
     def _connection(self, name: str) -> ConnectionSpec:
         if name not in self._connections:
@@ -183,8 +205,12 @@ class Execution:
         if self.attempt:
             result.command, result.code = output.masked(self.attempt.command), self.attempt.code
             result.retry_after = self.attempt.retry_after
+            if self.attempt.outputs and state != State.RUNNING:
+                given = Values.given(self.attempt.outputs, self._seals_outputs, output.secrets)
+                result.outputs = given.packed(self._outputs_key)
         result.was_unreachable = self._was_unreachable
         if state == State.RUNNING:
+            result.opens_workflow = self.lane == Lane.WORKFLOW
             result.finished_at += timedelta(seconds=self._seconds_left)
         elif LOGS_SUCCESSES or state is not State.SUCCEEDED:
             self._log(result)

@@ -18,7 +18,7 @@ from cluster.database.statements import RETRY_SECONDS, LoggedFailures
 from cluster.node.health import LoopHealth
 from cluster.runner.spool import Spool
 from cluster.runner.store import PartialOutput, Store, Unavailable
-from jobs.engine.finishing import Result
+from jobs.engine.results import Result
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +150,7 @@ class Recorder:
 def _batches(results: Sequence[Result]) -> Iterator[list[Result]]:
     start, size = 0, 0
     for end, result in enumerate(results, 1):
-        size += len(result.output or "")
+        size += len(result.output or "") + len(result.outputs or "")
         if end - start == BATCH or size > BATCH_CHARACTERS or end == len(results):
             yield list(results[start:end])
             start, size = end, 0

@@ -13,7 +13,7 @@ from django.utils.crypto import salted_hmac
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from jobs.engine.finishing import Result
+from jobs.engine.results import Result
 from jobs.models.secret import cluster_keys
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
-from jobs.engine.finishing import Result
+from jobs.engine.results import Result
 
 
 class Unavailable(ConnectionError):
@@ -40,6 +40,7 @@ class Claimed(NamedTuple):
     work: str
     reservation: int
     spacing: float | None = None  # Of its pool's rate, which has then given it its `due_at`.
+    inputs: str | None = None  # Packed.
 
 
 class Claim(NamedTuple):

@@ -26,7 +26,7 @@ from cluster.runner.starter import SLICE, Starter
 from cluster.runner.store import Claim, Store
 from jobs.actions.attempt import NoWorkerFree, Workers
 from jobs.actions.base import SPARE_SHARE, Lane
-from jobs.engine.finishing import Result
+from jobs.engine.results import Result
 from jobs.models import State
 
 log = logging.getLogger(__name__)
@@ -139,7 +139,7 @@ class Workload:
             log.error("run %s is lost: %s", run_id, reason)
             self.end(run_id, State.LOST, reason)
         finally:
-            if run_id not in self.dropped:
+            if run_id not in self.dropped and lane != Lane.WORKFLOW:
                 self._note_performed(execution)
             self._begun[lane] -= 1
             self._forget(execution)

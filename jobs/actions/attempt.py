@@ -1,6 +1,6 @@
 """What every action is given, and how it says that it failed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import JsonValue
@@ -33,12 +33,12 @@ class NoWorkerFree(Exception):
 
 class Workers(Protocol):
     async def call(self, request: dict[str, Any], attempt: "Attempt") -> str | None:
-        """Call a function in a worker of its own, and return the reason if it failed."""
+        """Call a function in a worker, keep its outputs, and give the reason if it failed."""
 
 
 @dataclass(slots=True)
 class Attempt:
-    """A run as its action sees it. The action fills in `output` and the fields after it."""
+    """A run as its action sees it, and fills in with what its result says."""
 
     id: int
     key: str
@@ -49,9 +49,17 @@ class Attempt:
     secrets: dict[str, str]
     workers: Workers
     output: "Output"
+    inputs: dict[str, Any] = field(default_factory=dict)  # For `look_up` in placeholders.py.
+    step: str = ""
+    needs_outputs: bool = False  # Something refers to them.
     command: str = ""
+    outputs: dict[str, JsonValue] | None = None
     code: int | None = None
     connection: "ConnectionSpec | None" = None
     kill_after: float = HURRIED_KILL_AFTER  # Seconds from SIGTERM to SIGKILL.
     retry_after: int = 0  # Seconds for which the other side asked to be left alone.
     process: int | None = None  # The first of its processes, which leads a session.
+
+    @property
+    def date(self) -> str:
+        return self.scheduled_for.partition("T")[0]

@@ -22,6 +22,7 @@ class Lane(StrEnum):
     CALL = "call"
     PROCESS = "process"
     WORKER = "worker"
+    WORKFLOW = "workflow"  # Only for the moment of opening it. Then it belongs to no node.
 
     @property
     def is_bulk(self) -> bool:

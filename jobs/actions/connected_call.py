@@ -37,7 +37,7 @@ class ConnectedCall(Exchange):
         super().__init__(method, to, headers | own, body, route)
         # Whoever reads the output may not see the connection, and a reply may quote its headers.
         typed = [text for text in connection.headers.values() if OPENING not in text]
-        self._hidden = [*attempt.secrets.values(), *(t for t in typed if len(t) >= SHORTEST_MASKED)]
+        self._hidden = [*attempt.output.secrets, *(t for t in typed if len(t) >= SHORTEST_MASKED)]
         attempt.output = Output(self._hidden)
 
     def turn_to(self, to: Address, for_any_host: dict[str, str]) -> None:

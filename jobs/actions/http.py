@@ -19,7 +19,8 @@ from pydantic_core import to_json
 from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.base import Action, Lane
 from jobs.actions.expectations import LARGEST_REPLY, Expectation
-from jobs.actions.placeholders import OPENING, fill, fill_json, names_in
+from jobs.actions.outputs import outputs_in_reply
+from jobs.actions.placeholders import OPENING, fill, fill_json, references_in
 from jobs.exceptions import Place, Problem
 from jobs.specs.addresses import (
     ROUTING_HEADER,
@@ -40,8 +41,8 @@ if TYPE_CHECKING:
 ORIGIN = re.compile(r"[^:]*:/*[^/?#]*")
 DOT_SEGMENT = re.compile(r"/\.\.?(?=/|$)")
 HOST_IS_A_PARAM = (
-    "a param can't choose the host of a call that has a secret, or a value that is hidden from"
-    " operators, such as a typed header's or query's"
+    "a param can't choose the host of a call that has a secret, nor can an output or an item. That"
+    " goes for any value that is hidden from operators, such as a typed header's or query's"
 )
 ANY_2XX = Expectation.model_construct()
 percent_encode = partial(quote, safe="")
@@ -108,7 +109,8 @@ class HttpAction(CallAction):
         hosts = {("headers", name): v for name, v in self.headers.items() if name.lower() == "host"}
         origin = ORIGIN.match(self.url)
         for place, text in [(("url",), origin[0] if origin else ""), *hosts.items()]:
-            if OPENING in text and names_in(text, "params") and self._is_confidential():
+            is_open = OPENING in text and not all(r.is_trusted for r in references_in(text))
+            if is_open and self._is_confidential():
                 refuse(Problem(place, HOST_IS_A_PARAM))
         return self
 
@@ -142,7 +144,8 @@ class HttpAction(CallAction):
 
         def reader(status: int) -> Callable[[bytes], None]:
             attempt.code = status  # Now, in case the body never ends.
-            return attempt.output.write if expect.json_body is None else keep_too
+            is_read = attempt.needs_outputs or expect.json_body is not None
+            return keep_too if is_read else attempt.output.write
 
         if self.follow_redirects:
             reply = await call.follow(reader, for_any_host=identity_headers(attempt))
@@ -150,6 +153,8 @@ class HttpAction(CallAction):
             reply = await call.send(reader)
         attempt.code, attempt.retry_after = reply.status, reply.retry_after
         expect.check(reply.status, bytes(kept))
+        if attempt.needs_outputs:
+            attempt.outputs = outputs_in_reply(bytes(kept))
 
     def _prepare(self, attempt: Attempt) -> "Exchange":
         # These are slow to load, and only a node needs them.

@@ -72,7 +72,8 @@ class MessageAction(Action):
             raise Failure(f"the routing key is longer than {LONGEST_AMQP_NAME} bytes")
         own = {name: fill(template, attempt) for name, template in self.headers.items()}
         run = {fact: getattr(attempt, fact) for fact in RUN_FACTS}
-        body = to_json({"type": self.type, "params": attempt.params, "run": run})
+        item = {"item": attempt.inputs["item"]} if "item" in attempt.inputs else {}
+        body = to_json({"type": self.type, "params": attempt.params, **item, "run": run})
         headers = identity_headers(attempt) | own
         await publish(
             OutgoingMessage(self.exchange, routing_key, self.type, attempt.key, headers, body)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import lru_cache
+from typing import Any
 
 from jobs.actions.masking import Masker
 from jobs.specs.credentials import parts_of_secret
@@ -18,12 +19,30 @@ def _masker_for(secrets: frozenset[str]) -> Masker:
     return Masker((part for secret in secrets for part in parts_of_secret(secret)), SECRET_MASK)
 
 
+def masked_json(value: Any, secrets: Collection[str]) -> Any:
+    """A copy in which each text, key or number that holds one of the secrets is masked."""
+    if not secrets:
+        return value
+    masker = _masker_for(frozenset(secrets))
+
+    def masked(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {masked(key): masked(item) for key, item in part.items()}
+        if isinstance(part, list):
+            return [*map(masked, part)]
+        text = str(part).encode(errors="replace")
+        shown = masker.masked(text)
+        return part if shown == text else shown.decode(errors="replace")
+
+    return masked(value)
+
+
 class Output:
-    __slots__ = ("_cut", "_kept", "_masker", "_unmasked", "size")
+    __slots__ = ("_cut", "_kept", "_masker", "_unmasked", "secrets", "size")
 
     def __init__(self, secrets: Collection[str] = ()) -> None:
         self._kept, self._unmasked = bytearray(), bytearray()
-        self.size = self._cut = 0
+        self.secrets, self.size, self._cut = secrets, 0, 0
         self._masker = _masker_for(frozenset(secrets)) if secrets else None
 
     def write(self, data: bytes | memoryview) -> None:

@@ -77,6 +77,12 @@ class ProcessAction(Action):
             "PYTHONUNBUFFERED": "1",
             **{f"TICKWELL_PARAM_{name.upper()}": as_text(v) for name, v in attempt.params.items()},
             **{name: fill(template, attempt) for name, template in own.items()},
+            **({"TICKWELL_STEP": attempt.step} if attempt.step else {}),
+            **(
+                {"TICKWELL_ITEM": as_text(attempt.inputs["item"])}
+                if "item" in attempt.inputs
+                else {}
+            ),
             "TICKWELL_RUN_ID": str(attempt.id),
             "TICKWELL_JOB": attempt.job,
             "TICKWELL_SCHEDULED_FOR": attempt.scheduled_for,

@@ -12,11 +12,13 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.output import Output
+from jobs.actions.outputs import VARIABLE, outputs_file, read_outputs
 from jobs.actions.process_family import Family
 from jobs.actions.process_settings import ProcessAction, bytes_in
 
@@ -60,22 +62,36 @@ class Tap:
 
 
 async def run_child(command: Command, settings: ProcessAction, attempt: Attempt) -> None:
-    starting = asyncio.ensure_future(_start(command, settings.user))
-    try:
-        child = await asyncio.shield(starting)
-    except asyncio.CancelledError:  # The process is on its way, and must be stopped.
-        await _see_through(await starting, None, attempt, is_stopped=True)
-        raise
-    await _see_through(child, settings.memory, attempt, is_stopped=False)
-    assert attempt.code is not None
-    if attempt.code < 0:
-        raise Failure(f"killed by signal {-attempt.code} ({signal.strsignal(-attempt.code)})")
-    if attempt.code:
-        raise Failure(f"exit code {attempt.code}")
+    with outputs_file() as path:
+        starting = asyncio.ensure_future(_start(command, settings.user, path))
+        try:
+            child = await asyncio.shield(starting)
+        except asyncio.CancelledError:  # The process is on its way, and must be stopped.
+            await _see_through(await starting, None, attempt, is_stopped=True)
+            raise
+        try:
+            await _see_through(child, settings.memory, attempt, is_stopped=False)
+            _check_exit(attempt.code)
+        except BaseException:
+            with suppress(Failure):  # A step that clears up may need them.
+                attempt.outputs = read_outputs(path) if path else None
+            raise
+        attempt.outputs = read_outputs(path) if path else None
 
 
-async def _start(command: Command, user: str | None) -> "subprocess.Popen[bytes]":
-    spawning = await asyncio.wrap_future(launcher.submit(waiters.submit, _spawn, command, user))
+def _check_exit(code: int | None) -> None:
+    if code and code < 0:
+        raise Failure(f"killed by signal {-code} ({signal.strsignal(-code)})")
+    if code:
+        raise Failure(f"exit code {code}")
+
+
+async def _start(
+    command: Command, user: str | None, outputs: Path | None
+) -> "subprocess.Popen[bytes]":
+    spawning = await asyncio.wrap_future(
+        launcher.submit(waiters.submit, _spawn, command, user, outputs)
+    )
     return await asyncio.wrap_future(spawning)
 
 
@@ -122,8 +138,9 @@ def _wait(child: "subprocess.Popen[bytes]") -> int:
     return usage.ru_maxrss * MAXRSS_BYTES
 
 
-def _spawn(command: Command, user: str | None) -> "subprocess.Popen[bytes]":
+def _spawn(command: Command, user: str | None, outputs: Path | None) -> "subprocess.Popen[bytes]":
     argv, env, cwd, stdin, pass_fds = command
+    env = env | {VARIABLE: str(outputs)} if outputs else env
     identity: dict[str, Any] = {}
     if user:
         account = _account(user)
@@ -142,6 +159,8 @@ def _spawn(command: Command, user: str | None) -> "subprocess.Popen[bytes]":
             source.seek(0)
         if identity:  # Or `> /dev/stderr`, which opens the pipe again, would be refused.
             os.fchown(writing, identity["user"], -1)
+        if identity and outputs:
+            os.chown(outputs, identity["user"], -1)
         try:
             child = subprocess.Popen(
                 argv,

@@ -14,6 +14,7 @@ from pydantic import Field, field_validator, model_validator
 from jobs.actions import python_call
 from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.base import Lane
+from jobs.actions.outputs import LARGEST_OUTPUTS
 from jobs.actions.placeholders import fill_json
 from jobs.actions.process_settings import ProcessAction
 from jobs.actions.processes import Command, run_child
@@ -81,6 +82,8 @@ class PythonAction(ProcessAction, PythonFunction):
             "kwargs": fill_json(self.kwargs, attempt),
             "env": env,
             "has_cwd": bool(self.cwd),
+            "needs_outputs": attempt.needs_outputs,
+            "largest_outputs": LARGEST_OUTPUTS,
         }
         if self.lane is Lane.PROCESS:
             await self._call_in_a_process(request, attempt)

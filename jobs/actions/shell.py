@@ -7,12 +7,14 @@ from pydantic import Field, field_validator
 
 from jobs.actions.attempt import Attempt
 from jobs.actions.base import Lane
-from jobs.actions.placeholders import PLACEHOLDER, fill
+from jobs.actions.placeholders import fill, references_in
 from jobs.actions.process_settings import ProcessAction
 from jobs.actions.processes import Command, run_child
 from jobs.exceptions import Place
 from jobs.specs.strict import Strict
 from jobs.specs.values import Environment, strings_in
+
+NEVER_FILLED_IN = "a command is never filled in: use $TICKWELL_PARAM_NAME, or a placeholder in env"
 
 
 class ShellCommand(Strict):
@@ -28,10 +30,9 @@ class ShellCommand(Strict):
     def _is_never_filled_in(cls, command: str) -> str:
         if not command.strip():
             raise ValueError("is required")
-        if PLACEHOLDER.search(command):
-            raise ValueError(
-                "a command is never filled in: use $TICKWELL_PARAM_NAME, or a placeholder in env"
-            )
+        # Longer and shorter ones are checked with a job's steps. Elsewhere they may be its text.
+        if any(len(path) == 1 for _, path in references_in(command)):
+            raise ValueError(NEVER_FILLED_IN)
         # A browser's text area and a Windows editor end lines with CRLF, which a shell can't read.
         return command.replace("\r\n", "\n")
 

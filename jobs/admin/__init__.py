@@ -1,6 +1,17 @@
 """The admin. It changes things only through the operations, as the dashboard does."""
 
-from jobs.admin import access, alerts, calendars, connections, history, jobs, pauses, pools, tasks
+from jobs.admin import (
+    access,
+    alerts,
+    calendars,
+    connections,
+    history,
+    jobs,
+    pauses,
+    pools,
+    tasks,
+    workflows,
+)
 
 __all__ = [
     "access",
@@ -12,4 +23,5 @@ __all__ = [
     "pauses",
     "pools",
     "tasks",
+    "workflows",
 ]

@@ -6,13 +6,17 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils.html import format_html
 
+from jobs.actions.placeholders import as_text
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.engine.pauses import bring_up_to_date
 from jobs.exceptions import Refusal
 from jobs.models import AuditEntry, Delivery, Job, Role, Run, StartMark
 from jobs.models.alert import Alert
+from jobs.models.run import HAS_A_TIME
 from jobs.operations import running
+from jobs.queries.workflows import shown_values
 from jobs.schedules.words import counted
 from jobs.specs.names import split_job
 
@@ -35,9 +39,10 @@ class RunAdmin(RoleAdmin[Run]):
     list_filter = ("state", "scheduled_for")
     ordering = ("-scheduled_for", "-id")
     sortable_by = ("id", "scheduled_for")
-    exclude = ("trigger", "task")  # A run outlives these rows.
+    exclude = ("trigger", "task", "parent")  # A run outlives these rows.
+    readonly_fields = ("shown_outputs", "workflow_link")
     search_fields = ("id",)
-    search_help_text = "A run's number, or a job as name or group/name."
+    search_help_text = "A run's number, which finds its steps too, or a job as name or group/name."
     actions = ("cancel", "retry")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
@@ -46,18 +51,33 @@ class RunAdmin(RoleAdmin[Run]):
     def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Run | None:
         run = super().get_object(request, *args, **kwargs)
         bring_up_to_date([run] if run else [])
+        if run:
+            run.outputs = as_text(shown_values(actor_of(request), run.job.group, run.outputs))
         return actor_of(request).shown_run(run) if run else None
+
+    @admin.display(description="Outputs")
+    def shown_outputs(self, run: Run) -> str:
+        return run.outputs or ""
+
+    @admin.display(description="Workflow")
+    def workflow_link(self, run: Run) -> str:
+        if not (number := run.parent_id or (run.is_workflow and run.pk)):
+            return "-"
+        url = reverse("admin:jobs_run_changelist", query={"q": number})
+        return format_html('<a href="{}">Run {} and its steps</a>', url, number)
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Run], search_term: str
     ) -> tuple[QuerySet[Run], bool]:
         """Exact matches only, which an index serves. A substring would scan the table."""
         if not (term := search_term.strip()):
-            return queryset, False
+            return queryset.filter(HAS_A_TIME), False
         group, name = split_job(term)
         jobs = Job.with_deleted.filter(Q(group=group) if "/" in term else Q(), name=name)
-        found = Q(job__in=list(jobs.values_list("pk", flat=True)))
-        return queryset.filter(found | Q(pk=int(term[:18])) if term.isdecimal() else found), False
+        found = Q(HAS_A_TIME, job__in=list(jobs.values_list("pk", flat=True)))
+        if term.isdecimal():
+            found |= Q(pk=int(term[:18])) | Q(parent=int(term[:18]))
+        return queryset.filter(found), False
 
     def get_view_on_site_url(self, obj: Run | None = None) -> str | None:
         return reverse("run", args=[obj.pk]) if obj else None

@@ -17,7 +17,7 @@ from jobs.engine.sql import database_now
 from jobs.models import AlertRule, AuditEntry, Job, Pause, Run, State, Trigger
 from jobs.models.alert import Kind
 from jobs.models.job import is_paused
-from jobs.models.run import IS_RUNNING
+from jobs.models.run import HAS_A_TIME, IS_RUNNING
 from jobs.schedules import spell_duration
 from jobs.schedules.words import counted
 
@@ -102,7 +102,9 @@ def _hung(rule: AlertRule, now: datetime) -> Findings:
 def _running_too_long(rule: AlertRule, now: datetime) -> Findings:
     if not rule.running_for:
         return
-    runs = Run.objects.filter(_covered(rule), IS_RUNNING, started_at__lte=now - rule.running_for)
+    runs = Run.objects.filter(
+        _covered(rule), IS_RUNNING, started_at__lte=now - rule.running_for, parent=None
+    )
     for pk, group, name, node in runs.values_list("pk", "job__group", "job__name", "node"):
         text = f"has been running on {node} for over {spell_duration(rule.running_for)}"
         alert = NewAlert(rule.channel_id, Kind.RUNNING_FOR, f"{group}/{name}", text, now, pk)
@@ -117,7 +119,7 @@ def _without_success(rule: AlertRule, now: datetime) -> Findings:
     if not rule.job_id:  # Among many jobs, only those with a repeating trigger are expected to run.
         triggers = Trigger.objects.filter(job=OuterRef("pk"), active=True)
         jobs = jobs.filter(Exists(triggers.exclude(definition__has_key="at")))
-    successes = Run.objects.filter(job=OuterRef("pk"), state=State.SUCCEEDED)
+    successes = Run.objects.filter(HAS_A_TIME, job=OuterRef("pk"), state=State.SUCCEEDED)
     last = Subquery(successes.order_by("-scheduled_for").values("finished_at")[:1])
     starts = AuditEntry.objects.filter(verb__in=("created", "resumed"), at__gt=cutoff)
     resumed = set(starts.filter(job=None).values_list("subject", flat=True))

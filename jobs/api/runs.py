@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue
 
 from jobs.api.jobs import JOB_PATH
 from jobs.api.names import warn_of_unknown
-from jobs.api.paging import Page, Paging
+from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest, Id
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem
 from jobs.models import Run
@@ -20,6 +20,15 @@ from jobs.queries.history import STATE_FILTERS, Filters, History, job_to_search
 from jobs.queries.jobs import find_job
 from jobs.queries.rows import RunRow, run_rows
 from jobs.queries.runs import find_run
+from jobs.queries.workflows import (
+    RowWithOutputs,
+    StepRow,
+    child_rows,
+    matching_children,
+    shown_values,
+    step_rows,
+    workflow_of,
+)
 from jobs.schedules import Duration
 from jobs.schedules.triggers.base import Instant
 from jobs.specs.strict import Strict
@@ -41,6 +50,13 @@ class RunFilters(Paging):
     since: Instant | None = Field(None, description="Scheduled for this time or later.")
     until: Instant | None = Field(None, description="Scheduled for this time or earlier.")
     last: Duration | None = Field(None, description="Scheduled within so long, such as 1h.")
+    parent: int | None = Field(
+        None,
+        ge=1,
+        lt=2**63,
+        description="This workflow's steps and items, oldest first, with their outputs.",
+    )
+    step: str = Field("", max_length=200, description="With `parent`: only this step's.")
 
 
 class RunDetail(RunRow):
@@ -49,6 +65,14 @@ class RunDetail(RunRow):
     params: dict[str, JsonValue]
     command: str
     output: str
+    outputs: dict[str, JsonValue]
+    steps: list[StepRow]
+
+
+class RetryRequest(Strict):
+    start: str | None = Field(
+        None, alias="from", max_length=200, description="Repeat this step too, and all after it."
+    )
 
 
 class RunRequest(Strict):
@@ -71,13 +95,16 @@ def _parse(actor: Actor, given: RunFilters) -> tuple[Filters, Cursor | None]:
         message = f"Select a valid choice. {given.state} is not one of the available choices."
         problems.append(Problem(("state",), message))
     try:
-        cursor = Cursor.parse(given.cursor) if given.cursor else None
+        cursor = Cursor.parse(given.cursor) if given.cursor and not given.parent else None
     except ValueError as error:
         problems.append(Problem(("cursor",), str(error)))
     try:
         job = job_to_search(actor, typed) if (typed := given.job.strip()) else None
     except NotFound as unknown:
         problems.append(Problem(("job",), str(unknown)))
+    others = ("job", "q", "since", "until", "last") if given.parent else ("step",)
+    rule = "can't be used with parent" if given.parent else "needs parent"
+    problems += [Problem((name,), rule) for name in others if getattr(given, name)]
     if problems:
         raise Invalid(problems)
     states, node = STATE_FILTERS.get(given.state, ()), given.node.strip()
@@ -109,12 +136,21 @@ def backfill_job(request: ApiRequest, group: str, name: str, body: Backfill) -> 
     return Backfilled(runs=running.backfill(request.auth, job, body.start, body.end, body.again))
 
 
-@router.get("runs", response=Page[RunRow])
+@router.get("runs", response=Page[RowWithOutputs])
 def list_runs(
     request: ApiRequest, filters: Query[RunFilters], response: HttpResponse
 ) -> dict[str, Any]:
     """What is or was due, newest first. A page may be short, or empty, before the last."""
     wanted, before = _parse(request.auth, filters)
+    if filters.parent:
+        parent = find_run(request.auth, filters.parent)
+        children = matching_children(parent, wanted.states, wanted.node, filters.step).only("pk")
+        return page_of(
+            children,
+            filters,
+            ["pk"],
+            lambda runs: child_rows(request.auth, parent, [run.pk for run in runs]),
+        )
     rows, older = History(request.auth, wanted).page_of_rows(before, filters.limit)
     warn_of_unknown(request, response, {"nodes": wanted.node})
     return {"items": rows, "next": str(older) if older else None}
@@ -126,6 +162,7 @@ def get_run(request: ApiRequest, id: Id) -> RunDetail:  # noqa: A002
     # The state is read before the output, so that a run shown as ended has all of its output.
     row = _row(find_run(request.auth, id).pk)
     run = request.auth.shown_run(find_run(request.auth, id))
+    row["item"] = request.auth.shown(row["item"], run.job.group)
     return RunDetail(
         **row,
         key=str(run.slot),
@@ -133,6 +170,8 @@ def get_run(request: ApiRequest, id: Id) -> RunDetail:  # noqa: A002
         params=run.params or {},
         command=run.command,
         output=run.output,
+        outputs=shown_values(request.auth, run.job.group, run.outputs),
+        steps=step_rows(workflow) if (workflow := workflow_of(run)) else [],
     )
 
 
@@ -153,8 +192,12 @@ def cancel_run(request: ApiRequest, id: Id) -> RunRow:  # noqa: A002
 
 
 @router.post("runs/{id}/retry", response={201: RunRow})
-def retry_run(request: ApiRequest, id: Id) -> RunRow:  # noqa: A002
-    """One more attempt at its slot. The reply is the new run."""
-    if not (new := running.rerun(request.auth, [find_run(request.auth, id)])):
+def retry_run(request: ApiRequest, id: Id, body: RetryRequest | None = None) -> RunRow:  # noqa: A002
+    """One more attempt at its slot. The reply is the new run.
+
+    A workflow keeps the steps that succeeded. Retrying one of its steps retries the workflow.
+    """
+    run, start = find_run(request.auth, id), body.start if body else None
+    if not (new := running.rerun(request.auth, [run], start=start)):
         raise Conflict("another attempt has just been added")
     return _row(new[0].pk)

@@ -174,5 +174,5 @@ def report_result(request: ApiRequest, id: NumberOrKey, body: Report) -> RunRow:
     """
     actor = request.auth
     run = results.run_with_key(actor, id) if isinstance(id, UUID) else find_run(actor, id)
-    results.report_result(actor, run, body.success, body.message or "", body.attempt)
+    results.report_result(actor, run, body.success, body.message or "", body.attempt, body.outputs)
     return run_rows(Run.objects.filter(pk=run.pk))[0]

@@ -1,57 +1,42 @@
 """The one way a run ends, whoever ends it, with all that follows from that."""
 
 import logging
-import random
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from jobs.alerts.events import alert_about
-from jobs.engine import planning, queues
+from jobs.engine import planning, queues, watermarks, workflows
+from jobs.engine.results import Result, next_try
 from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
 from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, update_each
 from jobs.engine.streaks import count_failures
-from jobs.models import Cause, Job, Pool, Run, State, Task, Trigger
+from jobs.engine.watermarks import names_read
+from jobs.engine.workflows import EndedChild
+from jobs.exceptions import Refusal
+from jobs.models import Cause, Job, Pool, Run, State, Task, Trigger, Workflow
 from jobs.models.run import FAILURES
+from jobs.models.values import Values
 from jobs.schedules import AfterTrigger, DelayTrigger
 
 log = logging.getLogger(__name__)
 
-MOST_RECOVERIES = 3  # The job itself may be what kills its node.
-LONGEST_RETRY_DELAY = timedelta(hours=1)
 OUTCOMES = {"success": (State.SUCCEEDED,), "failure": FAILURES, "any": (State.SUCCEEDED, *FAILURES)}
-
-
-@dataclass(slots=True)
-class Result:
-    id: int
-    owner: int | None  # None ends a run only if it is still waiting.
-    state: State
-    finished_at: datetime
-    reason: str = ""
-    # None keeps what was written while it ran.
-    started_at: datetime | None = None  # In a burst this is well after its claim.
-    command: str | None = None
-    code: int | None = None
-    output: str | None = None
-    # These two are not stored. They only decide about the next attempt.
-    retry_after: int = 0
-    was_unreachable: bool = False
 
 
 def finish(results: Sequence[Result]) -> set[int]:
     """The ids of the runs that ended here; the others had ended already or changed hands."""
-    ended = execute(END_RUNS, results)
-    if eventful := [run_id for run_id, is_eventful, _ in ended if is_eventful]:
-        by_id = {result.id: result for result in results}
+    ended, by_id = execute(END_RUNS, results), {result.id: result for result in results}
+    if eventful := [row[0] for row in ended if row[1] and not row[3]]:
         _apart(lambda ids: _follow_up({run_id: by_id[run_id] for run_id in ids}), eventful)
-    if with_queues := [run_id for run_id, _, has_queue in ended if has_queue]:
+    if with_queues := [row[0] for row in ended if row[2]]:
         _apart(queues.release, with_queues)
+    if children := [EndedChild(by_id[row[0]], *row[3:]) for row in ended if row[3]]:
+        finish(workflows.advance(children))
     return {row[0] for row in ended}
 
 
@@ -65,15 +50,18 @@ def lock_for_finishing(run_ids: Collection[int]) -> set[int]:
     if not run_ids:
         return set()
     runs = Run.objects.filter(pk__in=run_ids)
-    job_of = dict(runs.values_list("pk", "job"))
-    jobs = set(job_of.values())
+    rows = list(runs.values_list("pk", "job", "parent"))
+    jobs, parents = {job for _, job, _ in rows}, {parent for *_, parent in rows if parent}
+    busy_flows = taken(Workflow.objects.filter(pk__in={*parents, *run_ids}))
     busy = taken(Job.with_deleted.filter(pk__in=jobs))
     for column, triggers in (
         ("follows", Trigger.objects.filter(follows__in=jobs)),
         ("job", Trigger.objects.filter(job__in=jobs, definition__has_key="delay")),
     ):
         busy.update(triggers.filter(pk__in=taken(triggers)).values_list(column, flat=True))
-    return taken(runs) | {run_id for run_id, job_id in job_of.items() if job_id in busy}
+    return taken(runs) | {
+        pk for pk, job, parent in rows if job in busy or busy_flows & {pk, parent}
+    }
 
 
 def _apart(step: Callable[[list[int]], None], ids: list[int]) -> None:
@@ -92,7 +80,8 @@ def _apart(step: Callable[[list[int]], None], ids: list[int]) -> None:
 
 
 def _follow_up(results: dict[int, Result]) -> None:
-    runs = list(Run.objects.filter(pk__in=results).defer("output").order_by("finished_at"))
+    ended = Run.objects.filter(pk__in=results).defer(None).defer("output")
+    runs = list(ended.order_by("finished_at"))
     now = database_now()
     # Locked, so that a pause or an edit either sees the runs made here or is seen by them.
     locked = Job.with_deleted.select_for_update(no_key=True).order_by("pk")
@@ -110,6 +99,7 @@ def _follow_up(results: dict[int, Result]) -> None:
     insert(again)
     alert_about(runs, count_failures(settled, now))
     _settle_tasks(settled, now)
+    watermarks.move_on(settled)
     followed = _start_followers(settled, now)
     _restart_delays(settled, now)
     pools = Pool.objects.filter(name__in={run.pool for run in runs if run.pool}, size__gt=0)
@@ -118,21 +108,12 @@ def _follow_up(results: dict[int, Result]) -> None:
 
 
 def _next_attempt(run: Run, result: Result, now: datetime) -> NewRun | None:
-    if run.state not in FAILURES or run.stop_request or run.job.deleted_at:
+    """A workflow's retries are its steps'."""
+    if run.state not in FAILURES or run.stop_request or run.job.deleted_at or run.is_workflow:
         return None
-    spec = run.retry_policy
-    if run.state == State.LOST and spec.recover and run.recoveries < MOST_RECOVERIES:
-        return NewRun.after(run, Cause.RECOVERY, now)
-    retried = run.attempt - 1 - run.recoveries
-    if retried >= spec.retries or not spec.retries_after(
-        run.state, run.code, result.was_unreachable
-    ):
-        return None
-    longest = max(spec.retry_delay, LONGEST_RETRY_DELAY).total_seconds()
-    seconds = min(spec.retry_delay.total_seconds() * 2 ** min(retried, 40), longest)
-    seconds = max(seconds, min(result.retry_after, LONGEST_RETRY_DELAY.total_seconds()))
-    # The jitter keeps runs that failed together from coming back together.
-    return NewRun.after(run, Cause.RETRY, now + timedelta(seconds=seconds * random.uniform(1, 1.2)))
+    result.code = run.code  # A reported result has none, and keeps its call's.
+    again = next_try(run.retry_policy, result, run.attempt - 1 - run.recoveries, run.recoveries)
+    return NewRun.after(run, again.cause, now + again.delay) if again else None
 
 
 def _settle_tasks(settled: list[Run], now: datetime) -> None:
@@ -142,26 +123,42 @@ def _settle_tasks(settled: list[Run], now: datetime) -> None:
 
 
 def _start_followers(settled: list[Run], now: datetime) -> bool:
-    parents: dict[int | None, list[Run]] = {}
+    leaders: dict[int | None, list[Run]] = {}
     for run in settled:
-        parents.setdefault(run.job_id, []).append(run)
-    locked = Trigger.objects.select_for_update(no_key=True)
-    triggers = _readable(locked.filter(follows__in=parents, active=True))
-    followers = []
+        leaders.setdefault(run.job_id, []).append(run)
+    locked = Trigger.objects.select_for_update(no_key=True, of=("self",))
+    following = locked.filter(follows__in=leaders, active=True).annotate(reads=F("job__reads"))
+    triggers, followers = _readable(following), []
     for trigger in triggers:
         spec = trigger.spec
         assert isinstance(spec, AfterTrigger)
-        fitting = [
-            run for run in parents[trigger.follows_id] if run.state in OUTCOMES[spec.outcome]
-        ]
-        for parent in fitting[: trigger.runs_left] if trigger.allows(now) else ():
-            new = NewRun.of(trigger, now, Cause.FOLLOWER, origin=f"run {parent.pk}")
-            new.slot = slot_of(trigger.pk, parent.slot, parent.attempt, instant=parent.due_at)
-            new.pinned_to = parent.node if spec.same_node else ""
-            followers.append(new)
+        fitting = [r for r in leaders[trigger.follows_id] if r.state in OUTCOMES[spec.outcome]]
+        for leader in fitting[: trigger.runs_left] if trigger.allows(now) else ():
+            followers.append(new := _follower(trigger, leader, now))
+            new.pinned_to = _last_node_of(leader) if spec.same_node else ""
     insert_counted(followers, triggers)
     update_each(triggers, "planned")
     return bool(followers)
+
+
+def _follower(trigger: Trigger, leader: Run, now: datetime) -> NewRun:
+    """It is for its leader's time, and gets those of its outputs that it refers to."""
+    origin = f"run {leader.pk}"
+    new = NewRun.of(trigger, leader.scheduled_for, Cause.FOLLOWER, origin=origin, due_at=now)
+    new.slot = slot_of(trigger.pk, leader.slot, leader.attempt, instant=leader.due_at)
+    new.timezone = leader.timezone
+    if names := names_read(getattr(trigger, "reads", None), "after"):
+        new.inputs = Values({"after": {}}).packed()
+        with suppress(Refusal):  # The follower then fails, and names what it lacks.
+            given = Values.unpacked(leader.outputs)
+            wanted = {name: given.values[name] for name in names if name in given.values}
+            new.inputs = Values.taken_from([given], {"after": wanted}).packed()
+    return new
+
+
+def _last_node_of(run: Run) -> str:
+    children = Run.objects.filter(parent=run).exclude(node="").order_by("-finished_at")
+    return (run.is_workflow and children.values_list("node", flat=True).first()) or run.node
 
 
 def _restart_delays(settled: list[Run], now: datetime) -> None:

@@ -109,5 +109,7 @@ def replace_running(due: QuerySet[Run]) -> None:
         job__overlap="replace",
     )
     running = Run.objects.filter(IS_RUNNING, job__in=successors.values("job"), stop_request="")
-    if running.update(stop_request="a newer run took its place (overlap: replace)"):
+    if running.filter(parent=None).update(
+        stop_request="a newer run took its place (overlap: replace)"
+    ):
         announce(News.RUNS)

@@ -57,12 +57,14 @@ LEFT JOIN LATERAL (
             ORDER BY scheduled_for DESC LIMIT 2 * %(max_failures)s + 1000) past
          WHERE {TROUBLED} OFFSET %(max_failures)s LIMIT 1) AS failures,
         (SELECT id FROM jobs_run WHERE job_id = job.id AND state = 'succeeded'
+            AND scheduled_for IS NOT NULL
             AND job.deleted_at IS NULL ORDER BY scheduled_for DESC LIMIT 1) AS success
     FROM jobs_run WHERE job_id = job.id AND scheduled_for < cut
     ORDER BY scheduled_for LIMIT 1) old ON true
 """
 
-# `counted` is a condition from the caller: the run has been added to the charts.
+# `counted` is a condition from the caller: the run has been added to the charts. A workflow
+# waits for its later attempts, which use its children.
 REMOVE = f"""
 WITH doomed AS MATERIALIZED (
     SELECT edge.job, old.* FROM json_to_recordset(%(edges)s) edge (
@@ -80,10 +82,14 @@ WITH doomed AS MATERIALIZED (
             AND {{counted}}
             AND NOT EXISTS (
                 SELECT FROM jobs_run WHERE slot = run.slot AND attempt > run.attempt
-                AND finished_at IS NULL OFFSET 0)
+                AND (finished_at IS NULL OR lane = 'workflow') OFFSET 0)
         ORDER BY scheduled_for LIMIT %(batch)s) old
     LIMIT %(batch)s),
 removed AS (
-    DELETE FROM jobs_run WHERE id = ANY (ARRAY(SELECT id FROM doomed)) AND finished_at IS NOT NULL)
+    DELETE FROM jobs_run WHERE id = ANY (ARRAY(SELECT id FROM doomed)) AND finished_at IS NOT NULL
+    RETURNING id, lane),
+emptied AS (
+    UPDATE jobs_workflow SET is_pruned = true
+    WHERE run_id = ANY (ARRAY(SELECT id FROM removed WHERE lane = 'workflow')))
 SELECT job, max(scheduled_for), count(*) FROM doomed GROUP BY job
 """

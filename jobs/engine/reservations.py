@@ -15,10 +15,11 @@ cleared at a run's next write, so that its mark can be removed.
 
 from datetime import timedelta
 
-from django.db.models import Exists, Func, OuterRef, QuerySet
+from django.db.models import Exists, Func, OuterRef, Q, QuerySet
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 
+from jobs.actions.base import Lane
 from jobs.engine.sql import News, announce
 from jobs.models import Run, StartMark, State
 from jobs.models.run import IS_RUNNING
@@ -34,7 +35,9 @@ def _is_marked() -> Combinable:
 
 
 def reserved(runs: QuerySet[Run]) -> QuerySet[Run]:
-    return runs.filter(IS_RUNNING, ~_is_marked(), reservation__isnull=False)
+    """Nothing of a workflow has begun until it is opened, whatever its mark says."""
+    is_unbegun = Q(lane=Lane.WORKFLOW) | Q(~_is_marked())
+    return runs.filter(IS_RUNNING, is_unbegun, reservation__isnull=False)
 
 
 def stalled() -> QuerySet[Run]:

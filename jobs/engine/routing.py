@@ -1,7 +1,7 @@
 """What decides who may start a run. It is copied from its job and its task, so a claim joins none.
 
 A task can add to its job's limits but never lift one: the job's pool wins, and labels add up. A
-connection's pool wins over both.
+connection's pool wins over both. A workflow's children get theirs from their steps.
 """
 
 from django.db import connection
@@ -21,7 +21,8 @@ SELECT job.held AS job_is_held,
     CASE WHEN job.carrier THEN new.lane ELSE job.lane END AS lane,
     coalesce(
         (SELECT definition->>'pool' FROM jobs_connection
-         WHERE name = coalesce({CONNECTION.format("job")}, {CONNECTION.format("task")})),
+         WHERE job.lane <> 'workflow'
+         AND name = coalesce({CONNECTION.format("job")}, {CONNECTION.format("task")})),
         nullif(job.pool, ''), task.definition->>'pool', '') AS pool,
     coalesce((task.definition->>'priority')::int, job.priority) AS priority,
     job.nodes,
@@ -42,6 +43,6 @@ WHERE id = ANY(%s::bigint[])
 
 def copy_routing(runs: QuerySet[Run]) -> None:
     """Bring runs in line with their jobs, which are locked."""
-    if ids := list(runs.values_list("pk", flat=True)):
+    if ids := list(runs.filter(parent=None).values_list("pk", flat=True)):
         with connection.cursor() as cursor:
             cursor.execute(COPY, [f"{{{str(ids)[1:-1]}}}"])

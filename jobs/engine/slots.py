@@ -43,6 +43,8 @@ class NewRun:
     reason: str = ""
     count: int = 1
     last_slot: datetime | None = None
+    step: str | None = None
+    inputs: str | None = None
     ticket: int = field(default_factory=lambda: random.randrange(TICKETS))
 
     @classmethod
@@ -80,6 +82,7 @@ class NewRun:
             params=run.params,
             timezone=run.timezone,
             pinned_to=run.pinned_to,
+            inputs=run.inputs,
             due_at=due_at,
             misfire_at=run.misfire_at if run.task_id and cause != Cause.MANUAL else None,
         )

@@ -27,7 +27,7 @@ INSERT INTO jobs_run (
     slot, attempt, job_id, trigger_id, task_id, cause, origin, recoveries, params, state,
     reason, scheduled_for, timezone, count, last_slot, due_at, misfire_at, ticket, pinned_to,
     finished_at, held, exclusive, lane, pool, priority, nodes, labels,
-    stop_request, node, command, output)
+    step, inputs, stop_request, node, command, output)
 SELECT
     new.slot, attempt, job_id, trigger_id, task_id, cause, origin, recoveries, params, state,
     reason, scheduled_for, timezone, count, last_slot, coalesce(due_at, scheduled_for),
@@ -35,19 +35,19 @@ SELECT
     CASE WHEN state <> 'waiting' THEN scheduled_for END,
     job_is_held AND cause IN ({_listed(HELD_BY_PAUSE)}),
     routing.exclusive, routing.lane, routing.pool, routing.priority, routing.nodes, routing.labels,
-    '', '', '', ''
+    step, inputs, '', '', '', ''
 FROM json_populate_recordset(NULL::jobs_run, %s) new CROSS JOIN LATERAL ({ROUTING}) routing
 ON CONFLICT (slot, attempt) DO NOTHING
 RETURNING id, trigger_id, state
 """
 
 # Matched on owner and state, so that a late result can't overwrite a newer truth. It gives whether
-# anything follows from the result, and whether others wait behind it.
+# anything follows from the result, whether others wait behind it, and a child's workflow and step.
 END_RUNS = """
 UPDATE jobs_run run
 SET state = result.state, reason = result.reason, reservation = NULL,
     command = coalesce(result.command, run.command), code = coalesce(result.code, run.code),
-    output = coalesce(result.output, run.output),
+    output = coalesce(result.output, run.output), outputs = result.outputs,
     started_at = greatest(result.started_at, run.started_at),
     finished_at = greatest(result.finished_at, result.started_at, run.started_at)
 FROM json_populate_recordset(NULL::jobs_run, %s) result
@@ -55,11 +55,12 @@ WHERE run.id = result.id AND run.owner IS NOT DISTINCT FROM result.owner
     AND run.finished_at IS NULL
 RETURNING run.id,
     run.state <> 'succeeded' OR run.cause <> 'clock' OR run.pool <> ''
-    OR (SELECT failures > 0 FROM jobs_job WHERE id = run.job_id)
+    OR (SELECT failures > 0 OR reads IS NOT NULL FROM jobs_job WHERE id = run.job_id)
     OR EXISTS (SELECT FROM jobs_trigger WHERE follows_id = run.job_id OFFSET 0),
     run.exclusive AND EXISTS (
         SELECT FROM jobs_run WHERE job_id = run.job_id AND state = 'waiting'
-        AND scheduled_for <= statement_timestamp() OFFSET 0)
+        AND scheduled_for <= statement_timestamp() OFFSET 0),
+    run.parent_id, run.step
 """
 
 

@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.expressions import Combinable
 
 from jobs.engine import reservations
-from jobs.engine.finishing import Result, finish, lock_for_finishing
+from jobs.engine.finishing import finish, lock_for_finishing
 from jobs.engine.overdue import due_by
 from jobs.engine.planning import NOTIFY_WITHIN
+from jobs.engine.results import Result
 from jobs.engine.slots import NewRun, insert
 from jobs.engine.sql import News, announce, execute
-from jobs.models import Cause, Run, State, Task
+from jobs.engine.stopping import stop_workflow
+from jobs.models import Cause, Run, State, Task, Workflow
 from jobs.models.run import IS_RUNNING
+from jobs.schedules import spell_duration
 
 REPLACED = "a later task with its key replaced it"
 JOB_DELETED = "its job was deleted"
@@ -87,23 +90,26 @@ def expire(now: datetime) -> None:
 
 
 def unanswered(now: datetime | Combinable) -> QuerySet[Run]:
-    """Runs that wait for a reported result and must now end without one."""
+    """Runs that wait for a reported result or for their steps, and must now end without."""
     must_end = Q(awaits_until__lte=now) | ~Q(stop_request="")
-    return Run.objects.filter(IS_RUNNING, must_end, owner=None)
+    is_stopping = Workflow.objects.filter(pk=OuterRef("pk")).exclude(stops_as="")
+    return Run.objects.filter(IS_RUNNING, must_end, ~Exists(is_stopping), owner=None)
 
 
 def end_unanswered(now: datetime) -> None:
-    locked = unanswered(now).select_for_update(skip_locked=True)
-    runs = dict(locked.values_list("pk", "stop_request")[:BATCH])
-    must_wait = lock_for_finishing(runs)
-    finish([
-        Result(
-            pk,
-            None,
-            State.CANCELLED if stop_request else State.TIMED_OUT,
-            now,
-            stop_request or "no result was reported in time",
-        )
-        for pk, stop_request in runs.items()
-        if pk not in must_wait
-    ])  # fmt: skip
+    runs = unanswered(now).select_for_update(skip_locked=True).defer("output")[:BATCH]
+    must_wait, results = lock_for_finishing([run.pk for run in runs]), []
+    for run in (run for run in runs if run.pk not in must_wait):
+        state = State.CANCELLED if run.stop_request else State.TIMED_OUT
+        if run.is_workflow:
+            stop_workflow(run.pk, state, run.stop_request or _out_of_time(run))
+        else:
+            reason = run.stop_request or "no result was reported in time"
+            results.append(Result(run.pk, None, state, now, reason))
+    finish(results)
+
+
+def _out_of_time(run: Run) -> str:
+    assert run.awaits_until
+    assert run.started_at
+    return f"it ran for longer than {spell_duration(run.awaits_until - run.started_at)}"

@@ -7,12 +7,13 @@ from typing import Any
 from jobs.exceptions import Place, Problem, suggestion
 from jobs.schedules import TRIGGER_KINDS
 from jobs.schedules.durations import parse_interval
-from jobs.specs.job import ACTION_KINDS, JobSpec
+from jobs.specs.job import JobSpec
 from jobs.specs.strict import keys_of
+from jobs.specs.work import ACTION_KINDS
 
 Written = dict[str, Any]
 
-JOB_SETTINGS = keys_of(JobSpec) - {"name"}
+JOB_SETTINGS = keys_of(JobSpec) - {"name", "steps", "for_each", "at_once"}
 TRIGGER_SETTINGS = {
     kind: keys_of(spec) - keys_of(JobSpec) - {kind} for kind, spec in TRIGGER_KINDS.items()
 }
@@ -39,14 +40,25 @@ class Defaults:
 
     def job(self, own: Written) -> Written:
         job = _merged(self._job, own)
-        if any(kind in own for kind in ACTION_KINDS):
-            for kind in ACTION_KINDS.keys() & self._job.keys():
-                default = self._job[kind]
-                both = isinstance(default, dict) and isinstance(own.get(kind), dict)
-                job[kind] = _merged(default, own[kind]) if both else own.get(kind)
+        if isinstance(steps := own.get("steps"), list):
+            job["steps"] = [self._step(s) if isinstance(s, dict) else s for s in steps]
+        if steps or any(kind in own for kind in ACTION_KINDS):
+            job |= self._actions(own)
         if isinstance(triggers := job.get("triggers"), list):
             job["triggers"] = [self._trigger(t) if isinstance(t, dict) else t for t in triggers]
         return _without_nulls(job)
+
+    def _step(self, own: Written) -> Written:
+        return _without_nulls(own | self._actions(own))
+
+    def _actions(self, own: Written) -> Written:
+        """Each kind's defaults go only to a job or step that has an action of that kind."""
+        actions = {}
+        for kind in ACTION_KINDS.keys() & self._job.keys():
+            default = self._job[kind]
+            both = isinstance(default, dict) and isinstance(own.get(kind), dict)
+            actions[kind] = _merged(default, own[kind]) if both else own.get(kind)
+        return actions
 
     def _trigger(self, own: Written) -> Written:
         defaults = next((self._triggers[key] for key in own if key in self._triggers), {})
@@ -58,7 +70,7 @@ class Defaults:
         """Where in `defaults` the value at this place of a job or calendar came from, if it did."""
         if _holds(own, place):
             return None
-        for path in (place, place[2:] if place[:1] == ("triggers",) else ()):
+        for path in (place, place[2:] if place[:1] in (("triggers",), ("steps",)) else ()):
             if path and _holds(self._written, path):
                 return ("defaults", *path)
         return None

@@ -12,13 +12,14 @@ from jobs.models.retention import RetentionSpec
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
 from jobs.specs.connection import ConnectionSpec
-from jobs.specs.job import ACTION_KINDS, JobSpec
+from jobs.specs.job import JobSpec
 from jobs.specs.names import Name
 from jobs.specs.pool import AnyPool
+from jobs.specs.work import ACTION_KINDS
 
 ONE_OR_A_LIST = (
     *("nodes", "labels", "weekdays", "dates", "yearly", "days_of_month", "when"),
-    *("groups", "retry_on", "status", "inherit_env"),
+    *("groups", "retry_on", "status", "inherit_env", "needs"),
 )
 ALSO = {"weekdays": [{"type": "string", "examples": ["mon-fri"]}]}
 
@@ -56,8 +57,9 @@ def json_schema() -> dict[str, Any]:
     for fields in (model.get("properties", {}) for model in models.values()):
         for key in fields.keys() & ONE_OR_A_LIST:
             many = fields[key]
+            items = many.get("anyOf", [many])[0].get("items", {})  # A step's may be null.
             fields[key] = {
-                "anyOf": [many, many.get("items", {}), *ALSO.get(key, ())],
+                "anyOf": [many, items, *ALSO.get(key, ())],
                 "description": many.get("description", key),
             }
     for action in ACTION_KINDS.values():

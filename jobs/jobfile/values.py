@@ -28,9 +28,9 @@ class Literal(str):
 
 def with_json_values(job: dict[str, Any]) -> dict[str, Any]:
     """A copy, because an alias or a default shares its value with other jobs."""
-    job = _with_params(job)
-    for path in FREE_FORM:
-        job = _with_json_at(job, *path)
+    job = _with_action_values(_with_params(job))
+    if isinstance(steps := job.get("steps"), list):
+        job["steps"] = [_with_action_values(s) if isinstance(s, dict) else s for s in steps]
     if isinstance(triggers := job.get("triggers"), list):
         job["triggers"] = [_with_params(t) if isinstance(t, dict) else t for t in triggers]
     return job
@@ -40,6 +40,15 @@ def _with_json_at(owner: Any, key: str, *rest: str) -> Any:
     if not (isinstance(owner, dict) and key in owner):
         return owner
     return owner | {key: _with_json_at(owner[key], *rest) if rest else json_value(owner[key])}
+
+
+def _with_action_values(owner: dict[str, Any]) -> dict[str, Any]:
+    owner = dict(owner)
+    for path in FREE_FORM:
+        owner = _with_json_at(owner, *path)
+    if "for_each" in owner:
+        owner["for_each"] = json_value(owner["for_each"], keep_spelling=True)
+    return owner
 
 
 def _with_params(owner: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from jobs.jobfile.spaces import ODD_SPACE
 from jobs.jobfile.values import LITERAL
 from jobs.schedules import TRIGGER_KINDS
 from jobs.specs.job import JobSpec
+from jobs.specs.steps import StepSpec
 
 JOB_ORDER = [*dict.fromkeys(["name", "group", "description", *JobSpec.model_fields])]
 FLOAT, STRING_TAG = "tag:yaml.org,2002:float", "tag:yaml.org,2002:str"
@@ -60,6 +61,8 @@ def in_order(definition: dict[str, Any]) -> dict[str, Any]:
             {kind: trigger[kind] for kind in TRIGGER_KINDS if kind in trigger} | trigger
             for trigger in triggers
         ]
+    if isinstance(steps := ordered.get("steps"), list) and all(isinstance(s, dict) for s in steps):
+        ordered["steps"] = [{k: s[k] for k in StepSpec.model_fields if k in s} | s for s in steps]
     return ordered
 
 

@@ -8,6 +8,7 @@ from django.core.management import CommandError
 from jobs.actions.base import Lane
 from jobs.actions.output import HEAD_BYTES, TAIL_BYTES
 from jobs.engine.sql import database_now
+from jobs.management.step_tail import StepTail
 from jobs.management.terminal import printable, remark
 from jobs.models import Run, State
 from jobs.operations.access import Actor
@@ -72,11 +73,12 @@ def follow(run: Run) -> None:
 
 
 def _watch(run: Run) -> Run:
-    stream, told = OutputTail(), ""
+    stream, steps, told = OutputTail(), StepTail(), ""
     warn_at = time.monotonic() + WARN_AFTER_SECONDS
     while True:
         ended = run.finished_at is not None
         print(printable(stream.unseen_part(run.output, ended)), end="", flush=True)
+        steps.show_news(run)
         if ended:
             return run
         overdue = run.state == State.WAITING and time.monotonic() > warn_at
@@ -91,7 +93,7 @@ def _watch(run: Run) -> Run:
 
 
 def _outcome(run: Run) -> str:
-    where = f" on {run.node}" if run.node else ""
+    where = f" on {run.node}" if run.node and not run.is_workflow else ""
     why = f": {run.reason}" if run.reason else ""
     was = "" if run.state in (State.SUCCEEDED, State.FAILED, State.TIMED_OUT) else "was "
     return f"Run {run.pk} {was}{State(run.state).label.lower()}{where}{why}"

@@ -36,7 +36,7 @@ def warn(warnings: Iterable[str]) -> None:
         remark(f"Warning: {as_sentence(warning)}")
 
 
-def print_json(rows: Sequence[object]) -> None:
+def print_json(rows: object) -> None:
     text = UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", to_json(rows).decode())
     sys.stdout.buffer.write(f"{text}\n".encode())
 

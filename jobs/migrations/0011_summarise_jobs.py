@@ -6,7 +6,8 @@ from typing import Any
 from django.db import migrations, transaction
 
 from jobs.engine.sql import update_each
-from jobs.specs.job import ACTION_KINDS, Actions
+from jobs.specs.credentials import hidden
+from jobs.specs.work import ACTION_KINDS, Actions
 
 BATCH = 500
 
@@ -25,7 +26,8 @@ def summarise_jobs(apps: Any, _: object) -> None:
                 }
                 # One that can't be read is still found by its name.
                 with suppress(ValueError, StopIteration):
-                    job.summary, job.masked_summary = Actions(**action).summaries_to_search()
+                    text = Actions(**action).action.summary()
+                    job.summary, job.masked_summary = text.casefold(), hidden(text).casefold()
             update_each(batch, "summary", "masked_summary")
             last = batch[-1].pk
 

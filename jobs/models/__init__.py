@@ -7,6 +7,7 @@ from jobs.models.retention import Retention
 from jobs.models.run import Cause, Run, StartMark, State
 from jobs.models.secret import Secret
 from jobs.models.task import Task
+from jobs.models.workflow import Watermark, Workflow
 
 __all__ = [
     "Alert",
@@ -31,4 +32,6 @@ __all__ = [
     "Task",
     "Token",
     "Trigger",
+    "Watermark",
+    "Workflow",
 ]

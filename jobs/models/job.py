@@ -86,6 +86,15 @@ class Job(HasSpec, Routing):
     # What the job calls or runs, for a search. Who may not see its credentials searches the second.
     summary = models.TextField(null=True, editable=False)  # noqa: DJ001
     masked_summary = models.TextField(null=True, editable=False)  # noqa: DJ001
+    reads = ArrayField(
+        models.TextField(),
+        null=True,
+        editable=False,
+        help_text="The values of other runs that it refers to, such as last.cursor.",
+    )
+    needs_outputs = models.BooleanField(
+        default=False, db_default=False, help_text="It or a follower refers to its outputs."
+    )
     overlap = models.TextField(default="queue", choices=_choices(get_args(Overlap)))
     paused = models.BooleanField(default=False)
     paused_by = models.TextField(blank=True, default="", db_default="")
@@ -111,6 +120,9 @@ class Job(HasSpec, Routing):
             models.Index(fields=("group",), condition=EXISTS, name="job_in_group"),
             # The count in every page's title.
             models.Index(fields=("id",), condition=Q(failures__gt=0), name="job_failing"),
+            # Each edit, which works out whose outputs are read.
+            models.Index(fields=("id",), condition=Q(reads__isnull=False), name="job_reading"),
+            models.Index(fields=("id",), condition=Q(needs_outputs=True), name="job_read"),
         )
 
     def __str__(self) -> str:

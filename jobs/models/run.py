@@ -3,16 +3,24 @@
 waiting ──▶ running ──▶ succeeded, failed, timed_out, cancelled, lost
    │                                                               │
    └──▶ skipped, missed, expired, cancelled          running ◀─────┘ its node came back
+
+A workflow's steps and items are runs too, its children. A child has no `scheduled_for`, so whatever
+goes by that time passes it over: the lists, overlap, failures in a row and the retention.
 """
+
+from datetime import datetime
+from typing import cast
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Case, F, Q, When
 from django.db.models.functions import Now
 
+from jobs.actions.base import Lane
 from jobs.models.job import Job, Routing, Trigger
 from jobs.models.task import Task
-from jobs.specs.job import JobSpec, RetryPolicy
+from jobs.specs.job import JobSpec
+from jobs.specs.work import RetryPolicy
 
 
 class State(models.TextChoices):
@@ -45,6 +53,7 @@ class Cause(models.TextChoices):
     TASK = "task", "Future task"
     RETRY = "retry"
     RECOVERY = "recovery"
+    STEP = "step", "Step of a workflow"
 
 
 # These go one after another even if the job allows overlap.
@@ -63,6 +72,14 @@ HELD_BY_PAUSE = (
 IS_READY = Q(state=State.WAITING, held=False)
 IS_RUNNING = Q(state=State.RUNNING)
 FAILED_BACKFILL = Q(cause=Cause.BACKFILL, state__in=FAILURES)
+IS_A_CHILD = Q(parent__isnull=False)
+# For a search from a job's latest run backwards, where an index has its children first.
+HAS_A_TIME = Q(scheduled_for__isnull=False)
+
+
+class Runs(models.Manager["Run"]):
+    def get_queryset(self) -> models.QuerySet["Run"]:
+        return super().get_queryset().defer("work", "inputs", "outputs")  # They can be large.
 
 
 class Run(Routing):
@@ -78,6 +95,20 @@ class Run(Routing):
     task = models.ForeignKey(
         Task, models.DO_NOTHING, db_constraint=False, db_index=False, null=True, blank=True
     )
+    parent = models.ForeignKey(
+        "self",
+        models.DO_NOTHING,
+        db_constraint=False,
+        db_index=False,
+        null=True,
+        blank=True,
+        related_name="children",
+    )
+    step = models.TextField(  # noqa: DJ001
+        null=True, blank=True, help_text="A child's step, or the one that a retry starts from."
+    )
+    position = models.IntegerField(null=True, blank=True, help_text="Of its item, from 0.")
+    item = models.TextField(null=True, blank=True, help_text="As JSON, and masked.")  # noqa: DJ001
     cause = models.TextField(choices=Cause)
     origin = models.TextField(blank=True, help_text="Who asked for it, or the run it follows.")
     recoveries = models.PositiveSmallIntegerField(default=0)
@@ -88,7 +119,10 @@ class Run(Routing):
     held = models.BooleanField(default=False, help_text="It waits for its job to be resumed.")
     stop_request = models.TextField(blank=True, help_text="Why its node is asked to stop it.")
 
-    scheduled_for = models.DateTimeField()
+    # Typed as never None, since all that reads it has left the children out.
+    scheduled_for = cast(
+        "models.DateTimeField[datetime, datetime]", models.DateTimeField(null=True, blank=True)
+    )
     timezone = models.TextField(default="UTC")
     count = models.PositiveBigIntegerField(default=1, help_text="The slots this row stands for.")
     last_slot = models.DateTimeField(null=True, blank=True, help_text="The end of a stretch.")
@@ -110,6 +144,13 @@ class Run(Routing):
     command = models.TextField(blank=True, help_text="The request, command or function.")
     code = models.SmallIntegerField(null=True, blank=True, help_text="HTTP status or exit code.")
     output = models.TextField(blank=True)
+
+    work = models.TextField(null=True, editable=False, help_text="A child's own.")  # noqa: DJ001
+    # Both are packed `Values`, and may be encrypted.
+    inputs = models.TextField(null=True, editable=False)  # noqa: DJ001
+    outputs = models.TextField(null=True, editable=False)  # noqa: DJ001
+
+    objects = Runs()
 
     class Meta:
         # A claim writes to every index that holds running rows: think twice before adding one.
@@ -166,6 +207,10 @@ class Run(Routing):
             models.Index(
                 fields=("job", "finished_at"), condition=FAILED_BACKFILL, name="run_failed_backfill"
             ),
+            # A workflow's children.
+            models.Index(
+                fields=("parent", "step", "position"), condition=IS_A_CHILD, name="run_by_parent"
+            ),
         )
 
     def __str__(self) -> str:
@@ -174,7 +219,13 @@ class Run(Routing):
     @property
     def subject(self) -> str:
         """What it is a run of, for people."""
+        if self.parent_id:
+            return f"the step {self.step} of {self.job}" if self.step else f"an item of {self.job}"
         return f"the task {self.task.title}" if self.task and self.job.carrier else str(self.job)
+
+    @property
+    def is_workflow(self) -> bool:
+        return self.lane == Lane.WORKFLOW
 
     @property
     def spec(self) -> JobSpec:

@@ -3,6 +3,7 @@
 from base64 import urlsafe_b64encode
 from collections.abc import Iterable
 from functools import lru_cache
+from secrets import token_urlsafe
 from typing import TYPE_CHECKING
 
 from django.conf import settings
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
 # The prefix of the secrets that hold alert channels' addresses. A placeholder can't contain a
 # colon, so no job can read them.
 OWN_SECRET = "channel:"
+# It encrypts outputs, so that a new cluster key need not be applied to the whole history.
+OUTPUTS_KEY = "key:outputs"
 
 
-@lru_cache(maxsize=1)
-def _cipher(*keys: str) -> "MultiFernet":
+@lru_cache(maxsize=2)
+def cipher(*keys: str) -> "MultiFernet":
     from cryptography.fernet import Fernet, MultiFernet
 
     derived = (salted_hmac("tickwell.secrets", "", key, algorithm="sha256") for key in keys)
@@ -36,7 +39,7 @@ def decrypt(name: str, sealed: str) -> str:
     from cryptography.fernet import InvalidToken
 
     try:
-        return _cipher(*cluster_keys()).decrypt(sealed).decode()
+        return cipher(*cluster_keys()).decrypt(sealed).decode()
     except InvalidToken:
         raise Refusal(f"the secret {name} was stored under another key: set it again") from None
 
@@ -59,11 +62,23 @@ class Secret(models.Model):
 
     @classmethod
     def listed(cls) -> "models.QuerySet[Secret]":
-        """Without the addresses that alert channels keep for themselves."""
-        return cls.objects.exclude(name__startswith=OWN_SECRET).defer("sealed")
+        """Without those that Tickwell keeps for itself."""
+        return cls.objects.exclude(name__contains=":").defer("sealed")
+
+    @classmethod
+    def for_outputs(cls) -> "Secret":
+        if not (found := cls.objects.filter(name=OUTPUTS_KEY).first()):
+            new = cls(name=OUTPUTS_KEY, updated_by="Tickwell")
+            new.seal(token_urlsafe())
+            Secret.objects.bulk_create([new], ignore_conflicts=True)
+        return found or cls.objects.get(name=OUTPUTS_KEY)
 
     def seal(self, value: str) -> None:
-        self.sealed = _cipher(*cluster_keys()).encrypt(value.encode()).decode()
+        self.sealed = cipher(*cluster_keys()).encrypt(value.encode()).decode()
 
     def reveal(self) -> str:
         return decrypt(self.name, self.sealed)
+
+
+def outputs_key() -> str:
+    return Secret.for_outputs().reveal()

@@ -1,5 +1,6 @@
 """Who is acting and what they may do. Every operation checks its actor, and audits the change."""
 
+import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from jobs.exceptions import Forbidden
 from jobs.models import AuditEntry, Grant, Job, Role, Run, Token
 from jobs.models.access import IS_USABLE
 from jobs.specs.credentials import Shown, hidden
+from jobs.specs.work import Actions
 
 EVERY_GROUP = ""
 OUT_OF_SIGHT = "a job of another group"
@@ -86,10 +88,12 @@ class Actor:
     def shown_run(self, run: Run) -> Run:
         """The run with its credentials masked as by `shown`. Never save it afterwards."""
         group, own = run.job.group, run.task.definition if run.task else {}
-        sources = (run.job.definition, own, run.command, run.params)
+        work = json.loads(run.work or "{}") if run.parent_id else {}
+        sources = (run.job.definition, own, work, run.command, run.params)
         run.output = self.shown(run.output, group, *sources)
         run.command = self.shown(self.shown(run.command, group, *sources), group)
         run.params = self.shown(run.params, group)
+        run.item = run.item and json.dumps(self.shown(json.loads(run.item), group))
         return run
 
     def did(self, verb: str, subject: object, job: Job | None = None, **change: Any) -> AuditEntry:
@@ -102,6 +106,11 @@ class Actor:
             job=subject if isinstance(subject, Job) else job,
             **change,
         )
+
+
+def role_to_save(spec: Actions) -> Role:
+    """That of its most demanding action."""
+    return Role.ADMIN if spec.runs_code or spec.secrets else Role.EDITOR
 
 
 def audit(entries: Iterable[AuditEntry]) -> None:

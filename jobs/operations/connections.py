@@ -9,10 +9,10 @@ from jobs.actions.placeholders import names_in
 from jobs.engine import reservations
 from jobs.engine.routing import copy_routing
 from jobs.engine.sql import News, announce, execute
-from jobs.exceptions import Conflict, Invalid, Problem, suggestion
+from jobs.exceptions import Conflict, Invalid, Place, Problem, suggestion
 from jobs.models import Connection, Job, Pool, Role, Run, Secret, State
 from jobs.operations.access import Actor, audit
-from jobs.operations.reschedule import editing, lock_jobs, lock_triggers
+from jobs.operations.reschedule import editing, lock_jobs, lock_triggers, own_runs
 from jobs.queries.connections import (
     MESSAGES,
     jobs_using,
@@ -20,9 +20,11 @@ from jobs.queries.connections import (
     visible_connections,
     waiting_tasks_using,
 )
+from jobs.queries.workflows import workflows_under_way
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.credentials import hidden
-from jobs.specs.job import Actions
+from jobs.specs.job import JobSpec
+from jobs.specs.work import Actions
 
 Written = dict[str, Any]
 
@@ -69,6 +71,10 @@ def _problems(specs: Sequence[ConnectionSpec]) -> Iterator[Problem]:
         if spec.pool and spec.pool not in pools:
             hint = suggestion(spec.pool, pools)
             yield Problem((index, "pool"), f"there is no pool {spec.pool!r}{hint}")
+        if spec.pool and (
+            job := jobs_using([spec.name]).filter(lane="workflow", pool=spec.pool).first()
+        ):
+            yield Problem((index, "pool"), f"{job} holds a place in it while its steps call")
         for place, text in spec.templates():
             for name in set(names_in(text, "secrets")) - secrets:
                 hint = suggestion(name, secrets)
@@ -82,7 +88,7 @@ def _lock_runs_through(names: list[str]) -> QuerySet[Run]:
     carriers = Job.with_deleted.filter(carrier=True).values_list("pk", flat=True)
     jobs = lock_jobs([*jobs_using(names).values_list("pk", flat=True), *carriers], to_change=True)
     lock_triggers(jobs)
-    reservations.revoke(runs := Run.objects.filter(job__in=jobs))
+    reservations.revoke(runs := own_runs(jobs))
     return runs
 
 
@@ -94,6 +100,9 @@ def delete_connections(actor: Actor, connections: Sequence[Connection]) -> None:
         name = connection.name
         if job := jobs_using([name]).first():
             raise Conflict(f"{job} uses the connection {name}")
+        for run, spec in workflows_under_way():
+            if name in spec.connections:
+                raise Conflict(f"run {run} is still going, and uses the connection {name}")
         if task := waiting_tasks_using([name]).first():
             raise Conflict(f"the task {task.title} uses the connection {name}")
         audit(
@@ -107,24 +116,43 @@ def check_connections(actor: Actor, uses: Sequence[tuple[int, Actions, str, str 
 
     The connections are then kept from deletion until the commit.
     """
-    named = [(*use, name) for use in uses if (name := use[1].action.connection_name)]
+    named = [(use, place, name) for use in uses for place, name in _connections_of(use[1])]
     execute(SHARE_CONNECTIONS, list({name for *_, name in named}))
-    if problems := list(_misuses(actor, named)) if named else []:
+    known = {each.name: each for each in visible_connections(actor)} if named else {}
+    problems = []
+    for (index, spec, group, pool), place, name in named:
+        at = (index, *place, "connection")
+        if not (connection := known.get(name)):
+            problems.append(
+                Problem(at, f"there is no connection {name!r}{suggestion(name, known)}")
+            )
+        elif not may_use(actor, connection, group):
+            who = "messages for the group" if actor.interface == MESSAGES else "editors of"
+            problems.append(Problem(at, f"{who} {group} may not use {name}: ask an admin"))
+        else:
+            for inside, message in _clashes_of_pools(spec, pool, place, connection.definition):
+                problems.append(Problem((index, *inside), message))
+    if problems:
         raise Invalid(problems)
 
 
-def _misuses(
-    actor: Actor, uses: Sequence[tuple[int, Actions, str, str | None, str]]
+def _connections_of(spec: Actions) -> list[tuple[Place, str]]:
+    return [(place, name) for place, action in spec.actions if (name := action.connection_name)]
+
+
+def _clashes_of_pools(
+    spec: Actions, pool: str | None, place: Place, connection: Written
 ) -> Iterator[Problem]:
-    known = {connection.name: connection for connection in visible_connections(actor)}
-    for index, spec, group, pool, name in uses:
-        place = (index, spec.kind, "connection")
-        if not (connection := known.get(name)):
-            yield Problem(place, f"there is no connection {name!r}{suggestion(name, known)}")
-        elif not may_use(actor, connection, group):
-            users = f"messages for the group {group}" if actor.interface == MESSAGES else None
-            yield Problem(
-                place, f"{users or f'editors of {group}'} may not use {name}: ask an admin"
-            )
-        elif pool and (own := connection.definition.get("pool")) not in (None, pool):
-            yield Problem((index, "pool"), f"calls through {name} use the pool {own}: leave it out")
+    """A workflow's own pool must differ from its calls', or it could wait for its own place."""
+    if not (own := connection.get("pool")):
+        return
+    is_workflow = isinstance(spec, JobSpec) and spec.is_workflow
+    message = f"calls through {connection['name']} use the pool {own}: leave it out"
+    if pool and (pool == own) == is_workflow:
+        yield Problem(("pool",), message)
+    if (
+        isinstance(spec, JobSpec)
+        and spec.steps
+        and spec.steps[int(place[1])].pool not in (None, own)
+    ):
+        yield Problem((*place[:2], "pool"), message)

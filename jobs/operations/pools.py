@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
+from jobs.actions.base import Lane
 from jobs.engine.sql import News, announce, execute
 from jobs.exceptions import Conflict, Invalid, Problem, suggestion
-from jobs.models import Connection, Job, Pool, Role, Task
+from jobs.models import Connection, Job, Pool, Role, Run, Task
+from jobs.models.run import IS_A_CHILD, IS_READY
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
+from jobs.queries.workflows import workflows_under_way
 from jobs.specs.names import Name
 from jobs.specs.pool import AnyPool, spacing_of
 from jobs.specs.task import TaskSpec
@@ -50,6 +53,8 @@ def hold_pools(specs: Sequence[TaskSpec], jobs: Sequence[Job]) -> None:
         if spec.pool and spec.pool not in known:
             hint = suggestion(spec.pool, Pool.objects.values_list("name", flat=True))
             raise Invalid([Problem((index, "pool"), f"there is no pool {spec.pool!r}{hint}")])
+        if spec.pool and job.lane == Lane.WORKFLOW and spec.pool != job.pool:
+            raise Invalid([Problem((index, "pool"), f"is for {job} to say, as it is a workflow")])
         if spec.pool and job.pool not in ("", spec.pool):
             raise Invalid(
                 [Problem((index, "pool"), f"{job} is in the pool {job.pool}: leave it out")]
@@ -67,5 +72,13 @@ def delete_pools(actor: Actor, pools: Sequence[Pool]) -> None:
         raise Conflict(f"the connection {connection} uses the pool {connection.definition['pool']}")
     if job := Job.objects.filter(pool__in=names).first():
         raise Conflict(f"{job} uses the pool {job.pool}")
+    for name in names:
+        if job := Job.objects.filter(definition__steps__contains=[{"pool": name}]).first():
+            raise Conflict(f"{job} uses the pool {name}")
+    for run, spec in workflows_under_way():
+        for name in {name for _, name in spec.pools}.intersection(names):
+            raise Conflict(f"run {run} is still going, and uses the pool {name}")
+    if waiting := Run.objects.filter(IS_READY, IS_A_CHILD, pool__in=names).first():
+        raise Conflict(f"run {waiting.pk} waits for the pool {waiting.pool}")
     audit(actor.did("deleted", f"the pool {pool}", before=pool.spec.in_short()) for pool in pools)
     Pool.objects.filter(pk__in=[pool.pk for pool in pools]).delete()

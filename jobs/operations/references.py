@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from jobs.actions.placeholders import names_in
 from jobs.exceptions import Invalid, Place, Problem, suggestion
 from jobs.models import Calendar, Job, Pool, Role, Secret, Trigger
 from jobs.operations.access import OUT_OF_SIGHT, Actor
@@ -30,11 +29,11 @@ def _repeats(specs: Sequence[JobSpec]) -> Iterator[Problem]:
 
 def _named(specs: Sequence[JobSpec]) -> Iterator[tuple[str, str, Place]]:
     for index, spec in enumerate(specs):
-        for place, template in spec.action.templates():
-            for name in names_in(template, "secrets"):
-                yield "secret", name, (index, spec.kind, *place)
-        if spec.pool:
-            yield "pool", spec.pool, (index, "pool")
+        for place, (source, path) in spec.references():
+            if source == "secrets":
+                yield "secret", path[0], (index, *place)
+        for place, name in spec.pools:
+            yield "pool", name, (index, *place)
         for position, trigger in enumerate(spec.triggers):
             if isinstance(trigger, ClockTrigger) and trigger.calendar:
                 yield "calendar", trigger.calendar, (index, "triggers", position, "calendar")

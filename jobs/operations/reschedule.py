@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
 
 from jobs.engine import overdue, replanning, reservations
 from jobs.engine.sql import News, announce, update_each
@@ -44,6 +45,11 @@ def lock_triggers(jobs: Sequence[Job]) -> list[Trigger]:
     return list(locked.filter(job__in=[job.pk for job in jobs]))
 
 
+def own_runs(jobs: Sequence[Job]) -> QuerySet[Run]:
+    """Without the children of workflows, which no edit, pause or deletion changes."""
+    return Run.objects.filter(job__in=[job.pk for job in jobs], parent=None)
+
+
 def apply_pauses(jobs: Sequence[Job], triggers: Sequence[Trigger]) -> None:
     """Bring locked jobs, their triggers and their waiting runs in line with what is paused."""
     holds = update_held(jobs)
@@ -70,11 +76,10 @@ def update_held(jobs: Sequence[Job]) -> dict[int, str]:
     for job in changed:
         job.held = held[job.pk]
     update_each(changed, "held")
-    reservations.revoke(Run.objects.filter(job__in=[job.pk for job in changed if job.held]))
+    reservations.revoke(own_runs([job for job in changed if job.held]))
     for is_held in {job.held for job in changed}:
-        ids = [job.pk for job in changed if job.held == is_held]
-        waiting = Run.objects.filter(job__in=ids, state=State.WAITING, cause__in=HELD_BY_PAUSE)
-        waiting.update(held=is_held)
+        runs = own_runs([job for job in changed if job.held == is_held])
+        runs.filter(state=State.WAITING, cause__in=HELD_BY_PAUSE).update(held=is_held)
     return holds
 
 

@@ -1,22 +1,23 @@
 """Run a job now, or for a range in the past; cancel a run, or run it again."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from pydantic import TypeAdapter, ValidationError
 
-from jobs.engine import overlap, pauses, reservations
-from jobs.engine.finishing import Result, finish
+from jobs.actions.base import Lane
+from jobs.engine import overlap, pauses, reservations, stopping, workflows
 from jobs.engine.planning import INSTANT
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import News, announce, database_now
-from jobs.exceptions import Conflict, Invalid, Problem, Refusal
+from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal, suggestion
 from jobs.models import Calendar, Cause, Job, Role, Run, State, Task
-from jobs.models.run import LIVE
+from jobs.models.run import IS_A_CHILD, LIVE
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import lock_jobs, lock_triggers
 from jobs.specs.values import Params
@@ -95,13 +96,20 @@ def backfill(actor: Actor, job: Job, start: datetime, end: datetime, again: bool
 
 
 @transaction.atomic
-def rerun(actor: Actor, runs: Sequence[Run], unless_mended: bool = False) -> list[Run]:
+def rerun(
+    actor: Actor, runs: Sequence[Run], unless_mended: bool = False, start: str | None = None
+) -> list[Run]:
     """One more attempt at each run's slot.
+
+    A workflow keeps the steps that succeeded, but for `start` and those after it. A step stands
+    for its workflow, which starts from it if it had succeeded.
 
     With `unless_mended`, it is refused if a later attempt than the given one has succeeded.
     """
     jobs, now = _operable(actor, (run.job_id for run in runs)), database_now()
-    attempts = Run.objects.filter(slot__in=[run.slot for run in runs]).order_by("attempt")
+    starts = dict(_to_rerun(run, jobs[run.job_id], start) for run in runs)
+    runs, steps = list(starts), {run.slot: step for run, step in starts.items()}
+    attempts = Run.objects.filter(slot__in=steps).order_by("attempt")
     latest = {run.slot: run for run in attempts.defer("output")}.values()
     if live := next((run for run in latest if run.state in LIVE), None):
         raise Conflict(f"attempt {live.attempt} (run {live.pk}) is still {live.state}")
@@ -112,10 +120,23 @@ def rerun(actor: Actor, runs: Sequence[Run], unless_mended: bool = False) -> lis
     tasks = {run.task_id for run in latest if run.task_id}
     if Task.objects.filter(pk__in=tasks).update(outcome="", reason="") < len(tasks):
         raise Conflict("its task is no longer kept")
-    new = insert([NewRun.after(run, Cause.MANUAL, now, actor.name) for run in latest])
+    again = [(NewRun.after(run, Cause.MANUAL, now, actor.name), steps[run.slot]) for run in latest]
+    new = insert([replace(attempt, step=step) for attempt, step in again])
     announce(News.RUNS)
     audit(actor.did("retried", f"run {run.pk}", jobs[run.job_id]) for run in latest)
     return list(Run.objects.filter(pk__in=new).order_by("pk"))
+
+
+def _to_rerun(run: Run, job: Job, start: str | None) -> tuple[Run, str | None]:
+    if start and start not in (names := [step.name for step in job.spec.steps]):
+        raise Invalid(
+            [Problem(("from",), f"{job} has no step {start!r}{suggestion(start, names)}")]
+        )
+    if not run.parent_id:
+        return run, start
+    if not (parent := Run.objects.defer("output").filter(pk=run.parent_id).first()):
+        raise NotFound(f"the workflow of run {run.pk} is no longer kept")
+    return parent, start or (run.step if run.state == State.SUCCEEDED else None)
 
 
 @transaction.atomic
@@ -132,13 +153,11 @@ def cancel(actor: Actor, runs: Sequence[Run]) -> int:
 
 def stop_runs(runs: QuerySet[Run], reason: str) -> list[Run]:
     """End those that wait, and ask the nodes of those that are running to stop them."""
-    # Lock the jobs before their waiting runs, as an edit does, or the two could deadlock.
-    lock_jobs(runs.filter(state=State.WAITING).values_list("job", flat=True))
-    lock_jobs(reservations.reserved(runs).values_list("job", flat=True))
-    reservations.revoke(runs)
-    live = list(runs.filter(finished_at=None).select_for_update().defer("output"))
-    now = database_now()
-    finish([Result(run.pk, None, State.CANCELLED, now, reason) for run in live if not run.owner])
-    Run.objects.filter(pk__in=[run.pk for run in live if run.owner]).update(stop_request=reason)
-    announce(News.RUNS)
-    return live
+    # Lock the jobs before their waiting runs, as an edit does, or the two could deadlock. In the
+    # same way a workflow comes before its runs.
+    own = runs.filter(parent=None)
+    lock_jobs(own.filter(state=State.WAITING).values_list("job", flat=True))
+    lock_jobs(reservations.reserved(own).values_list("job", flat=True))
+    related = runs.filter(IS_A_CHILD | Q(lane=Lane.WORKFLOW)).values_list("pk", "parent")
+    workflows.lock(parent or pk for pk, parent in related)
+    return stopping.stop(runs, reason)

@@ -14,15 +14,18 @@ from jobs.engine import replanning, reservations
 from jobs.engine.routing import COLUMNS, copy_routing
 from jobs.engine.sql import insert_each, update_each
 from jobs.engine.tasks import JOB_DELETED, cancel_unplanned
+from jobs.engine.watermarks import watermarks_in
 from jobs.exceptions import Conflict, Invalid, Problem
-from jobs.models import Calendar, Job, Role, Run, State, Task, Trigger
-from jobs.operations.access import Actor, audit
+from jobs.models import Calendar, Job, Role, State, Task, Trigger
+from jobs.operations.access import Actor, audit, role_to_save
 from jobs.operations.connections import check_connections
+from jobs.operations.handed_outputs import check_readers, mark_read_outputs
 from jobs.operations.references import check_references
 from jobs.operations.reschedule import (
     editing,
     lock_jobs,
     lock_triggers,
+    own_runs,
     restart,
     set_pauses,
     update_held,
@@ -30,10 +33,11 @@ from jobs.operations.reschedule import (
 )
 from jobs.operations.running import stop_runs
 from jobs.operations.trigger_edits import TriggerEdits
-from jobs.specs.job import Actions, JobSpec, Work
+from jobs.specs.job import JobSpec
 from jobs.specs.names import split_job
+from jobs.specs.work import Work
 
-DERIVED = ("group", "name", "definition", "work", "overlap", "exclusive", *COLUMNS)
+DERIVED = ("group", "name", "definition", "work", "reads", "overlap", "exclusive", *COLUMNS)
 SEARCHED = ("summary", "masked_summary")
 
 Verb = Literal["created", "changed", "unchanged", "deleted"]
@@ -65,10 +69,6 @@ def _booleans_in(value: object) -> object:
     if isinstance(value, dict):
         return {key: _booleans_in(item) for key, item in value.items()}
     return [*map(_booleans_in, value)] if isinstance(value, list) else isinstance(value, bool)
-
-
-def role_to_save(spec: Actions) -> Role:
-    return Role.ADMIN if spec.action.runs_code or spec.secrets else Role.EDITOR
 
 
 def role_to_change(stored: Job | Task) -> Role:
@@ -112,12 +112,13 @@ def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
     _refuse_if_followed(actor, doomed, "deleted")
     now = replanning.stop(lock_triggers(doomed))
     Trigger.objects.filter(job__in=doomed).delete()
+    mark_read_outputs()
     for job in doomed:
         job.deleted_at, job.version, job.failures = now, job.version + 1, 0
     update_each(doomed, "deleted_at", "version", "failures")
     cancel_unplanned(Task.objects.filter(job__in=doomed), JOB_DELETED)
-    reservations.revoke(Run.objects.filter(job__in=doomed))
-    stop_runs(Run.objects.filter(job__in=doomed, state=State.WAITING), JOB_DELETED)
+    reservations.revoke(own_runs(doomed))
+    stop_runs(own_runs(doomed).filter(state=State.WAITING), JOB_DELETED)
     audit(actor.did("deleted", job, before=job.definition) for job in doomed)
     return [Change(job, job.definition, None) for job in doomed]
 
@@ -148,6 +149,7 @@ def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
     edited = [pair for pair, c in zip(pairs, changes, strict=True) if c.verb != "unchanged"]
     new = [(n, spec) for n, (_, spec) in enumerate(pairs) if changes[n].verb != "unchanged"]
     check_connections(actor, [(n, spec, spec.group, spec.pool) for n, spec in new])
+    check_readers(actor, [spec for _, spec in pairs], new)
     if edited:
         _write(actor, edited)
     audit(
@@ -184,6 +186,7 @@ def _write(actor: Actor, edited: Sequence[tuple[Job, JobSpec]]) -> None:
     now = replanning.stop(list(stopped))
     _store(existing, now)
     created = triggers.write(now, _targets(edited))
+    mark_read_outputs()
     rescheduled = [trigger for trigger in triggers.kept if trigger in stopped] + created
     set_pauses(rescheduled, holds)
     replanning.bring_forward(triggers.with_less_offset, now)
@@ -197,10 +200,13 @@ def _define(job: Job, spec: JobSpec, by: str) -> None:
     if not job.pk or job.deleted_at or job.definition.get("paused", False) != spec.paused:
         job.paused, job.paused_by = spec.paused, (job.paused_by or by) if spec.paused else ""
     job.group, job.name, job.definition, job.spec = spec.group, spec.name, spec.definition, spec
-    job.work = json.dumps({k: v for k, v in spec.definition.items() if k in Work.model_fields})
+    work = {key: value for key, value in spec.definition.items() if key in Work.model_fields}
+    job.work = json.dumps(work | {"reads": spec.reads} if watermarks_in(spec.reads) else work)
+    job.reads = spec.reads or None
     job.overlap, job.exclusive = spec.overlap, spec.overlap != "allow"
-    job.lane, job.pool, job.priority = spec.action.lane, spec.pool or "", spec.priority
-    job.nodes, job.labels = spec.nodes, spec.labels
+    job.lane, job.pool, job.priority = spec.lane, spec.pool or "", spec.priority
+    # With steps these are only the steps' defaults, and any node may open the workflow.
+    job.nodes, job.labels = ([], []) if spec.steps else (spec.nodes, spec.labels)
     job.summary, job.masked_summary = spec.summaries_to_search()
     job.version, job.deleted_at = job.version + 1, None
 
@@ -211,8 +217,8 @@ def _store(jobs: Sequence[Job], now: datetime) -> None:
     update_each(
         jobs, *DERIVED, *SEARCHED, "paused", "paused_by", "version", "updated_at", "deleted_at"
     )
-    reservations.revoke(Run.objects.filter(job__in=jobs))
-    copy_routing(Run.objects.filter(job__in=jobs, state=State.WAITING))
+    reservations.revoke(own_runs(jobs))
+    copy_routing(own_runs(jobs).filter(state=State.WAITING))
 
 
 def _targets(edited: Sequence[tuple[Job, JobSpec]]) -> Mapping[tuple[str, str], int]:

@@ -6,11 +6,14 @@ from django.db import transaction
 from django.db.models import Q, TextField
 from django.db.models.functions import Cast
 
+from jobs.actions.base import Lane
 from jobs.engine.sql import execute
-from jobs.exceptions import Conflict, Invalid, Problem, suggestion
+from jobs.exceptions import Conflict, Invalid, Problem, Refusal, suggestion
 from jobs.models import Channel, Connection, Job, Role, Run, Secret, State, Task, Trigger
+from jobs.models.secret import OUTPUTS_KEY
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
+from jobs.queries.workflows import workflows_under_way
 from jobs.specs.task import TaskSpec
 from jobs.specs.values import NAME_RULE, is_variable_name, unstorable
 
@@ -34,8 +37,18 @@ def set_secret(actor: Actor, name: str, value: str) -> Secret:
     secret.seal(value)
     secret.updated_by = actor.name
     secret.save()
+    _drop_lost_outputs_key()
     audit([actor.did("set", f"the secret {name}")])
     return secret
+
+
+def _drop_lost_outputs_key() -> None:
+    """After the cluster's key was lost, secrets are set again. This one is then made again."""
+    for key in Secret.objects.filter(name=OUTPUTS_KEY):
+        try:
+            key.reveal()
+        except Refusal:
+            key.delete()
 
 
 @editing()
@@ -57,9 +70,11 @@ def _users_of(secret: Secret) -> Iterator[str]:
     yield from (f"the connection {connection}" for connection in users)
     mention = f"secrets.{secret.name}"
     with_webhooks = Trigger.objects.filter(definition__has_key="webhook").values("job")
-    for job in Job.objects.filter(Q(work__contains=mention) | Q(pk__in=with_webhooks)):
+    elsewhere = Q(pk__in=with_webhooks) | Q(lane=Lane.WORKFLOW)  # Than in their `work`.
+    for job in Job.objects.filter(Q(work__contains=mention) | elsewhere):
         if secret.name in job.secrets:
             yield str(job)
+    yield from (f"run {run}" for run, spec in workflows_under_way() if secret.name in spec.secrets)
     retried = Run.objects.filter(state=State.WAITING, task__isnull=False).values("task")
     tasks = Task.objects.alias(text=Cast("work", TextField())).filter(text__contains=mention)
     for unfinished in (Q(outcome=""), Q(pk__in=retried)):
@@ -97,4 +112,4 @@ def reseal_secrets(actor: Actor) -> int:
         secret.seal(secret.reveal())
     Secret.objects.bulk_update(secrets, ["sealed"], batch_size=100)
     audit([actor.did("rotated", "the key")])
-    return len(secrets)
+    return sum(secret.name != OUTPUTS_KEY for secret in secrets)

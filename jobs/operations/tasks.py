@@ -18,19 +18,19 @@ from jobs.engine.sql import database_now, insert_each, update_each
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal
 from jobs.models import Job, Role, Run, State, Task
 from jobs.models.task import GAVE_UP_KEY
-from jobs.operations.access import Actor, audit
+from jobs.operations.access import Actor, audit, role_to_save
 from jobs.operations.connections import check_connections
 from jobs.operations.pools import hold_pools
 from jobs.operations.repeats import Repeatable
 from jobs.operations.reschedule import editing, update_held
 from jobs.operations.running import stop_runs
-from jobs.operations.saving import role_to_change, role_to_save
+from jobs.operations.saving import role_to_change
 from jobs.operations.secrets import hold_secrets
 from jobs.queries.jobs import find_job
-from jobs.specs.job import Work
 from jobs.specs.names import CARRIER, split_job
 from jobs.specs.strict import keys_of
 from jobs.specs.task import Move, TaskSpec
+from jobs.specs.work import Work
 
 MOST_TASKS_AT_ONCE = 10_000
 KEY_LOCKS = 0x7461736B  # "task"

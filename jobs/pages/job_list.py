@@ -96,7 +96,7 @@ def _description(context: Context, job: Job) -> str:
     if job.fault:
         return f"It needs repair: {fault_of(context.actor, job)}"[:300]
     description: str = job.definition.get("description", "")
-    return (description or context.actor.shown(job.spec.action.summary(), job.group))[:300]
+    return (description or context.actor.shown(job.spec.summary(), job.group))[:300]
 
 
 def _chosen(context: Context) -> tuple[list[Job], str]:

@@ -9,7 +9,6 @@ from django.urls import reverse
 from django.utils.text import capfirst
 from django.utils.timezone import get_current_timezone, localtime
 
-from jobs.actions.placeholders import names_in
 from jobs.engine.pauses import bring_up_to_date
 from jobs.exceptions import Conflict, Invalid
 from jobs.models import Job, Role
@@ -57,7 +56,7 @@ class BackfillForm(forms.Form):
 
 def needed_params(job: Job) -> list[str]:
     """Those that its placeholders use, and for which it has no value of its own."""
-    used = (name for _, text in job.spec.action.placeholders for name in names_in(text, "params"))
+    used = (path[0] for _, (source, path) in job.spec.references() if source == "params")
     return [name for name in dict.fromkeys(used) if name not in job.spec.params]
 
 

@@ -1,5 +1,7 @@
 """The history of runs, a run's own page, and cancelling and retrying."""
 
+from collections.abc import Iterator
+
 from django.core.exceptions import BadRequest
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
@@ -16,6 +18,7 @@ from jobs.pages.charts import percent
 from jobs.pages.context import Context, action, page
 from jobs.pages.run_search import RunSearch
 from jobs.queries.waiting import explain
+from jobs.queries.workflows import all_child_rows, children_of
 
 PAGE_SIZE = 50
 
@@ -39,10 +42,21 @@ def export(context: Context) -> StreamingHttpResponse:
     history = RunSearch(context)
     if history.filters.errors:
         raise BadRequest(history.filters.errors.as_text())
+    return _download(run_csv.lines(history, get_current_timezone()), "runs.csv")
+
+
+@page
+def export_steps(context: Context, pk: int) -> StreamingHttpResponse:
+    parent = get_object_or_404(context.runs.select_related("job"), pk=pk)
+    rows = all_child_rows(context.actor, parent, children_of(parent).order_by("pk"))
+    return _download(run_csv.lines_of_children(rows, get_current_timezone()), f"run-{pk}.csv")
+
+
+def _download(lines: Iterator[str], name: str) -> StreamingHttpResponse:
     return StreamingHttpResponse(
-        run_csv.lines(history, get_current_timezone()),
+        lines,
         content_type="text/csv; charset=utf-8",
-        headers={"Content-Disposition": 'attachment; filename="runs.csv"'},
+        headers={"Content-Disposition": f'attachment; filename="{name}"'},
     )
 
 

@@ -1,6 +1,8 @@
 """Who may use a connection, and what does."""
 
 from collections.abc import Collection
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -26,7 +28,8 @@ def visible_connections(actor: Actor) -> QuerySet[Connection]:
 
 def connections_in(*definitions: dict[str, Any]) -> QuerySet[Connection]:
     """Those that these jobs or tasks call through, even if the rest can't be read."""
-    calls = [each.get("http") or each.get("remote_method") or {} for each in definitions]
+    steps = [step for each in definitions for step in each.get("steps") or [each]]
+    calls = [each.get("http") or each.get("remote_method") or {} for each in steps]
     return Connection.objects.filter(name__in={call.get("connection", "") for call in calls})
 
 
@@ -37,7 +40,9 @@ def _through(names: Collection[str]) -> Q:
 
 
 def jobs_using(names: Collection[str]) -> QuerySet[Job]:
-    return Job.objects.filter(_through(names))
+    steps = [{kind: {"connection": name}} for name in names for kind in ("http", "remote_method")]
+    in_steps = (Q(definition__steps__contains=[step]) for step in steps)
+    return Job.objects.filter(reduce(or_, in_steps, _through(names)))
 
 
 def waiting_tasks_using(names: Collection[str]) -> QuerySet[Task]:

@@ -1,12 +1,15 @@
 """Runs and jobs as plain data, for scripts."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime
 from typing import cast
 
 from django.db.models import QuerySet
+from pydantic import JsonValue
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
 
+from jobs.actions.base import Lane
 from jobs.engine import pauses
 from jobs.models import Job, Run, State, Task
 from jobs.models.job import is_paused
@@ -30,6 +33,9 @@ class RunRow(TypedDict):
     code: int | None
     task: str | None
     awaits_until: datetime | None
+    parent: int | None  # The workflow that it is a step or an item of.
+    step: str | None
+    item: JsonValue
 
 
 class JobRow(TypedDict):
@@ -42,7 +48,9 @@ class JobRow(TypedDict):
 
 
 def run_rows(runs: QuerySet[Run]) -> list[RunRow]:
-    rows = list(runs.values(*RunRow.__annotations__))
+    rows = list(runs.values(*RunRow.__annotations__, "lane"))
+    parents = Run.objects.filter(pk__in={row["parent"] for row in rows})
+    times = dict(parents.values_list("pk", "scheduled_for"))
     jobs = Job.with_deleted.filter(pk__in={row["job"] for row in rows}).order_by()
     names = {pk: f"{group}/{name}" for pk, group, name in jobs.values_list("pk", "group", "name")}
     tasks = Task.objects.filter(pk__in={row["task"] for row in rows})
@@ -54,7 +62,12 @@ def run_rows(runs: QuerySet[Run]) -> list[RunRow]:
         if stretch := stretches.get(row["id"]):
             row["count"], row["last_slot"] = stretch.count, stretch.last_slot
         row["task"] = keys.get(row["task"])
-        row["awaits_until"] = None if row["finished_at"] else row["awaits_until"]
+        if row["parent"]:
+            row["scheduled_for"] = times.get(row["parent"], row["due_at"])
+        row["step"] = (row["parent"] and row["step"]) or None
+        row["item"] = row["item"] and json.loads(row["item"])
+        is_workflow = row.pop("lane") == Lane.WORKFLOW
+        row["awaits_until"] = None if row["finished_at"] or is_workflow else row["awaits_until"]
         row["job"], row["node"] = names[row["job"]], row["node"] or None
     return cast(list[RunRow], rows)
 

@@ -19,7 +19,9 @@ def next_runs(jobs: Iterable[Job]) -> dict[int, datetime | None]:
     now = database_now()
     # Triggers are read first, so that a slot planned between the reads is seen twice, not missed.
     instants = _unplanned(list(upcoming), now)
-    planned = Run.objects.filter(IS_READY_IN_JOB, job__in=list(upcoming), due_at__gt=now)
+    planned = Run.objects.filter(
+        IS_READY_IN_JOB, job__in=list(upcoming), due_at__gt=now, parent=None
+    )
     instants += planned.values_list("job_id").annotate(Min("due_at"))
     for job_id, instant in instants:
         upcoming[job_id] = min(instant, upcoming[job_id] or instant)
@@ -28,7 +30,7 @@ def next_runs(jobs: Iterable[Job]) -> dict[int, datetime | None]:
 
 def soonest(jobs: QuerySet[Job], count: int, now: datetime) -> list[int]:
     """The ids of the `count` jobs that run next, soonest first. Jobs with no next run are out."""
-    planned = Run.objects.filter(IS_READY, job__in=jobs, due_at__gt=now)
+    planned = Run.objects.filter(IS_READY, job__in=jobs, due_at__gt=now, parent=None)
     unplanned = Trigger.objects.filter(job__in=jobs, next_at__isnull=False, error="")
     # Each can be read in order from an index, and so only as far as is needed.
     sources = [planned.filter(lane=lane).values_list("due_at", "job") for lane in Lane]

@@ -27,7 +27,7 @@ def explain(runs: Sequence[Run], now: datetime) -> list[tuple[Run, str]]:
     def why(run: Run) -> str:
         if run.state == State.RUNNING and run.stop_request:
             return f"stopping: {run.stop_request}"
-        if run.state == State.RUNNING and run.awaits_until:
+        if run.state == State.RUNNING and run.awaits_until and not run.is_workflow:
             return f"awaiting its result for another {duration(run.awaits_until - now)}"
         return waits.describe(run) if run.state == State.WAITING else run.reason
 

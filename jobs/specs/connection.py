@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from jobs.actions.placeholders import OPENING, PLACEHOLDER, mistakes_in, names_in
+from jobs.actions.placeholders import OPENING, mistakes_in, names_in, references_in
 from jobs.exceptions import Place, Problem
 from jobs.specs.addresses import Headers, WebAddress, is_one_secret
 from jobs.specs.names import Name
@@ -71,7 +71,7 @@ class ConnectionSpec(Strict):
         problems = list(unstorable(self.definition))
         for place, text in self.templates():
             problems += [Problem(place, mistake) for mistake in mistakes_in(text)]
-            if any(source != "secrets" for source, _ in PLACEHOLDER.findall(text)):
+            if any(source != "secrets" for source, _ in references_in(text)):
                 problems.append(Problem(place, "a connection's placeholders can only be secrets"))
         if self.oauth2 and "authorization" in map(str.lower, self.headers):
             problems.append(Problem(("headers",), "can't have Authorization, which oauth2 sets"))

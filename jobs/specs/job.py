@@ -1,121 +1,24 @@
 """A valid job, defined once for the browser, the admin and job files."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from jobs.actions.base import Action
-from jobs.actions.http import HttpAction
-from jobs.actions.message import MessageAction
-from jobs.actions.placeholders import mistakes_in, names_in
-from jobs.actions.python import PythonAction
-from jobs.actions.remote_method import RemoteMethodAction
-from jobs.actions.shell import ShellAction
-from jobs.exceptions import Problem, suggestion
-from jobs.schedules import AnyTrigger, Duration
-from jobs.specs.codes import FailureCodes, includes
+from jobs.actions.base import Action, Lane
+from jobs.actions.placeholders import LAST_SUCCESS, Reference
+from jobs.exceptions import Place, Problem, suggestion
+from jobs.schedules import AfterTrigger, AnyTrigger
+from jobs.schedules.words import counted
 from jobs.specs.credentials import hidden
-from jobs.specs.names import DEFAULT_GROUP, Name
+from jobs.specs.names import Name
+from jobs.specs.steps import MOST_STEPS, FanOut, StepSpec, problems_between, unfilled
 from jobs.specs.strict import Strict, refuse
-from jobs.specs.values import Params, unstorable
-
-
-def _leaves_time_to_run(timeout: timedelta) -> timedelta:
-    if not timeout:
-        raise ValueError("must be longer than 0; leave it out for the default")
-    return timeout
-
-
-Timeout = Annotated[Duration, AfterValidator(_leaves_time_to_run)]
-Retries = Annotated[int, Field(ge=0, le=1000)]
-Priority = Annotated[int, Field(ge=-32_000, le=32_000)]
-RETRY_ON = "What to retry: statuses such as 429 or 5xx, exit codes, timed_out, unreachable, lost."
-RESULT_TIMEOUT = timedelta(hours=1)
+from jobs.specs.values import unstorable
+from jobs.specs.work import ACTION_KINDS, Names, Priority, RetryPolicy, Work
 
 Overlap = Literal["queue", "skip", "replace", "allow"]
-
-
-class Actions(Strict):
-    """A field for each kind of action, of which one is given."""
-
-    http: HttpAction | None = None
-    shell: ShellAction | None = None
-    python: PythonAction | None = None
-    remote_method: RemoteMethodAction | None = None
-    message: MessageAction | None = None
-
-    @cached_property
-    def kind(self) -> str:
-        return next(kind for kind in ACTION_KINDS if getattr(self, kind))
-
-    @cached_property
-    def action(self) -> Action:
-        action: Action = getattr(self, self.kind)
-        return action
-
-    @property
-    def secrets(self) -> frozenset[str]:
-        return self.action.secrets
-
-    def summaries_to_search(self) -> tuple[str, str]:
-        """The action's summary with its credentials and without, in the case that searches use."""
-        summary = self.action.summary()
-        return summary.casefold(), hidden(summary).casefold()
-
-    def action_problems(self, awaits_result: bool, otherwise: str = "") -> Iterator[Problem]:
-        given = [kind for kind in ACTION_KINDS if getattr(self, kind)]
-        if not given:
-            yield Problem(
-                (), f"needs an action: one of {', '.join(ACTION_KINDS)} {otherwise}".strip()
-            )
-        elif len(given) > 1:
-            yield Problem((given[1],), f"a job has one action, and this one has {given[0]} too")
-        else:
-            for place, template in self.action.placeholders:
-                yield from (Problem((self.kind, *place), text) for text in mistakes_in(template))
-            if awaits_result and self.action.runs_code:
-                yield Problem(("await_result",), f"is for calls and messages, not for {self.kind}")
-
-
-ACTION_KINDS: dict[str, type[Action]] = {
-    name: get_args(field.annotation)[0] for name, field in Actions.model_fields.items()
-}
-
-
-class Named(Strict):
-    name: Name
-    group: Name = Field(DEFAULT_GROUP, description="Jobs in a group can be paused together.")
-
-    @cached_property
-    def key(self) -> str:
-        return f"{self.group}/{self.name}"
-
-
-class Work(Actions, Named):
-    """The part of a job that a node needs in order to run it."""
-
-    params: Params = Field({}, description="Values for ${{ params.name }} placeholders.")
-    timeout: Timeout | None = Field(
-        None, description="The run is stopped after this. Default: 5m for calls, else none."
-    )
-    kill_after: Duration = Field(
-        timedelta(seconds=10), description="How long a stopped process has before it is killed."
-    )
-    await_result: bool = Field(
-        False, description="The reply only starts the work, and a reported result ends the run."
-    )
-    stop_if_isolated: bool = Field(
-        False, description="Stop the run if its node loses the database, so it never overlaps."
-    )
-
-    @cached_property
-    def time_limit(self) -> timedelta | None:
-        return self.timeout or (
-            RESULT_TIMEOUT if self.await_result else self.action.default_timeout
-        )
 
 
 class Timing(Strict):
@@ -124,64 +27,61 @@ class Timing(Strict):
     overlap: Overlap = Field("queue", description="What a slot does when the job is still running.")
 
 
-class RetryPolicy(Strict):
-    """Whether a run that did not succeed gets another attempt."""
-
-    recover: bool = Field(False, description="Start the run again if its node dies.")
-    retries: Retries = Field(0, description="More attempts after a failure.")
-    retry_delay: Duration = Field(
-        timedelta(seconds=10), description="The wait before the first retry. It doubles each time."
-    )
-    retry_on: FailureCodes = Field([], description=f"{RETRY_ON} Default: any failure.")
-
-    def retries_after(self, state: str, code: int | None, was_unreachable: bool) -> bool:
-        if not self.retry_on or state in self.retry_on:
-            return True
-        is_unreachable = was_unreachable and "unreachable" in self.retry_on
-        return is_unreachable or (state == "failed" and includes(self.retry_on, code))
-
-    @classmethod
-    def stored_in(cls, definition: dict[str, Any]) -> "RetryPolicy":
-        """A run must be able to end even if the rest of its definition can't be read."""
-        try:
-            return cls.model_validate(
-                {k: v for k, v in definition.items() if k in cls.model_fields}
-            )
-        except ValidationError:
-            return cls()
-
-
 # pydantic orders the fields from the last base to the first.
-class JobSpec(RetryPolicy, Timing, Work):
+class JobSpec(RetryPolicy, Timing, FanOut, Work):
     pool: Name | None = Field(
         None, description="Limits how many of its jobs' runs go at once, or how fast they start."
     )
     priority: Priority = Field(5, description="Higher goes first.")
-    nodes: list[Name] = Field([], description="Run on the first available of these nodes.")
-    labels: list[Name] = Field([], description="Run only on a node that has all of these labels.")
+    nodes: Names = Field([], description="Run on the first available of these nodes.")
+    labels: Names = Field([], description="Run only on a node that has all of these labels.")
     paused: bool = False
-
-    @field_validator("nodes", "labels", mode="before")
-    @classmethod
-    def _one_is_a_list(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
+    steps: list[StepSpec] = Field([], max_length=MOST_STEPS, description="In place of an action.")
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
-        problems = [*self.action_problems(self.await_result)]
-        if problems := problems or [*self._missing_params(), *unstorable(self.definition)]:
+        problems = [*self._problems_of_steps()] if self.steps else self._problems_of_action()
+        if problems := problems or [*self._missing_values(), *unstorable(self.definition)]:
             refuse(*problems)
         return self
 
-    def _missing_params(self) -> Iterator[Problem]:
-        for place, template in self.action.placeholders:
-            for name in names_in(template, "params"):
-                # With no trigger, whoever runs the job gives the value.
-                if name not in self.params and any(
-                    name not in t.param_names for t in self.triggers
-                ):
-                    message = f"params has no {name!r}{suggestion(name, self.params)}"
-                    yield Problem((self.kind, *place), message)
+    def _problems_of_action(self) -> list[Problem]:
+        if problems := [*self.action_problems(self.await_result, "or steps")]:
+            return problems
+        problems = [*self.fan_out_problems(self.references())]
+        problems += unfilled(self) if self.for_each else ()
+        of_steps = (place for place, (source, _) in self.references() if source == "steps")
+        return [*problems, *(Problem(place, "this job has no steps") for place in of_steps)]
+
+    def _problems_of_steps(self) -> Iterator[Problem]:
+        for key in (*ACTION_KINDS, "for_each", "at_once", "await_result"):
+            if getattr(self, key):
+                yield Problem((key,), "a job with steps has none of its own: give it to a step")
+        for place, message in problems_between(self.steps):
+            yield Problem(("steps", *place), message)
+        for position, step in enumerate(self.steps):
+            if step.pool and step.pool == self.pool:
+                message = f"the whole job holds a place in {self.pool}, so no step may wait for it"
+                yield Problem(("steps", position, "pool"), message)
+
+    def _missing_values(self) -> Iterator[Problem]:
+        for place, (source, path) in self.references():
+            if source == "last" and self.overlap == "allow":
+                yield Problem(
+                    place, "with overlap: allow, two runs would start from one last value"
+                )
+            if source not in ("params", "last", "after") or (name := path[0]) in self.params:
+                continue
+            # With no trigger, whoever runs the job gives the value.
+            lacking = [trigger for trigger in self.triggers if name not in trigger.param_names]
+            if source == "params" and lacking:
+                yield Problem(place, f"params has no {name!r}{suggestion(name, self.params)}")
+            elif source == "last" and lacking:
+                yield Problem(
+                    place, f"params has no {name!r}, which the first run would start from"
+                )
+            elif source == "after" and not all(isinstance(t, AfterTrigger) for t in lacking):
+                yield Problem(place, f"params has no {name!r}, for a run that follows no other")
 
     @property
     def secrets(self) -> frozenset[str]:
@@ -190,3 +90,57 @@ class JobSpec(RetryPolicy, Timing, Work):
     @cached_property
     def definition(self) -> dict[str, Any]:
         return self.written()
+
+    @property
+    def is_workflow(self) -> bool:
+        return bool(self.steps or self.for_each)
+
+    @property
+    def lane(self) -> Lane:
+        return Lane.WORKFLOW if self.is_workflow else self.action.lane
+
+    @property
+    def actions(self) -> list[tuple[Place, Action]]:
+        if not self.steps:
+            return super().actions
+        return [(("steps", n, step.kind), step.action) for n, step in enumerate(self.steps)]
+
+    @property
+    def pools(self) -> list[tuple[Place, str]]:
+        steps = [(("steps", n, "pool"), step.pool) for n, step in enumerate(self.steps)]
+        return [(place, name) for place, name in [(("pool",), self.pool), *steps] if name]
+
+    def references(self) -> Iterator[tuple[Place, Reference]]:
+        yield from super().references()
+        fan_outs: list[tuple[Place, FanOut]] = [((), self)]
+        fan_outs += [(("steps", n), step) for n, step in enumerate(self.steps)]
+        for place, each in fan_outs:
+            if each.items_from:
+                yield (*place, "for_each"), each.items_from
+
+    @cached_property
+    def reads(self) -> list[str]:
+        """The values of other runs that it refers to, such as `last.cursor`."""
+        return sorted(
+            {
+                f"{source}.{path[0]}"
+                for _, (source, path) in self.references()
+                if source in ("last", "after") or (source, path) == ("run", (LAST_SUCCESS,))
+            }
+        )
+
+    @property
+    def is_confidential(self) -> bool:
+        """Its outputs may hold a credential, or what only a credential can reach."""
+        return bool(self.secrets or self.connections)
+
+    def summary(self) -> str:
+        """One line for lists."""
+        if self.steps:
+            return f"{counted(len(self.steps), 'step')}: {', '.join(s.name for s in self.steps)}"
+        return self.action.summary()
+
+    def summaries_to_search(self) -> tuple[str, str]:
+        """What it calls or runs, with credentials and without, in the case that searches use."""
+        lines = [step.name for step in self.steps] + [each.summary() for _, each in self.actions]
+        return "\n".join(lines).casefold(), "\n".join(hidden(lines)).casefold()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from jobs.exceptions import Place, Problem
-from jobs.specs.job import ACTION_KINDS
+from jobs.specs.work import ACTION_KINDS
 
 LABELS = {
     "http": "HTTP call",
@@ -50,6 +50,8 @@ def named(place: Place) -> str:
     match place:
         case ("triggers", int(position), *inside):
             return ", ".join(filter(None, [f"Trigger {position + 1}", named(tuple(inside))]))
+        case ("steps", int(position), *inside):
+            return ", ".join(filter(None, [f"Step {position + 1}", named(tuple(inside))]))
         case (section, _, *_) if section in (*ACTION_KINDS, "exclude"):
             return named(place[1:])
         case (key, *inside):

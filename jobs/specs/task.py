@@ -1,23 +1,32 @@
 """A valid future task, defined once for the API, the browser and messages."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, Self
 from uuid import UUID
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from jobs.actions.placeholders import names_in
+from jobs.actions.placeholders import LAST_SUCCESS
 from jobs.exceptions import Problem
 from jobs.schedules import Duration
 from jobs.schedules.triggers.base import Instant
 from jobs.specs.codes import FailureCodes
-from jobs.specs.job import ACTION_KINDS, RETRY_ON, Actions, Priority, Retries, RetryPolicy, Timeout
 from jobs.specs.names import CARRIER, DEFAULT_GROUP, Name, split_job
 from jobs.specs.strict import Strict, keys_of, refuse
-from jobs.specs.values import Params, unstorable
+from jobs.specs.values import Json, Params, unstorable
+from jobs.specs.work import (
+    ACTION_KINDS,
+    RETRY_ON,
+    Actions,
+    Names,
+    Priority,
+    Retries,
+    RetryPolicy,
+    Timeout,
+)
 
 ShortText = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
-Labels = Annotated[list[Name], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 ROUTING = ("pool", "priority", "labels")
 
 
@@ -41,7 +50,7 @@ class TaskSpec(Actions):
     await_result: bool | None = Field(None, description="The reply only starts the work.")
     pool: Name | None = Field(None, description="It waits for a place or a turn in this pool.")
     priority: Priority | None = Field(None, description="Higher goes first. Default: 5.")
-    labels: Labels | None = Field(None, description="Run only on a node that has all of these.")
+    labels: Names | None = Field(None, description="Run only on a node that has all of these.")
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
@@ -62,15 +71,15 @@ class TaskSpec(Actions):
 
     def _own_action_problems(self) -> list[Problem]:
         problems = [*self.action_problems(bool(self.await_result), "or job")]
-        return problems or [
-            *unstorable(self.definition),
-            *(
-                Problem((self.kind, *place), f"params has no {name!r}")
-                for place, template in self.action.placeholders
-                for name in names_in(template, "params")
-                if name not in self.params
-            ),
-        ]
+        return problems or [*unstorable(self.definition), *self._missing_values()]
+
+    def _missing_values(self) -> Iterator[Problem]:
+        for place, reference in self.references():
+            source, path = reference
+            if source == "params" and path[0] not in self.params:
+                yield Problem(place, f"params has no {path[0]!r}")
+            elif source != "params" and (not reference.is_trusted or path == (LAST_SUCCESS,)):
+                yield Problem(place, f"only a job has {reference}")
 
     @property
     def job_key(self) -> str | None:
@@ -106,6 +115,7 @@ class TaskKey(Strict):
 
 class Report(Strict):
     success: bool
+    outputs: dict[str, Json] | None = Field(None, description="Values for later steps and runs.")
     message: str | None = Field(None, description="Kept as output. Its first line is the reason.")
     attempt: int | None = Field(None, ge=1, description="Refuse it if another attempt is open.")
 

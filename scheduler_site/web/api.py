@@ -23,6 +23,7 @@ from jobs.pages.context import Context, page
 ROUTERS = [
     "jobs.api.jobs.router",
     "jobs.api.runs.router",
+    "jobs.api.watermarks.router",
     "jobs.api.tasks.router",
     "jobs.api.pausing.router",
     "jobs.api.files.router",

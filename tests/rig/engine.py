@@ -11,7 +11,8 @@ from cluster.duties.snapshot import take_snapshot
 from cluster.models import IS_ALIVE, Node
 from cluster.runner.postgres.claims import claim, mark_started
 from cluster.runner.store import ClaimQueue, Demand
-from jobs.engine.finishing import Result, finish
+from jobs.engine.finishing import finish
+from jobs.engine.results import Result
 from jobs.engine.sql import database_now, update_each
 from jobs.models import Run, Trigger
 

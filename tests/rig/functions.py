@@ -75,3 +75,15 @@ def generate():
 
 async def generate_later():
     yield
+
+
+def give(**values):
+    return values
+
+
+def give_text(size):
+    return {"text": "x" * size}
+
+
+def give_odd_values(kind):
+    return {"value": {"date": datetime(2027, 1, 2).date(), "set": {1}, "nan": float("nan")}[kind]}

@@ -10,7 +10,8 @@ from jobs.models import Run
 from jobs.operations.access import Actor
 from jobs.operations.running import run_now
 from jobs.operations.saving import save_jobs
-from jobs.specs.job import ACTION_KINDS, JobSpec
+from jobs.specs.job import JobSpec
+from jobs.specs.work import ACTION_KINDS
 from tests.rig.waiting import wait_for
 
 ADMIN = Actor("tester", "tests")
@@ -18,12 +19,18 @@ EVERY_SECOND = {"cron": "* * * * * *"}
 
 
 def spec(name="job", *triggers, **settings):
-    if ACTION_KINDS.keys().isdisjoint(settings):
+    if steps := settings.get("steps"):
+        settings["steps"] = [with_action(dict(step)) for step in steps]
+    return JobSpec.parse({"name": name, "triggers": list(triggers), **with_action(settings)})
+
+
+def with_action(settings):
+    if settings.keys().isdisjoint([*ACTION_KINDS, "steps"]):
         settings["shell"] = "true"
     for kind, key in (("shell", "command"), ("http", "url"), ("python", "function")):
         if isinstance(settings.get(kind), str):
             settings[kind] = {key: settings[kind]}
-    return JobSpec.parse({"name": name, "triggers": list(triggers), **settings})
+    return settings
 
 
 def save(name="job", *triggers, **settings):

@@ -24,7 +24,7 @@ class Call(NamedTuple):
 
 
 class Handler(BaseHTTPRequestHandler):
-    """/hold waits for `release`, /status/N answers N, /endless never ends; the rest get 200."""
+    """/hold waits for `release`, /status/N answers N, /endless never ends, /echo gives the body."""
 
     protocol_version = "HTTP/1.1"
     wbufsize = -1
@@ -53,9 +53,10 @@ class Handler(BaseHTTPRequestHandler):
             while not self.server.released.is_set():
                 self.wfile.write(b"x" * 65536)
             return
-        self.send_header("content-length", "2")
+        reply = body if self.path.startswith("/echo") else b"ok"
+        self.send_header("content-length", str(len(reply)))
         self.end_headers()
-        self.wfile.write(b"ok")
+        self.wfile.write(reply)
 
     do_GET = do_POST = do_PUT = do_DELETE = answer  # noqa: N815
 

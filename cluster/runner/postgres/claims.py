@@ -15,6 +15,7 @@ from django.db.models.expressions import RawSQL
 from cluster.database.statements import (
     Blank,
     blank,
+    brief_transaction,
     compiled,
     in_one_trip,
     prepared,
@@ -29,9 +30,13 @@ from cluster.runner.claim_timer import (
 )
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, Owned
 from jobs.actions.base import Lane
-from jobs.engine import eligibility
-from jobs.models import Run, State
+from jobs.engine import eligibility, watermarks
+from jobs.models import Run, Secret, State
+from jobs.models.secret import OUTPUTS_KEY
+from jobs.models.values import is_sealed
 from jobs.schedules import parse_duration
+
+OPENED_AT_ONCE = 20
 
 # A run that is due by this instant can be claimed now.
 CLAIMABLE = f"(statement_timestamp() + interval '{CLAIM_AHEAD} s')"
@@ -54,7 +59,8 @@ HOST = """(
     SELECT coalesce(call->>'connection', substring(call->>'url' FROM '^.*?//[^/?#]+(?=[/?#]|$)'),
         call->>'url', 'the broker')
     FROM jobs_job job LEFT JOIN jobs_task task ON task.id = jobs_run.task_id, LATERAL (
-        SELECT coalesce(job.definition->'http', job.definition->'remote_method',
+        SELECT coalesce(jobs_run.work::jsonb->'http', jobs_run.work::jsonb->'remote_method',
+            job.definition->'http', job.definition->'remote_method',
             task.work->'http', task.work->'remote_method')) action (call)
     WHERE job.id = jobs_run.job_id)"""
 BUSY_HOSTS = f"""busy AS MATERIALIZED (
@@ -69,11 +75,16 @@ SET state = 'running', owner = %(id)s, node = %(name)s, reason = '',
     started_at = greatest(statement_timestamp(), due_at, {given_start}),
     reservation = pg_current_xact_id()::text::bigint
 WHERE id = ANY(ARRAY(SELECT pk FROM chosen))
-RETURNING id, slot::text, attempt, date_part('epoch', scheduled_for), timezone,
-    date_part('epoch', coalesce({given_start}, due_at)), params::text, (
-        SELECT CASE WHEN task_id IS NULL THEN work ELSE
-            (job.work::jsonb || (SELECT work FROM jobs_task WHERE id = task_id))::text END
-        FROM jobs_job job WHERE id = run.job_id), reservation, {spacing}
+RETURNING id, slot::text, attempt,
+    date_part('epoch', coalesce(scheduled_for, (
+        SELECT scheduled_for FROM jobs_run parent WHERE id = run.parent_id))),
+    timezone, date_part('epoch', coalesce({given_start}, due_at)), params::text,
+    coalesce(run.work, (
+        SELECT CASE WHEN task_id IS NULL AND NOT needs_outputs THEN work ELSE (
+            job.work::jsonb || jsonb_build_object('needs_outputs', needs_outputs)
+            || coalesce((SELECT work FROM jobs_task WHERE id = task_id), '{{}}'))::text END
+        FROM jobs_job job WHERE id = run.job_id)),
+    reservation, {spacing}, inputs
 """
 # A reservation that a crash forgets costs nothing, and the commit of a mark flushes it too.
 SKIP_FLUSH = "SET LOCAL synchronous_commit = off"
@@ -146,10 +157,12 @@ SELECT id, stop_request, rival.* FROM jobs_run run LEFT JOIN LATERAL (
     SELECT date_part('epoch', least(min(next_at), (
         SELECT min(due_at) FROM (
             SELECT due_at FROM jobs_run WHERE job_id = run.job_id AND state = 'waiting'
-            AND held::int = 0 ORDER BY scheduled_for LIMIT 20) first))),
+            AND held::int = 0 AND scheduled_for IS NOT NULL
+            ORDER BY scheduled_for LIMIT 20) first))),
         array_agg(definition->>'delay') FILTER (WHERE definition ? 'delay')
     FROM jobs_trigger WHERE job_id = run.job_id AND active
-    HAVING run.exclusive AND run.lane <> ALL(%(bulk)s)) rival ON true
+    HAVING run.lane <> ALL(%(bulk)s) AND (run.exclusive OR (
+        SELECT exclusive FROM jobs_run parent WHERE id = run.parent_id))) rival ON true
 WHERE state = 'running' AND owner = %(id)s
 """
 CLOCK = """SELECT extract(epoch FROM clock_timestamp())::float,
@@ -164,6 +177,7 @@ SELECT (SELECT json_object_agg(name, definition)::text FROM used),
         SELECT found[1] FROM used, regexp_matches(definition, 'secrets\.(\w+)', 'g') found)))
 """
 CONNECTION_NAME = re.compile(r'"connection": ("(?:[^"\\]|\\.)*")')
+READS, SEALS_OUTPUTS = '"reads": [', '"seals_outputs": true'
 SECRET_NAME = re.compile(r"secrets\.(\w+)", re.ASCII)
 
 
@@ -209,19 +223,31 @@ def claim(node: Node, queue: ClaimQueue, demand: Demand) -> list[Claimed]:
 
 
 def claim_with_secrets(node: Node, queue: ClaimQueue, demand: Demand) -> Claim:
-    """They and connections are read as the runs start, so that a change counts at once."""
+    """They, connections and watermarks are read as the runs start, so a change counts at once."""
     runs = claim(node, queue, demand)
     # Searching the text is far quicker than parsing it, and a name too many does no harm.
     text = "".join([run.work for run in runs])
     wanted = [json.loads(name) for name in set(CONNECTION_NAME.findall(text))]
     names = list(set(SECRET_NAME.findall(text)))
-    if not (wanted or names):
+    if READS in text:
+        runs = _with_watermarks(runs)
+    if not (wanted or names or SEALS_OUTPUTS in text or any(is_sealed(r.inputs) for r in runs)):
         return Claim(runs, {})
-    [[(connections, sealed)]] = in_one_trip([CREDENTIALS], {"wanted": wanted, "names": names})
+    asked = {"wanted": wanted, "names": [*names, OUTPUTS_KEY]}
+    [[(connections, sealed)]] = in_one_trip([CREDENTIALS], asked)
     connections = json.loads(connections or "{}")
     names += SECRET_NAME.findall("".join(connections.values()))
     secrets = dict.fromkeys(names) | json.loads(sealed or "{}")
+    if OUTPUTS_KEY not in secrets:
+        with brief_transaction():
+            secrets[OUTPUTS_KEY] = Secret.for_outputs().sealed
     return Claim(runs, secrets, connections)
+
+
+@brief_transaction()
+def _with_watermarks(runs: list[Claimed]) -> list[Claimed]:
+    handed = watermarks.hand_to([run.id for run in runs if READS in run.work])
+    return [run._replace(inputs=handed.get(run.id, run.inputs)) for run in runs]
 
 
 def mark_started(node: Node, runs: Sequence[Claimed]) -> set[int]:
@@ -235,9 +261,13 @@ def _array(numbers: list[int]) -> str:
     return f"{{{str(numbers)[1:-1]}}}"
 
 
+def capacity_of(node: Node) -> dict[str, int]:
+    return {**node.capacity, Lane.WORKFLOW: OPENED_AT_ONCE}
+
+
 def read_agenda(node: Node) -> Agenda:
     bulk = [str(lane) for lane in Lane if lane.is_bulk]
-    values = {"id": node.pk, "lanes": [str(lane) for lane in node.capacity], "bulk": bulk}
+    values = {"id": node.pk, "lanes": [str(lane) for lane in capacity_of(node)], "bulk": bulk}
     levels, owned, [(now, is_alive)] = in_one_trip([AGENDA, OWNED, CLOCK], values)
     runs = {run_id: Owned(stop, _earliest(now, at, delays)) for run_id, stop, at, delays in owned}
     agenda = Agenda(now - time.monotonic(), is_alive, {}, {}, {}, runs)

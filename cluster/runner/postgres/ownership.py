@@ -4,7 +4,8 @@ Taking back. A node that is cut off lets its runs go on, while another declares 
 them as `lost`. When it returns, a run becomes `running` again if that breaks no promise: no later
 attempt at its slot has started, no other run of an exclusive job is running, and its pool has a
 place. A later attempt that is still waiting is removed. A run that ended in the meantime needs only
-the first of these, and its result replaces `lost`.
+the first of these, and its result replaces `lost`. A workflow's child is taken back only from an
+attempt that waits: otherwise its workflow has already gone on without it.
 """
 
 import sys
@@ -33,10 +34,10 @@ def release(run_ids: Collection[int], owner: int) -> None:
         its_jobs.select_for_update(no_key=True, skip_locked=True).only("held", "deleted_at")
     )
     runs = unclaimed(owned.filter(job__in=jobs))
-    deleted = runs.filter(job__in=[job for job in jobs if job.deleted_at])
+    deleted = runs.filter(parent=None, job__in=[job for job in jobs if job.deleted_at])
     deleted.update(stop_request=JOB_DELETED)
     reservations.put_back(runs)
-    waiting = runs.filter(state=State.WAITING)
+    waiting = runs.filter(state=State.WAITING, parent=None)
     waiting.filter(job__in=[job for job in jobs if job.held], cause__in=HELD_BY_PAUSE).update(
         held=True
     )
@@ -51,16 +52,20 @@ def abandon(run_ids: Collection[int], owner: int) -> None:
 def take_back(owners: Mapping[int, int | None], have_ended: bool = False) -> set[int]:
     """`owners` gives each run's node. Returns the runs that are `running` again."""
     reaped = Run.objects.filter(pk__in=owners, state=State.LOST, reason=NODE_DIED)
-    locked = reaped.select_for_update().only("owner", "slot", "attempt", "job", "exclusive", "pool")
+    locked = reaped.select_for_update().only(
+        "owner", "parent", "slot", "attempt", "job", "exclusive", "pool"
+    )
     runs = {run.slot: run for run in locked.order_by("pk") if run.owner == owners[run.pk]}
     attempts = Run.objects.filter(slot__in=runs, attempt__gt=1).select_for_update().order_by("pk")
     later = [
         run
-        for run in attempts.only("slot", "attempt", "state")
+        for run in attempts.only("slot", "parent", "attempt", "state")
         if run.attempt > runs[run.slot].attempt
     ]
     for started in (run for run in later if run.state != State.WAITING):
         runs.pop(started.slot, None)
+    awaited = {(run.slot, run.parent_id) for run in later}
+    runs = {s: run for s, run in runs.items() if not run.parent_id or (s, run.parent_id) in awaited}
     unrivalled = set(_unrivalled(list(runs.values())))
     # One that has ended is `running` only inside this transaction, so it can overlap nothing.
     taken = {run.pk for run in runs.values()} if have_ended else unrivalled

@@ -8,8 +8,10 @@ from cluster.database.statements import brief_transaction
 from cluster.runner.postgres.database_thread import is_contention
 from cluster.runner.postgres.ownership import take_back
 from cluster.runner.store import PartialOutput
-from jobs.engine.finishing import Result, finish, lock_for_finishing
+from jobs.engine.finishing import finish, lock_for_finishing
+from jobs.engine.results import Result
 from jobs.engine.sql import execute
+from jobs.engine.workflows import open_workflows
 from jobs.models import State
 
 # A run that awaits its result needs no node. Its `finished_at` here is when it times out.
@@ -34,9 +36,11 @@ WHERE run.id = news.id AND run.owner = news.owner AND run.finished_at IS NULL
 
 
 def _settle(results: Sequence[Result]) -> set[int]:
-    opened = execute(AWAIT_RESULT, [result for result in results if result.state == State.RUNNING])
-    ended = finish([result for result in results if result.state != State.RUNNING])
-    return ended | {run_id for (run_id,) in opened}
+    going_on = [result for result in results if result.state == State.RUNNING]
+    awaiting = execute(AWAIT_RESULT, [result for result in going_on if not result.opens_workflow])
+    parents = [result for result in going_on if result.opens_workflow]
+    ended = finish([r for r in results if r.state != State.RUNNING] + open_workflows(parents))
+    return ended | {run_id for (run_id,) in awaiting} | {parent.id for parent in parents}
 
 
 def record(results: Sequence[Result]) -> set[int]:

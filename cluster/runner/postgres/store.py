@@ -6,7 +6,7 @@ from cluster.node.heartbeat import LONGEST_GAP
 from cluster.runner.postgres import claims, ownership, results
 from cluster.runner.postgres.database_thread import DatabaseThread
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, PartialOutput
-from jobs.engine.finishing import Result
+from jobs.engine.results import Result
 
 
 class PostgresStore:

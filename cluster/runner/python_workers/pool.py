@@ -50,9 +50,15 @@ class Worker:
         return None if reply == b"\n" else await self._settle(*json.loads(reply), attempt=attempt)
 
     async def _settle(
-        self, reason: str | None, exits: bool, changes: list[str], *, attempt: Attempt
+        self,
+        reason: str | None,
+        outputs: str | None,
+        exits: bool,
+        changes: list[str],
+        *,
+        attempt: Attempt,
     ) -> str | None:
-        self.is_exiting = exits
+        self.is_exiting, attempt.outputs = exits, json.loads(outputs) if outputs else None
         if changes:
             log.debug("%s changed its worker's %s: replacing it", attempt.job, ", ".join(changes))
         if PROCESSES in changes:

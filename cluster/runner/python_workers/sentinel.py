@@ -32,6 +32,7 @@ from cluster.node.health import Loop
 from cluster.node.open_files import PER_RUN
 from cluster.node.shared_state import Part, SharedState
 from cluster.runner.dispatcher import Dispatcher
+from cluster.runner.postgres.claims import capacity_of
 from cluster.runner.postgres.store import PostgresStore
 from cluster.runner.python_workers.pool import WorkerPool
 from cluster.runner.python_workers.task_channel import TaskChannel
@@ -106,7 +107,7 @@ class NodeSentinel(Sentinel):  # type: ignore[misc]
                 self.node.capacity[Lane.CALL] * PER_RUN[Lane.CALL]
             )
             store, workers = PostgresStore(self.node), WorkerPool(self.worker_socket)
-            await Dispatcher(self.shared, self.node.capacity, store, Spool(), workers).run()
+            await Dispatcher(self.shared, capacity_of(self.node), store, Spool(), workers).run()
 
         gc.set_threshold(200_000)  # A burst leaves few cycles, so collecting would only delay it.
         uvloop.new_event_loop().run_until_complete(dispatch())

@@ -47,11 +47,11 @@ class TaskChannel(Broker):  # type: ignore[misc]
 
     def report(self, task: dict[str, Any]) -> None:
         assert self._session
-        self._session.report(task["result"])
+        self._session.report(*task["result"] if task["success"] else (task["result"], None))
 
 
 class _Session:
-    """A line of JSON comes for each run, and one goes back: [reason, exits, changes].
+    """A line of JSON comes for each run, and one goes back: [reason, outputs, exits, changes].
 
     `reason` is why the run failed, `exits` is whether this worker now does, and `changes` names
     what the run left changed in it. The usual reply, with none of these, is an empty line.
@@ -82,12 +82,12 @@ class _Session:
             return "STOP"
         return {"name": "run", "func": self._call, "args": [from_json(line)], "kwargs": {}}
 
-    def _call(self, request: dict[str, Any]) -> str | None:
+    def _call(self, request: dict[str, Any]) -> tuple[str | None, str | None]:
         self._set_environment(request["env"])
-        reason = call(request, self._output)
+        reason, outputs = call(request, self._output)
         if os.getpid() != self._pid:  # The function forked, and this child came back from it.
             os._exit(reason is not None)
-        return reason
+        return reason, outputs
 
     def _set_environment(self, wanted: dict[str, str]) -> None:
         """Change only what differs, since each change costs as much as a quick function."""
@@ -100,13 +100,13 @@ class _Session:
             time.tzset()
             self._zone = time.tzname
 
-    def report(self, reason: str | None) -> None:
+    def report(self, reason: str | None, outputs: str | None) -> None:
         changes = self._state.changes()
         if os.environ.copy() != self._env or time.tzname != self._zone:
             changes.append("environment")
         self._runs += 1
         exits = bool(changes) or self._runs >= MOST_RUNS
-        reply = json.dumps([reason, exits, changes]) if reason or exits else ""
+        reply = json.dumps([reason, outputs, exits, changes]) if reason or outputs or exits else ""
         self._stream.write(f"{reply}\n".encode())
         self._stream.flush()
         if exits:

@@ -4,9 +4,10 @@ from django.core.management import BaseCommand, CommandParser
 
 from jobs.management.arguments import add_run
 from jobs.management.tail import follow
-from jobs.management.terminal import printable, remark
+from jobs.management.terminal import print_json, printable, remark
 from jobs.operations.access import Actor
 from jobs.queries.runs import find_run
+from jobs.queries.workflows import shown_values
 
 
 class Command(BaseCommand):
@@ -17,13 +18,19 @@ class Command(BaseCommand):
         mode = parser.add_mutually_exclusive_group()
         mode.add_argument("--wait", action="store_true", help="Follow it, and exit as it does")
         mode.add_argument("--raw", action="store_true", help="Leave control characters as they are")
+        mode.add_argument("--outputs", action="store_true", help="Its named outputs, as JSON")
 
-    def handle(self, *, run: int, wait: bool, raw: bool, **_: Any) -> None:
+    def handle(self, *, run: int, wait: bool, raw: bool, outputs: bool, **_: Any) -> None:
         actor = Actor.at_command_line()
         found = find_run(actor, run)
         if wait:
             follow(found)
             return
-        print(found.output if raw else printable(found.output), end="", flush=True)
+        if outputs:
+            print_json(shown_values(actor, found.job.group, found.outputs))
+        elif found.is_workflow:
+            remark(f"Its steps have the output. To list them: tickwell runs --parent {run}")
+        else:
+            print(found.output if raw else printable(found.output), end="", flush=True)
         if not found.finished_at:
             remark(f"Run {run} is still {found.state}.")

@@ -15,8 +15,11 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         add_run(parser)
         add_wait(parser)
+        parser.add_argument(
+            "--from", dest="start", metavar="STEP", help="Repeat this step too, and all after it"
+        )
 
-    def handle(self, *, run: int, wait: bool, **_: Any) -> None:
+    def handle(self, *, run: int, wait: bool, start: str | None, **_: Any) -> None:
         actor = Actor.at_command_line()
-        [attempt] = rerun(actor, [find_run(actor, run)])
+        [attempt] = rerun(actor, [find_run(actor, run)], start=start)
         announce_and_follow(attempt, wait)

@@ -1,18 +1,23 @@
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import BaseCommand, CommandError, CommandParser
+from django.utils.text import Truncator
 
-from jobs.management.arguments import JOB_HELP, add_json, add_last, add_limit, add_search
+from jobs.actions.placeholders import as_text
+from jobs.management.arguments import JOB_HELP, add_json, add_last, add_limit, add_search, positive
 from jobs.management.terminal import print_json, print_table, warn
-from jobs.models import State
+from jobs.models import Run, State
 from jobs.operations.access import Actor
 from jobs.queries.history import Filters, History
 from jobs.queries.jobs import find_job
 from jobs.queries.names import Names
 from jobs.queries.rows import RunRow
+from jobs.queries.runs import find_run
+from jobs.queries.workflows import RowWithOutputs, all_child_rows, matching_children
 from jobs.specs.names import CARRIER
 
 RUN_HEADINGS = ("RUN", "JOB", "STATE", "DUE (UTC)", "LATE", "TOOK", "ATTEMPT", "NODE", "REASON")
+CHILD_HEADINGS = ("RUN", "STEP", "ITEM", "STATE", "TOOK", "ATTEMPT", "NODE", "OUTPUTS", "REASON")
 
 
 class Command(BaseCommand):
@@ -22,6 +27,13 @@ class Command(BaseCommand):
         parser.add_argument("--job", help=f"{JOB_HELP}. It may have been deleted")
         parser.add_argument("--state", choices=State.values, action="append", help="Repeatable")
         parser.add_argument("--node", help="Only those that this node started")
+        parser.add_argument(
+            "--parent",
+            type=positive,
+            metavar="RUN",
+            help="This workflow's steps and items, all of them",
+        )
+        parser.add_argument("--step", default="", help="With --parent: only this step's")
         add_search(parser, "the job's group or name")
         add_last(parser)
         add_limit(parser)
@@ -39,11 +51,34 @@ class Command(BaseCommand):
             last=given["last"],
         )
         warn(Names(actor).warnings({"nodes": node}))
+        if given["parent"]:
+            if job or filters.name or filters.last:
+                raise CommandError("--parent goes only with --state, --node and --step")
+            _list_children(actor, find_run(actor, given["parent"]), filters, given["step"], json)
+            return
+        if given["step"]:
+            raise CommandError("--step needs --parent")
         rows = list(History(actor, filters).rows(limit))
         if json:
             print_json(rows)
         else:
             print_table(RUN_HEADINGS, map(_cells, rows), "No runs.")
+
+
+def _list_children(actor: Actor, parent: Run, filters: Filters, step: str, json: bool) -> None:
+    children = matching_children(parent, filters.states, filters.node, step).order_by("pk")
+    rows = list(all_child_rows(actor, parent, children))
+    if json:
+        print_json(rows)
+    else:
+        print_table(CHILD_HEADINGS, map(_child_cells, rows), f"Run {parent.pk} has no such steps.")
+
+
+def _child_cells(run: RowWithOutputs) -> tuple[object, ...]:
+    number, _, state, _, _, took, attempt, node, reason = _cells(run)
+    item = None if run["item"] is None else Truncator(as_text(run["item"])).chars(40)
+    outputs = Truncator(as_text(run["outputs"])).chars(60) if run["outputs"] else None
+    return number, run["step"], item, state, took, attempt, node, outputs, reason
 
 
 def _cells(run: RunRow) -> tuple[object, ...]:

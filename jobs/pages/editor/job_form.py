@@ -14,8 +14,9 @@ from jobs.pages.editor import layout
 from jobs.pages.editor.inputs import Collapsible, Input, Inputs, Written
 from jobs.pages.editor.trigger_form import TriggerForm
 from jobs.pages.edits import Edit
-from jobs.specs.job import ACTION_KINDS, JobSpec
+from jobs.specs.job import JobSpec
 from jobs.specs.labels import label_of, labelled
+from jobs.specs.work import ACTION_KINDS
 
 TRIGGER_KEY = re.compile(r"\w{1,12}", re.ASCII)
 MOST_TRIGGERS = 101  # One more than a job may have, so that the model is the one to refuse.

@@ -11,9 +11,9 @@ from jobs.pages.editor.inputs import Inputs, Written
 from jobs.pages.editor.job_form import action_form
 from jobs.queries.tasks import as_written
 from jobs.schedules.instants import parse_instant
-from jobs.specs.job import ACTION_KINDS
 from jobs.specs.labels import labelled
 from jobs.specs.task import TaskSpec
+from jobs.specs.work import ACTION_KINDS
 
 TIMES = ("at", "expires_at")
 IDENTITY = ("name", "key", "group")

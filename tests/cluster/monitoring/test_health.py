@@ -111,9 +111,11 @@ def test_a_leader_whose_planning_keeps_failing_gives_up_the_lead(nodes):
     assert nodes.leader() is stuck
     nodes.start("b")
     job = save("tick", EVERY_SECOND | {"starts_at": in_seconds(16)})
-    with closing(connection.copy()) as holder, holder.cursor() as cursor:
-        cursor.execute("BEGIN; LOCK jobs_trigger IN EXCLUSIVE MODE")
+    refuse_runs = """
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+        CREATE TRIGGER refuse BEFORE INSERT ON jobs_run FOR EACH ROW EXECUTE FUNCTION refuse()"""
 
+    with migrated(refuse_runs, "DROP FUNCTION refuse CASCADE"):
         wait_for(Event.objects.filter(kind="lost_lead").exists, "it gives up the lead", 30)
 
     assert "not been able to plan" in Event.objects.filter(kind="lost_lead").first().message

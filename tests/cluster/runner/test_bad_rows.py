@@ -11,7 +11,7 @@ from cluster.models import Node
 from cluster.runner.postgres.ownership import take_back
 from cluster.runner.postgres.results import record
 from jobs.engine import finishing
-from jobs.engine.finishing import Result
+from jobs.engine.results import Result
 from jobs.engine.sql import database_now
 from jobs.models import Job, Run, Trigger
 from jobs.operations.running import run_now

@@ -6,7 +6,7 @@ from cluster.duties import reaper
 from cluster.models import Node
 from cluster.runner.postgres.ownership import release, take_back
 from cluster.runner.postgres.results import record
-from jobs.engine.finishing import Result
+from jobs.engine.results import Result
 from jobs.engine.sql import database_now
 from jobs.models import Run
 from jobs.operations.pausing import set_jobs_paused

@@ -3,7 +3,8 @@ from django.db import connection, transaction
 from django.db.models.functions import Now
 from django.test.utils import CaptureQueriesContext
 
-from jobs.engine.finishing import Result, finish
+from jobs.engine.finishing import finish
+from jobs.engine.results import Result
 from jobs.engine.sql import database_now
 from jobs.models import Alert, Run
 from jobs.operations.saving import save_job

@@ -59,7 +59,7 @@ def test_a_leader_that_is_stopped_while_sending_finishes_and_nothing_repeats(nod
     wait_for(lambda: target.calls, "the webhook has the message")
     leader = nodes.leader()
     leader.process.terminate()
-    wait_for(lambda: leader.row.stopped and nodes.leader() != leader, "the lead has moved")
+    wait_for(lambda: leader.row.stopping and nodes.leader() != leader, "the lead has moved")
     target.release()
     assert leader.process.wait(20) == 0
     sent(1)
@@ -92,5 +92,5 @@ def test_the_survivor_tells_of_the_leaders_death(nodes, target):
 def test_a_broken_channel_is_logged_without_its_address(nodes):
     send_test(ADMIN, channel(url="json://user:hunter2@localhost:9/t0ken"))
     node = nodes.start("a", env={"TICKWELL_LOG_LEVEL": "debug"})
-    wait_for(lambda: "the channel ops fails: A Connection error" in node.log, "it is logged")
+    wait_for(lambda: "the channel ops fails: Connection refused" in node.log, "it is logged")
     assert not [part for part in ("hunter2", "localhost", "t0ken") if part in node.log]

@@ -8,7 +8,8 @@ from cluster.duties import notifier
 from cluster.models import Node
 from jobs.alerts import outbox
 from jobs.alerts.delivery import MAY_REPEAT
-from jobs.engine.finishing import Result, finish
+from jobs.engine.finishing import finish
+from jobs.engine.results import Result
 from jobs.engine.sql import database_now
 from jobs.models import Alert, Channel, Message
 from jobs.operations.alerting import send_test

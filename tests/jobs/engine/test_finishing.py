@@ -4,7 +4,8 @@ from datetime import timedelta
 import pytest
 from django.db import IntegrityError, transaction
 
-from jobs.engine.finishing import Result, finish
+from jobs.engine.finishing import finish
+from jobs.engine.results import Result
 from jobs.engine.sql import database_now
 from jobs.models import Job, Run
 from jobs.operations.running import cancel

@@ -10,7 +10,8 @@ from django.db.models.functions import Now
 from cluster.duties import planner
 from cluster.duties.notifier import watch
 from cluster.models import Node
-from jobs.engine.finishing import Result, finish
+from jobs.engine.finishing import finish
+from jobs.engine.results import Result
 from jobs.engine.sql import database_now
 from jobs.models import Run, Trigger
 from tests.rig.alerts import raised, rule

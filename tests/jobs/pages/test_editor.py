@@ -9,8 +9,9 @@ from jobs.operations.calendars import save_calendars
 from jobs.operations.pools import save_pools
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.schedules.calendar_spec import Exclusions
-from jobs.specs.job import ACTION_KINDS, JobSpec
+from jobs.specs.job import JobSpec
 from jobs.specs.strict import keys_of
+from jobs.specs.work import ACTION_KINDS
 from tests.jobs.pages.conftest import (
     ROOT,
     add_job,

@@ -14,6 +14,7 @@ from jobs.operations.connections import save_connections
 from jobs.operations.pools import save_pools
 from jobs.operations.secrets import set_secret
 from jobs.operations.tasks import schedule_tasks
+from jobs.operations.watermarks import reset_watermarks
 from jobs.schedules import CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
 from jobs.specs.connection import ConnectionSpec
@@ -38,7 +39,9 @@ def build():
     actor = jobs.ADMIN
     trigger = {"cron": "0 9 * * *", "params": PARAMS}
     jobs.save(PRIVATE, group="payroll", http=URL + "-old")
-    job = jobs.save(PRIVATE, trigger, group="payroll", http=CALL, params=PARAMS)
+    incremental = CALL | {"body": "${{ last.api_token }}"}
+    job = jobs.save(PRIVATE, trigger, group="payroll", http=incremental, params=PARAMS)
+    reset_watermarks(actor, job, "api_token", TYPED)
     add_run(job, "failed", command=f"GET {URL}", output=f"bad key {TYPED}", params=PARAMS)
     running = add_run(job, "running")
     jobs.start(job, **PARAMS)

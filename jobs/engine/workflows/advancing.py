@@ -1,0 +1,163 @@
+"""Opening workflows and moving them on: the locks, the statements, and one that can't go on."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models.functions import Now
+from pydantic_core import from_json, to_json
+
+from jobs.engine.results import Result
+from jobs.engine.sql import CHANNEL, News, announce, database_now, execute, update_each
+from jobs.engine.workflows.flow import Flow
+from jobs.engine.workflows.items import digest_of
+from jobs.engine.workflows.plan import plan_for
+from jobs.engine.workflows.progress import Progress, read_progress, resumed
+from jobs.exceptions import Refusal
+from jobs.models import Cause, Run, State, Workflow
+from jobs.models.run import IS_RUNNING
+
+log = logging.getLogger(__name__)
+
+NEVER = datetime(9000, 1, 1, tzinfo=UTC)  # The deadline of a workflow that has none.
+
+# The columns are `Flow`'s first fields.
+LOCK = """
+SELECT id, job_id, slot, attempt, cause, timezone, pinned_to, params::text, inputs,
+    stop_request, stops_as, stops_all, needs_outputs, clock_timestamp(), digest,
+    progress::text
+FROM jobs_workflow workflow JOIN jobs_run run ON run.id = run_id
+WHERE run_id = ANY(ARRAY(SELECT json_array_elements_text(%s)::bigint)) AND finished_at IS NULL
+ORDER BY run_id FOR NO KEY UPDATE OF workflow
+"""
+SAVE = f"""
+WITH flow AS MATERIALIZED (
+    SELECT * FROM json_to_recordset(%s) flow (id bigint, steps jsonb, items jsonb, new json)),
+saved AS (
+    UPDATE jobs_workflow old SET progress = steps,
+        items = CASE WHEN flow.items = '{{}}' THEN old.items ELSE old.items || flow.items END
+    FROM flow WHERE run_id = flow.id),
+made AS (
+    INSERT INTO jobs_run (
+        parent_id, job_id, step, slot, position, item, work, inputs, timezone, pinned_to, due_at,
+        ticket, lane, priority, nodes, labels, finished_at, attempt, recoveries, cause, state,
+        reason, pool, exclusive, held, count, origin, stop_request, node, command, output, params)
+    SELECT parent_id, job_id, step, slot, position, item, work, inputs, timezone, pinned_to, due_at,
+        ticket, lane, priority, nodes, labels, finished_at, coalesce(attempt, 1),
+        coalesce(recoveries, 0), coalesce(cause, 'step'), coalesce(state, 'waiting'),
+        coalesce(reason, ''),
+        coalesce((SELECT definition->>'pool' FROM jobs_connection WHERE name = connection), pool),
+        false, false, 1, '', '', '', '', '', params
+    FROM flow, json_to_recordset(flow.new) child (
+        parent_id bigint, job_id bigint, step text, slot uuid, position int, item text, work text,
+        inputs text, timezone text, pinned_to text, due_at timestamptz, ticket int, lane text,
+        priority int, nodes text[], labels text[], finished_at timestamptz, attempt int,
+        recoveries int, cause text, state text, reason text, pool text, connection text,
+        params jsonb)
+    RETURNING state)
+SELECT pg_notify('{CHANNEL}', '{News.RUNS}') FROM made WHERE state = 'waiting' LIMIT 1
+"""
+
+
+class EndedChild(NamedTuple):
+    result: Result
+    parent: int
+    step: str
+
+
+def lock(run_ids: Iterable[int | None]) -> None:
+    """Whoever will end a workflow's children, and may wait for locks, takes this one first."""
+    execute(LOCK, [run_id for run_id in set(run_ids) if run_id])
+
+
+def advance(children: Sequence[EndedChild]) -> list[Result]:
+    """Gives the results of the workflows that have come to their end."""
+    by_parent = defaultdict[int, list[EndedChild]](list)
+    for child in children:
+        by_parent[child.parent].append(child)
+    return _each_apart(lambda ids: _advance({pk: by_parent[pk] for pk in ids}), sorted(by_parent))
+
+
+def _advance(ended: dict[int, list[EndedChild]]) -> list[Result]:
+    flows, results = [*map(_flow_from, execute(LOCK, list(ended)))], list[Result]()
+    for flow in flows:
+        for child in ended[flow.id]:
+            flow.note_end(child.step, child.result)
+        results += filter(None, [flow.advance()])
+    changes = [{"id": f.id, "steps": f.steps, "items": f.new_items, "new": f.new} for f in flows]
+    execute(SAVE, changes)
+    return results
+
+
+def _flow_from(row: tuple[Any, ...]) -> Flow:
+    *columns, digest, progress = row
+    plan = plan_for(digest, lambda: Workflow.objects.only("definition").get(pk=row[0]).spec)
+    return Flow(*columns, plan=plan, steps=read_progress(json.loads(progress)))  # type: ignore[misc]
+
+
+def open_workflows(claims: Sequence[Result]) -> list[Result]:
+    """Open those that these nodes still have. Gives the results of any that end at once."""
+    if not claims:
+        return []
+    owners = {claim.id: claim.owner for claim in claims}
+    waiting = Run.objects.filter(IS_RUNNING, pk__in=owners, lane="workflow", owner__isnull=False)
+    locked = waiting.select_related("job", "task").select_for_update(of=("self",))
+    runs = {run.pk: run for run in locked if run.owner == owners[run.pk]}
+    Run.objects.filter(pk__in=runs).update(owner=None, reservation=None, awaits_until=NEVER)
+    cancelled = [
+        Result(pk, None, State.CANCELLED, database_now(), runs.pop(pk).stop_request)
+        for pk in [pk for pk, run in runs.items() if run.stop_request]
+    ]
+    return cancelled + _each_apart(lambda ids: _open([runs[pk] for pk in ids]), sorted(runs))
+
+
+def _open(runs: Sequence[Run]) -> list[Result]:
+    Workflow.objects.bulk_create([*map(_workflow_of, runs)])
+    update_each([run for run in runs if run.awaits_until], "awaits_until")
+    return _advance({run.pk: [] for run in runs})
+
+
+def _workflow_of(run: Run) -> Workflow:
+    """It also sets the run's deadline, if it has one."""
+    definition = run.job.definition | (run.task.definition if run.task else {})
+    digest = digest_of(json.dumps(definition))
+    new = Workflow(
+        run=run, definition=definition, digest=digest, needs_outputs=run.job.needs_outputs
+    )
+    plan = plan_for(digest, lambda: new.spec)
+    if plan.spec.timeout and run.started_at:
+        run.awaits_until = run.started_at + plan.spec.timeout
+    steps = {name: Progress() for name in plan.steps}
+    earlier = Workflow.objects.filter(run__slot=run.slot, run__attempt__lt=run.attempt)
+    if run.attempt > 1 and run.cause == Cause.MANUAL and (last := earlier.last()):
+        steps, new.items = resumed(plan, read_progress(last.progress), run.step), last.items
+    new.progress = from_json(to_json(steps))
+    return new
+
+
+def _each_apart(step: Callable[[list[int]], list[Result]], ids: list[int]) -> list[Result]:
+    """A workflow that makes the step fail ends as failed, and the others go on."""
+    try:
+        with transaction.atomic():
+            return step(ids) if ids else []
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        if len(ids) > 1:
+            half = len(ids) // 2
+            return _each_apart(step, ids[:half]) + _each_apart(step, ids[half:])
+        log.error("the workflow of run %s can't go on: %s", ids[0], type(error).__name__)
+        cause = str(error) if isinstance(error, Refusal) else type(error).__name__
+        return [_give_up(ids[0], f"the workflow can't go on: {cause}")]
+
+
+def _give_up(run_id: int, reason: str) -> Result:
+    live = Run.objects.filter(parent=run_id, finished_at=None)
+    live.filter(owner=None).update(state=State.CANCELLED, reason=reason, finished_at=Now())
+    live.update(stop_request=reason)
+    announce(News.RUNS)
+    return Result(run_id, None, State.FAILED, database_now(), reason)
