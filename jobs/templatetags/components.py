@@ -63,9 +63,21 @@ def icon(name: str) -> str:
 @register.filter
 @cache
 def badge(state: str) -> str:
-    tone, picture = TONES_AND_ICONS[state]
     words = state.replace("_", " ").capitalize()
-    return format_html('<span class="badge {}">{}{}</span>', tone, icon(picture), words)
+    return format_html(
+        '<span class="badge {}">{}{}</span>', tone(state), icon(picture(state)), words
+    )
+
+
+@register.filter
+def tone(state: str) -> str:
+    return TONES_AND_ICONS[state][0] if state else "idle"
+
+
+@register.filter
+def picture(state: str) -> str:
+    """The name of its icon. A step that is only being planned has no state."""
+    return TONES_AND_ICONS[state][1] if state else "play"
 
 
 @register.filter
