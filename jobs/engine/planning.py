@@ -67,6 +67,11 @@ def plan(
         announce(News.RUNS)
 
 
+def plan_due(triggers: Sequence[Trigger], now: datetime) -> None:
+    """Write the slots up to now that no leader has got to."""
+    plan([trigger for trigger in triggers if trigger.next_at and trigger.next_at <= now], now, now)
+
+
 def _slots(
     trigger: Trigger, calendars: Calendars, now: datetime, until: datetime, deadline: float
 ) -> Iterator[NewRun]:

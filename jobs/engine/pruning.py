@@ -18,6 +18,9 @@ TROUBLED = "(state IN ('failed', 'timed_out', 'lost', 'missed', 'expired') OR at
 KEYED = """(cause IN ('manual', 'webhook') AND attempt = 1
     AND 1 < abs(date_part('epoch', scheduled_for) * 1000
     - ('x' || left(replace(slot::text, '-', ''), 12))::bit(48)::bigint))"""
+# The row of a pause does not get its last slot until the resume; see `pauses.py`.
+STILL_PAUSED = """EXISTS (SELECT FROM jobs_trigger
+    WHERE id = run.trigger_id AND paused_from = run.scheduled_for OFFSET 0)"""
 
 
 def _nth_latest(count: str) -> str:
@@ -79,6 +82,7 @@ WITH doomed AS MATERIALIZED (
                     THEN %(grace)s ELSE %(failures_max_age)s END
                 WHEN scheduled_for < too_many THEN %(grace)s ELSE %(max_age)s END
             AND NOT ({KEYED} AND scheduled_for > now() - %(keys_hold_for)s)
+            AND NOT (last_slot IS NOT NULL AND {STILL_PAUSED})
             AND {{counted}}
             AND NOT EXISTS (
                 SELECT FROM jobs_run WHERE slot = run.slot AND attempt > run.attempt

@@ -14,7 +14,7 @@ from jobs.engine.planning import (
     INSTANT,
     calendars_for,
     describe,
-    plan,
+    plan_due,
     slots_of,
     under_way,
     withdraw,
@@ -39,7 +39,7 @@ def stop(triggers: Sequence[Trigger]) -> datetime:
     now = database_now()
     claimed = slots.filter(scheduled_for__gt=now, started_at__isnull=False)
     now = max([now, *claimed.values_list("scheduled_for", flat=True)])
-    plan([trigger for trigger in triggers if trigger.next_at and trigger.next_at <= now], now, now)
+    plan_due(triggers, now)
     withdraw(
         slots.filter(scheduled_for__gt=now, state__in=(State.WAITING, State.SKIPPED)), triggers
     )
@@ -61,8 +61,9 @@ def _cut_stretches(triggers: Sequence[Trigger], now: datetime) -> None:
         if not trigger.fault and isinstance(trigger.spec, ClockTrigger):
             every_slot = Timetable(trigger.spec, trigger.anchor, None, seed=trigger.pk)
             since = run.scheduled_for - INSTANT
-            run.count = every_slot.count(since, now)
-            [run.last_slot] = every_slot.latest(since, now, 1)
+            # It finds none if its first has been moved, by the calendar or by new zone rules.
+            run.count = every_slot.count(since, now) or 1
+            [run.last_slot] = every_slot.latest(since, now, 1) or [run.scheduled_for]
             run.save(update_fields=("count", "last_slot"))
 
 
@@ -70,11 +71,13 @@ def start(triggers: Sequence[Trigger], now: datetime) -> None:
     """Point stopped or new triggers at their first slot that is not accounted for; save them."""
     calendars = calendars_for(triggers)
     busy = under_way([trigger for trigger in triggers if "delay" in trigger.definition])
+    ahead = slots_of(triggers).filter(scheduled_for__gt=now, state=State.CANCELLED)
+    cancelled = {slot.hex for slot in ahead.values_list("slot", flat=True)}
     for trigger in triggers:
         trigger.error, first = "", None
         try:
             if trigger.pk not in busy:
-                first = _first_slot(trigger, calendars, now)
+                first = _first_slot(trigger, calendars, now, cancelled)
         except Exception as error:  # The leader tries it again, and a later version's may succeed.
             trigger.error, first = describe(error), trigger.accounted_for(now) + INSTANT
         trigger.next_at, trigger.paused_from = (first, None) if trigger.active else (None, first)
@@ -84,11 +87,16 @@ def start(triggers: Sequence[Trigger], now: datetime) -> None:
     announce(News.TRIGGERS)
 
 
-def _first_slot(trigger: Trigger, calendars: Calendars, now: datetime) -> datetime | None:
+def _first_slot(
+    trigger: Trigger, calendars: Calendars, now: datetime, cancelled: set[str]
+) -> datetime | None:
     if trigger.runs_left == 0:
         return None
     if timetable := trigger.timetable(calendars):
         entry = timetable.entry_after(trigger.accounted_for(now))
+        # A stretch has the id of its first slot, so it can't begin at one that has a row.
+        while entry and NewRun.of(trigger, entry.first, Cause.CLOCK).slot in cancelled:
+            entry = timetable.entry_after(entry.first)
         return entry.first if entry else None
     if isinstance(spec := trigger.spec, DelayTrigger):
         first = spec.starts_at if spec.starts_at and spec.starts_at > now else now + spec.delay

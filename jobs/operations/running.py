@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from jobs.actions.base import Lane
 from jobs.engine import overlap, pauses, reservations, stopping, workflows
-from jobs.engine.planning import INSTANT
+from jobs.engine.planning import INSTANT, plan_due
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import News, announce, database_now
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal, suggestion
@@ -75,7 +75,9 @@ def backfill(actor: Actor, job: Job, start: datetime, end: datetime, again: bool
     ]
     if len(slots) > LONGEST_BACKFILL:
         raise Refusal(f"that is more than {LONGEST_BACKFILL:,} runs: choose a shorter range")
-    pauses.open_rows(triggers, now)  # A pause's row is the first attempt at its first slot.
+    # The row of a pause or of an outage is the first attempt at its first slot.
+    pauses.open_rows(triggers, now)
+    plan_due(triggers, now)
     done = LIVE if again else (*LIVE, State.SUCCEEDED)
     attempts = Run.objects.filter(slot__in=[slot.slot for slot in slots]).order_by("attempt")
     history = list(attempts.values_list("slot", "attempt", "state"))

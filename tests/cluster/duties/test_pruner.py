@@ -96,6 +96,19 @@ def test_a_retry_that_succeeded_stays_as_long_as_the_failure_before_it():
     assert ages_left() == [1, 50, 50]
 
 
+def test_the_row_of_a_pause_stays_for_as_long_as_the_pause():
+    keep()
+    job = save("job", {"every": "1h", "paused": True})
+    engine.go_back(hours=1)
+    engine.lead()
+    engine.go_back(days=40)
+    past(job, 0)
+
+    prune()
+
+    assert ages_left() == [0, 40]
+
+
 def test_age_counts_from_the_end_of_a_backfilled_run_or_a_stretch():
     keep()
     job = save()
