@@ -12,7 +12,7 @@ from cluster.duties.snapshot import Peer
 from cluster.models import Node
 from jobs.engine import overdue, overlap, tasks
 from jobs.engine.eligibility import is_allowed_on, suits
-from jobs.engine.finishing import finish
+from jobs.engine.finishing import finish, lock_for_finishing
 from jobs.engine.results import Result
 from jobs.models import Run, State
 from jobs.models.run import IS_A_CHILD, IS_RUNNING
@@ -71,9 +71,11 @@ def _give_up_pinned(late: QuerySet[Run], now: datetime) -> None:
     hopeless = pinned.filter(Q(misfire_at__lte=now) | is_dismissed)
     rows = hopeless.select_for_update(skip_locked=True).values_list("pk", "pinned_to")
     ends = dict(rows[:MOST_GIVEN_UP])
+    must_wait = lock_for_finishing(ends)
     finish([
         Result(pk, None, State.MISSED, now, f"it had to run on {name}, which never took it")
         for pk, name in ends.items()
+        if pk not in must_wait
     ])  # fmt: skip
 
 

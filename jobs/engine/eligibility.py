@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum, auto
 
-from django.db.models import Exists, Q
+from django.db.models import Exists, OuterRef, Q, Subquery
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
+from django.db.models.lookups import Exact
 
 from jobs.engine.overdue import AWAITS_ITS_NODE, earlier, same_job
-from jobs.models import Cause
+from jobs.models import Cause, Job
 from jobs.models.run import IS_RUNNING
 
 FREE_PLACES = """coalesce((
@@ -38,11 +39,14 @@ class Obstacle(StrEnum):
 def conditions(due_by: datetime | Combinable) -> dict[Obstacle, Q]:
     """For each obstacle, what holds for a run that does not have it."""
     may_overlap, is_exclusive = Q(exclusive=False), Q(exclusive=True)
+    # A run that began while its job still allowed overlap is in the way too.
+    its_job = Job.with_deleted.filter(pk=OuterRef("job")).order_by()
+    is_in_the_way = is_exclusive | Q(Exact(Subquery(its_job.values("exclusive")), True))
     return {
         Obstacle.HELD: Q(held=False),
         Obstacle.NOT_DUE: Q(due_at__lte=due_by),
         Obstacle.NODE_IS_AWAY: ~AWAITS_ITS_NODE,
-        Obstacle.JOB_IS_RUNNING: may_overlap | Q(~Exists(same_job(IS_RUNNING, is_exclusive))),
+        Obstacle.JOB_IS_RUNNING: may_overlap | Q(~Exists(same_job(IS_RUNNING, is_in_the_way))),
         Obstacle.EARLIER_RUN: may_overlap | Q(~Exists(earlier(due_by, exclusive=True))),
         Obstacle.TOO_LATE: Q(misfire_at=None) | Q(misfire_at__gt=Now()),
         # Slots after one that misfired wait with it, so that the policy judges them together.

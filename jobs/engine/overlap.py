@@ -13,7 +13,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Now
 
 from jobs.engine import misfires
-from jobs.engine.overdue import IS_READY_IN_JOB, earlier, same_job
+from jobs.engine.overdue import IS_READY_IN_JOB, earlier, same_job, unclaimed
 from jobs.engine.sql import News, announce
 from jobs.models import Cause, Run, State
 from jobs.models.run import IS_RUNNING
@@ -109,7 +109,7 @@ def replace_running(due: QuerySet[Run]) -> None:
         job__overlap="replace",
     )
     running = Run.objects.filter(IS_RUNNING, job__in=successors.values("job"), stop_request="")
-    if running.filter(parent=None).update(
+    if unclaimed(running.filter(parent=None)).update(
         stop_request="a newer run took its place (overlap: replace)"
     ):
         announce(News.RUNS)

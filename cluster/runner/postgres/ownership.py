@@ -2,20 +2,22 @@
 
 Taking back. A node that is cut off lets its runs go on, while another declares it dead and ends
 them as `lost`. When it returns, a run becomes `running` again if that breaks no promise: no later
-attempt at its slot has started, no other run of an exclusive job is running, and its pool has a
-place. A later attempt that is still waiting is removed. A run that ended in the meantime needs only
-the first of these, and its result replaces `lost`. A workflow's child is taken back only from an
-attempt that waits: otherwise its workflow has already gone on without it.
+attempt at its slot has started, no other run of an exclusive job is running or has run meanwhile,
+and its pool has a place. A later attempt that is still waiting is removed. A run that ended in the
+meantime needs only the first of these, and its result replaces `lost`. A workflow's child is taken
+back only from an attempt that waits: otherwise its workflow has already gone on without it.
 """
 
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from django.db.models import Exists, OuterRef
+
 from cluster.database.statements import brief_transaction
 from cluster.duties.reaper import NODE_DIED, settle
 from jobs.engine import reservations
-from jobs.engine.overdue import unclaimed
+from jobs.engine.overdue import same_job, unclaimed
 from jobs.engine.routing import copy_routing
 from jobs.engine.tasks import JOB_DELETED
 from jobs.models import Job, Pool, Run, State
@@ -87,6 +89,14 @@ def _unrivalled(runs: Sequence[Run]) -> Iterator[int]:
     room.subtract(running.filter(pool__in=list(room)).values_list("pool", flat=True))
     rivals = running.filter(job__in={run.job_id for run in runs}, exclusive=True)
     busy = set(rivals.values_list("job_id", flat=True))
+    # The first condition lets the index of the job's history be used.
+    since = same_job(
+        scheduled_for__gte=OuterRef("scheduled_for"),
+        started_at__gt=OuterRef("started_at"),
+        exclusive=True,
+    )
+    overtaken = Run.objects.filter(Exists(since), pk__in=[run.pk for run in runs if run.exclusive])
+    busy.update(overtaken.values_list("job_id", flat=True))
     for run in runs:
         if not (run.exclusive and run.job_id in busy) and not (run.pool and room[run.pool] <= 0):
             busy |= {run.job_id} if run.exclusive else set()

@@ -9,6 +9,7 @@ from cluster.operations import dismiss
 from jobs.engine.sql import database_now
 from jobs.models import Run
 from jobs.queries.waiting import explain
+from tests.cluster.runner.test_bad_rows import locked
 from tests.rig.alerts import raised, rule
 from tests.rig.engine import end, go_back, lead, node, take
 from tests.rig.jobs import ADMIN, save, start
@@ -77,6 +78,16 @@ def test_it_is_missed_after_a_day_or_once_its_node_is_dismissed(stranded, is_dis
     assert stranded.state == "missed"
     assert "gone" in stranded.reason
     assert raised() == [("missed", "default/job", 1)]
+
+
+def test_a_lock_on_its_job_puts_off_only_its_own_end(stranded):
+    go_back(hours=24)
+
+    with locked("jobs_job", stranded.job_id):
+        lead()
+    lead()
+
+    assert Run.objects.get(pk=stranded.pk).state == "missed"
 
 
 def test_the_day_counts_from_when_its_node_was_found_to_be_away():

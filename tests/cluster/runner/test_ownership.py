@@ -13,7 +13,7 @@ from jobs.operations.pausing import set_jobs_paused
 from jobs.operations.pools import save_pools
 from jobs.operations.running import run_now
 from jobs.operations.saving import delete_jobs
-from tests.rig.engine import node, take
+from tests.rig.engine import end, node, take
 from tests.rig.jobs import ADMIN, save, save_all, spec, start
 from tests.rig.waiting import wait_for
 
@@ -60,6 +60,18 @@ def test_a_run_is_not_taken_back_beside_a_rival_or_into_a_full_pool():
 
     record([Result(runs[0].pk, runs[0].owner, "succeeded", database_now())])
     assert Run.objects.get(pk=runs[0].pk).state == "succeeded"
+
+
+@pytest.mark.parametrize(("overlap", "goes_on"), [("queue", False), ("allow", True)])
+def test_nor_does_it_go_on_after_a_rival_that_has_come_and_gone(overlap, goes_on):
+    job = save(overlap=overlap)
+    start(job)
+    [run] = reaped()
+    start(job)
+    end(take(node("other"))[0])
+
+    with transaction.atomic():
+        assert bool(take_back({run.pk: run.owner})) == goes_on
 
 
 def test_a_transaction_that_the_server_ended_for_idling_is_an_outage():
