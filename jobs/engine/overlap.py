@@ -94,6 +94,10 @@ def _discard(
 
     # If one of a trigger's slots clearly met no run, those that are in doubt go with it.
     held_up = {slot.trigger_id for slot in found if met_no_run(slot, BETWEEN_RUNS)}
+    # So do those that join a pile which is still being worked off.
+    if in_doubt := [s for s in found if s.trigger_id not in held_up and met_no_run(s, timedelta())]:
+        waiting = Run.objects.filter(IS_READY_IN_JOB, job__in={slot.job_id for slot in in_doubt})
+        held_up.update(waiting.filter(cause=Cause.CATCH_UP).values_list("trigger_id", flat=True))
     piled_up = {s for s in found if s.trigger_id in held_up and met_no_run(s, timedelta())}
     behind = Run.objects.filter(pk__in=[slot.id for slot in found if slot not in piled_up])
     behind.update(state=State.SKIPPED, reason=reason, finished_at=Now())

@@ -71,6 +71,22 @@ def test_the_last_of_them_counts_though_it_fell_due_just_before_the_return():
     assert slots(job) == {"succeeded": 3}
 
 
+def test_so_does_one_that_falls_due_between_two_runs_that_work_them_off():
+    worker, job = node(), save("job", TRIGGER | {"misfire": "run_all"})
+    outage(3)
+    go_back(seconds=2)
+    [first] = take(worker)
+    lead()
+    outage(1)
+    just_before = history(job)[-1].due_at - timedelta(seconds=0.5)
+
+    with transaction.atomic():
+        finish([Result(first.pk, first.owner, "succeeded", just_before)])
+    work_off(worker)
+
+    assert slots(job) == {"succeeded": 4}
+
+
 def test_an_alert_tells_of_them():
     node()
     rule(when="missed")
