@@ -25,6 +25,8 @@ SHORTEST_ENCODED = 4  # The encoding of fewer bytes would turn up by chance.
 WORD_REACH = 64
 WORD_END = re.compile(rb"[A-Za-z0-9+/_-]{0,%d}={0,2}" % WORD_REACH)
 WORD_START = re.compile(rb"[A-Za-z0-9+/_-]*")
+BLOCK = 4  # The bytes of the C type "I".
+MANY_PATTERNS = 40  # One pass over the blocks of some data costs about so many searches of it.
 
 
 class _Piece:
@@ -33,6 +35,10 @@ class _Piece:
         self.by_first_byte: dict[bytes, list[bytes]] = {}
         for one in spellings:
             self.by_first_byte.setdefault(one[:1], []).append(one)
+
+    @cached_property
+    def opening(self) -> re.Pattern[bytes]:
+        return re.compile(b"[%s]" % re.escape(b"".join(self.by_first_byte)))
 
     def possible_at(self, data: bytes | bytearray, at: int) -> Iterable[bytes]:
         return self.by_first_byte.get(bytes(data[at : at + 1]), ())
@@ -71,6 +77,13 @@ class _Pattern:
         self.most_bytes = sum(piece.most_bytes for piece in self._pieces)
 
     @cached_property
+    def blocks(self) -> set[int]:
+        """Data that has this text has one of these `_blocks_of`. Empty if its runs are short."""
+        run = self._longest_run[: 2 * BLOCK - 1]
+        shifts = range(BLOCK) if len(run) == 2 * BLOCK - 1 else ()
+        return {_blocks_of(run[shift:])[0] for shift in shifts}
+
+    @cached_property
     def _likely(self) -> re.Pattern[bytes]:
         """Matches from the longest run on, just far enough to be rare. All would compile slowly."""
         if len(self._longest_run) >= RARE_LENGTH:
@@ -101,12 +114,9 @@ class _Pattern:
 
     def begins_at_end_of(self, data: bytes) -> int:
         """The first position from which the data may be this text cut short, or else its end."""
-        openings = b"".join(self._pieces[0].by_first_byte)
         last_line = data.rfind(b"\n") + 1 if self._is_one_line else 0
-        near = range(max(last_line, len(data) - self.most_bytes), len(data))
-        return next(
-            (at for at in near if data[at] in openings and self._runs_out(data, at)), len(data)
-        )
+        near = self._pieces[0].opening.finditer(data, max(last_line, len(data) - self.most_bytes))
+        return next((at.start() for at in near if self._runs_out(data, at.start())), len(data))
 
     def _runs_out(self, data: bytes, start: int) -> bool:
         places = {start}
@@ -144,6 +154,19 @@ class _Unwrapped:
 
 def _longest_first(texts: Iterable[str]) -> list[_Pattern]:
     return [*map(_Pattern, sorted(set(texts), key=lambda text: (-len(text), text)))]
+
+
+def _blocks_of(data: bytes) -> memoryview:
+    """It, cut into blocks that are read as numbers. A shorter rest is left out."""
+    return memoryview(data)[: len(data) - len(data) % BLOCK].cast("I")
+
+
+def _possible_in(data: bytes, patterns: list[_Pattern]) -> list[_Pattern]:
+    """Each line of a secret has its patterns, and searching for thousands in turn is slow."""
+    if len(patterns) < MANY_PATTERNS:
+        return patterns
+    blocks = set(_blocks_of(data))
+    return [one for one in patterns if not one.blocks or not blocks.isdisjoint(one.blocks)]
 
 
 class Masker:
@@ -186,11 +209,11 @@ class Masker:
 
     def _spans(self, data: bytes) -> Iterator[Span]:
         left = bytearray(data)
-        for pattern in self._plain:
+        for pattern in _possible_in(data, self._plain):
             yield from pattern.take_from(left)
         lines = _Unwrapped(data)
         left = bytearray(lines.data)
-        for pattern in self._encoded:
+        for pattern in _possible_in(lines.data, self._encoded):
             for start, end in pattern.take_from(left):
                 yield _whole_word(data, lines.places[start], lines.places[end - 1] + 1)
 

@@ -4,11 +4,13 @@ import random
 import shlex
 import subprocess
 from base64 import b64encode, encodebytes, urlsafe_b64encode
+from hashlib import sha256
 from urllib.parse import quote, quote_plus
 
 import pytest
 
 from jobs.actions import output as output_module
+from jobs.actions.masking import _Pattern
 from jobs.actions.output import HEAD_BYTES, TAIL_BYTES, Output
 
 SECRET = "s3cr3t/«x»s3"
@@ -173,3 +175,14 @@ def test_a_long_output_with_secrets_keeps_its_head_and_tail():
     whole, cut = f"***{'x' * 997}" * 300, 300_000 - HEAD_BYTES - TAIL_BYTES
 
     assert output.text() == f"{whole[:HEAD_BYTES]}\n[… {cut:,} bytes cut …]\n{whole[-TAIL_BYTES:]}"
+
+
+def test_a_secret_of_many_lines_is_searched_for_only_by_those_that_may_be_there(monkeypatch):
+    lines = [sha256(b"%d" % number).hexdigest() for number in range(400)]
+    searched, take_from = [], _Pattern.take_from
+    monkeypatch.setattr(_Pattern, "take_from", lambda *a: searched.append(a) or take_from(*a))
+    for indent in range(4):
+        output = Output(["\n".join(lines)])
+        output.write(b" " * indent + f"{lines[7]} and {lines[9].encode().hex()}".encode())
+        assert output.text() == " " * indent + "*** and ***"
+    assert len(searched) < len(lines)
