@@ -13,7 +13,7 @@ from django.db.models import Model, QuerySet, TextField
 from django.http import HttpRequest, HttpResponseRedirect
 from django.utils.text import capfirst
 
-from jobs.exceptions import Forbidden, Refusal
+from jobs.exceptions import Forbidden, Refusal, as_sentence
 from jobs.jobfile.writing import difference
 from jobs.models import AuditEntry, Role
 from jobs.operations.access import Actor
@@ -133,5 +133,5 @@ def _showing_refusals(
     except Forbidden as refusal:
         raise PermissionDenied(str(refusal)) from None
     except Refusal as refusal:
-        messages.error(request, f"{capfirst(str(refusal))}.")
+        messages.error(request, as_sentence(capfirst(str(refusal))))
         return HttpResponseRedirect(request.get_full_path())

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from jobs.engine.sql import update_each
+from jobs.exceptions import Invalid, Problem
 from jobs.models import Job, Pause, Role, Trigger
 from jobs.models.job import pause_changed
 from jobs.operations.access import EVERY_GROUP, Actor, audit
 from jobs.operations.reschedule import apply_pauses, editing, lock_jobs, lock_triggers
+from jobs.specs.names import check_name
 
 
 def _verb(paused: bool) -> str:
@@ -38,6 +40,14 @@ def set_triggers_paused(actor: Actor, triggers: Sequence[Trigger], paused: bool)
     audit(actor.did(_verb(paused), f"the trigger “{t}”", jobs[t.job_id]) for t in changed)
 
 
+def _check_group(group: str) -> None:
+    try:
+        if group != EVERY_GROUP:
+            check_name(group)
+    except ValueError as error:
+        raise Invalid([Problem(("group",), str(error))]) from None
+
+
 @editing()
 def set_group_paused(actor: Actor, group: str, paused: bool) -> None:
     """`EVERY_GROUP` is the whole cluster."""
@@ -48,6 +58,7 @@ def set_group_paused(actor: Actor, group: str, paused: bool) -> None:
     if pause:
         pause.delete()
     else:
+        _check_group(group)
         pause = Pause.objects.create(group=group, by=actor.name)
     # Unlike `Job.objects`, this includes the hidden job under which a group's tasks run.
     members = Job.with_deleted.filter(deleted_at=None)

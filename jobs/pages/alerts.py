@@ -34,14 +34,14 @@ def alert_list(context: Context) -> HttpResponse:
 @edit_page
 def edit_channel(context: Context, pk: int | None = None) -> HttpResponse:
     context.actor.require(Role.ADMIN)
-    channel = get_object_or_404(Channel, pk=pk) if pk else None
+    channel = context.edited(Channel.objects.all(), pk)
     return _edit(context, ChannelForm(context.actor, context.posted, channel))
 
 
 @edit_page
 def edit_rule(context: Context, pk: int | None = None) -> HttpResponse:
     context.actor.require_somewhere(Role.EDITOR)
-    rule = get_object_or_404(alerting.visible_rules(context.actor), pk=pk) if pk else None
+    rule = context.edited(alerting.visible_rules(context.actor), pk)
     context.actor.require(Role.EDITOR, [rule.scope] if rule else [])
     return _edit(context, RuleForm(context.actor, context.posted, rule))
 

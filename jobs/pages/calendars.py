@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from django.db.models import Count
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.utils.timezone import get_current_timezone, localtime
 
@@ -50,7 +49,7 @@ def _rules(calendar: Calendar) -> list[str]:
 
 @edit_page
 def edit(context: Context, pk: int | None = None) -> HttpResponse:
-    calendar = get_object_or_404(Calendar, pk=pk) if pk is not None else None
+    calendar = context.edited(Calendar.objects.all(), pk)
     if context.posted is not None or not calendar:
         context.actor.require(Role.EDITOR)
     form = CalendarForm(context.actor, context.posted, calendar)

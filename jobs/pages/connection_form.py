@@ -20,6 +20,11 @@ def _of_oauth2(key: str, label: str, example: str = "") -> forms.CharField:
     return text_field(example, label=label, help_text=OAuth2.model_fields[key].description)
 
 
+def _part(written: dict[str, Any], key: str, shape: type) -> Any:
+    """Empty if it has another shape, as it may in a definition that can't be read."""
+    return written[key] if isinstance(written.get(key), shape) else shape()
+
+
 class ConnectionForm(SpecForm):
     spec, named, noun = ConnectionSpec, Connection.objects.all(), "connection"
 
@@ -57,9 +62,9 @@ class ConnectionForm(SpecForm):
         written = stored.definition if stored else {}
         self.initial = {
             **written,
-            **written.get("oauth2", {}),
-            "groups": GROUPS.show(written.get("groups", [])),
-            "headers": HEADERS.show(written.get("headers", {})),
+            **_part(written, "oauth2", dict),
+            "groups": GROUPS.show(_part(written, "groups", list)),
+            "headers": HEADERS.show(_part(written, "headers", dict)),
         }
 
     def clean_groups(self) -> Any:

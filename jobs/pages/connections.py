@@ -35,7 +35,7 @@ def connection_list(context: Context) -> HttpResponse:
 @edit_page
 def edit(context: Context, pk: int | None = None) -> HttpResponse:
     context.actor.require(Role.ADMIN)
-    connection = get_object_or_404(Connection, pk=pk) if pk else None
+    connection = context.edited(Connection.objects.all(), pk)
     form = ConnectionForm(context.actor, context.posted, connection)
     if saved := form.save():
         warn_of_unknown(context, form.cleaned_data)

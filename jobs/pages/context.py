@@ -5,27 +5,28 @@ from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from functools import cached_property, update_wrapper
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
-from django.shortcuts import render
+from django.shortcuts import get_object_or_404, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
 from jobs.engine.sql import database_now
-from jobs.exceptions import Forbidden, NotFound, Refusal
+from jobs.exceptions import Forbidden, NotFound, Refusal, as_sentence
 from jobs.models import Job, Pause, Role, Run
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.reschedule import editing
 from jobs.queries.jobs import find_job
 
 View = Callable[..., HttpResponseBase]
+Row = TypeVar("Row", bound=Model)
 
 
 class Question(NamedTuple):
@@ -67,6 +68,14 @@ class Context:
         except (Forbidden, NotFound):
             raise Http404 from None
 
+    def edited(self, rows: QuerySet[Row], pk: int | None) -> Row | None:
+        """None for a new one, and for one that was deleted while its form was open."""
+        if pk is None:
+            return None
+        if self.posted is not None and not rows.model._default_manager.filter(pk=pk).exists():
+            return None
+        return get_object_or_404(rows, pk=pk)
+
     @cached_property
     def failing(self) -> int:
         return self.jobs.filter(failures__gt=0).count()
@@ -93,7 +102,8 @@ class Context:
         """A transaction that acts, and then calls `confirm(question, consequence)`.
 
         Unless the person has said yes to those very words, the block ends there and is rolled back.
-        The page that the view goes on to show asks them, and sends its form again.
+        The page that the view goes on to show asks them, and sends its form again. An `action`
+        has no page, so it goes `back()`, and that page asks.
         """
 
         def confirm(text: str, consequence: str) -> None:
@@ -107,9 +117,10 @@ class Context:
 
     def show(self, template: str, **values: Any) -> HttpResponse:
         """Renders a page. One that extends `layout` serves both the first load and a refresh."""
-        layout = (
-            "layout/refresh.html" if "HX-Request" in self.request.headers else "layout/app.html"
-        )
+        is_refresh = "HX-Request" in self.request.headers
+        layout = "layout/refresh.html" if is_refresh else "layout/app.html"
+        if not is_refresh and (press := self.request.session.pop("unconfirmed", None)):
+            self.question, values["unconfirmed"] = Question(*press["question"]), press
         common = {"context": self, "actor": self.actor, "now": self.now, "layout": layout}
         return render(self.request, template, common | values)
 
@@ -118,7 +129,17 @@ class Context:
         messages.success(self.request, message)
         return HttpResponseRedirect(to) if to else self.back()
 
-    def back(self) -> HttpResponse:
+    def back(self, verb: str = "Confirm") -> HttpResponse:
+        """`verb` is the yes to the question, if there is one."""
+        if self.question:
+            fields = dict(self.request.POST.lists())
+            fields.pop("csrfmiddlewaretoken", None)
+            self.request.session["unconfirmed"] = {
+                "question": self.question,
+                "verb": verb,
+                "path": self.request.path,
+                "fields": [(name, value) for name in fields for value in fields[name]],
+            }
         origin = self.request.POST.get("next")
         is_ours = url_has_allowed_host_and_scheme(origin, allowed_hosts=None)
         return HttpResponseRedirect(origin if origin and is_ours else "/")
@@ -134,7 +155,7 @@ def _with_context(view: View) -> View:
         except Forbidden as refusal:
             raise PermissionDenied(str(refusal)) from None
         except Refusal as refusal:
-            messages.error(request, f"{capfirst(str(refusal))}.")
+            messages.error(request, as_sentence(capfirst(str(refusal))))
             return context.back()
 
     return never_cache(update_wrapper(respond, view))

@@ -8,7 +8,7 @@ What is stored must be read and saved under `editing()`, which `edit_page` and t
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -110,6 +110,11 @@ class Edit:
             [told(change) for change in theirs if change not in contested],
             sha256(seen.encode()).hexdigest(),
         )
+
+
+def was_deleted(edit: Edit | None, posted: Mapping[str, Any] | None) -> bool:
+    """Whether a form was opened on something that is no longer there to edit."""
+    return not edit and "opened" in (posted or {})
 
 
 def _each_once(names: list[str]) -> str:

@@ -12,11 +12,11 @@ from django.utils.http import url_has_allowed_host_and_scheme
 RETRY_SECONDS = 3
 
 
-def server_error(request: HttpRequest) -> HttpResponse:
+def server_error(request: HttpRequest, fault: str = "") -> HttpResponse:
     """503 if the database is away. Rendered without the request, whose user would need it."""
-    status = 503 if isinstance(sys.exception(), OperationalError | InterfaceError) else 500
+    status = 503 if fault or isinstance(sys.exception(), OperationalError | InterfaceError) else 500
     is_post = request.method == "POST"
-    values = {"is_post": is_post, "sent_from": sent_from(request)}
+    values = {"is_post": is_post, "sent_from": sent_from(request), "fault": fault}
     # A form is sent again only on request: by now its sender may have other plans.
     headers = {"Refresh": RETRY_SECONDS} if status == 503 and not is_post else {}
     response = HttpResponse(

@@ -12,9 +12,9 @@ from django.utils.text import capfirst, format_lazy
 from django.utils.timezone import get_current_timezone
 from pydantic import ValidationError
 
-from jobs.exceptions import Forbidden, Invalid, Refusal
+from jobs.exceptions import Forbidden, Invalid, Refusal, as_sentence
 from jobs.models import Role
-from jobs.pages.edits import Edit
+from jobs.pages.edits import Edit, was_deleted
 from jobs.schedules import parse_duration
 from jobs.specs.labels import with_labels
 
@@ -72,6 +72,10 @@ class EditForm(forms.Form):
         posted = cast(QueryDict, self.data) if self.is_bound else None
         return Edit(self.subject, stored, posted, lambda place: str(self[str(place[0])].label))
 
+    @property
+    def was_deleted(self) -> bool:
+        return was_deleted(self.edit, self.data)
+
     def _editable(self) -> list[forms.BoundField]:
         return [each for each in self if not each.field.disabled]
 
@@ -87,7 +91,7 @@ class EditForm(forms.Form):
         super().full_clean()
 
     def is_valid(self) -> bool:
-        return super().is_valid() and not (self.edit and self.edit.clash)
+        return super().is_valid() and not self.was_deleted and not (self.edit and self.edit.clash)
 
 
 def _comparable(value: object, field: forms.BoundField) -> bool | str | list[str]:
@@ -110,7 +114,12 @@ def problems_on(form: forms.Form) -> Iterator[None]:
             labels |= {str(value): str(label) for value, label in getattr(each, "choices", ())}
         for place, message in (error if isinstance(error, Invalid) else Invalid.of(error)).problems:
             field = next((str(step) for step in place if step in form.fields), None)
-            form.add_error(field, _sentence(with_labels(message, labels)))
+            words = with_labels(message, labels)
+            match place[place.index(field) + 1 :] if field else ():
+                case (str(key), *_):  # Such as one of several headers.
+                    form.add_error(field, as_sentence(f"{key}: {words}"))
+                case _:
+                    form.add_error(field, _sentence(words))
     except Forbidden:
         raise
     except Refusal as refusal:
@@ -118,4 +127,4 @@ def problems_on(form: forms.Form) -> Iterator[None]:
 
 
 def _sentence(message: str) -> str:
-    return f"{capfirst(message).removesuffix('.')}."
+    return as_sentence(capfirst(message).removesuffix("."))

@@ -9,8 +9,8 @@ from django.urls import reverse
 from django.utils.timezone import get_current_timezone
 
 from jobs.actions.base import Lane
-from jobs.exceptions import NotFound
-from jobs.models import Run
+from jobs.exceptions import Conflict, NotFound
+from jobs.models import Run, State
 from jobs.models.run import LIVE
 from jobs.operations import running
 from jobs.pages import ansi, run_csv
@@ -101,5 +101,14 @@ def cancel(context: Context) -> HttpResponse:
 
 @action
 def retry(context: Context) -> HttpResponse:
-    new = running.rerun(context.actor, _chosen(context), unless_mended=True)
-    return context.done("Trying again.", reverse("run", args=[new[0].pk]) if new else None)
+    with context.confirming() as confirm:
+        if not (new := running.rerun(context.actor, _chosen(context)[:1])):
+            raise Conflict("someone else has just retried it")
+        before = context.runs.filter(slot=new[0].slot, attempt=new[0].attempt - 1)
+        if done := before.filter(state=State.SUCCEEDED).first():
+            confirm(
+                "Do this work a second time?",
+                f"Attempt {done.attempt} (run {done.pk}) has already succeeded.",
+            )
+        return context.done("Trying again.", reverse("run", args=[new[0].pk]))
+    return context.back("Run again")

@@ -3,10 +3,13 @@
 from django import forms
 from django.http import HttpResponse
 
+from jobs.exceptions import Invalid, Problem
 from jobs.models import Role, Secret
 from jobs.operations.secrets import delete_secrets, set_secret
 from jobs.pages.context import Context, action, form_page
 from jobs.pages.forms import problems_on
+
+TAKEN = "this name is taken. To discard its value for good, press Replace beside it"
 
 
 class WriteOnlyTextarea(forms.Textarea):
@@ -36,8 +39,11 @@ def secret_list(context: Context) -> HttpResponse:
     form = SecretForm(context.posted, initial={"name": context.query.get("name")})
     if form.is_valid():
         with problems_on(form):
+            name = form.cleaned_data["name"]
+            if name != context.query.get("name") and Secret.objects.filter(name=name).exists():
+                raise Invalid([Problem(("name",), TAKEN)])
             value = form.cleaned_data["value"].replace("\r\n", "\n")  # The browser added the CRs.
-            secret = set_secret(context.actor, form.cleaned_data["name"], value)
+            secret = set_secret(context.actor, name, value)
             return context.done(f"Set the secret {secret}.", context.request.path)
     return context.show("accounts/secrets.html", secrets=Secret.listed(), form=form)
 

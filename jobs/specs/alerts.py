@@ -40,7 +40,7 @@ class ChannelSpec(Strict):
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
         if self.url and self.secret:
-            refuse(Problem(("secret",), "give url or secret, not both"))
+            refuse(Problem(("secret",), "give an address or a secret, not both"))
         return self
 
     @classmethod

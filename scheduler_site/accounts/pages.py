@@ -4,11 +4,12 @@ from typing import Any
 
 from django import forms
 from django.conf import settings
-from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth import authenticate, update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.models import User
 from django.contrib.auth.views import LoginView
-from django.http import HttpResponse
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
@@ -57,17 +58,27 @@ class UserForm(EditForm):
         lines = "\n".join(f"{grant['role']} {grant['group']}" for grant in grants if grant["group"])
         form = cls(posted, initial={"role": everywhere, "grants": lines, "active": user.is_active})
         form.subject = f"the user {user}"
-        del form.fields["name"]
+        form.fields["name"].widget, form.fields["name"].disabled = forms.HiddenInput(), True
+        form.initial["name"] = user.username
         form.fields["password"].help_text = "Leave it empty to keep the present one."
         if users.uses_single_sign_on(user):
             del form.fields["password"]
         return form
 
+    def clean_grants(self) -> list[dict[str, str]]:
+        grants = []
+        for line in self.cleaned_data["grants"]:
+            role, _, group = line.partition(" ")
+            if role.lower() not in dict(ROLE_CHOICES) or not group:
+                raise forms.ValidationError(
+                    f"“{line}” needs a role and then a group, as in “editor billing”."
+                )
+            grants.append({"role": role.lower(), "group": group})
+        return grants
+
     def spec(self, keep_tokens: list[int]) -> UserSpec:
         given = self.cleaned_data
-        pairs = (line.partition(" ") for line in given["grants"])
-        grants = [{"role": role.lower(), "group": group} for role, _, group in pairs]
-        grants += [{"role": given["role"]}] if given["role"] else []
+        grants = given["grants"] + ([{"role": given["role"]}] if given["role"] else [])
         return UserSpec.model_validate(
             {
                 "grants": grants,
@@ -88,12 +99,12 @@ def user_list(context: Context) -> HttpResponse:
 @edit_page
 def edit_user(context: Context, pk: int | None = None) -> HttpResponse:
     context.actor.require(Role.ADMIN)
-    person = get_object_or_404(User, pk=pk) if pk is not None else None
+    person = context.edited(User.objects.all(), pk)
     form, kept = UserForm.of(person, context.posted), context.ids("keep_tokens")
     tokens = list(tokens_of(person)) if person else []
     if form.is_valid():
         with problems_on(form):
-            name = person.username if person else form.cleaned_data["name"]
+            name = form.cleaned_data["name"]
             saved = users.save_user(context.actor, name, form.spec(kept), only_new=not person)
             warn_of_unknown(context, users.described(saved))
             if saved == context.request.user:
@@ -126,15 +137,33 @@ def delete_user(context: Context) -> HttpResponse:
     return context.done(f"Deleted the user {person}.{_revoked(tokens)}", reverse("users"))
 
 
+class PasswordForm(PasswordChangeForm):
+    """Checks the old password as a sign-in does, so that the throttle counts it."""
+
+    def __init__(self, request: HttpRequest, user: User, posted: QueryDict | None) -> None:
+        super().__init__(user, posted)
+        self.request = request
+        self.fields["new_password1"].help_text = "At least 8 characters, and not a common one."
+        self.fields["new_password2"].help_text = ""
+
+    def clean_old_password(self) -> str:
+        typed: str = self.cleaned_data["old_password"]
+        with transaction.atomic():
+            # A form's try is seen only once its request commits, so a user's tries take turns.
+            name = User.objects.select_for_update(no_key=True).get(pk=self.user.pk).username
+            is_right = authenticate(self.request, username=name, password=typed)
+        if not is_right:
+            raise forms.ValidationError(self.error_messages["password_incorrect"])
+        return typed
+
+
 @form_page
 def change_password(context: Context) -> HttpResponse:
     user = context.request.user
     assert isinstance(user, User)
     if users.uses_single_sign_on(user):
         raise Forbidden("you sign in through the provider: change your password there")
-    form = PasswordChangeForm(user, context.posted)
-    form.fields["new_password1"].help_text = "At least 8 characters, and not a common one."
-    form.fields["new_password2"].help_text = ""
+    form = PasswordForm(context.request, user, context.posted)
     if form.is_valid():
         users.set_password(context.actor, user, form.cleaned_data["new_password1"])
         update_session_auth_hash(context.request, user)

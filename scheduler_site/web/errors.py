@@ -3,7 +3,6 @@
 import sys
 
 from django.http import HttpRequest, HttpResponse
-from django.template.loader import render_to_string
 from django.utils.text import capfirst
 
 from cluster.database.faults import fault_behind
@@ -23,5 +22,6 @@ def server_error(request: HttpRequest) -> HttpResponse:
         return errors.server_error(request)
     if request.path.startswith(JSON_PATHS):
         return HttpResponse(fault, "text/plain", 503)
-    page = render_to_string("503.html", {"fault": fault})
-    return HttpResponse(page, status=503, headers={FAULT_HEADER: f"{capfirst(fault)}."})
+    response = errors.server_error(request, fault)
+    response[FAULT_HEADER] = f"{capfirst(fault)}."
+    return response

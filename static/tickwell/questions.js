@@ -36,7 +36,8 @@ on("click", "button[data-confirm]", (button, event) => {
 // The server has a question about the form that was just sent: see Context.confirming.
 const asked = document.getElementById("asked");
 if (asked) {
-  const button = document.querySelector("main form[method=post] button.primary");
+  const button =
+    asked.querySelector("button") ?? document.querySelector("main form[method=post] button.primary");
   const yes = Object.assign(button.cloneNode(true), { hidden: true, name: "confirmed" });
   yes.value = asked.dataset.fingerprint;
   button.after(yes);

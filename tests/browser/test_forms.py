@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
-from jobs.models import Job, Run, Secret, Task, Token
+from jobs.models import Job, Pool, Run, Secret, Task, Token
 from tests.browser.conftest import PASSWORD, confirm, database_away, refreshed, serious_findings
 from tests.jobs.pages.conftest import add_job, add_run, signed_in, submit
 from tests.rig.proxy import Proxy
@@ -275,3 +275,21 @@ def test_pages_and_forms_recover_from_an_outage(page, console):
     assert Token.objects.get().name == "deploy"
     assert all("503" in line for line in console)
     console.clear()
+
+
+def test_a_pool_that_was_deleted_during_its_edit_can_be_saved_again(page):
+    Pool.objects.create(name="db", size=1)
+    page.goto("/pools/?name=db")
+    page.get_by_label("Runs at once").fill("44")
+    Pool.objects.all().delete()
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("someone deleted this")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Saved the pool db.")).to_be_visible()
+    assert Pool.objects.get().size == 44
+
+
+def test_a_checkbox_with_a_help_text_has_its_label_beside_it(page):
+    page.goto("/connections/new/")
+    box = page.get_by_label("For messages too").bounding_box()
+    assert page.get_by_text("For messages too").bounding_box()["x"] - box["x"] < 40

@@ -8,7 +8,7 @@ from jobs.models import Calendar
 from jobs.operations.access import Actor
 from jobs.operations.calendars import save_calendars
 from jobs.pages.editor.inputs import Inputs
-from jobs.pages.edits import Edit
+from jobs.pages.edits import Edit, was_deleted
 from jobs.schedules import CalendarSpec
 from jobs.schedules.calendar_spec import Exclusions
 from jobs.specs.labels import labelled
@@ -21,6 +21,7 @@ class CalendarForm:
         self.edit = (
             Edit(f"the calendar {calendar}", calendar.definition, posted) if calendar else None
         )
+        self.was_deleted = was_deleted(self.edit, posted)
         stored = self.edit.opened if self.edit else {}
         self.inputs = Inputs([CalendarSpec], "", stored, posted)
         self.exclusions = Inputs([Exclusions], "exclude-", stored.get("exclude", {}), posted)
@@ -46,7 +47,7 @@ class CalendarForm:
 
     def save(self) -> Calendar | None:
         """None if it was refused, and then the form shows why."""
-        if not (spec := self.spec()):
+        if self.was_deleted or not (spec := self.spec()):
             return None
         stored = Calendar.objects.filter(name=spec.name)
         if not self.calendar and stored.exists():

@@ -10,7 +10,15 @@ from cluster.monitoring.tallies import tally
 from jobs.operations import pausing
 from jobs.queries import history
 from tests.cluster.monitoring.test_metrics import values
-from tests.jobs.pages.conftest import ROOT, add_job, add_run, collapsed, form_in, submit
+from tests.jobs.pages.conftest import (
+    ROOT,
+    add_job,
+    add_run,
+    collapsed,
+    form_in,
+    question_in,
+    submit,
+)
 from tests.rig.api import Caller
 
 
@@ -78,22 +86,38 @@ def test_a_crowded_minute_names_the_jobs_that_crowd_it_and_not_a_steady_one(brow
     assert "and 5 more" in collapsed(response)
 
 
-@pytest.mark.parametrize("url", ["/runs/retry/", "/admin/jobs/run/"])
-def test_a_failure_whose_retry_succeeded_says_so_and_is_not_retried_unasked(browser, url):
+def test_a_failure_whose_retry_succeeded_says_so_and_is_not_retried_in_the_admin(browser):
     failed = add_run(job := add_job(), "failed")
     mended = add_run(job, slot=failed.slot, attempt=2)
     for page in ("/runs/?state=failed", "/jobs/default/report/", f"/runs/{failed.pk}/"):
         text = collapsed(browser.get(page))
         assert "Attempt 2: succeeded" in text
-        assert "Do this work a second time?" in text
+        assert "Run again" in text
 
     def retry(run):
-        posted = {"run": run.pk, "action": "retry", "_selected_action": run.pk}
-        return browser.post(url, posted, follow=True).text
+        posted = {"action": "retry", "_selected_action": run.pk}
+        return browser.post("/admin/jobs/run/", posted, follow=True).text
 
     assert "has since succeeded, so nothing was started" in retry(failed)
     assert job.runs.count() == 2
     retry(mended)
+    assert job.runs.count() == 3
+
+
+@pytest.mark.parametrize("attempt", [1, 2], ids=["from a stale page", "from a fresh one"])
+def test_work_that_succeeded_is_repeated_only_after_a_yes_about_that_success(browser, attempt):
+    failed = add_run(job := add_job(), "failed")
+    mended = add_run(job, slot=failed.slot, attempt=2)
+    posted = {"run": job.runs.get(attempt=attempt).pk, "next": "/runs/"}
+    question = question_in(browser.post("/runs/retry/", posted, follow=True))
+    assert question.consequence == f"Attempt 2 (run {mended.pk}) has already succeeded."
+    assert not question_in(browser.get("/runs/"))
+    assert job.runs.count() == 2
+
+    posted["confirmed"] = question.fingerprint
+    browser.post("/runs/retry/", posted)
+    assert job.runs.filter(attempt=3).update(state="succeeded", finished_at=mended.finished_at)
+    assert "Attempt 3" in question_in(browser.post("/runs/retry/", posted, follow=True)).consequence
     assert job.runs.count() == 3
 
 

@@ -84,3 +84,19 @@ def test_only_the_proxys_word_on_the_address_is_believed(settings):
     settings.SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     assert sign_in(RIGHT, HTTP_X_FORWARDED_FOR="10.9.9.9, 10.0.0.1") == THROTTLED
     assert sign_in(RIGHT, HTTP_X_FORWARDED_FOR="10.0.0.1, 10.9.9.9") == SIGNED_IN
+
+
+@pytest.mark.parametrize("at", ["/accounts/password/", "/admin/password_change/"])
+def test_the_old_password_cannot_be_guessed_where_it_is_changed(admin, at):
+    browser = Client()
+    browser.force_login(admin)
+
+    def change(old):
+        form = {"old_password": old, "new_password1": "a new one!", "new_password2": "a new one!"}
+        return browser.post(at, form | {"csrfmiddlewaretoken": "a press"}).status_code
+
+    assert {change(f"wrong {n}") for n in range(throttle.PER_MINUTE)} == {WRONG}
+    assert change(RIGHT) == sign_in(RIGHT, "127.0.0.1") == THROTTLED
+    let_pass(seconds=61)
+    assert change(RIGHT) == SIGNED_IN
+    assert sign_in("a new one!") == SIGNED_IN
