@@ -283,7 +283,7 @@ def test_a_pool_that_was_deleted_during_its_edit_can_be_saved_again(page):
     page.get_by_label("Runs at once").fill("44")
     Pool.objects.all().delete()
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_role("alert")).to_contain_text("someone deleted this")
+    expect(page.get_by_text("Not saved: someone deleted this")).to_be_visible()
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("Saved the pool db.")).to_be_visible()
     assert Pool.objects.get().size == 44
