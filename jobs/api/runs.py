@@ -19,7 +19,7 @@ from jobs.queries.cursor import Cursor
 from jobs.queries.history import STATE_FILTERS, Filters, History, job_to_search
 from jobs.queries.jobs import find_job
 from jobs.queries.rows import RunRow, run_rows
-from jobs.queries.runs import find_run
+from jobs.queries.runs import find_run, later_attempts
 from jobs.queries.workflows import (
     RowWithOutputs,
     StepRow,
@@ -67,6 +67,7 @@ class RunDetail(RunRow):
     output: str
     outputs: dict[str, JsonValue]
     steps: list[StepRow]
+    retried_as: int | None  # If it failed and was retried, the latest attempt.
 
 
 class RetryRequest(Strict):
@@ -163,6 +164,7 @@ def get_run(request: ApiRequest, id: Id) -> RunDetail:  # noqa: A002
     row = _row(find_run(request.auth, id).pk)
     run = request.auth.shown_run(find_run(request.auth, id))
     row["item"] = request.auth.shown(row["item"], run.job.group)
+    retry = later_attempts([run]).get(run.pk)
     return RunDetail(
         **row,
         key=str(run.slot),
@@ -172,6 +174,7 @@ def get_run(request: ApiRequest, id: Id) -> RunDetail:  # noqa: A002
         output=run.output,
         outputs=shown_values(request.auth, run.job.group, run.outputs),
         steps=step_rows(workflow) if (workflow := workflow_of(run)) else [],
+        retried_as=retry.pk if retry else None,
     )
 
 
