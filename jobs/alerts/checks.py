@@ -11,6 +11,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Exists, F, Max, OuterRef, Q, Subquery, Value
 from django.db.models.functions import Coalesce
 
+from jobs.actions.base import Lane
 from jobs.alerts.events import NewAlert, raise_alerts
 from jobs.engine.hung import hung_runs
 from jobs.engine.sql import database_now
@@ -105,8 +106,10 @@ def _running_too_long(rule: AlertRule, now: datetime) -> Findings:
     runs = Run.objects.filter(
         _covered(rule), IS_RUNNING, started_at__lte=now - rule.running_for, parent=None
     )
-    for pk, group, name, node in runs.values_list("pk", "job__group", "job__name", "node"):
-        text = f"has been running on {node} for over {spell_duration(rule.running_for)}"
+    rows = runs.values_list("pk", "job__group", "job__name", "node", "lane")
+    for pk, group, name, node, lane in rows:
+        where = "" if lane == Lane.WORKFLOW else f" on {node}"
+        text = f"has been running{where} for over {spell_duration(rule.running_for)}"
         alert = NewAlert(rule.channel_id, Kind.RUNNING_FOR, f"{group}/{name}", text, now, pk)
         yield f"run {pk}", alert
 

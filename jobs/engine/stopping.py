@@ -19,13 +19,13 @@ def stop(runs: QuerySet[Run], reason: str) -> list[Run]:
     finish([Result(run.pk, None, State.CANCELLED, now, reason) for run in others if not run.owner])
     Run.objects.filter(pk__in=[run.pk for run in others if run.owner]).update(stop_request=reason)
     for parent in parents:
-        stop_workflow(parent.pk, State.CANCELLED, reason)
+        stop_workflow(parent.pk, State.CANCELLED, reason, insists=True)
     announce(News.RUNS)
     return live
 
 
-def stop_workflow(run_id: int, state: State, reason: str) -> None:
-    """It ends as its last child does. Steps with `when: always` run on, until a second stop."""
+def stop_workflow(run_id: int, state: State, reason: str, insists: bool = False) -> None:
+    """It ends as its last child does. Steps with `when: always` run on, until a second cancel."""
     workflows.lock([run_id])
     workflow = Workflow.objects.defer("items", "progress").get(pk=run_id)
     children = Run.objects.filter(parent=run_id, finished_at=None)
@@ -37,6 +37,8 @@ def stop_workflow(run_id: int, state: State, reason: str) -> None:
         Run.objects.filter(pk=run_id).update(stop_request=reason, awaits_until=NEVER)
         steps = () if workflow.fault else workflow.spec.steps
         children = children.exclude(step__in=[s.name for s in steps if s.when == "always"])
-    else:
+    elif insists:
         Workflow.objects.filter(pk=run_id).update(stops_all=True)
+    else:  # Two nodes have seen the same timeout.
+        return
     stop(Run.objects.filter(pk__in=list(children.values_list("pk", flat=True))), reason)

@@ -5,7 +5,7 @@ retries. A success moves them on in the transaction that ends it. Until a job's 
 it began to refer to one, that is read from the history.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -83,11 +83,13 @@ def _is_of_a_backfill(run: Run) -> bool:
     return run.cause == Cause.BACKFILL or (run.attempt > 1 and earlier.exists())
 
 
-def hand_to(run_ids: Sequence[int]) -> dict[int, str]:
+def hand_to(reservations: Mapping[int, int]) -> dict[int, str]:
     """Add them to the inputs of runs that have just been reserved, and give those by id."""
-    runs = Run.objects.filter(pk__in=run_ids).select_related("job").defer(None)
+    # If this node has stalled since, another may have taken one, which keeps what it read then.
+    ours = Run.objects.filter(pk__in=reservations, reservation__in=set(reservations.values()))
+    runs = ours.filter(parent=None).select_related("job").select_for_update(of=("self",))
     handed = {}
-    for run in runs.only("attempt", "inputs", "job__reads"):
+    for run in runs.defer(None).only("attempt", "inputs", "job__reads"):
         with suppress(Refusal):  # Its node then can't read them either, and says so.
             inputs = Values.unpacked(run.inputs)
             # A first attempt has some already if it was reserved before, and put back.

@@ -1,11 +1,11 @@
 """Outputs that go from one run to another: who may ask for them, and which jobs must keep them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from django.db import connection
 
 from jobs.engine.watermarks import names_read
-from jobs.exceptions import Invalid, Problem
+from jobs.exceptions import Forbidden, Invalid, Problem
 from jobs.models import Connection, Job, Role
 from jobs.operations.access import Actor, role_to_save
 from jobs.queries.connections import may_use
@@ -54,6 +54,19 @@ def check_readers(
                 problems.append(Problem((index, "triggers", position, "after"), message))
     if problems:
         raise Invalid(problems)
+
+
+def check_holders(actor: Actor, stored: Iterable[Job]) -> None:
+    """A follower's runs keep what they were handed, so whoever changes it could get at that."""
+    for job in stored:
+        if job.deleted_at or not names_read(job.reads, "after") or actor.may(Role.ADMIN):
+            continue
+        for leader in Job.objects.filter(pk__in=job.triggers.values("follows")):
+            if leader.fault or (leader.spec.is_confidential and not _may_save(actor, leader.spec)):
+                raise Forbidden(
+                    f"{job} takes the outputs of a job with a secret or a connection:"
+                    " only who may save that job may change this one"
+                )
 
 
 def _leaders_read_by(spec: JobSpec) -> Iterator[tuple[int, str]]:

@@ -19,7 +19,7 @@ from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Calendar, Job, Role, State, Task, Trigger
 from jobs.operations.access import Actor, audit, role_to_save
 from jobs.operations.connections import check_connections
-from jobs.operations.handed_outputs import check_readers, mark_read_outputs
+from jobs.operations.handed_outputs import check_holders, check_readers, mark_read_outputs
 from jobs.operations.references import check_references
 from jobs.operations.reschedule import (
     editing,
@@ -109,6 +109,7 @@ def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
     doomed = [job for job in locked if not (job.deleted_at or job.carrier)]
     actor.require(Role.EDITOR, (job.group for job in doomed))
     actor.require(Role.ADMIN, (job.group for job in doomed if role_to_change(job) == Role.ADMIN))
+    check_holders(actor, doomed)
     _refuse_if_followed(actor, doomed, "deleted")
     now = replanning.stop(lock_triggers(doomed))
     Trigger.objects.filter(job__in=doomed).delete()
@@ -150,6 +151,7 @@ def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
     new = [(n, spec) for n, (_, spec) in enumerate(pairs) if changes[n].verb != "unchanged"]
     check_connections(actor, [(n, spec, spec.group, spec.pool) for n, spec in new])
     check_readers(actor, [spec for _, spec in pairs], new)
+    check_holders(actor, (job for job, _ in edited))
     if edited:
         _write(actor, edited)
     audit(

@@ -246,7 +246,7 @@ def claim_with_secrets(node: Node, queue: ClaimQueue, demand: Demand) -> Claim:
 
 @brief_transaction()
 def _with_watermarks(runs: list[Claimed]) -> list[Claimed]:
-    handed = watermarks.hand_to([run.id for run in runs if READS in run.work])
+    handed = watermarks.hand_to({run.id: run.reservation for run in runs if READS in run.work})
     return [run._replace(inputs=handed.get(run.id, run.inputs)) for run in runs]
 
 

@@ -16,7 +16,7 @@ from django.db.models import Exists, OuterRef
 
 from cluster.database.statements import brief_transaction
 from cluster.duties.reaper import NODE_DIED, settle
-from jobs.engine import reservations
+from jobs.engine import reservations, workflows
 from jobs.engine.overdue import same_job, unclaimed
 from jobs.engine.routing import copy_routing
 from jobs.engine.tasks import JOB_DELETED
@@ -58,6 +58,7 @@ def take_back(owners: Mapping[int, int | None], have_ended: bool = False) -> set
         "owner", "parent", "slot", "attempt", "job", "exclusive", "pool"
     )
     runs = {run.slot: run for run in locked.order_by("pk") if run.owner == owners[run.pk]}
+    workflows.lock(run.parent_id for run in runs.values())  # Or a cancel could miss its child.
     attempts = Run.objects.filter(slot__in=runs, attempt__gt=1).select_for_update().order_by("pk")
     later = [
         run

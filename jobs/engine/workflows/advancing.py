@@ -15,7 +15,7 @@ from jobs.engine.results import Result
 from jobs.engine.sql import CHANNEL, News, announce, database_now, execute, update_each
 from jobs.engine.workflows.flow import Flow
 from jobs.engine.workflows.items import digest_of
-from jobs.engine.workflows.plan import plan_for
+from jobs.engine.workflows.plan import plan_for, with_task
 from jobs.engine.workflows.progress import Progress, read_progress, resumed
 from jobs.exceptions import Refusal
 from jobs.models import Cause, Run, State, Workflow
@@ -24,15 +24,17 @@ from jobs.models.run import IS_RUNNING
 log = logging.getLogger(__name__)
 
 NEVER = datetime(9000, 1, 1, tzinfo=UTC)  # The deadline of a workflow that has none.
+MANY_ITEMS = 100  # These are saved at once: a transaction may not be idle for long.
 
-# The columns are `Flow`'s first fields.
+# The columns are `Flow`'s first fields. Of a table that it does not lock, a statement that has
+# waited would read the old row, and so the run is locked too.
 LOCK = """
 SELECT id, job_id, slot, attempt, cause, timezone, pinned_to, params::text, inputs,
     stop_request, stops_as, stops_all, needs_outputs, clock_timestamp(), digest,
     progress::text
 FROM jobs_workflow workflow JOIN jobs_run run ON run.id = run_id
 WHERE run_id = ANY(ARRAY(SELECT json_array_elements_text(%s)::bigint)) AND finished_at IS NULL
-ORDER BY run_id FOR NO KEY UPDATE OF workflow
+ORDER BY run_id FOR NO KEY UPDATE OF workflow, run
 """
 SAVE = f"""
 WITH flow AS MATERIALIZED (
@@ -84,11 +86,17 @@ def advance(children: Sequence[EndedChild]) -> list[Result]:
 
 def _advance(ended: dict[int, list[EndedChild]]) -> list[Result]:
     flows, results = [*map(_flow_from, execute(LOCK, list(ended)))], list[Result]()
+    changes = []
     for flow in flows:
         for child in ended[flow.id]:
             flow.note_end(child.step, child.result)
         results += filter(None, [flow.advance()])
-    changes = [{"id": f.id, "steps": f.steps, "items": f.new_items, "new": f.new} for f in flows]
+        changes.append(
+            {"id": flow.id, "steps": flow.steps, "items": flow.new_items, "new": flow.new}
+        )
+        if flow.items_handled > MANY_ITEMS:
+            execute(SAVE, changes)
+            changes = []
     execute(SAVE, changes)
     return results
 
@@ -123,7 +131,7 @@ def _open(runs: Sequence[Run]) -> list[Result]:
 
 def _workflow_of(run: Run) -> Workflow:
     """It also sets the run's deadline, if it has one."""
-    definition = run.job.definition | (run.task.definition if run.task else {})
+    definition = with_task(run.job.definition, run.task.definition if run.task else {})
     digest = digest_of(json.dumps(definition))
     new = Workflow(
         run=run, definition=definition, digest=digest, needs_outputs=run.job.needs_outputs
@@ -133,7 +141,8 @@ def _workflow_of(run: Run) -> Workflow:
         run.awaits_until = run.started_at + plan.spec.timeout
     steps = {name: Progress() for name in plan.steps}
     earlier = Workflow.objects.filter(run__slot=run.slot, run__attempt__lt=run.attempt)
-    if run.attempt > 1 and run.cause == Cause.MANUAL and (last := earlier.last()):
+    last = earlier.last() if run.attempt > 1 and run.cause == Cause.MANUAL else None
+    if last and (run.step is not None or last.run.state != State.SUCCEEDED):
         steps, new.items = resumed(plan, read_progress(last.progress), run.step), last.items
     new.progress = from_json(to_json(steps))
     return new

@@ -40,6 +40,9 @@ Child = dict[str, Any]  # The columns that differ from one new child to the next
 
 # Each item has a copy of its step's inputs. Large ones go out fewer at a time.
 MOST_INPUTS_AT_ONCE = 8 * 2**20
+# What one transaction makes, or it could outlast its limits on every try. Past this, steps with
+# `for_each` wait for the next child to end. Listing ten items costs about as much as making one.
+MOST_ITEMS_IN_ONE_GO = 5000
 
 
 @dataclass
@@ -62,6 +65,7 @@ class Flow:
     steps: Steps
     new: list[Child] = field(default_factory=list)
     new_items: dict[str, str] = field(default_factory=dict)  # Packed, by step.
+    items_handled: int = 0
     _items: dict[str, Items] = field(default_factory=dict)
     _outputs: dict[str, Values] = field(default_factory=dict)
     _key: Key = field(default_factory=lambda: cache(outputs_key))
@@ -77,6 +81,11 @@ class Flow:
     def _stop_reason(self, step: Step) -> str:
         is_spared = step.when == "always" and not self.stops_all
         return self.stop_request if self.stops_as and not is_spared else ""
+
+    def _is_put_off(self, step: Step) -> bool:
+        if not step.for_each or self.items_handled < MOST_ITEMS_IN_ONE_GO:
+            return False
+        return any(each.made > each.ended for each in self.steps.values())
 
     def note_end(self, name: str, result: Result) -> None:
         step = self.plan.steps[name]
@@ -119,7 +128,10 @@ class Flow:
         if reason := why_skip(step, self.plan, self.steps, self._stop_reason(step)):
             self._end_unstarted(step, State.SKIPPED, reason)
             return
+        if self._is_put_off(step):
+            return
         progress.state, progress.total = State.RUNNING, 1
+        progress.fans_out_over = step.fans_out_over
         if step.for_each:
             self._list_items(step)
         progress.since = progress.since or self.id
@@ -150,6 +162,7 @@ class Flow:
             source = Values({"items": items_in(step.for_each)})
         items = self._items[step.name] = self._parent.items(step.name, source)
         progress.total = len(items.slots)
+        self.items_handled += progress.total // 10
         if progress.since:
             tried = outputs.latest([(s, progress.since) for s in items.slots], with_outputs=False)
             is_left = [child.state != State.SUCCEEDED for child in tried]
@@ -167,9 +180,10 @@ class Flow:
     def _go_on(self, step: Step) -> None:
         progress, stop_reason = self.steps[step.name], self._stop_reason(step)
         live = progress.made - progress.ended
-        if progress.made < progress.total and live < step.at_once and not stop_reason:
-            self._make_children(step, live)
-        if progress.made == progress.ended:
+        if progress.made < progress.total and not stop_reason:
+            if live < step.at_once and not self._is_put_off(step):
+                self._make_children(step, live)
+        elif not live:
             progress.settle(step, stop_reason)
 
     def _make_children(self, step: Step, live: int) -> None:
@@ -186,7 +200,8 @@ class Flow:
             progress.made = 1
             return
         items = self._items_of(step)
-        at_once = min(step.at_once, MOST_INPUTS_AT_ONCE // len(work + (packed or "")) or 1)
+        size = len(work) + len(packed or "") + len(self.params or "")
+        at_once = min(step.at_once, MOST_INPUTS_AT_ONCE // size or 1)
         turns = items.turns[progress.made : progress.made + max(0, at_once - live)]
         for position in turns:
             item = items.values[position]
@@ -201,6 +216,7 @@ class Flow:
                 pinned_to=item if step.for_each == EVERY_NODE else self.pinned_to,
             )
         progress.made += len(turns)
+        self.items_handled += len(turns)
 
     def _add(self, step: Step, delay: timedelta = timedelta(), **columns: Any) -> None:
         usual = {
@@ -244,9 +260,9 @@ class Flow:
         return Values.unpacked(self.packed_inputs, self._key)
 
     def _outputs_of(self, names: Collection[str]) -> dict[str, Values]:
-        slots = {name: self._slots_of(name) for name in names if name not in self._outputs}
-        if sum(self.steps[name].outputs_size for name in slots) > outputs.MOST_GATHERED:
-            raise Failure("the outputs that it takes in come to over 16 MiB")
+        unread = [name for name in names if name not in self._outputs]
+        outputs.check_amount([self.steps[name] for name in unread])
+        slots = {name: self._slots_of(name) for name in unread}
         wanted = [(slot, self.steps[name].since) for name in slots for slot in slots[name] or ()]
         children = iter(outputs.latest(wanted))
         for name, its_slots in slots.items():

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from jobs.actions.attempt import Failure
 from jobs.engine.sql import execute
+from jobs.engine.workflows.progress import Progress
 from jobs.models.values import Key, Values
 
 # The most that is read in order to hand the outputs of many runs on together.
-MOST_GATHERED = 16 * 2**20
+MOST_GATHERED, MOST_ITEMS_GATHERED = 16 * 2**20, 30_000
 
 LATEST = """
 SELECT child.* FROM json_to_recordset(%s) wanted (slot uuid, since bigint) LEFT JOIN LATERAL (
@@ -22,6 +24,13 @@ class Latest(NamedTuple):
     state: str | None
     outputs: str | None
     size: int | None
+
+
+def check_amount(steps: Sequence[Progress]) -> None:
+    if sum(step.outputs_size for step in steps) > MOST_GATHERED:
+        raise Failure("the outputs that it takes in come to over 16 MiB")
+    if sum(step.total for step in steps if step.outputs_size) > MOST_ITEMS_GATHERED:
+        raise Failure(f"it takes in the outputs of over {MOST_ITEMS_GATHERED:,} items")
 
 
 def latest(slots: Sequence[tuple[str, int]], with_outputs: bool = True) -> list[Latest]:

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from jobs.actions.placeholders import LAST_SUCCESS, Reference
 from jobs.specs.job import JobSpec
-from jobs.specs.steps import MOST_AT_ONCE, StepSpec, When, ancestors_of, needs_of
+from jobs.specs.steps import EVERY_NODE, MOST_AT_ONCE, StepSpec, When, ancestors_of, needs_of
 from jobs.specs.strict import keys_of
 from jobs.specs.work import RetryPolicy, Work
 
@@ -30,6 +30,10 @@ class Step:
     @property
     def for_each(self) -> JsonValue:
         return self.spec.for_each
+
+    @property
+    def fans_out_over(self) -> str:
+        return "nodes" if self.for_each == EVERY_NODE else "items" if self.for_each else ""
 
     @property
     def at_once(self) -> int:
@@ -80,6 +84,19 @@ class Plan:
                 name, needs[name], ancestors[name], step.when, step, settings, name in quoted
             )
         self.in_order = [self.steps[name] for name in ancestors]  # Each after those it needs.
+
+
+def with_task(job: dict[str, Any], task: dict[str, Any]) -> dict[str, Any]:
+    """A task's settings replace its job's, but its labels are added, to a step's own too."""
+
+    def with_labels(part: dict[str, Any]) -> dict[str, Any]:
+        return part | {"labels": [*dict.fromkeys([*part.get("labels", ()), *task["labels"]])]}
+
+    whole = job | {key: value for key, value in task.items() if key != "labels"}
+    if not task.get("labels"):
+        return whole
+    steps = [with_labels(step) if "labels" in step else step for step in job.get("steps", ())]
+    return with_labels(whole) | {"steps": steps}
 
 
 _plans: dict[str, Plan] = {}

@@ -34,6 +34,7 @@ class Progress:
     outputs_size: int = 0
     is_kept: bool = False  # It succeeded in an earlier attempt of the parent.
     items: str = ""  # The digest of its entry in `Workflow.items`.
+    fans_out_over: str = ""  # As its step did when it began.
 
     @property
     def went_wrong(self) -> bool:
@@ -97,25 +98,28 @@ def verdict(plan: Plan, steps: Steps) -> tuple[State, str]:
 def resumed(plan: Plan, before: Steps, start: str | None) -> Steps:
     """For a retry: it keeps what succeeded, but for `start` and whatever follows a step that runs.
 
-    A step of which only some items failed keeps `since`, and so the items that succeeded.
+    A step of which only some items failed keeps `since`, and so the items that succeeded. One whose
+    `for_each` has been edited into another kind is as good as new.
     """
+    before = {
+        name: old
+        for name, old in before.items()
+        if name in plan.steps
+        and (old.state == State.SKIPPED or old.fans_out_over == plan.steps[name].fans_out_over)
+    }
     unfinished = {
         name
         for name in plan.steps
         if name not in before
         or (before[name].state != State.SUCCEEDED and before[name].reason != NOT_NEEDED)
     }
-    if not (again := unfinished | ({start} & plan.steps.keys())):
-        again = set(plan.steps)
-    steps = {}
+    again, steps = unfinished | ({start} & plan.steps.keys()), {}
     for name, step in plan.steps.items():
         old = before.get(name, Progress())
         if name == start or not again.isdisjoint(step.ancestors) or old.state == State.SKIPPED:
             steps[name] = Progress()
         elif name not in again:
             steps[name] = replace(old, is_kept=True)
-        elif old.state == State.SUCCEEDED or not step.for_each:
-            steps[name] = Progress()
         else:
-            steps[name] = Progress(since=old.since, items=old.items)
+            steps[name] = Progress(since=old.since, items=old.items) if old.items else Progress()
     return steps

@@ -12,6 +12,7 @@ from jobs.engine.sql import database_now
 from jobs.models import Alert, AlertRule, AuditEntry, Run
 from jobs.operations.pausing import set_group_paused, set_jobs_paused, set_triggers_paused
 from tests.jobs.pages.conftest import add_run
+from tests.jobs.workflows.driving import opened, step
 from tests.rig import engine
 from tests.rig.alerts import raised, rule, run_to
 from tests.rig.jobs import ADMIN, save, start
@@ -69,6 +70,17 @@ def test_each_run_that_goes_on_too_long_is_told_once(node):
         hours_pass(1)
         assert seen_in_five_looks() == [("running_for", "default/job", 1)]
         engine.end(run)
+
+
+def test_a_workflow_that_goes_on_too_long_is_one_run_on_no_node(node):
+    rule(running_for="90m")
+    opened(node, step("one"))
+    engine.take(node)
+    hours_pass(2)
+
+    watch()
+
+    assert Alert.objects.get().text == "has been running for over 90m"
 
 
 def test_each_silence_is_told_once(node):

@@ -2,6 +2,8 @@
 
 import json
 
+from cluster.duties import reaper
+from cluster.models import Node
 from cluster.runner.postgres.claims import claim_with_secrets, mark_started
 from cluster.runner.postgres.results import record
 from cluster.runner.store import ClaimQueue, Demand
@@ -49,6 +51,11 @@ def end(run, state="succeeded", reason="", **outputs):
     reason = reason or ("" if state == "succeeded" else "it broke")
     result = Result(run.pk, run.owner, State(state), database_now(), reason, outputs=packed)
     assert not record([result])
+
+
+def die(by):
+    Node.objects.filter(pk=by.pk).update(ended_at=database_now())
+    reaper.reap_orphans()
 
 
 def label(run):

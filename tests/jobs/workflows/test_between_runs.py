@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from jobs.engine.sql import database_now
-from jobs.exceptions import Invalid, NotFound
+from jobs.exceptions import Forbidden, Invalid, NotFound
 from jobs.models import Job, Role, Run
 from jobs.operations.access import Actor
 from jobs.operations.running import backfill, rerun
@@ -159,3 +159,14 @@ def test_a_job_cannot_gain_a_secret_behind_an_editors_follower(a):
     with pytest.raises(Invalid, match="default/next takes this job's outputs"):
         save("leader", http=SECRET_CALL)
     save_all([spec("leader", http=SECRET_CALL), follower])
+
+
+def test_an_editor_cannot_get_at_what_an_admins_follower_was_handed(a):
+    """Its runs keep their inputs, so one could be retried with an address of the editor's."""
+    set_secret(ADMIN, "KEY", "a long secret"), save("leader", http=SECRET_CALL)
+    follower = save("next", {"after": "leader"}, http=READS)
+
+    with pytest.raises(Forbidden, match="default/next takes the outputs of a job with a secret"):
+        save_jobs(EDITOR, [spec("next", http=READS.replace("//h", "//mine"))])
+    with pytest.raises(Forbidden, match="default/next takes the outputs"):
+        delete_jobs(EDITOR, [follower])

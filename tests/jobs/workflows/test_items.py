@@ -1,10 +1,13 @@
 """`for_each`, and the outputs that pass between steps."""
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from cluster.duties import reaper
 from cluster.models import Node
 from jobs.engine.sql import database_now
+from jobs.engine.workflows import flow, outputs
 from jobs.models import Run
 from jobs.models.values import Values
 from jobs.operations.running import cancel
@@ -15,6 +18,7 @@ from tests.jobs.workflows.driving import (
     fate,
     inputs,
     label,
+    open_due,
     opened,
     play,
     reasons,
@@ -22,7 +26,7 @@ from tests.jobs.workflows.driving import (
     step,
 )
 from tests.rig.engine import go_back, lead, node
-from tests.rig.jobs import ADMIN, save
+from tests.rig.jobs import ADMIN, save, start
 
 
 def using(text):
@@ -173,3 +177,42 @@ def test_a_step_for_every_node_fails_if_there_is_none(a):
     run = opened(a, step("clean", for_each="nodes", labels="web"))
 
     assert fate(run) == ("failed", "the step clean failed: no live node is eligible")
+
+
+def test_many_wide_steps_are_made_a_part_at_a_time(a, monkeypatch):
+    monkeypatch.setattr(flow, "MOST_ITEMS_IN_ONE_GO", 8)
+    wide = [step(f"s{n}", needs=[], for_each=5) for n in range(6)]
+
+    run = opened(a, *wide, step("plain", needs=[]))
+
+    assert set(run.children.values_list("step", flat=True)) == {"s0", "s1", "plain"}
+    play(a)
+    assert (fate(run), run.children.count()) == (("succeeded", ""), 31)
+
+
+def test_a_runs_own_params_count_towards_what_its_items_take_in(a):
+    run = start(save(for_each=100), body="x" * 2**20)
+
+    open_due(a)
+
+    assert run.children.count() == 7
+
+
+def test_the_outputs_of_too_many_items_are_not_gathered(a, monkeypatch):
+    monkeypatch.setattr(outputs, "MOST_ITEMS_GATHERED", 3)
+    both = using("${{ steps.one.n }} ${{ steps.two.n }}")
+    run = opened(a, step("one", for_each=2), step("two", for_each=2), step("sum", shell=both))
+
+    play(a, outputs={name: {"n": 1} for name in ("one[0]", "one[1]", "two[0]", "two[1]")})
+
+    assert reasons(run) == {"sum": "it takes in the outputs of over 3 items"}
+
+
+def test_wide_workflows_that_open_together_are_saved_one_by_one(a):
+    for name in ("one", "two"):
+        start(save(name, for_each=200))
+
+    with CaptureQueriesContext(connection) as queries:
+        open_due(a)
+
+    assert sum("INSERT INTO jobs_run" in query["sql"] for query in queries) == 2

@@ -6,8 +6,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection, transaction
 
-from cluster.duties import pruner, reaper
-from cluster.models import Node
+from cluster.duties import pruner
 from cluster.monitoring.tallies import tally
 from cluster.runner.postgres.ownership import take_back
 from cluster.runner.postgres.results import record
@@ -23,10 +22,13 @@ from jobs.operations.retention import set_retention
 from jobs.operations.running import cancel, rerun
 from jobs.operations.saving import delete_jobs
 from jobs.operations.secrets import delete_secrets, set_secret
+from jobs.operations.tasks import schedule_tasks
 from jobs.queries.history import Filters, History
 from jobs.queries.workflows import children_of
+from jobs.specs.task import TaskSpec
 from tests.jobs.workflows.driving import (
     begin,
+    die,
     end,
     fate,
     label,
@@ -49,11 +51,6 @@ NIGHTLY = (
     step("alarm", when="failure"),
     step("tidy", when="always"),
 )
-
-
-def die(by):
-    Node.objects.filter(pk=by.pk).update(ended_at=database_now())
-    reaper.reap_orphans()
 
 
 def test_a_step_starts_when_all_that_it_needs_have_succeeded(a):
@@ -317,3 +314,13 @@ def test_its_children_are_pruned_with_it_and_count_as_no_runs(a):
     assert [*Run.objects.order_by("pk").values_list("parent", flat=True)] == [None, new.pk, new.pk]
     assert [*map(label, new.children.order_by("pk"))] == ["one", "two"]
     assert Workflow.objects.get().pk == new.pk
+
+
+def test_a_task_adds_its_labels_to_each_steps_and_lifts_none(a):
+    save("flow", steps=[step("one"), step("two", needs=[], labels="db")], labels="secure")
+    schedule_tasks(ADMIN, [TaskSpec.parse({"job": "flow", "at": database_now(), "labels": "eu"})])
+
+    [run] = open_due(node("b", labels=["eu"]))
+
+    labels = dict(run.children.values_list("step", "labels"))
+    assert labels == {"one": ["secure", "eu"], "two": ["db", "eu"]}
