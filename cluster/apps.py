@@ -10,7 +10,7 @@ class ClusterConfig(AppConfig):
     def ready(self) -> None:
         """Tells `jobs`, which may not import this app, which nodes and labels there are."""
         from cluster.models import TAKES_RUNS, Node
-        from jobs.engine.workflows.items import eligible_nodes_wanted
+        from jobs.models.workflow import eligible_nodes_wanted
         from jobs.queries.names import KINDS, Kind
 
         def nodes(_: object) -> Iterable[str]:

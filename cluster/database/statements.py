@@ -1,11 +1,8 @@
 """How a node talks to the database: briefly, so that a frozen node can't hold up the others."""
 
 import logging
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from django.db import InterfaceError, OperationalError, connection, transaction
@@ -34,18 +31,6 @@ LIMITS = f"""SELECT set_config(name, value, true) FROM (VALUES
     ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_sort', 'off'),
     ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'), ('enable_material', 'off')
 ) limits (name, value)"""
-
-# A plan that was made for an empty table can take seconds on a full one, so none is kept for long.
-PLAN_SECONDS = 0.5
-PREPARED = """DO $once$
-DECLARE is_fresh boolean := (
-    SELECT abs(date_part('epoch', statement_timestamp() - prepare_time)) < {seconds}
-    FROM pg_prepared_statements WHERE name = '{name}');
-BEGIN
-    IF NOT is_fresh THEN DEALLOCATE {name}; END IF;
-    IF is_fresh IS NOT TRUE THEN EXECUTE $text$PREPARE {name} AS {text}$text$; END IF;
-END $once$;
-EXECUTE {name} ({values})"""
 
 # Caught on the server, so that a refusal neither ends the transaction nor fills the server's log.
 UNLESS_REFUSED = """DO $try$ BEGIN
@@ -110,21 +95,6 @@ def compiled(queryset: QuerySet[Any, Any]) -> str:
         for value in values
     ]
     return text.replace("%%", "%%%%") % tuple(filled)
-
-
-@cache
-def prepared(statement: str) -> str:
-    """For `in_one_trip`: the same statement, but planned once for many uses in a row.
-
-    It is looked for every time, because behind PgBouncer each trip may reach another process.
-    """
-    blanks = dict.fromkeys(re.findall(r"%\(\w+\)s", statement))
-    for number, value in enumerate(blanks, 1):
-        statement = statement.replace(value, f"${number}")
-    name = f"tickwell_{blake2b(statement.encode(), digest_size=8).hexdigest()}"
-    return PREPARED.format(
-        seconds=PLAN_SECONDS, name=name, text=statement, values=", ".join(blanks)
-    )
 
 
 def in_one_trip(statements: Sequence[str], values: Mapping[str, Any]) -> list[list[Any]]:

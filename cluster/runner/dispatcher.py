@@ -9,7 +9,7 @@ writes their results, each in a task of its own.
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from operator import attrgetter
 
@@ -24,6 +24,7 @@ from cluster.runner.spool import Spool
 from cluster.runner.store import ClaimQueue, Demand, Store
 from cluster.runner.workload import PACE_SECONDS, Workload
 from jobs.actions.attempt import Workers
+from jobs.engine.results import Result
 from jobs.schedules.words import counted
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,12 @@ class Dispatcher:
         self._shared, self._store = shared, store
         self._timer = ClaimTimer()
         self._recorder = Recorder(
-            store, spool, shared.health(Loop.RECORD), self._on_recorded, self._is_in_a_burst
+            store,
+            spool,
+            shared.health(Loop.RECORD),
+            self._on_recorded,
+            self._is_in_a_burst,
+            self._record,
         )
         self._workload = Workload(
             shared,
@@ -86,6 +92,9 @@ class Dispatcher:
 
     def _is_in_a_burst(self) -> bool:
         return self._workload.is_in_a_burst and bool(self._workload.held or self._timer.backlogs)
+
+    async def _record(self, results: Sequence[Result]) -> set[int]:
+        return await self._workload.handovers.record(results)
 
     def _on_recorded(self) -> None:
         if self._timer.has_blocked_runs:

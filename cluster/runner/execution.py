@@ -205,6 +205,7 @@ class Execution:
         if self.attempt:
             result.command, result.code = output.masked(self.attempt.command), self.attempt.code
             result.retry_after = self.attempt.retry_after
+            result.is_child = self.attempt.step is not None
             if self.attempt.outputs and state != State.RUNNING:
                 given = Values.given(self.attempt.outputs, self._seals_outputs, output.secrets)
                 result.outputs = given.packed(self._outputs_key)

@@ -37,6 +37,7 @@ class Reconciler:
         """Call it before reading the agenda, which says nothing of what happens meanwhile."""
         self._held = {*self._workload.held, *self._recorder.unwritten}
         self._dropped = set(self._workload.dropped)
+        self._workload.handovers.note_agenda_is_asked_for()
         self._lease_ends = self._shared.lease_ends
 
     async def settle(self, agenda: Agenda) -> None:
@@ -57,6 +58,7 @@ class Reconciler:
     def _check_owned(self, agenda: Agenda) -> set[int]:
         """Gives the runs that are owned and not held, unless they are to be cancelled."""
         unheld, may_resume = set(), self._lease_ends - time.monotonic() > ISOLATION_MARGIN
+        in_doubt = self._workload.handovers.in_doubt
         for run_id, (stop_request, rival_at) in agenda.owned.items():
             if execution := self._workload.held.get(run_id):
                 execution.rival_at = rival_at
@@ -64,7 +66,7 @@ class Reconciler:
                     execution.resume()
                 if stop_request:
                     execution.stop(State.CANCELLED, stop_request)
-            elif run_id in self._held:
+            elif run_id in self._held or run_id in in_doubt:
                 continue
             elif stop_request:
                 self._workload.end(run_id, State.CANCELLED, stop_request)
@@ -74,7 +76,8 @@ class Reconciler:
 
     async def _take_back(self, agenda: Agenda) -> None:
         held = self._workload.held
-        if reaped := {n for n in held.keys() - agenda.owned.keys() if held[n].started_at}:
+        unowned = held.keys() - agenda.owned.keys() - self._workload.handovers.in_doubt
+        if reaped := {n for n in unowned if held[n].started_at}:
             taken = await self._store.take_back(reaped)
             for run_id in (reaped - taken) & held.keys():
                 held[run_id].abort("it was settled elsewhere, so this copy is stopped")

@@ -9,7 +9,7 @@ on disk, in case the node ends first.
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -45,9 +45,10 @@ class Recorder:
         health: LoopHealth,
         on_written: Callable[[], None],
         must_yield: Callable[[], bool],
+        record: Callable[[Sequence[Result]], Awaitable[set[int]]],
     ) -> None:
         self._store, self._spool, self._health = store, spool, health
-        self._on_written, self._must_yield = on_written, must_yield
+        self._on_written, self._must_yield, self._record = on_written, must_yield, record
         self.unwritten = {result.id: result for result in spool.load()}
         self._aside: dict[int, Aside] = {}
         self._offered_to_disk = set(self.unwritten)
@@ -114,7 +115,7 @@ class Recorder:
     async def _write(self, batch: list[Result]) -> None:
         self._health.begin()
         try:
-            locked = await self._store.record(batch)
+            locked = await self._record(batch)
         except Unavailable:
             raise
         except Exception as error:

@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 from jobs.engine.results import Result
+from jobs.engine.workflows.handover import Offer
 
 
 class Unavailable(ConnectionError):
@@ -93,8 +94,11 @@ class Store(Protocol):
     async def take_back(self, run_ids: Collection[int]) -> set[int]:
         """Own again what was declared lost while this node was silent; those that it could."""
 
-    async def record(self, results: Sequence[Result]) -> set[int]:
-        """End runs, but for those behind a lock, which it gives. A repeat counts once."""
+    async def record(self, results: Sequence[Result], offer: Offer | None = None) -> set[int]:
+        """End runs, but for those behind a lock, which it gives. A repeat counts once.
+
+        It may start on this node, within the offer, the workflows' children that come next.
+        """
 
     async def write_output(self, outputs: Sequence[PartialOutput]) -> None:
         """Show what running runs have printed so far."""

@@ -21,12 +21,14 @@ from collections.abc import Callable, Mapping, Sequence
 from cluster.node.shared_state import SharedState
 from cluster.runner.claim_timer import ClaimTimer
 from cluster.runner.execution import Execution
+from cluster.runner.handovers import Handovers
 from cluster.runner.recorder import Recorder
 from cluster.runner.starter import SLICE, Starter
-from cluster.runner.store import Claim, Store
+from cluster.runner.store import Claim, Claimed, Store
 from jobs.actions.attempt import NoWorkerFree, Workers
 from jobs.actions.base import SPARE_SHARE, Lane
 from jobs.engine.results import Result
+from jobs.engine.workflows.handover import Handed
 from jobs.models import State
 
 log = logging.getLogger(__name__)
@@ -59,6 +61,9 @@ class Workload:
         self._on_room, self._on_drop = on_room, on_drop
         self.starter = Starter(
             store, shared, timer, self._room_to_begin, self._begin, self._drop, on_error
+        )
+        self.handovers = Handovers(
+            store, shared, self._free_lanes, self._begin_handed, self._drop_handed
         )
         self._burst_until = 0.0
         self._begun = Counter[str]()
@@ -104,6 +109,25 @@ class Workload:
         self.dropped -= new.keys()
         self._busy[lane] += len(new)
         self.starter.add(list(new.values()), lane)
+
+    def _free_lanes(self) -> list[str]:
+        """Where there is a backlog, a workflow's next step takes its turn with the rest."""
+        behind = {queue.lane for queue in self._timer.backlogs}
+        return [
+            lane for lane in self._capacity if self.is_below_capacity(lane) and lane not in behind
+        ]
+
+    def _begin_handed(self, runs: Sequence[Handed]) -> None:
+        for run in runs:
+            same = {name: getattr(run, name) for name in Handed._fields if name != "lane"}
+            claimed = Claimed(**same, due_at=0, reservation=0)
+            self.held[run.id] = execution = Execution(claimed, run.lane, Claim([claimed], {}))
+            self._busy[run.lane] += 1
+            self._begin([execution])
+
+    def _drop_handed(self, runs: Sequence[Handed]) -> None:
+        self.dropped.update(run.id for run in runs)
+        self._on_drop()
 
     def end(self, run_id: int, state: State, reason: str) -> None:
         """Record the end of a run that this node owns and does not hold."""

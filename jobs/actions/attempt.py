@@ -50,7 +50,7 @@ class Attempt:
     workers: Workers
     output: "Output"
     inputs: dict[str, Any] = field(default_factory=dict)  # For `look_up` in placeholders.py.
-    step: str = ""
+    step: str | None = None  # Empty for an item of a job with no steps.
     needs_outputs: bool = False  # Something refers to them.
     command: str = ""
     outputs: dict[str, JsonValue] | None = None

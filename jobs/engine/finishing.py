@@ -17,6 +17,7 @@ from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, upd
 from jobs.engine.streaks import count_failures
 from jobs.engine.watermarks import names_read
 from jobs.engine.workflows import EndedChild
+from jobs.engine.workflows.handover import Offer
 from jobs.exceptions import Refusal
 from jobs.models import Cause, Job, Pool, Run, State, Task, Trigger, Workflow
 from jobs.models.run import FAILURES
@@ -28,15 +29,18 @@ log = logging.getLogger(__name__)
 OUTCOMES = {"success": (State.SUCCEEDED,), "failure": FAILURES, "any": (State.SUCCEEDED, *FAILURES)}
 
 
-def finish(results: Sequence[Result]) -> set[int]:
+def finish(results: Sequence[Result], offer: Offer | None = None) -> set[int]:
     """The ids of the runs that ended here; the others had ended already or changed hands."""
-    ended, by_id = execute(END_RUNS, results), {result.id: result for result in results}
+    ended, by_id = (
+        execute(END_RUNS, results, is_frequent=True),
+        {result.id: result for result in results},
+    )
     if eventful := [row[0] for row in ended if row[1] and not row[3]]:
         _apart(lambda ids: _follow_up({run_id: by_id[run_id] for run_id in ids}), eventful)
     if with_queues := [row[0] for row in ended if row[2]]:
         _apart(queues.release, with_queues)
     if children := [EndedChild(by_id[row[0]], *row[3:]) for row in ended if row[3]]:
-        finish(workflows.advance(children))
+        finish(workflows.advance(children, offer))
     return {row[0] for row in ended}
 
 

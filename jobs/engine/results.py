@@ -29,7 +29,9 @@ class Result:
     # These two are not stored. They only decide about the next attempt.
     retry_after: int = 0
     was_unreachable: bool = False
+    # Nor are these. They tell the recorder that a workflow's next children may follow.
     opens_workflow: bool = False
+    is_child: bool = False
 
 
 class NextTry(NamedTuple):

@@ -7,15 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
+from functools import cache
 from typing import Any
 
 from django.db import connection, models, transaction
 from pydantic_core import to_json
 
+from jobs.engine.prepared import prepared
 from jobs.engine.routing import ROUTING
 from jobs.models.run import HELD_BY_PAUSE
 
 CHANNEL = "tickwell"
+FEW_ROWS = 20
 
 
 def _listed(words: Iterable[str]) -> str:
@@ -69,12 +72,24 @@ class News(StrEnum):
     TRIGGERS = "triggers"  # The leader has something to plan or judge.
 
 
-def execute(statement: str, rows: Sequence[object]) -> list[tuple[Any, ...]]:
+def execute(
+    statement: str, rows: Sequence[object], is_frequent: bool = False
+) -> list[tuple[Any, ...]]:
+    """`is_frequent` is for a statement that takes longer to plan than to run on a few rows."""
     if not rows:
         return []
     with connection.cursor() as cursor:
-        cursor.execute(statement, [to_json(rows).decode()])
+        if is_frequent and len(rows) <= FEW_ROWS:
+            cursor.execute(_prepared(statement), {"rows": to_json(rows).decode()})
+            cursor.nextset()
+        else:
+            cursor.execute(statement, [to_json(rows).decode()])
         return cursor.fetchall() if cursor.description else []
+
+
+@cache
+def _prepared(statement: str) -> str:
+    return prepared(statement.replace("%s", "%(rows)s::json"))
 
 
 def insert_each(objects: Sequence[models.Model]) -> None:

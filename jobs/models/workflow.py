@@ -3,11 +3,15 @@
 from functools import cached_property
 
 from django.db import models
+from django.dispatch import Signal
 
 from jobs.models.job import Job
 from jobs.models.run import Run
 from jobs.models.stored import HasSpec, read_stored
 from jobs.specs.job import JobSpec
+
+# Sent with `nodes` and `labels`. The cluster answers with the names of the live nodes that fit.
+eligible_nodes_wanted = Signal()
 
 
 class Workflow(HasSpec, models.Model):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
@@ -100,6 +100,8 @@ class _Overrides(Strict):
 
 # pydantic orders the fields from the last base to the first.
 class StepSpec(_Overrides, FanOut, Actions, _Position):
+    noun: ClassVar[str] = "step"
+
     @model_validator(mode="after")
     def _can_run(self) -> Self:
         problems = [*self.action_problems(self.await_result)]

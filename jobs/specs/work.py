@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import cached_property
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, ClassVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
@@ -38,6 +38,8 @@ Names = Annotated[list[Name], BeforeValidator(lambda one: [one] if isinstance(on
 
 class Actions(Strict):
     """A field for each kind of action, of which one is given."""
+
+    noun: ClassVar[str] = "job"
 
     http: HttpAction | None = None
     shell: ShellAction | None = None
@@ -83,7 +85,9 @@ class Actions(Strict):
                 (), f"needs an action: one of {', '.join(ACTION_KINDS)} {otherwise}".strip()
             )
         elif len(given) > 1:
-            yield Problem((given[1],), f"there can be one action, and this has {given[0]} too")
+            yield Problem(
+                (given[1],), f"a {self.noun} has one action, and this one has {given[0]} too"
+            )
         else:
             for place, template in self.action.placeholders:
                 yield from (Problem((self.kind, *place), text) for text in mistakes_in(template))
@@ -132,7 +136,7 @@ class Work(Actions, Named):
 class ClaimedWork(Work):
     """With what Tickwell adds for the node. A job that uses none of this is stored without it."""
 
-    step: str = ""
+    step: str | None = None
     reads: list[str] = []  # As `Job.reads`.
     needs_outputs: bool = False
     seals_outputs: bool = False  # For a step: another of its job's has a secret or a connection.

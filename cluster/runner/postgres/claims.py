@@ -18,7 +18,6 @@ from cluster.database.statements import (
     brief_transaction,
     compiled,
     in_one_trip,
-    prepared,
 )
 from cluster.models import MAY_CLAIM, TAKES_RUNS, Node
 from cluster.runner.claim_timer import (
@@ -31,6 +30,7 @@ from cluster.runner.claim_timer import (
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, Owned
 from jobs.actions.base import Lane
 from jobs.engine import eligibility, watermarks
+from jobs.engine.prepared import prepared
 from jobs.models import Run, Secret, State
 from jobs.models.secret import OUTPUTS_KEY
 from jobs.models.values import is_sealed

@@ -1,10 +1,12 @@
 """Writing how runs ended, and what they have printed so far."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from django.db import OperationalError, connection
 
-from cluster.database.statements import brief_transaction
+from cluster.database.statements import blank, brief_transaction, compiled
+from cluster.models import MAY_CLAIM, Node
 from cluster.runner.postgres.database_thread import is_contention
 from cluster.runner.postgres.ownership import take_back
 from cluster.runner.store import PartialOutput
@@ -12,6 +14,7 @@ from jobs.engine.finishing import finish, lock_for_finishing
 from jobs.engine.results import Result
 from jobs.engine.sql import execute
 from jobs.engine.workflows import open_workflows
+from jobs.engine.workflows.handover import Offer
 from jobs.models import State
 
 # A run that awaits its result needs no node. Its `finished_at` here is when it times out.
@@ -27,7 +30,8 @@ RETURNING run.id
 # A main database that has been replaced knows none of the newer runs. It can't commit a write, so
 # with one in the transaction, its "no such run" is never believed.
 WRITE_SOMETHING = "SELECT pg_logical_emit_message(true, 'tickwell', '')"
-SHORT_LOCK_WAITS = "SET LOCAL lock_timeout = '50ms'"  # Every other result waits meanwhile.
+LONGEST_LOCK_WAIT = "50ms"  # Every other result waits meanwhile.
+OPENING = "SELECT set_config('lock_timeout', %(wait)s, true), EXISTS ({may_claim})"
 WRITE_OUTPUT = """
 UPDATE jobs_run run SET command = news.command, output = news.output, reservation = NULL
 FROM json_populate_recordset(NULL::jobs_run, %s) news
@@ -35,36 +39,54 @@ WHERE run.id = news.id AND run.owner = news.owner AND run.finished_at IS NULL
 """
 
 
-def _settle(results: Sequence[Result]) -> set[int]:
+def _settle(results: Sequence[Result], offer: Offer | None = None) -> set[int]:
     going_on = [result for result in results if result.state == State.RUNNING]
     awaiting = execute(AWAIT_RESULT, [result for result in going_on if not result.opens_workflow])
     parents = [result for result in going_on if result.opens_workflow]
-    ended = finish([r for r in results if r.state != State.RUNNING] + open_workflows(parents))
+    ended = finish(
+        [r for r in results if r.state != State.RUNNING] + open_workflows(parents, offer), offer
+    )
     return ended | {run_id for (run_id,) in awaiting} | {parent.id for parent in parents}
 
 
-def record(results: Sequence[Result]) -> set[int]:
+def record(results: Sequence[Result], offer: Offer | None = None) -> set[int]:
     """Gives the runs that were left out, since ending them would mean waiting for a lock."""
     for checks_locks in (False, True):  # Checking costs more than recording, and is rarely needed.
         try:
-            return _record(results, checks_locks)
+            return _record(results, checks_locks, offer)
         except OperationalError as error:
             if not is_contention(error) or (checks_locks and len(results) > 1):
                 raise
+            if offer:  # It was rolled back.
+                offer.taken.clear()
     return {result.id for result in results}
 
 
 @brief_transaction()
-def _record(results: Sequence[Result], checks_locks: bool) -> set[int]:
-    _execute(SHORT_LOCK_WAITS)
+def _record(results: Sequence[Result], checks_locks: bool, offer: Offer | None) -> set[int]:
+    if not _begin(offer):
+        offer = None
     locked = lock_for_finishing([result.id for result in results]) if checks_locks else set()
-    ended = _settle([result for result in results if result.id not in locked]) | locked
+    ended = _settle([result for result in results if result.id not in locked], offer) | locked
     # A run that was not ended may have been declared lost while its node was silent.
     if late := [r for r in results if r.id not in ended and r.state != State.LOST]:
         take_back({result.id: result.owner for result in late}, have_ended=True)
         _settle(late)  # All of them: the dispatcher may have taken some back meanwhile.
         _execute(WRITE_SOMETHING)
     return locked
+
+
+def _begin(offer: Offer | None) -> bool:
+    """Shorten the waits for locks. In the same round trip: whether its node may take runs."""
+    with connection.cursor() as cursor:
+        statement = OPENING.format(may_claim=_may_claim() if offer else "SELECT WHERE false")
+        cursor.execute(statement, {"wait": LONGEST_LOCK_WAIT, "id": offer.owner if offer else 0})
+        return bool(cursor.fetchone()[1])
+
+
+@cache
+def _may_claim() -> str:
+    return compiled(Node.objects.filter(MAY_CLAIM, pk=blank("id")).order_by().values("pk"))
 
 
 def _execute(statement: str) -> None:

@@ -7,6 +7,7 @@ from cluster.runner.postgres import claims, ownership, results
 from cluster.runner.postgres.database_thread import DatabaseThread
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, PartialOutput
 from jobs.engine.results import Result
+from jobs.engine.workflows.handover import Offer
 
 
 class PostgresStore:
@@ -36,8 +37,10 @@ class PostgresStore:
         owners = dict.fromkeys(run_ids, self._node.pk)
         return await self._claiming.call(brief_transaction()(ownership.take_back), owners)
 
-    async def record(self, batch: Sequence[Result]) -> set[int]:
-        return await self._recording.call(results.record, batch)
+    async def record(self, batch: Sequence[Result], offer: Offer | None = None) -> set[int]:
+        if offer:
+            offer.owner, offer.node = self._node.pk, self._node.name
+        return await self._recording.call(results.record, batch, offer)
 
     async def write_output(self, outputs: Sequence[PartialOutput]) -> None:
         await self._recording.call(results.write_output, outputs, self._node.pk)

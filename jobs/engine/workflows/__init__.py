@@ -19,6 +19,7 @@ it keeps stay with the attempt that made them, which `Progress.since` leads to.
     progress.py   How far each step has got, and what follows from that. No database
     flow.py       One locked workflow: its children, their items and their inputs
     outputs.py    Reading what the steps gave
+    handover.py   Starting the next child on the node that recorded the last
     advancing.py  Locking, saving, and surviving a workflow that can't go on
 """
 

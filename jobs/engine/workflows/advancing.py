@@ -6,17 +6,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models.functions import Now
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from jobs.engine.results import Result
 from jobs.engine.sql import CHANNEL, News, announce, database_now, execute, update_each
-from jobs.engine.workflows.flow import Flow
+from jobs.engine.workflows.flow import Child, Flow
+from jobs.engine.workflows.handover import Handed, Offer
 from jobs.engine.workflows.items import digest_of
 from jobs.engine.workflows.plan import plan_for, with_task
-from jobs.engine.workflows.progress import Progress, read_progress, resumed
+from jobs.engine.workflows.progress import Progress, read_progress, resumed, stored_progress
 from jobs.exceptions import Refusal
 from jobs.models import Cause, Run, State, Workflow
 from jobs.models.run import IS_RUNNING
@@ -29,7 +31,8 @@ MANY_ITEMS = 100  # These are saved at once: a transaction may not be idle for l
 # The columns are `Flow`'s first fields. Of a table that it does not lock, a statement that has
 # waited would read the old row, and so the run is locked too.
 LOCK = """
-SELECT id, job_id, slot, attempt, cause, timezone, pinned_to, params::text, inputs,
+SELECT id, job_id, slot, attempt, cause, date_part('epoch', scheduled_for), timezone, pinned_to,
+    params::text, inputs,
     stop_request, stops_as, stops_all, needs_outputs, clock_timestamp(), digest,
     progress::text
 FROM jobs_workflow workflow JOIN jobs_run run ON run.id = run_id
@@ -47,21 +50,23 @@ made AS (
     INSERT INTO jobs_run (
         parent_id, job_id, step, slot, position, item, work, inputs, timezone, pinned_to, due_at,
         ticket, lane, priority, nodes, labels, finished_at, attempt, recoveries, cause, state,
-        reason, pool, exclusive, held, count, origin, stop_request, node, command, output, params)
+        reason, pool, exclusive, held, count, origin, stop_request, command, output, params,
+        owner, node, started_at)
     SELECT parent_id, job_id, step, slot, position, item, work, inputs, timezone, pinned_to, due_at,
         ticket, lane, priority, nodes, labels, finished_at, coalesce(attempt, 1),
         coalesce(recoveries, 0), coalesce(cause, 'step'), coalesce(state, 'waiting'),
         coalesce(reason, ''),
         coalesce((SELECT definition->>'pool' FROM jobs_connection WHERE name = connection), pool),
-        false, false, 1, '', '', '', '', '', params
+        false, false, 1, '', '', '', '', params, owner, coalesce(node, ''), started_at
     FROM flow, json_to_recordset(flow.new) child (
         parent_id bigint, job_id bigint, step text, slot uuid, position int, item text, work text,
         inputs text, timezone text, pinned_to text, due_at timestamptz, ticket int, lane text,
         priority int, nodes text[], labels text[], finished_at timestamptz, attempt int,
         recoveries int, cause text, state text, reason text, pool text, connection text,
-        params jsonb)
-    RETURNING state)
-SELECT pg_notify('{CHANNEL}', '{News.RUNS}') FROM made WHERE state = 'waiting' LIMIT 1
+        params jsonb, owner bigint, node text, started_at timestamptz)
+    RETURNING id, slot, state)
+SELECT (SELECT json_object_agg(replace(slot::text, '-', ''), id) FROM made WHERE state = 'running'),
+    (SELECT pg_notify('{CHANNEL}', '{News.RUNS}') FROM made WHERE state = 'waiting' LIMIT 1)
 """
 
 
@@ -76,38 +81,57 @@ def lock(run_ids: Iterable[int | None]) -> None:
     execute(LOCK, [run_id for run_id in set(run_ids) if run_id])
 
 
-def advance(children: Sequence[EndedChild]) -> list[Result]:
+def advance(children: Sequence[EndedChild], offer: Offer | None = None) -> list[Result]:
     """Gives the results of the workflows that have come to their end."""
     by_parent = defaultdict[int, list[EndedChild]](list)
     for child in children:
         by_parent[child.parent].append(child)
-    return _each_apart(lambda ids: _advance({pk: by_parent[pk] for pk in ids}), sorted(by_parent))
+    return _each_apart(
+        lambda ids: _advance({pk: by_parent[pk] for pk in ids}, offer), sorted(by_parent)
+    )
 
 
-def _advance(ended: dict[int, list[EndedChild]]) -> list[Result]:
-    flows, results = [*map(_flow_from, execute(LOCK, list(ended)))], list[Result]()
-    changes = []
-    for flow in flows:
+def _advance(ended: dict[int, list[EndedChild]], offer: Offer | None) -> list[Result]:
+    results, unsaved, handed = list[Result](), [], []
+    for flow in map(_flow_from, execute(LOCK, list(ended), is_frequent=True)):
         for child in ended[flow.id]:
             flow.note_end(child.step, child.result)
         results += filter(None, [flow.advance()])
-        changes.append(
-            {"id": flow.id, "steps": flow.steps, "items": flow.new_items, "new": flow.new}
-        )
+        unsaved.append(flow)
         if flow.items_handled > MANY_ITEMS:
-            execute(SAVE, changes)
-            changes = []
-    execute(SAVE, changes)
+            handed += _save(unsaved, offer)
+            unsaved = []
+    handed += _save(unsaved, offer)
+    if offer:
+        offer.taken += handed
     return results
+
+
+def _save(flows: Sequence[Flow], offer: Offer | None) -> list[Handed]:
+    takers = [flow for flow in flows if not flow.plan.is_confidential]
+    handed = [(f, new) for f in takers for new in f.new if offer and offer.accept(new, f.now)]
+    changes = [
+        {"id": f.id, "steps": stored_progress(f.steps), "items": f.new_items, "new": f.new}
+        for f in flows
+    ]
+    saved = execute(SAVE, changes, is_frequent=True)
+    return [_handed(saved[0][0][new["slot"]], flow, new) for flow, new in handed]
+
+
+def _handed(run_id: int, flow: Flow, child: Child) -> Handed:
+    identity = (run_id, child["lane"], str(UUID(child["slot"])), child.get("attempt", 1))
+    return Handed(
+        *identity, flow.scheduled_for, flow.timezone, flow.params, child["work"], child["inputs"]
+    )
 
 
 def _flow_from(row: tuple[Any, ...]) -> Flow:
     *columns, digest, progress = row
     plan = plan_for(digest, lambda: Workflow.objects.only("definition").get(pk=row[0]).spec)
-    return Flow(*columns, plan=plan, steps=read_progress(json.loads(progress)))  # type: ignore[misc]
+    return Flow(*columns, plan=plan, steps=read_progress(from_json(progress)))  # type: ignore[misc]
 
 
-def open_workflows(claims: Sequence[Result]) -> list[Result]:
+def open_workflows(claims: Sequence[Result], offer: Offer | None = None) -> list[Result]:
     """Open those that these nodes still have. Gives the results of any that end at once."""
     if not claims:
         return []
@@ -120,13 +144,13 @@ def open_workflows(claims: Sequence[Result]) -> list[Result]:
         Result(pk, None, State.CANCELLED, database_now(), runs.pop(pk).stop_request)
         for pk in [pk for pk, run in runs.items() if run.stop_request]
     ]
-    return cancelled + _each_apart(lambda ids: _open([runs[pk] for pk in ids]), sorted(runs))
+    return cancelled + _each_apart(lambda ids: _open([runs[pk] for pk in ids], offer), sorted(runs))
 
 
-def _open(runs: Sequence[Run]) -> list[Result]:
+def _open(runs: Sequence[Run], offer: Offer | None) -> list[Result]:
     Workflow.objects.bulk_create([*map(_workflow_of, runs)])
     update_each([run for run in runs if run.awaits_until], "awaits_until")
-    return _advance({run.pk: [] for run in runs})
+    return _advance({run.pk: [] for run in runs}, offer)
 
 
 def _workflow_of(run: Run) -> Workflow:
@@ -144,7 +168,7 @@ def _workflow_of(run: Run) -> Workflow:
     last = earlier.last() if run.attempt > 1 and run.cause == Cause.MANUAL else None
     if last and (run.step is not None or last.run.state != State.SUCCEEDED):
         steps, new.items = resumed(plan, read_progress(last.progress), run.step), last.items
-    new.progress = from_json(to_json(steps))
+    new.progress = stored_progress(steps)
     return new
 
 

@@ -52,6 +52,7 @@ class Flow:
     slot: UUID
     attempt: int
     cause: str
+    scheduled_for: float
     timezone: str
     pinned_to: str
     params: str | None

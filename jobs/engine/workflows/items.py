@@ -9,7 +9,6 @@ from hashlib import blake2b
 from typing import NamedTuple
 from uuid import UUID
 
-from django.dispatch import Signal
 from pydantic import JsonValue
 from pydantic_core import from_json
 
@@ -17,10 +16,8 @@ from jobs.actions.attempt import Failure
 from jobs.engine.slots import slot_of
 from jobs.models import Workflow
 from jobs.models.values import Values
+from jobs.models.workflow import eligible_nodes_wanted
 from jobs.specs.steps import items_in
-
-# Sent with `nodes` and `labels`. The cluster answers with the names of the live nodes that fit.
-eligible_nodes_wanted = Signal()
 
 
 class Items(NamedTuple):

@@ -66,6 +66,14 @@ def read_progress(stored: Mapping[str, Mapping[str, Any]]) -> Steps:
     return {name: Progress(**fields) for name, fields in stored.items()}
 
 
+def stored_progress(steps: Steps) -> dict[str, dict[str, Any]]:
+    """Without what is 0 or empty, since all of it is written each time that a child ends."""
+    return {
+        name: {key: value for key in Progress.__slots__ if (value := getattr(each, key))}
+        for name, each in steps.items()
+    }
+
+
 def is_ready(step: Step, steps: Steps) -> bool:
     return all(steps[name].state not in LIVE for name in step.needs)
 

@@ -12,10 +12,11 @@ from cluster.runner import spool
 from cluster.runner.claim_timer import CLAIM_AHEAD, RATE_AHEAD
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Owned, Unavailable
 from jobs.actions.attempt import NoWorkerFree
+from jobs.engine.workflows.handover import Handed
 
 NODE = 1
 EPOCH = 1_800_000_000  # The database's clock less the monotonic one.
-WORK = json.dumps({"name": "job", "python": {"function": "scripted.work"}})
+WORK = json.dumps({"name": "job", "step": "step", "python": {"function": "scripted.work"}})
 
 
 class Clock:
@@ -196,7 +197,7 @@ class Store:
     async def take_back(self, run_ids):
         return await self._call(lambda: self._take_back(run_ids))
 
-    async def record(self, results):
+    async def record(self, results, offer=None):
         def write():
             if any(self.rows[r.id].refuses_output and r.command is not None for r in results):
                 raise ValueError("the output can't be stored")
@@ -206,9 +207,21 @@ class Store:
             for result in free:
                 if (row := self.rows[result.id]).is_ours:
                     row.state = row.recorded = result.state
+                    if self.chance.random() < 0.4:
+                        self._add_next_step(row.queue, offer)
             return locked
 
         return await self._call(write)
+
+    def _add_next_step(self, queue, offer):
+        number = len(self.rows) + 1
+        row = self.rows[number] = Row(number, queue, self.clock.now + EPOCH)
+        if offer and offer.room.get(queue.lane) and self.is_alive and not queue.pool:
+            offer.room[queue.lane] -= 1
+            row.state, row.owner, row.is_marked = "running", NODE, True
+            offer.taken.append(
+                Handed(number, queue.lane, "", 1, row.due_at, "UTC", None, WORK, None)
+            )
 
     async def write_output(self, _outputs):
         await self._call(lambda: None)

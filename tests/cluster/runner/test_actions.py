@@ -61,7 +61,7 @@ def test_a_call_carries_its_identity_and_its_params_stay_values(node, target):
 
     [call] = target.calls
     assert (call.method, call.path) == ("POST", "/report/a%2Fb%3Fc%3Dd%26%22%C3%A9%22?days=7")
-    assert json.loads(call.body) == {"regions": ['a/b?c=d&"é"'], "days": "7", "all": True}
+    assert json.loads(call.body) == {"regions": ['a/b?c=d&"é"'], "days": 7, "all": True}
     assert call.headers["content-type"] == "application/json"
     assert call.headers["x-job"] == "default/call #1"
     assert call.headers["tickwell-run-id"] == str(run.pk)
@@ -131,7 +131,15 @@ def test_a_command_gets_its_params_as_values_and_none_of_the_nodes_secrets(node,
         "PYTHONUNBUFFERED",
     } == {
         f"TICKWELL_{name}"
-        for name in ("PARAM_WHO", "RUN_ID", "JOB", "SCHEDULED_FOR", "ATTEMPT", "IDEMPOTENCY_KEY")
+        for name in (
+            "PARAM_WHO",
+            "RUN_ID",
+            "OUTPUT",
+            "JOB",
+            "SCHEDULED_FOR",
+            "ATTEMPT",
+            "IDEMPOTENCY_KEY",
+        )
     }
     assert not list(tmp_path.glob("x"))
 

@@ -120,7 +120,7 @@ def test_a_locked_job_keeps_no_other_from_being_reaped():
 
 
 def test_a_result_is_kept_when_its_run_is_being_taken_back_at_that_moment(monkeypatch):
-    monkeypatch.setattr("cluster.runner.postgres.results.SHORT_LOCK_WAITS", "SET lock_timeout = 0")
+    monkeypatch.setattr("cluster.runner.postgres.results.LONGEST_LOCK_WAIT", "0")
     start(save())
     [run] = take(node())
     reap()

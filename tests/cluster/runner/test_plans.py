@@ -6,9 +6,10 @@ import time
 import pytest
 from django.db import connection
 
-from cluster.database.statements import PLAN_SECONDS, in_one_trip, prepared
+from cluster.database.statements import in_one_trip
 from cluster.runner.postgres.claims import _claim_statement
 from cluster.runner.store import Demand
+from jobs.engine.prepared import PLAN_SECONDS, prepared
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import database_now
 from jobs.models import Run

@@ -236,4 +236,6 @@ MODELS = {
     "jobs/task": (VIEWER, OPERATOR),
     "jobs/token": (ADMIN, None),
     "jobs/trigger": (VIEWER, OPERATOR),
+    "jobs/watermark": (VIEWER, OPERATOR),
+    "jobs/workflow": (VIEWER, None),
 }

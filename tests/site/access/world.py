@@ -7,7 +7,7 @@ from django.utils import timezone
 from cluster.consumer.models import DeadLetter
 from cluster.models import Acknowledgement, Event, Leadership, Tally, TallyMark
 from jobs.engine.sql import database_now
-from jobs.models import Delivery, Grant, Retention, Role, StartMark
+from jobs.models import Delivery, Grant, Retention, Role, StartMark, Workflow
 from jobs.operations import alerting, pausing
 from jobs.operations.calendars import save_calendars
 from jobs.operations.connections import save_connections
@@ -68,6 +68,8 @@ def build():
     engine.node("gone", ended_at=database_now())
     Event.record("joined", "a", "joined")
     Acknowledgement.objects.create(kind="failing", subject=str(job), through=timezone.now())
+    begun = {"definition": job.definition, "needs_outputs": False, "progress": {}}
+    Workflow.objects.create(run=awaiting, **begun)
     StartMark.objects.create(reservation=1, owner=1, runs=[running.pk])
     Tally.objects.create(span=60, start=timezone.now(), state="failed", band=1, runs=1)
     TallyMark.objects.get_or_create(pk=1)

@@ -1,0 +1,45 @@
+"""Giving a workflow's next child straight to the node that is recording the one before it.
+
+A hint, an agenda, a claim and a mark take longer than a quick step does. So a node with room says
+so as it records, and a child that any node could run is made as already started there. That commit
+is its mark. A child with a pool, a placement or a credential is claimed as usual.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jobs.models import State
+from jobs.models.values import is_sealed
+
+CLAIMED_IF_SET = ("pool", "connection", "nodes", "labels", "pinned_to", "state", "cause")
+
+
+class Handed(NamedTuple):
+    id: int
+    lane: str
+    slot: str
+    attempt: int
+    scheduled_for: float
+    timezone: str
+    params: str | None
+    work: str
+    inputs: str | None
+
+
+@dataclass
+class Offer:
+    """`taken` is filled in before the commit, so it is known even if the commit's reply is lost."""
+
+    room: dict[str, int]  # By lane.
+    owner: int = 0
+    node: str = ""
+    taken: list[Handed] = field(default_factory=list)
+
+    def accept(self, child: dict[str, Any], now: object) -> bool:
+        """If so, the child's columns now say that it has started on this node."""
+        is_plain = not any(map(child.get, CLAIMED_IF_SET)) and not is_sealed(child.get("inputs"))
+        if not (is_plain and self.room.get(child["lane"])):
+            return False
+        self.room[child["lane"]] -= 1
+        child.update(state=State.RUNNING, owner=self.owner, node=self.node, started_at=now)
+        return True
