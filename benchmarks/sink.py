@@ -1,15 +1,18 @@
 """A loopback HTTP target that notes when each request arrives.
 
 `/hold/...` is never answered, `/slow/MS/...` is after that many milliseconds,
-`/fail/...` gets a 500, `/unnoted/...` is not noted, `/dump` returns what has arrived so far as
-JSON, and any other path gets a 200.
+`/echo/MS/...` is too and gets its own body, `/flaky/MS/...` likewise but with a 500 for one run in
+five, `/fail/...` gets a 500, `/unnoted/...` is not noted, `/dump` returns what has arrived so far
+as JSON, and any other path gets a 200.
 """
 
 import asyncio
 import json
+import re
 import sys
 import time
 
+FAILED = b"500 Internal Server Error"
 arrivals: list[tuple[float, bytes, bytes]] = []
 endings: dict[int, float] = {}  # When a slow call was answered or given up, by its position.
 
@@ -48,17 +51,20 @@ class Sink(asyncio.Protocol):
         if not path.startswith(b"/unnoted/"):
             arrivals.append((time.time(), head, body))
         if path.startswith(b"/fail/"):
-            self.transport.write(reply(b"500 Internal Server Error", b"no"))
-        elif path.startswith(b"/slow/"):
+            self.transport.write(reply(FAILED, b"no"))
+        elif path.startswith((b"/slow/", b"/echo/", b"/flaky/")):
+            _, way, milliseconds, *_ = path.split(b"/")
+            fails = way == b"flaky" and re.search(rb"(?i)run-id: \d*[05]\b", head)
+            answer = reply(FAILED if fails else b"200 OK", b"ok" if way == b"slow" else body)
             self.slow = len(arrivals) - 1
-            asyncio.get_running_loop().call_later(int(path.split(b"/")[2]) / 1000, self.finish)
+            asyncio.get_running_loop().call_later(int(milliseconds) / 1000, self.finish, answer)
         elif not path.startswith(b"/hold/"):
             self.transport.write(reply(b"200 OK", b"ok"))
 
-    def finish(self):
+    def finish(self, answer):
         endings.setdefault(self.slow, time.time())
         if not self.transport.is_closing():
-            self.transport.write(reply(b"200 OK", b"ok"))
+            self.transport.write(answer)
 
 
 async def serve(port: int) -> None:

@@ -1,5 +1,6 @@
 """What happened: the target's record of calls, and the history as the API gives it."""
 
+import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -24,11 +25,13 @@ class Call:
     at: float
     ended: float  # The last moment at which the run is known to have been at work.
     connection_revision: str | None = None
+    body: dict | None = None
 
     @property
     def status(self) -> int:
         """What the target answers."""
-        return 500 if self.path.startswith("/fail/") else 200
+        is_unlucky = self.path.startswith("/flaky/") and self.run_id % 5 == 0
+        return 500 if is_unlucky or self.path.startswith("/fail/") else 200
 
 
 @dataclass
@@ -48,23 +51,38 @@ class Run:
     origin: str = ""  # Read only for followers.
     event: str = ""  # The id in the body of the delivery that made it.
     call: Call | None = None
+    due_at: float = 0
+    parent: int | None = None
+    step: str | None = None
+    item: Any = None
+    children: list["Run"] = field(default_factory=list, repr=False)  # Oldest first.
 
     @classmethod
     def of(cls, row: dict) -> Self:
-        times = ("scheduled_for", "started_at", "finished_at")
-        row = row | {name: seconds(row[name]) for name in times if row[name]}
+        times = ("scheduled_for", "due_at", "started_at", "finished_at")
+        row = row | {name: seconds(row[name]) for name in times if row.get(name)}
         return cls(**{name: row[name] for name in cls.__dataclass_fields__ if name in row})
 
     @property
     def is_clock_slot(self) -> bool:
         return self.cause in ("clock", "catch_up")
 
+    @property
+    def is_workflow(self) -> bool:
+        return self.job in JOBS and JOBS[self.job].is_workflow and not self.parent
+
+    @property
+    def was_opened(self) -> bool:
+        """Of a workflow. A retry that keeps every step has no child."""
+        return self.is_workflow and bool(self.children or self.state == "succeeded")
+
     def __str__(self) -> str:
+        part = f"{self.step or 'item'} {self.item or ''} in run {self.parent} " * bool(self.parent)
         count = f" x{self.count}" * (self.count > 1)
         where = f" on {self.node}" if self.node else ""
         return (
-            f"run {self.id} of {self.job} for {self.scheduled_for:.3f}{count} ({self.cause}, "
-            f"attempt {self.attempt}): {self.state}{where} {self.reason}"
+            f"run {self.id} {part}of {self.job} for {self.scheduled_for:.3f}{count} "
+            f"({self.cause}, attempt {self.attempt}): {self.state}{where} {self.reason}"
         ).strip()
 
 
@@ -80,6 +98,7 @@ def calls_in(hits: list[Hit]) -> list[Call]:
             hit.at,
             working.get(run_id, hit.ended),
             hit.headers.get("x-revision"),
+            json.loads(hit.body or "null"),
         )
         for hit in hits
         if (run_id := hit.headers.get("tickwell-run-id"))
@@ -91,13 +110,17 @@ class Evidence:
     log: Log
     lease: float
     until: float
-    runs: list[Run]
+    runs: list[Run]  # The children of workflows are moved from here to their parents.
     calls: list[Call] = field(default_factory=list)
     deaths: list[tuple[str, float]] = field(default_factory=list)  # As the cluster declared them.
 
     def __post_init__(self) -> None:
+        self.by_id = {run.id: run for run in sorted(self.runs, key=lambda run: run.id)}
+        self.with_children = list(self.by_id.values())
+        for child in (run for run in self.with_children if run.parent):
+            self.by_id[child.parent].children.append(child)
+        self.runs = [run for run in self.runs if not run.parent]
         self.runs.sort(key=lambda run: (run.scheduled_for, run.attempt, run.id))
-        self.by_id = {run.id: run for run in self.runs}
         self.by_job: defaultdict[str, list[Run]] = defaultdict(list)
         for run in self.runs:
             self.by_job[run.job].append(run)
@@ -114,6 +137,9 @@ class Evidence:
                 run.origin = api.surely("GET", f"runs/{run.id}").body["origin"]
             if run.cause == "webhook":
                 run.event = api.surely("GET", f"runs/{run.id}").body["params"]["event"]
+        for parent in [run.id for run in runs if run.is_workflow and run.started_at]:
+            rows = api.items("runs", f"parent={parent}")  # Also those kept from earlier attempts.
+            runs += [Run.of(row) for row in rows if row["parent"] == parent]
         deaths = [(e["node"], seconds(e["at"])) for e in api.items("events") if e["kind"] == "died"]
         return cls(cluster.log, cluster.lease, until, runs, calls_in(cluster.rig.hits()), deaths)
 
@@ -139,7 +165,11 @@ class Evidence:
         ]
 
     def taken_after(self, run: Run) -> float:
-        """The earliest that its node can have taken it: a node acts on no claim past its lease."""
+        """The earliest that its node can have taken it: a node acts on no claim past its lease.
+
+        For a child it is its workflow's, since that is when its settings were read.
+        """
+        run = self.by_id[run.parent] if run.parent else run
         began = min(run.started_at or math.inf, run.call.at if run.call else math.inf)
         return max(run.scheduled_for - TAKEN_AHEAD, began - self.lease - 1)
 

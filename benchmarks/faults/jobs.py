@@ -9,6 +9,7 @@ from itertools import count
 from random import Random
 
 from benchmarks.contenders import iso
+from benchmarks.faults import steps
 
 GROUPS = ("red", "green", "blue")
 POOLS = ("narrow", "wide")
@@ -55,6 +56,8 @@ class Kind:
     keeps_settings: bool = False  # Edits change its times and action, and none of its policies.
     action_settings: dict = field(default_factory=dict)
     is_new: bool = False  # Release 0.1.0 would refuse it.
+    builder: Callable[[steps.Action, int], dict] | None = None  # In place of `action` and `reply`.
+    is_workflow: bool = False
 
     def slot_at(self, instant: float) -> tuple[int, int]:
         """The trigger's position, and the slot's time before any jitter."""
@@ -79,7 +82,14 @@ class Kind:
 
     def work(self, job: str, port: int) -> dict:
         """An action with a path that no other has, so that a call shows which edit it ran by."""
-        path = f"{self.reply}/{job}/{next(_revisions)}/"
+        revision = next(_revisions)
+
+        def of_step(action: str, reply: str, step: str) -> dict:
+            return WORK[action](port, f"{reply}/{job}/{revision}/{step}/")
+
+        if self.builder:
+            return self.builder(of_step, revision)
+        path = f"{self.reply}/{job}/{revision}/"
         action = WORK[self.action](port, path) | self.action_settings
         return {self.action: action | {"url": path} if "connection" in action else action}
 
@@ -95,6 +105,7 @@ class Kind:
 ALLOW, RECOVER = {"overlap": "allow"}, {"recover": True}
 RETRY = {"retries": 1, "retry_delay": "1s"}
 NewKind = partial(Kind, periods=(4, 5), keeps_settings=True, is_new=True)
+Workflow = partial(NewKind, is_workflow=True)
 KINDS = (
     Kind("default", keeps_settings=True, periods=(1,)),
     Kind("default-shell", "shell", "/slow/2600", periods=(2, 3), keeps_settings=True),
@@ -136,6 +147,16 @@ KINDS = (
     Kind("parent", periods=(2, 3), keeps_settings=True),
     Kind("follower", triggers=("after",), trigger_settings={"after": "GROUP/parent"}),
     Kind("hooked", triggers=("webhook",), is_new=True),
+    Workflow("nightly", builder=steps.nightly, settings={"params": {"cursor": ""}}),
+    Workflow("fanning", builder=steps.fanning, keeps_settings=False),
+    Workflow("everywhere", builder=steps.everywhere),
+    NewKind(
+        "reporting",
+        builder=steps.reporting,
+        triggers=("after",),
+        settings={"params": {"cursor": "", "text": ""}},
+        trigger_settings={"after": "GROUP/nightly"},
+    ),
 )
 JOBS = {f"{group}/{kind.name}": kind for group in GROUPS for kind in KINDS}
 

@@ -182,6 +182,11 @@ def _summarise(done: Counter[str], evidence: Evidence) -> None:
         f" paused) and {len(slots) - len(certain)} may have been; {len(evidence.calls)} calls;"
         f" {len(lost_uncalled(evidence))} runs were lost and never called"
     )
+    if opened := [run for run in evidence.runs if run.was_opened]:
+        retries = sum(run.cause == "manual" and run.attempt > 1 for run in opened)
+        states = Counter(child.state for run in opened for child in run.children)
+        counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
+        print(f"  {len(opened)} workflows, {retries} of them retries; of their children {counts}")
 
 
 def _keep(rig: Rig, evidence: Evidence, found: dict[str, list[str]]) -> Path:
@@ -194,6 +199,6 @@ def _keep(rig: Rig, evidence: Evidence, found: dict[str, list[str]]) -> Path:
         for entry in entries
     )
     (kept / "asked.log").write_text("".join(asked))
-    (kept / "runs.log").write_text("".join(f"{run!r}\n" for run in evidence.runs))
+    (kept / "runs.log").write_text("".join(f"{run!r}\n" for run in evidence.with_children))
     (kept / "violations.json").write_text(json.dumps(found, indent=1))
     return kept

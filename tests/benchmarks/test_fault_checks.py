@@ -1,5 +1,7 @@
 """Each check of the fault suite fails on a history that breaks its promise."""
 
+from copy import deepcopy
+
 import pytest
 
 from benchmarks.contenders import iso
@@ -10,6 +12,7 @@ from benchmarks.faults.checks import CHECKS
 from benchmarks.faults.cluster import USER
 from benchmarks.faults.evidence import Call, Evidence, Run
 from benchmarks.faults.log import Entry, Log
+from tests.benchmarks import workflow_histories
 
 JOB = "red/default"
 EVERY_SECOND = {"every": "1s", "starts_at": iso(0)}
@@ -42,9 +45,14 @@ def failed_checks(runs, asked, deaths=()):
     log = Log()
     for subject, entries in (job() | asked).items():
         log.entries[subject] = [Entry(*entry) for entry in entries]
-    runs = [run if isinstance(run, Run) else ran(run) for run in runs]
+    runs = [deepcopy(run) if isinstance(run, Run) else ran(run) for run in runs]
     for number, run in enumerate(runs, 1):
         run.id = number
+        if run.parent:  # It follows its parent in the list.
+            parent = next(each for each in runs[number - 1 :: -1] if each.is_workflow)
+            run.parent, run.scheduled_for = parent.id, parent.scheduled_for
+            if run.call:
+                run.call.scheduled_for = run.scheduled_for
         if run.call:
             run.call.run_id, run.call.key = number, f"key {number}"
     evidence = Evidence(log, 3, 13, runs, [run.call for run in runs if run.call], list(deaths))
@@ -184,6 +192,8 @@ BROKEN = [
     ("tasks_run_once", ALL, TASK),
     ("tasks_run_once", [*ALL, *(ran(20, late=n, cause="task", task="key") for n in (0, 1))], TASK),
 ]
+SOUND += [([*ALL, *runs], asked) for runs, asked in workflow_histories.SOUND]
+BROKEN += [(check, [*ALL, *runs], asked) for check, runs, asked in workflow_histories.BROKEN]
 
 
 @pytest.mark.parametrize(("runs", "asked"), SOUND)

@@ -5,7 +5,16 @@ Actors race each other, but a setting, a node or the database has only one that 
 
 from collections.abc import Iterator
 
-from benchmarks.faults.actions import edits, machines, nodes, pauses, runs, tasks, webhooks
+from benchmarks.faults.actions import (
+    edits,
+    machines,
+    nodes,
+    pauses,
+    runs,
+    tasks,
+    webhooks,
+    workflows,
+)
 from benchmarks.faults.actions.actor import Role
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.jobs import GROUPS
@@ -19,9 +28,11 @@ def roles(cluster: Cluster) -> Iterator[Role]:
     for group in GROUPS:
         # A stalled `apply` holds up every edit for some seconds, so only one editor does that.
         stalls = {edits.stall_apply: int(group == GROUPS[0])}
-        yield Role(group, edits.JOB_ACTIONS | pauses.GROUP_ACTIONS | stalls, rest=0.35)
+        actions = edits.JOB_ACTIONS | workflows.JOB_ACTIONS | pauses.GROUP_ACTIONS | stalls
+        yield Role(group, actions, rest=0.35)
     yield Role("administrator", edits.SHARED_ACTIONS | pauses.CLUSTER_ACTIONS, rest=2)
     yield Role("operator", runs.ACTIONS, rest=0.25)
     yield Role("service", tasks.ACTIONS, rest=0.6)
     if cluster.is_new:
         yield Role("sender", webhooks.ACTIONS, rest=0.5)
+        yield Role("operator of workflows", workflows.ACTIONS, rest=0.25)

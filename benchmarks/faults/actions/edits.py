@@ -128,9 +128,13 @@ def edit_policy(actor: Actor) -> None:
             del job[actor.chance.choice(["nodes", "labels"])]
 
 
-def edit_action(actor: Actor) -> None:
-    with editing(actor, name := a_job(actor)) as job:
+def replace_work(actor: Actor, name: str) -> None:
+    with editing(actor, name) as job:
         job.update(JOBS[name].work(name, actor.cluster.target_port))
+
+
+def edit_action(actor: Actor) -> None:
+    replace_work(actor, a_job(actor))
 
 
 def edit_description(actor: Actor) -> None:
@@ -139,8 +143,9 @@ def edit_description(actor: Actor) -> None:
     with editing(actor, a_job(actor)) as job:
         trigger = actor.chance.choice(job["triggers"])
         part = actor.chance.choice([job, trigger])
+        params = part.get("params", {}) | {"note": text}
         part |= actor.chance.choice(
-            [{"params": {"note": text}}, {"description" if part is job else "name": text}]
+            [{"params": params}, {"description" if part is job else "name": text}]
         )
 
 
@@ -205,16 +210,19 @@ def remove_trigger(actor: Actor) -> bool:
     return True
 
 
-def delete_job(actor: Actor) -> bool:
+def delete_for_a_while(actor: Actor, name: str) -> None:
     def create() -> None:
         apply(cluster, {name: JOBS[name].new(name, cluster.target_port, actor.chance)})
 
-    cluster, name = actor.cluster, a_job(actor, "cron", "every", "webhook", with_free_settings=True)
+    cluster = actor.cluster
     with actor.log.changing(_changes(cluster, name, None)):
         actor.api.surely("DELETE", f"jobs/{name}", refusals=[404])
     # Made again within a tick, it would be a new job that owes the old one's last slot.
     actor.later(JOBS[name].tick + actor.chance.uniform(0.5, 3), "create job", create)
-    return True
+
+
+def delete_job(actor: Actor) -> None:
+    delete_for_a_while(actor, a_job(actor, "cron", "every", "webhook", with_free_settings=True))
 
 
 def stall_apply(actor: Actor) -> bool:

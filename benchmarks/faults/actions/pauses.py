@@ -5,7 +5,7 @@ from benchmarks.faults.actions.edits import a_job, editing
 from benchmarks.faults.jobs import trigger_path
 
 
-def _pause_for(actor: Actor, scope: str, most_seconds: float) -> None:
+def pause_for(actor: Actor, scope: str, most_seconds: float) -> None:
     def set_paused(paused: bool) -> bool:
         if bool(actor.log.latest(("paused", scope))) == paused:  # Or it has been deleted since.
             return False
@@ -20,11 +20,11 @@ def _pause_for(actor: Actor, scope: str, most_seconds: float) -> None:
 def pause_trigger(actor: Actor) -> None:
     job = a_job(actor)
     position = actor.chance.randrange(len(actor.log.latest(("job", job))["triggers"]))
-    _pause_for(actor, trigger_path(job, position), 8)
+    pause_for(actor, trigger_path(job, position), 8)
 
 
 def pause_job(actor: Actor) -> None:
-    _pause_for(actor, f"jobs/{a_job(actor)}", 8)
+    pause_for(actor, f"jobs/{a_job(actor)}", 8)
 
 
 def pause_in_definition(actor: Actor) -> None:
@@ -39,11 +39,11 @@ def pause_in_definition(actor: Actor) -> None:
 
 
 def pause_group(actor: Actor) -> None:
-    _pause_for(actor, f"groups/{actor.subject}", 4)
+    pause_for(actor, f"groups/{actor.subject}", 4)
 
 
 def pause_cluster(actor: Actor) -> None:
-    _pause_for(actor, "cluster", 2)
+    pause_for(actor, "cluster", 2)
 
 
 GROUP_ACTIONS = {pause_trigger: 3, pause_job: 2, pause_in_definition: 1, pause_group: 1}

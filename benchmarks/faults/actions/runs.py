@@ -32,11 +32,15 @@ def run_now(actor: Actor) -> None:
         request.value = reply.body["id"] if reply.ok else None
 
 
+def cancel(actor: Actor, run: Run) -> None:
+    with actor.log.during(("cancel", str(run.id))) as request:
+        reply = actor.api.once("POST", f"runs/{run.id}/cancel", refusals=GONE)
+        request.value = reply.body["state"] if reply.ok else None
+
+
 def cancel_run(actor: Actor) -> bool:
     if run := _a_run(actor, "running", "waiting"):
-        with actor.log.during(("cancel", str(run.id))) as request:
-            reply = actor.api.once("POST", f"runs/{run.id}/cancel", refusals=GONE)
-            request.value = reply.body["state"] if reply.ok else None
+        cancel(actor, run)
     return bool(run)
 
 

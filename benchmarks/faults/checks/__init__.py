@@ -3,7 +3,7 @@
 They judge order and counts, and never lateness, so that a busy machine can't change the verdict.
 """
 
-from benchmarks.faults.checks import accounted, limits, once, outcomes, requests
+from benchmarks.faults.checks import accounted, limits, once, outcomes, requests, values, workflows
 
 CHECKS = (
     once.started_once,
@@ -34,4 +34,14 @@ CHECKS = (
     requests.backfills_cover_their_range,
     requests.tasks_run_once,
     requests.moved_tasks_run_once,
+    workflows.workflows_go_on_as_they_began,
+    workflows.steps_start_once,
+    workflows.steps_wait_for_their_needs,
+    workflows.workflows_run_their_steps,
+    workflows.cancels_stop_workflows,
+    workflows.items_keep_to_their_limits,
+    workflows.kept_steps_are_not_repeated,
+    values.outputs_arrive_whole,
+    values.followers_get_their_leaders_values,
+    values.watermarks_never_go_back,
 )

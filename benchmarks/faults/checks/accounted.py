@@ -18,9 +18,9 @@ def only_due_slots_run(evidence: Evidence) -> Iterator[str]:
             continue
         if not (slot := evidence.slot_of(run)):
             yield f"not due: {run}"
-        elif run.call and slot.paused == {True}:
+        elif (run.call or run.was_opened) and slot.paused == {True}:
             yield f"ran while paused: {run}"
-        elif run.call and slot.excluded == {True}:
+        elif (run.call or run.was_opened) and slot.excluded == {True}:
             yield f"ran though its calendar excludes it: {run}"
         elif run.scheduled_for - slot.at > _most_jitter(evidence, run.job, slot):
             yield f"delayed by more than its jitter: {run}"
@@ -79,7 +79,8 @@ def pauses_name_their_author(evidence: Evidence) -> Iterator[str]:
 
 
 def failures_are_tried_again(evidence: Evidence) -> Iterator[str]:
-    for run in evidence.runs:
+    """A workflow's retries are its steps'."""
+    for run in (run for run in evidence.runs if not run.is_workflow):
         if run.state not in ("failed", "timed_out", "lost") or evidence.log["cancel", str(run.id)]:
             continue
         since = evidence.taken_after(run)

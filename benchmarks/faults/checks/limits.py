@@ -12,7 +12,7 @@ LATE_FOR_TURN_SECONDS = 0.2  # More than a node allows a start, even on a slow l
 LONGEST_RUSH = 100  # Calls in a row that are compared with a rate.
 
 
-def _with_those_at_work(runs: list[Run]) -> Iterator[tuple[Run, list[Run]]]:
+def with_those_at_work(runs: list[Run]) -> Iterator[tuple[Run, list[Run]]]:
     """Each run that was called, and the earlier ones that went on well past its start."""
     at_work: list[Run] = []
     for run in sorted((run for run in runs if run.call), key=lambda run: run.call.at):
@@ -47,8 +47,11 @@ def _must_yield(evidence: Evidence, run: Run, rival: Run) -> bool:
 
 def no_overlap(evidence: Evidence) -> Iterator[str]:
     for job, runs in evidence.by_job.items():
-        for run, at_work in _with_those_at_work(runs):
-            for other in at_work:
+        children = [child for parent in runs for child in parent.children]
+        for run, at_work in with_those_at_work(runs + children):
+            for other in (
+                other for other in at_work if not run.parent or other.parent != run.parent
+            ):
                 since = min(map(evidence.taken_after, (run, other)))
                 may_overlap = "allow" in evidence.settings(job, "overlap", since, run.call.at)
                 if not (may_overlap or _may_have_been_given_up(evidence, other, run)):
@@ -70,7 +73,7 @@ def _pools_with(evidence: Evidence, limit: str) -> Iterator[tuple[str, list[Run]
 
 def pools_are_respected(evidence: Evidence) -> Iterator[str]:
     for pool, members in _pools_with(evidence, "size"):
-        for run, at_work in _with_those_at_work(members):
+        for run, at_work in with_those_at_work(members):
             held = [
                 one for one in (*at_work, run) if not evidence.was_declared_dead(one, run.call.at)
             ]
@@ -105,7 +108,7 @@ def rates_are_kept(evidence: Evidence) -> Iterator[str]:
 
 
 def runs_are_placed(evidence: Evidence) -> Iterator[str]:
-    for run in (run for run in evidence.runs if run.call and run.node):
+    for run in (run for run in evidence.with_children if run.call and run.node):
         has = set(LABELS[run.node])
         if all(nodes and run.node not in nodes for nodes in evidence.as_taken(run, "nodes")):
             yield f"on a node that its job does not list: {run}"

@@ -42,8 +42,8 @@ def calls_are_in_the_history(evidence: Evidence) -> Iterator[str]:
             yield f"not a recorded attempt: {call}, {run}"
         elif abs(run.scheduled_for - call.scheduled_for) > 0.001:
             yield f"recorded for another time: {call}, {run}"
-    for run in evidence.runs:
-        if run.state == "succeeded" and not run.call:
+    for run in evidence.with_children:
+        if run.state == "succeeded" and not (run.call or run.is_workflow):
             yield f"never called: {run}"
 
 

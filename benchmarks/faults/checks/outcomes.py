@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 
+from benchmarks.faults.cluster import LABELS
 from benchmarks.faults.evidence import Evidence, Run
 from benchmarks.faults.jobs import JOBS, pause_scopes
 from benchmarks.faults.slots import duration, is_paused
@@ -11,22 +12,25 @@ from benchmarks.faults.slots import duration, is_paused
 DEFAULT_MISFIRE_THRESHOLD = "60s"
 MARKED_AHEAD = 0.03  # A run is marked as started a few milliseconds before its instant.
 MOST_LOST_UNCALLED = 0.02  # As a share of all calls.
+NO_NODE = "no live node is eligible"
+FAILS_ITS_WORKFLOW = ("failed", "timed_out", "lost", "missed")
 
 
 def nothing_is_stuck(evidence: Evidence) -> Iterator[str]:
-    yield from (str(run) for run in evidence.runs if run.state in ("waiting", "running"))
+    yield from (str(run) for run in evidence.with_children if run.state in ("waiting", "running"))
 
 
 def outcomes_have_causes(evidence: Evidence) -> Iterator[str]:
-    for run in evidence.runs:
-        if (has_cause := CAUSES.get(run.state)) and not has_cause(evidence, run):
+    for run in evidence.with_children:
+        causes = OF_CHILDREN if run.parent else OF_WORKFLOWS if run.is_workflow else CAUSES
+        if (has_cause := causes.get(run.state)) and not has_cause(evidence, run):
             yield f"nothing explains {run}"
         elif has_cause and not run.reason:
             yield f"no reason is given for {run}"
 
 
 def unexpected_replies_fail(evidence: Evidence) -> Iterator[str]:
-    for run in evidence.runs:
+    for run in evidence.with_children:
         if run.state == "succeeded" and run.call and not evidence.has_expected_reply(run):
             yield f"it was answered with {run.call.status}: {run}"
 
@@ -126,6 +130,29 @@ CAUSES = {
     "skipped": _may_be_skipped,
     "missed": _may_be_missed,
     "expired": lambda *_: False,  # No task here has an `expires_at`.
+}
+
+
+def _may_be_stopped(evidence: Evidence, child: Run) -> bool:
+    parent = evidence.by_id[child.parent]
+    is_stopped = parent.state == "timed_out" or _may_be_cancelled(evidence, parent)
+    return bool(is_stopped or evidence.log["cancel", str(child.id)])
+
+
+# checks/workflows.py says which steps may be skipped.
+OF_CHILDREN = CAUSES | {
+    "failed": lambda evidence, run: run.reason == NO_NODE or _may_fail(evidence, run),
+    "cancelled": _may_be_stopped,
+    "skipped": lambda *_: True,
+    "missed": lambda _, run: run.item in list(LABELS),  # It was for a node that stayed away.
+}
+OF_WORKFLOWS = CAUSES | {
+    "lost": lambda *_: False,
+    "failed": lambda _, run: any(child.state in FAILS_ITS_WORKFLOW for child in run.children),
+    "cancelled": lambda evidence, run: (
+        _may_be_cancelled(evidence, run)
+        or any(evidence.log["cancel", str(child.id)] for child in run.children)
+    ),
 }
 
 

@@ -19,11 +19,11 @@ def manual_runs_are_made(evidence: Evidence) -> Iterator[str]:
 
 def cancels_hold(evidence: Evidence) -> Iterator[str]:
     """One that was answered with `cancelled` stays so, and none is retried unasked."""
-    for run in evidence.runs:
+    for run in evidence.with_children:
         answers = {request.value for request in evidence.log["cancel", str(run.id)]}
         if "cancelled" in answers and run.state != "cancelled":
             yield f"it was cancelled, and is now {run}"
-        if run.cause in ("retry", "recovery"):
+        if run.cause in ("retry", "recovery") and not run.parent:
             before = [other for other in evidence.attempts(run) if other.attempt == run.attempt - 1]
             if {other.state for other in before} == {"cancelled"}:
                 yield f"it follows a cancel: {run}"
