@@ -38,6 +38,7 @@ urlpatterns = [
     path("jobs/<group>/<name>/edit/", editor.edit, name="edit-job"),
     path("jobs/<group>/<name>/run/", manual_runs.run_with_params, name="run-with-params"),
     path("jobs/<group>/<name>/backfill/", manual_runs.backfill, name="backfill"),
+    path("jobs/<group>/<name>/reset/", job.reset_watermark, name="reset-watermark"),
     path("groups/pause/", job_list.pause_group, PAUSE, name="pause-group"),
     path("groups/resume/", job_list.pause_group, RESUME, name="resume-group"),
     path("triggers/new/", editor.add_trigger, name="add-trigger"),

@@ -9,6 +9,7 @@ from cluster.pages.trends import PERIODS, Trends, usual_period
 from jobs.models import Role, State
 from jobs.pages.context import Context, page
 from jobs.pages.upcoming import next_up
+from jobs.queries.steps import how_far
 
 LISTED, MOST_COUNTED = 6, 1000
 
@@ -23,6 +24,7 @@ def overview(context: Context) -> HttpResponse:
     listed = list(running.prefetch_related("job", "task").order_by("started_at")[:LISTED])
     # Runs end within milliseconds, so a count of its own would often disagree with a short list.
     more = running[LISTED : MOST_COUNTED + 1].count() if len(listed) == LISTED else 0
+    progress = how_far(listed)
     return context.show(
         "overview/page.html",
         attention=attention,
@@ -34,7 +36,7 @@ def overview(context: Context) -> HttpResponse:
         trends=Trends(PERIODS[period], context.now) if context.actor.may(Role.VIEWER) else None,
         periods=PERIODS,
         period=period,
-        running=listed,
+        running=[(run, progress.get(run.pk)) for run in listed],
         running_count=len(listed) + more,
         next_up=next_up(context, LISTED),
     )

@@ -11,20 +11,23 @@ from datetime import UTC, datetime, timedelta
 from itertools import dropwhile, pairwise, product
 from typing import NamedTuple
 
-from django.db.models import Sum
+from django.db.models import Q, Subquery, Sum, Value
 from django.urls import reverse
 from django.utils.timezone import localtime
 
 from cluster.models import Event, Node, Tally
 from cluster.monitoring.nodes import is_live
 from cluster.pages.timeline_labels import NARROWEST, Room, rooms_for
-from jobs.models import Job, Role, State
+from jobs.actions.base import Lane
+from jobs.models import Job, Role, Run, State
+from jobs.models.run import IS_A_CHILD
 from jobs.pages.charts import percent
 from jobs.pages.context import Context
 
 WINDOWS = {"1m": ("1 min", 60), "5m": ("5 min", 300), "15m": ("15 min", 900)}
 MOST_RUNS = 400  # Older ones are drawn as columns, from the tallies.
 MOST_NOTABLE = 40
+SEARCHED_FOR_CHILDREN = 5000
 TRACK_HEIGHT, RUNS_TOP, ROW_HEIGHT, ROWS = 92, 34, 10, 5
 FLAGS = {
     Event.Kind.JOINED: ("good", "joined"),
@@ -58,6 +61,7 @@ class StartedRun(NamedTuple):
     slot: object
     attempt: int
     job_id: int
+    step: str | None
 
 
 class Shape(NamedTuple):
@@ -189,8 +193,13 @@ class Timeline:
                 track.flags.append((tone, percent(at), label, str(event), [*filter(None, rooms)]))
 
     def _started_runs(self) -> list[StartedRun]:
-        def fetch(limit: int, by: str = "scheduled_for", **conditions: object) -> list[StartedRun]:
-            runs = self.context.runs.filter(started_at__isnull=False, **conditions)
+        # A workflow takes up no node. Its children do.
+        started = self.context.runs.filter(started_at__isnull=False).exclude(lane=Lane.WORKFLOW)
+
+        def fetch(
+            limit: int, *where: Q, by: str = "scheduled_for", **more: object
+        ) -> list[StartedRun]:
+            runs = started.filter(*where, **more)
             rows = runs.order_by(f"-{by}").values_list(*StartedRun._fields)[:limit]
             return [StartedRun(*row) for row in rows]
 
@@ -198,13 +207,19 @@ class Timeline:
         latest = fetch(MOST_RUNS, scheduled_for__range=day)
         if len(latest) == MOST_RUNS and latest[-1].started_at > self.start:
             self._draw_columns(until=latest[-1].started_at)
+        # No index has the times of children, so they are looked for among the newest rows.
+        newest = Subquery(Run.objects.order_by("-pk").values("pk")[:1]) - Value(
+            SEARCHED_FOR_CHILDREN
+        )
+        children = fetch(MOST_RUNS, IS_A_CHILD, by="pk", pk__gt=newest)
         # Lost runs, their next attempts and running runs are drawn even if they are not among the
         # latest, because they show what a failover did.
-        lost = fetch(MOST_NOTABLE, state=State.LOST, scheduled_for__range=day)
+        recent = Q(scheduled_for__range=day) | Q(scheduled_for=None, finished_at__gt=self.start)
+        lost = fetch(MOST_NOTABLE, recent, state=State.LOST)
         notable = fetch(MOST_NOTABLE, slot__in=[run.slot for run in lost], attempt__gt=1)
         # In the order of their slots, they would be looked for among all the planned runs.
         running = fetch(MOST_NOTABLE, by="started_at", state=State.RUNNING)
-        runs = {run.id: run for run in (*latest, *lost, *notable, *running)}.values()
+        runs = {run.id: run for run in (*latest, *children, *lost, *notable, *running)}.values()
         shown = (
             r for r in runs if r.node in self.tracks and (r.finished_at or self.end) > self.start
         )
@@ -232,7 +247,8 @@ class Timeline:
                 (row for row in order if rows[row] <= left), min(order, key=rows.__getitem__)
             )
             rows[row], y = max(rows[row], left + width), RUNS_TOP + row * ROW_HEIGHT
-            title = f"{names.get(run.job_id, 'A deleted job')}: {run.state.replace('_', ' ')}"
+            subject = ", ".join(filter(None, [names.get(run.job_id, "A deleted job"), run.step]))
+            title = f"{subject}: {run.state.replace('_', ' ')}"
             x = percent(min(left, 1 - width))
             track.marks.append(Shape(run.state, x, percent(width), str(y), title, str(run.id)))
             if run.state == State.LOST:

@@ -68,9 +68,52 @@ def _jobs(web_url: str) -> list[dict[str, Any]]:
             "retry_delay": "2s",
         },
         {
+            "name": "sales-report",
+            "description": "A workflow with made-up figures. Open a run to watch its steps.",
+            "triggers": [{"every": "30s"}],
+            "steps": _sales_report(),
+        },
+        {
             "name": "nightly-disk-report",
             "description": "Runs once a night by Berlin's clocks, even as they change.",
             "shell": {"command": "df -h ."},
             "triggers": [{"cron": "30 2 * * *", "timezone": "Europe/Berlin"}],
         },
+    ]
+
+
+def _sales_report() -> list[dict[str, Any]]:
+    def step(name: str, command: str, env: object = None, **more: object) -> dict[str, Any]:
+        return {"name": name, "shell": {"command": command, "env": env or {}}, **more}
+
+    def gives(line: str) -> str:
+        return f"echo '{line}' >> \"$TICKWELL_OUTPUT\""
+
+    fails_once = "((TICKWELL_ATTEMPT > 1)) || { echo 'The warehouse is busy.' >&2; exit 1; }"
+    shops = 'shops=["Berlin", "Lisbon", "Oslo", "Porto", "Riga", "Turin"]'
+    return [
+        step("orders", f"sleep 1.5; echo 'Read 1840 orders.'; {gives('orders=1840')}"),
+        step(
+            "stock",
+            f"sleep 0.6; {fails_once}; echo 'Counted the stock.'",
+            needs=[],
+            retries=1,
+            retry_delay="1s",
+        ),
+        step("shops", f"sleep 0.8; echo 'Found 6 shops.'; {gives(shops)}", needs=[]),
+        step(
+            "load",
+            f'echo "Loading $ORDERS orders."; sleep 1.5; echo Done.; {gives("table=sales")}',
+            {"ORDERS": "${{ steps.orders.orders }}"},
+            needs=["orders", "stock", "shops"],
+        ),
+        step(
+            "report",
+            'echo "Writing to $TICKWELL_ITEM."; sleep 1',
+            for_each="${{ steps.shops.shops }}",
+            at_once=2,
+        ),
+        step("archive", "sleep 2; echo Archived.", needs=["load"]),
+        step("warn-team", "echo 'The load failed.'", needs=["load"], when="failure"),
+        step("tidy-up", "echo Tidied.", needs=["report", "archive", "warn-team"], when="always"),
     ]

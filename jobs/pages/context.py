@@ -137,7 +137,7 @@ class Context:
             self.request.session["unconfirmed"] = {
                 "question": self.question,
                 "verb": verb,
-                "path": self.request.path,
+                "path": self.request.get_full_path(),
                 "fields": [(name, value) for name in fields for value in fields[name]],
             }
         origin = self.request.POST.get("next")

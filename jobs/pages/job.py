@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from statistics import median
 from typing import NamedTuple
 
-import yaml
 from django.conf import settings
+from django.core.exceptions import BadRequest
 from django.db.models import prefetch_related_objects
 from django.http import HttpResponse, HttpResponseRedirect
 from django.urls import reverse
@@ -15,18 +15,22 @@ from django.utils.timezone import localtime
 
 from jobs.engine.planning import calendars_for
 from jobs.exceptions import NotFound
-from jobs.jobfile.writing import in_order
-from jobs.models import Job, Run, State, Trigger
+from jobs.jobfile.writing import in_order, to_yaml
+from jobs.models import Job, Role, Run, State, Trigger
 from jobs.models.job import Calendars
 from jobs.models.run import FAILURES
 from jobs.operations import pausing
+from jobs.operations.watermarks import reset_watermarks
 from jobs.pages.audit import latest_changes
 from jobs.pages.charts import Chart, Column, column_chart, round_seconds
 from jobs.pages.context import Context, action, page
+from jobs.pages.job_map import job_map
+from jobs.pages.step_grid import step_grid
 from jobs.queries.pauses import resumed
 from jobs.queries.previews import next_times
 from jobs.queries.upcoming import next_runs
 from jobs.queries.waiting import explain
+from jobs.queries.workflows import watermark_rows
 from jobs.schedules import Preview, WebhookTrigger
 from jobs.schedules.elapsed import duration
 
@@ -64,8 +68,9 @@ def job_page(context: Context, group: str, name: str) -> HttpResponse:
         schedules=[Schedule(t, _next_times(t, calendars, context.now)) for t in triggers],
         webhook_address=_webhook_address(context, job, triggers),
         deliveries=list(job.deliveries.all()[:LISTED]),
-        follows=context.jobs.filter(followers__job=job).distinct(),
-        followers=context.jobs.filter(triggers__follows=job).distinct()[:50],
+        grid=step_grid(job, runs),
+        map=job_map(context, job),
+        watermarks=watermark_rows(context.actor, job) if job.reads else [],
         group_pause=context.pauses.get(group),
         runs=explain(runs[:LISTED], context.now),
         has_more=len(runs) > LISTED,
@@ -76,9 +81,7 @@ def job_page(context: Context, group: str, name: str) -> HttpResponse:
         changes=latest_changes(context, str(job)),
         last_failure=next((run for run in ran if run.state in FAILURES), None),
         chart=_duration_chart(ran[:CHARTED][::-1]),
-        definition=yaml.safe_dump(
-            context.actor.shown(written, group), sort_keys=False, allow_unicode=True
-        ),
+        definition=to_yaml(context.actor.shown(written, group)),
     )
 
 
@@ -114,6 +117,16 @@ def _duration_chart(runs: Sequence[Run]) -> Chart:
     ]
     padding = [Column("", "", [])] * (FEWEST_COLUMNS - len(columns))
     return column_chart("How long the latest runs took", padding + columns, duration, round_seconds)
+
+
+@action
+def reset_watermark(context: Context, group: str, name: str) -> HttpResponse:
+    context.actor.require(Role.OPERATOR, [(job := context.job(group, name)).group])
+    if not (watermark := context.request.POST.get("watermark")):
+        raise BadRequest("name the watermark")
+    value = context.request.POST.get(f"to-{watermark}") or None
+    reset_watermarks(context.actor, job, watermark, value)
+    return context.done(f"Reset {watermark}.")
 
 
 @action

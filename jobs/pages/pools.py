@@ -1,8 +1,11 @@
 """Pools, and how full they are."""
 
-from django.db.models import Count
+from collections import Counter
+
+from django.db.models import Count, Func, JSONField, Value
 from django.http import HttpResponse
 
+from jobs.actions.base import Lane
 from jobs.engine.overdue import due_by
 from jobs.models import Pool, Role, State
 from jobs.operations.pools import delete_pools
@@ -26,11 +29,19 @@ def pool_list(context: Context) -> HttpResponse:
         dict(rows.exclude(pool="").order_by().values_list("pool").annotate(Count("pk")))
         for rows in (context.jobs, context.runs.filter(state=State.RUNNING), due)
     )
+    in_steps = _jobs_with_steps_in_pools(context)
     pools = [
-        (pool, jobs.get(pool.name, 0), running.get(pool.name, 0), waiting.get(pool.name, 0))
-        for pool in stored
+        (pool, jobs.get(name, 0) + in_steps[name], running.get(name, 0), waiting.get(name, 0))
+        for name, pool in ((pool.name, pool) for pool in stored)
     ]
     return context.show("jobs/pools.html", pools=pools, form=form)
+
+
+def _jobs_with_steps_in_pools(context: Context) -> Counter[str]:
+    path = Value("$.steps[*].pool")
+    pools = Func("definition", path, function="jsonb_path_query_array", output_field=JSONField())
+    named = context.jobs.filter(lane=Lane.WORKFLOW).order_by().values_list(pools, flat=True)
+    return Counter(name for names in named for name in set(names))
 
 
 @action

@@ -8,17 +8,18 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.utils.timezone import get_current_timezone
 
-from jobs.actions.base import Lane
+from jobs.engine.workflows.advancing import NEVER
 from jobs.exceptions import Conflict, NotFound
 from jobs.models import Run, State
 from jobs.models.run import LIVE
 from jobs.operations import running
-from jobs.pages import ansi, run_csv
+from jobs.pages import run_csv
 from jobs.pages.charts import percent
 from jobs.pages.context import Context, action, page
 from jobs.pages.run_search import RunSearch
+from jobs.pages.workflow_run import Shown, WorkflowView
 from jobs.queries.waiting import explain
-from jobs.queries.workflows import all_child_rows, children_of
+from jobs.queries.workflows import all_child_rows, children_of, workflow_of
 
 PAGE_SIZE = 50
 
@@ -68,23 +69,41 @@ def run_page(context: Context, pk: int) -> HttpResponse:
     start = run.started_at or run.finished_at or context.now
     waited = max(0, (start - run.due_at).total_seconds())
     ran = ((run.finished_at or context.now) - start).total_seconds()
-    parent = run.origin.removeprefix("run ") if run.cause == "follower" else ""
-    run = context.actor.shown_run(run)
+    leader = run.origin.removeprefix("run ") if run.cause == "follower" else ""
+    parent = context.runs.filter(pk=run.parent_id).first() if run.parent_id else None
+    workflow = WorkflowView(context, run, row) if (row := workflow_of(run)) else None
+    run, output, outputs = Shown.of(context, run)
     return context.show(
         "runs/run.html",
         run=run,
-        output=run.output if run.lane == Lane.CALL else ansi.as_html(run.output),
+        output=output,
+        outputs=outputs,
+        parent=parent,
+        scheduled_for=(parent or run).scheduled_for,
+        workflow=workflow,
+        if_cancelled=_if_cancelled(run, workflow),
         why=explained[0][1],
         attempts=explained[1:],
         is_live=run.state in LIVE,
         later=attempts[-1] if attempts[-1] != run else None,
         can_backfill=run.count > 1 and not run.job.deleted_at,
         can_retry=not run.job.deleted_at and attempts[-1].state not in LIVE,
-        parent=parent if parent.isdigit() else None,
+        leader=leader if leader.isdigit() else None,
+        has_deadline=run.awaits_until not in (None, NEVER),
         waited=waited,
         ran=ran,
         waited_share=percent(min(max(waited / (waited + ran or 1), 0.01), 0.99)),
     )
+
+
+def _if_cancelled(run: Run, workflow: WorkflowView | None) -> str:
+    if workflow and workflow.has_always:
+        return (
+            "Its steps are stopped, but for those that always run. A second cancel stops them too."
+        )
+    if run.parent_id and run.step:
+        return "It is stopped and not retried, and the steps that need it are skipped."
+    return "Its work is stopped wherever it has got to, and it is not retried."
 
 
 def _chosen(context: Context) -> list[Run]:
@@ -101,14 +120,21 @@ def cancel(context: Context) -> HttpResponse:
 
 @action
 def retry(context: Context) -> HttpResponse:
+    start = context.query.get("from") or None
     with context.confirming() as confirm:
-        if not (new := running.rerun(context.actor, _chosen(context)[:1])):
+        if not (new := running.rerun(context.actor, _chosen(context)[:1], start=start)):
             raise Conflict("someone else has just retried it")
         before = context.runs.filter(slot=new[0].slot, attempt=new[0].attempt - 1)
-        if done := before.filter(state=State.SUCCEEDED).first():
+        if start:
+            confirm(
+                f"Run {start} again?",
+                "So do the steps that need it, and any that did not succeed in attempt "
+                f"{new[0].attempt - 1}. The rest are kept.",
+            )
+        elif done := before.filter(state=State.SUCCEEDED).first():
             confirm(
                 "Do this work a second time?",
                 f"Attempt {done.attempt} (run {done.pk}) has already succeeded.",
             )
         return context.done("Trying again.", reverse("run", args=[new[0].pk]))
-    return context.back("Run again")
+    return context.back("Retry from here" if start else "Run again")

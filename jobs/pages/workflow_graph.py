@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 MARGIN, GAP, LAYER_GAP, ROW_GAP = 12, 14, 40, 20
 HEIGHT, COMPACT_HEIGHT = 46, 28
-LETTER_WIDTH, AROUND_NAME, FEWEST_LETTERS, MOST_LETTERS = 8, 42, 12, 26
-FRAME_WIDTH = 680
+LETTER_WIDTH, AROUND_NAME, FEWEST_LETTERS, MOST_LETTERS = 8, 42, 11, 26
+FRAME_WIDTH = 600
 MOST_SIDE_BY_SIDE, MOST_IN_A_ROW, MOST_WITH_NOTES = 5, 8, 24
-WIDEST_TO_SHRINK = 520  # A wider graph scrolls on a phone, as its text would be too small.
+SHRINKS_UP_TO = ((520, "shrinks"), (720, "shrinks-on-wide"))
 ARROWHEADS = {"down": "m-4-5l4 5l4-5", "right": "m-5-4l5 4l-5 4", "left": "m5-4l-5 4l5 4"}
 
 Needs = dict[int, set[int]]  # By position in the list of steps.
@@ -44,9 +44,13 @@ class Box:
     height: int = HEIGHT
 
     @property
+    def state(self) -> str:
+        return "invalid" if self.problem else self.step.state
+
+    @property
     def note(self) -> str:
         when = {"failure": "on failure", "always": "always"}.get(self.step.when)
-        usual = ", ".join(filter(None, [self.step.has_items and "for each", when]))
+        usual = ", ".join(filter(None, ["for each" if self.step.has_items else "", when]))
         return self.problem or self.step.note or usual
 
     @property
@@ -97,14 +101,15 @@ class Graph(NamedTuple):
 
     @property
     def note_letters(self) -> int:
-        return self.letters * 4 // 3
+        return self.letters * 7 // 5
 
     @property
-    def shrinks(self) -> bool:
-        return self.width <= WIDEST_TO_SHRINK
+    def shrinks(self) -> str:
+        """Its CSS class. A wider graph scrolls, as its text would become too small."""
+        return next((css for most, css in SHRINKS_UP_TO if self.width <= most), "")
 
 
-def lay_out(steps: Sequence[GraphStep]) -> Graph:
+def lay_out(steps: Sequence[GraphStep], draws_every_need: bool = False) -> Graph:
     """A draft may have cycles and unknown or repeated names. Those steps get a `problem`."""
     boxes = [Box(step) for step in steps]
     needs, loops = _without_cycles(_needs_of(boxes))
@@ -112,7 +117,7 @@ def lay_out(steps: Sequence[GraphStep]) -> Graph:
         boxes[position].problem = "waits for itself"
     letters = min(max([FEWEST_LETTERS, *(len(step.name) for step in steps)]), MOST_LETTERS)
     box_width = letters * LETTER_WIDTH + AROUND_NAME
-    needs = _without_implied(needs)
+    needs = needs if draws_every_need else _without_implied(needs)
     layers = _layers(_blocks(needs), needs)
     blocks = [block for layer in layers for block in layer]
     for block in blocks:

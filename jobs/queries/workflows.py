@@ -1,5 +1,6 @@
 """A workflow's steps and children, and the values that runs hand on."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache, reduce
@@ -96,10 +97,13 @@ def children_of(run: Run) -> QuerySet[Run]:
         return Run.objects.filter(own)
     attempts = Run.objects.filter(slot=run.slot, attempt__lt=run.attempt).order_by("-attempt")
     earlier = list(attempts.values_list("pk", flat=True)[:MOST_ATTEMPTS])
+    steps_since = defaultdict[int, list[str]](list)
+    for name, each in read_progress(workflow.progress).items():
+        steps_since[each.since].append(name)
     kept = (
-        Q(step=name, parent__in=[pk for pk in earlier if pk >= each.since], state=State.SUCCEEDED)
-        for name, each in read_progress(workflow.progress).items()
-        if each.since
+        Q(step__in=names, parent__in=[pk for pk in earlier if pk >= since], state=State.SUCCEEDED)
+        for since, names in steps_since.items()
+        if since
     )
     return Run.objects.filter(reduce(or_, kept, own))
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from django import template
@@ -17,6 +17,7 @@ from jobs.models import Job, Role, Run, State, Task
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.saving import role_to_change
 from jobs.queries.runs import later_attempts
+from jobs.queries.steps import how_far
 
 register = template.Library()
 register.filter(as_sentence)
@@ -43,6 +44,7 @@ TONES_AND_ICONS = {
     "failing": ("bad", "cross"),
     "paused": ("warn", "pause"),
     "deleted": ("idle", "trash"),
+    "invalid": ("bad", "alert"),
     "alive": ("good", "check"),
     "silent": ("warn", "alert"),
     "unable": ("bad", "alert"),
@@ -124,10 +126,11 @@ def node_name(name: str) -> str:
 
 
 @register.filter
-def with_later_attempts(rows: Sequence[tuple[Run, str]]) -> list[tuple[Run, str, Run | None]]:
-    """Adds to each run and its reason the last attempt at its slot, if it failed and has one."""
-    later = later_attempts(run for run, _ in rows)
-    return [(run, why, later.get(run.pk)) for run, why in rows]
+def in_table(rows: Sequence[tuple[Run, str]]) -> list[tuple[Run, str, Run | None, str]]:
+    """Adds to each run and its reason a failure's last attempt, and how far a workflow is."""
+    runs = [run for run, _ in rows]
+    later, progress = later_attempts(runs), how_far(runs)
+    return [(run, why, later.get(run.pk), progress.get(run.pk, "")) for run, why in rows]
 
 
 @register.filter
@@ -202,6 +205,31 @@ def number(count: float) -> str:
 @register.filter
 def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+@register.filter
+def as_value(value: object) -> str:
+    """As JSON, except that a text needs no escapes between its quotes."""
+    return f'"{value}"' if isinstance(value, str) else as_json(value)
+
+
+@register.filter
+def parsed(text: str) -> object:
+    return json.loads(text)
+
+
+@register.filter
+def as_item(text: str) -> str:
+    """A child's item, which is stored as JSON, on one short line."""
+    item = json.loads(text)
+    is_plain = isinstance(item, str) and item.strip()
+    return shortened(item if is_plain else json.dumps(item, ensure_ascii=False), 80)
+
+
+@register.filter
+def pairs(values: Mapping[str, object]) -> list[tuple[str, object]]:
+    """In a template, `values.items` would give the value of a key that is called items."""
+    return [*values.items()]
 
 
 @register.filter

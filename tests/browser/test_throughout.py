@@ -9,6 +9,9 @@ from jobs.models import Calendar, Job
 from tests.browser.conftest import confirm, database_away, refreshed, serious_findings
 from tests.cluster.pages.test_every_page import QUERIES, populate
 from tests.jobs.pages.conftest import add_job, add_run
+from tests.jobs.workflows.driving import begin, opened, play, retried, step
+from tests.rig.engine import node
+from tests.rig.jobs import save
 
 
 def test_a_refresh_keeps_what_is_typed_ticked_focused_selected_and_open(page):
@@ -75,16 +78,37 @@ def test_the_page_says_when_the_database_is_gone_and_recovers(page, console):
     console.clear()
 
 
+def pages_of_a_workflow(name):
+    worker, incremental = node("worker"), {"command": "true", "env": {"A": "${{ last.cursor }}"}}
+    steps = [
+        step(name, shell=incremental),
+        step("each", for_each=[name, *range(25)]),
+        step("skipped"),
+        step("tidy", when="always"),
+    ]
+    run = opened(worker, *steps)
+    play(worker, failing=["each[3]"], outputs={name: {name: name}})
+    again = retried(worker, run)
+    save("follower", {"after": "flow"})
+    runs = (run, again, *begin(worker))
+    return [
+        "/jobs/default/flow/",
+        f"/runs/{run.pk}/?step={name}",
+        *(f"/runs/{r.pk}/" for r in runs),
+    ]
+
+
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1360), ("dark", 375)])
 def test_every_page_fits_the_screen_and_has_no_serious_accessibility_fault(page, scheme, width):
-    places = populate("a-rather-long-name-" * 3)
+    places = populate(name := "a-rather-long-name-" * 3)
+    workflow = pages_of_a_workflow(name)
     for _ in range(3):
         tally()
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
     more = ["{job}backfill/", f"/calendars/{Calendar.objects.get().pk}/", "/accounts/login/"]
     findings = []
-    for url in (*QUERIES, *more):
+    for url in (*QUERIES, *more, *workflow):
         if not url.startswith(("/admin/", "/jobs/-/")):
             page.goto(url.format(**places))
             expect(page.locator(".htmx-request")).to_have_count(0)

@@ -23,16 +23,16 @@ MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
     "/": 49,
-    "/cluster/": 30,
+    "/cluster/": 31,
     "/cluster/events/": 6,
     "/jobs/": 14,
-    "{job}": 25,
+    "{job}": 24,
     "{job}edit/": 7,
     "/runs/": 14,
     "/runs/{run}/": 7,
     "/upcoming/": 13,
     "/calendars/": 7,
-    "/pools/": 9,
+    "/pools/": 10,
     "/admin/jobs/job/": 7,
     "/admin/jobs/run/": 6,
 }

@@ -157,6 +157,7 @@ PAGES = [
     (EDITOR, f"GET,POST /jobs/{JOB}/edit/", {"id": "{job}"}),
     (OPERATOR, f"GET,POST /jobs/{JOB}/run/"),
     (OPERATOR, f"GET,POST /jobs/{JOB}/backfill/", A_DAY),
+    (OPERATOR, f"POST /jobs/{JOB}/reset/", {"watermark": "last.api_token"}),
     (OPERATOR, "POST /groups/pause/", {"group": "payroll"}),
     (OPERATOR, "POST /groups/resume/", {"group": "held"}),
     (VIEWER, "GET /triggers/new/"),
