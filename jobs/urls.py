@@ -19,6 +19,7 @@ from jobs.pages import (
     tokens,
     upcoming,
 )
+from jobs.pages.editor import step_views
 from jobs.pages.editor import views as editor
 
 PAUSE, RESUME = {"paused": True}, {"paused": False}
@@ -41,6 +42,8 @@ urlpatterns = [
     path("jobs/<group>/<name>/reset/", job.reset_watermark, name="reset-watermark"),
     path("groups/pause/", job_list.pause_group, PAUSE, name="pause-group"),
     path("groups/resume/", job_list.pause_group, RESUME, name="resume-group"),
+    path("steps/change/", step_views.change, name="change-steps"),
+    path("steps/draw/", step_views.draw, name="draw-steps"),
     path("triggers/new/", editor.add_trigger, name="add-trigger"),
     path("triggers/preview/<key>/", editor.preview, name="preview-trigger"),
     path("triggers/pause/", job.pause_trigger, PAUSE, name="pause-trigger"),

@@ -88,6 +88,7 @@ MIDDLEWARE = [
 ]
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = None  # scheduler_site.limits decides, by the address.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000  # A job can have 100 triggers, of up to 40 fields each.
 
 AUTHENTICATION_BACKENDS = ["scheduler_site.accounts.throttle.ThrottledBackend"]
 OIDC_PROVIDER = configured_provider()

@@ -62,6 +62,22 @@ def names_in(template: str, source: str) -> list[str]:
     return [path[0] for found, path in references_in(template) if found == source and path]
 
 
+def with_steps_renamed(value: Any, names: Mapping[str, str]) -> Any:
+    """In the placeholders of every text within it."""
+
+    def renamed(found: re.Match[str]) -> str:
+        source, path = _reference(found)
+        if source != "steps" or not path or path[0] not in names:
+            return found[0]
+        return found[0].replace(f"steps.{path[0]}", f"steps.{names[path[0]]}", 1)
+
+    if isinstance(value, dict):
+        return {key: with_steps_renamed(item, names) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_steps_renamed(item, names) for item in value]
+    return PLACEHOLDER.sub(renamed, value) if isinstance(value, str) else value
+
+
 def mistakes_in(template: str) -> Iterator[str]:
     if OPENING in PLACEHOLDER.sub("", template):
         yield "a placeholder is written ${{ params.name }}, with nothing to evaluate"

@@ -71,18 +71,25 @@ class Edit:
     def carried(self) -> str:
         return signing.dumps([self.opened, self.last_entry], salt=self.salt, compress=True)
 
-    def merged(self, typed: Values, check: Callable[[Values], object] = dict) -> Values | None:
-        """What to save, or None if there is a `clash`. `check` may raise Invalid for a result."""
-        mine, theirs = (
-            Merge(self.opened, typed, self.stored, prefer_mine=p) for p in (True, False)
-        )
+    def merged(
+        self,
+        typed: Values,
+        check: Callable[[Values], object] = dict,
+        view: Callable[[Any], Values] = lambda values: values,
+    ) -> Values | None:
+        """What to save, or None if there is a `clash`. `check` may raise Invalid for a result.
+
+        Each version is compared as `view` gives it, and the result is in that form too.
+        """
+        opened, typed, stored = map(view, (self.opened, typed, self.stored))
+        mine, theirs = (Merge(opened, typed, stored, prefer_mine=p) for p in (True, False))
         clashes, results = mine.clashes, {"mine": mine.result, "theirs": theirs.result}
         try:
             for result in results.values():
                 check(result)
         except Invalid:  # Each edit is valid alone, and they don't fit together.
-            clashes, results = [()], {"mine": typed, "theirs": self.stored}
-        clash = self._clash_at(clashes) if clashes else None
+            clashes, results = [()], {"mine": typed, "theirs": stored}
+        clash = self._clash_at(clashes, view) if clashes else None
         choice, _, seen = self.posted.get("overwrite", "").partition(":")
         if clash and not (choice in results and seen == clash.fingerprint):
             self.clash = clash
@@ -90,9 +97,9 @@ class Edit:
         chosen: Values = results.get(choice, mine.result)
         return chosen
 
-    def _clash_at(self, places: list[Place]) -> Clash:
+    def _clash_at(self, places: list[Place], view: Callable[[Any], Values]) -> Clash:
         entries = self.history.filter(pk__gt=self.last_entry).order_by("pk")
-        saves = [(entry.actor, [*changes(entry.before, entry.after)]) for entry in entries]
+        saves = [(e.actor, [*changes(view(e.before), view(e.after))]) for e in entries]
         everyone = [actor for actor, _ in saves] or ["someone else"]
 
         def told(change: Change) -> TheirChange:
@@ -101,7 +108,7 @@ class Edit:
                 self.label(change.place), _in_words(change.value), _each_once(authors or everyone)
             )
 
-        theirs = list(changes(self.opened, self.stored))
+        theirs = list(changes(view(self.opened), view(self.stored)))
         contested = [change for change in theirs if any(map(change.touches, places))]
         seen = repr([(place, "" if value is ABSENT else [value]) for place, value in contested])
         return Clash(

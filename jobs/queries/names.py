@@ -149,5 +149,5 @@ def _names_in(definition: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for key, kind in KIND_OF_KEY.items():
         if value := definition.get(key):
             yield from ((kind, name) for name in ([value] if isinstance(value, str) else value))
-    for grant in definition.get("grants", ()):
-        yield from _names_in(grant)
+    for part in (*definition.get("grants", ()), *definition.get("steps", ())):
+        yield from _names_in(part)

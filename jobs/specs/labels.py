@@ -52,6 +52,8 @@ def named(place: Place) -> str:
             return ", ".join(filter(None, [f"Trigger {position + 1}", named(tuple(inside))]))
         case ("steps", int(position), *inside):
             return ", ".join(filter(None, [f"Step {position + 1}", named(tuple(inside))]))
+        case ("steps", str(name), *inside):
+            return ", ".join(filter(None, [f"Step {name}", named(tuple(inside))]))
         case (section, _, *_) if section in (*ACTION_KINDS, "exclude"):
             return named(place[1:])
         case (key, *inside):

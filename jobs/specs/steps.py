@@ -21,7 +21,7 @@ MOST_STEPS, MOST_ITEMS, MOST_AT_ONCE = 200, 10_000, 1000
 EVERY_NODE = "nodes"
 
 
-def _is_a_step_name(name: str) -> str:
+def check_step_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w-]{0,99}", name := name.strip()):
         raise ValueError("a step's name has up to 100 letters, digits, _ and -")
     return name
@@ -50,7 +50,7 @@ def _gives_items(value: JsonValue) -> JsonValue:
     return value
 
 
-StepName = Annotated[str, AfterValidator(_is_a_step_name)]
+StepName = Annotated[str, AfterValidator(check_step_name)]
 When = Literal["success", "failure", "always"]
 
 

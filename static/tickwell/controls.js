@@ -39,6 +39,7 @@ on("change", ".card table [type=checkbox]", (box) => {
 function showChosenKind(part) {
   const kind = part.querySelector("[type=radio]:checked").value;
   for (const each of part.querySelectorAll("[data-kinds]")) {
+    if (each.closest("[data-switch]") !== part) continue;
     each.hidden = !each.dataset.kinds.split(" ").includes(kind);
   }
 }

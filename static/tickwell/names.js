@@ -166,5 +166,7 @@
   list.addEventListener("mousedown", (event) => event.preventDefault()); // The field keeps focus.
   list.addEventListener("click", ({ target }) => target.role === "option" && choose(target));
 
-  document.querySelectorAll("[data-names]").forEach((field) => check(field));
+  const checkAll = (part) => part.querySelectorAll("[data-names]").forEach((field) => check(field));
+  document.getElementById("steps")?.addEventListener("htmx:afterSwap", ({ target }) => checkAll(target));
+  checkAll(document);
 }

@@ -1,7 +1,7 @@
 """A form's inputs for a pydantic model, derived from its JSON Schema."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -40,8 +40,15 @@ def schemas_of(model: type[BaseModel]) -> dict[str, Schema]:
     return {
         key: schema | {"required": key in whole.get("required", ())}
         for key, schema in schemas.items()
-        if "properties" not in schema and "anyOf" not in schema.get("items", {})
+        if "properties" not in schema | resolved(schema.get("items", {}))
+        and "anyOf" not in schema.get("items", {})
     }
+
+
+def _inherited_notation(schema: Schema) -> notations.Notation:
+    """It tells "no" and an empty list from a setting that is left out."""
+    by_type = {"boolean": notations.YesOrNo, "array": notations.ItemsOrNone}
+    return by_type.get(schema.get("type", ""), notations.Notation)()
 
 
 def _notation(key: str, schema: Schema, zone: str) -> notations.Notation:
@@ -63,7 +70,7 @@ def _notation(key: str, schema: Schema, zone: str) -> notations.Notation:
             if values == {"type": "string"}:
                 return notations.TextPairs()
             return notations.ValuePairs(keep_spelling=key == "params")
-    return notations.Json()
+    return notations.ForEach() if key == "for_each" else notations.Json()
 
 
 @dataclass
@@ -75,6 +82,7 @@ class Input:
     stored: Any
     text: str = ""
     is_hidden: bool = False
+    is_inherited: bool = False  # Left empty, it is as the job has it.
     kinds: str = ""  # The kinds of action or trigger that have it, if not all do.
     zone: str = ""  # The one that a time is typed in.
     errors: list[str] = field(default_factory=list)
@@ -82,8 +90,10 @@ class Input:
     @property
     def shown(self) -> str:
         """The stored value as a browser sends it back."""
+        if self.stored is None:
+            return ""
         try:
-            text = "" if self.stored is None else self.notation.show(self.stored)
+            text = self.notation.show(self.stored)
         except (AttributeError, TypeError, ValueError):  # Its definition has come to be repaired.
             text = str(self.stored)
         return re.sub(r"\r\n?", "\n", text)
@@ -126,6 +136,8 @@ class Input:
 
     @property
     def placeholder(self) -> str:
+        if self.is_inherited:
+            return layout.AS_THE_JOB
         default = self.schema.get("default")
         return layout.EXAMPLES.get(self.key) or (self.notation.show(default) if default else "")
 
@@ -136,6 +148,9 @@ class Input:
     @property
     def options(self) -> list[tuple[str, str, bool]]:
         default, chosen = self.schema.get("default"), re.split(r", ?", self.text)
+        if isinstance(self.notation, notations.YesOrNo):
+            answers = {"": layout.AS_THE_JOB, "yes": "Yes", "no": "No"}
+            return [(v, words, v == self.text) for v, words in answers.items()]
         if "items" in self.schema:
             return [(v, v.capitalize(), v in chosen) for v in self.schema["items"]["enum"]]
         values = ([] if default else [""]) + self.schema["enum"]
@@ -158,27 +173,36 @@ class Inputs(dict[str, Input]):
         prefix: str,
         stored: Mapping[str, Any],
         posted: QueryDict | None,
+        inherited: Container[str] = (),
     ) -> None:
         stored = stored if isinstance(stored, Mapping) else {}  # As in a definition with a fault.
         zone = stored.get("timezone") or "UTC"
         for model in models:
             for key, schema in schemas_of(model).items():
-                notation = _notation(key, schema, zone)
+                is_inherited = key in inherited
+                notation = (
+                    _inherited_notation(schema) if is_inherited else _notation(key, schema, zone)
+                )
                 outer, _, name = key.rpartition(".")
                 within = stored.get(outer) if outer else stored
                 value = within.get(name) if isinstance(within, Mapping) else None
                 self[key] = new = Input(key, prefix + key, schema, notation, value)
+                new.is_inherited = is_inherited
                 typed = new.shown if posted is None else ", ".join(posted.getlist(new.name))
                 new.text = typed.replace("\r\n", "\n")
+
+    def fill(self, typed: Mapping[str, str]) -> None:
+        for each in self.values():
+            each.text = typed.get(each.name, each.text)
 
     def say_zone(self, zone: str) -> None:
         for each in self.values():
             each.zone = zone if isinstance(each.notation, notations.Moment) else ""
 
-    def read(self, model: type[BaseModel]) -> Written:
+    def read(self, model: type[BaseModel], but: Container[str] = ()) -> Written:
         written: Written = {}
         for key in schemas_of(model):
-            if (value := self[key].value()) is not None:
+            if key not in but and (value := self[key].value()) is not None:
                 outer, _, name = key.rpartition(".")
                 (written.setdefault(outer, {}) if outer else written)[name] = value
         return written

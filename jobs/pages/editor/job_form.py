@@ -1,39 +1,28 @@
 """A whole job as a form, for the browser and the admin alike."""
 
 import re
-from typing import NamedTuple
 
 from django.http import QueryDict
 from django.utils.timezone import get_current_timezone
 
 from jobs.exceptions import Conflict, Forbidden, Invalid, Problem
-from jobs.models import Job, Role
+from jobs.models import Job
 from jobs.operations.access import Actor
 from jobs.operations.saving import save_job
 from jobs.pages.editor import layout
-from jobs.pages.editor.inputs import Collapsible, Input, Inputs, Written
+from jobs.pages.editor.action_form import action_form, kinds_offered_to
+from jobs.pages.editor.inputs import Collapsible, Inputs, Written
+from jobs.pages.editor.step_list import StepList
+from jobs.pages.editor.steps_form import StepsForm
 from jobs.pages.editor.trigger_form import TriggerForm
 from jobs.pages.edits import Edit
+from jobs.pages.merging_steps import StepsByName
 from jobs.specs.job import JobSpec
-from jobs.specs.labels import label_of, labelled
+from jobs.specs.labels import label_of, labelled, with_labels
 from jobs.specs.work import ACTION_KINDS
 
 TRIGGER_KEY = re.compile(r"\w{1,12}", re.ASCII)
 MOST_TRIGGERS = 101  # One more than a job may have, so that the model is the one to refuse.
-
-
-class ActionForm(NamedTuple):
-    kind: str
-    label: str
-    inputs: Inputs
-    main: list[Input]
-    collapsible: Collapsible
-
-
-def action_form(kind: str, stored: Written, posted: QueryDict | None) -> ActionForm:
-    inputs = Inputs([ACTION_KINDS[kind]], f"{kind}-", stored, posted)
-    main = [k for k, i in inputs.items() if i.schema["required"] or k in layout.ACTION_FIELDS]
-    return ActionForm(kind, label_of(kind), inputs, inputs.only(main), inputs.others(main))
 
 
 def new_trigger() -> Written:
@@ -54,14 +43,18 @@ class JobForm:
         self.inputs["paused"].is_hidden = job is not None
         self.identity = self.inputs.only(layout.IDENTITY)
         self.policies = self.inputs.only(layout.POLICIES)
-        self.collapsible = self.inputs.others(layout.IDENTITY, layout.POLICIES)
-        self.actions = {
-            kind: action_form(kind, start.get(kind, {}), posted)
-            for kind, model in ACTION_KINDS.items()
-            if not model.runs_code or any(role >= Role.ADMIN for role, _ in actor.grants)
-        }
+        self.fan_out = Collapsible(self.inputs.only(layout.OF_THE_ACTION))
+        placed = (layout.IDENTITY, layout.POLICIES, layout.OF_THE_ACTION)
+        self.collapsible = self.inputs.others(*placed)
+        kinds = kinds_offered_to(actor)
+        self.actions = {kind: action_form(kind, start.get(kind, {}), posted) for kind in kinds}
         chosen = [posted.get("kind")] if posted else start
         self.kind = next((kind for kind in self.actions if kind in chosen), "http")
+        self.has_steps = posted.get("does") == "steps" if posted else bool(start.get("steps"))
+        steps = StepList.posted(posted, kinds) if posted else StepList.of(start.get("steps"))
+        self.steps = StepsForm(steps, kinds)
+        if not (posted and self.has_steps):
+            self.steps.show_problems()
         self.triggers = self._triggers(start.get("triggers", []))
 
     def _triggers(self, definitions: list[Written]) -> list[TriggerForm]:
@@ -76,33 +69,60 @@ class JobForm:
     @property
     def error_count(self) -> int:
         parts = [self.inputs, self.actions[self.kind].inputs, *(t.inputs for t in self.triggers)]
-        return len(self.errors) + sum(len(each.errors) for part in parts for each in part.values())
+        count = len(self.errors) + sum(len(each.errors) for p in parts for each in p.values())
+        return count + (self.steps.error_count if self.posted and self.has_steps else 0)
 
     def save(self) -> Job | None:
         """None if it was refused, and then the form shows why."""
         triggers = [trigger.read() for trigger in self.triggers]
-        action = self.actions[self.kind].inputs.read(ACTION_KINDS[self.kind])
-        written = self.inputs.read(JobSpec) | {self.kind: action, "triggers": triggers}
+        steps: list[str] = []  # The names of those that are saved, with any that others added.
+        of_steps: list[Problem] = []
         try:
-            typed = JobSpec.parse(written)
-            if not self.error_count and (spec := self._merged(typed)):
+            typed = JobSpec.parse(self._read() | {"triggers": triggers})
+            is_sound = not (self.error_count or (self.has_steps and self.steps.problems))
+            if is_sound and (spec := self._merged(typed)):
                 # Others' triggers are not in the form, so their positions would mislead.
                 triggers = triggers if spec.triggers == typed.triggers else []
+                steps = [step.name for step in spec.steps]
                 return save_job(self.actor, spec, self.job)
         except Invalid as invalid:
             for problem in invalid.problems:
-                self._add_error(problem, triggers)
+                if of_step := self._in_the_form(problem, steps):
+                    of_steps.append(of_step)
+                else:
+                    self._add_error(problem, triggers)
         except Forbidden as refusal:
             self.inputs.add_error(("group",), str(refusal))
         except Conflict as refusal:
             self.errors.append(str(refusal))
+        if self.has_steps:
+            self.steps.refuse(of_steps)
+        return None
+
+    def _read(self) -> Written:
+        if not self.has_steps:
+            action = self.actions[self.kind].inputs.read(ACTION_KINDS[self.kind])
+            return self.inputs.read(JobSpec) | {self.kind: action}
+        if not self.steps.written:
+            raise Invalid([Problem((), "add a step, or choose “One action”")])
+        return self.inputs.read(JobSpec, but=layout.OF_THE_ACTION) | {"steps": self.steps.written}
+
+    def _in_the_form(self, problem: Problem, saved: list[str]) -> Problem | None:
+        """A step's problem, placed from that step's position here. None if it is no such thing."""
+        match problem.place:
+            case ("steps", int(position), *inside):
+                here = [step.name for step in self.steps.state.steps]
+                if not saved or saved[position] in here:
+                    position = here.index(saved[position]) if saved else position
+                    return Problem((position, *inside), problem.message)
         return None
 
     def _merged(self, typed: JobSpec) -> JobSpec | None:
         if not self.edit:
             return typed
-        merged = self.edit.merged(typed.definition, JobSpec.parse)
-        return None if merged is None else JobSpec.parse(merged)
+        steps = StepsByName(self.edit.opened, typed.definition, self.edit.stored)
+        merged = self.edit.merged(typed.definition, steps.check, steps.keyed)
+        return None if merged is None else JobSpec.parse(steps.listed(merged))
 
     def _add_error(self, problem: Problem, triggers: list[Written]) -> None:
         match problem.place:
@@ -112,7 +132,8 @@ class JobForm:
                     triggers[position]
                 ) or trigger.inputs.add_error(tuple(inside), problem.message)
             case (self.kind, *inside):
-                is_placed = self.actions[self.kind].inputs.add_error(tuple(inside), problem.message)
+                message = with_labels(problem.message, {key: label_of(key) for key in self.inputs})
+                is_placed = self.actions[self.kind].inputs.add_error(tuple(inside), message)
             case _:
                 is_placed = self.inputs.add_error(*problem)
         if not is_placed:

@@ -5,6 +5,21 @@ POLICIES = ("retries", "timeout", "overlap", "recover")
 # Always in view, like the required fields.
 ACTION_FIELDS = ("connection", "url", "method", "exchange", "kwargs")
 TRIGGER_FIELDS = ("outcome", "webhook.verify", "webhook.secret", "webhook.params", "timezone")
+STEP_FIELDS = ("name", "when")
+OF_THE_ACTION = ("for_each", "at_once", "await_result")  # A job with steps has none of its own.
+# What a step takes from its job unless it has its own.
+INHERITED = (
+    "retries",
+    "retry_delay",
+    "retry_on",
+    "recover",
+    "nodes",
+    "labels",
+    "priority",
+    "kill_after",
+    "stop_if_isolated",
+)
+AS_THE_JOB = "As the job"
 
 LONG_TEXT = frozenset({"description", "command", "body", "stdin"})
 
@@ -21,6 +36,7 @@ EXAMPLES = {
     "exchange": "triggeredJobEvent",
     "cron": "0 9 * * mon-fri",
     "every": "5m",
+    "for_each": "north, south",
     "delay": "30s",
     "webhook.secret": "${{ secrets.HOOK }}",
 }
@@ -29,6 +45,9 @@ CHOICES = {
     ("overlap", "skip"): "Skip the slot",
     ("overlap", "replace"): "Stop the current run",
     ("overlap", "allow"): "Run alongside it",
+    ("when", "success"): "All that it needs succeeded",
+    ("when", "failure"): "One that it needs failed",
+    ("when", "always"): "Always, once they have ended",
     ("misfire", "run_once"): "Run once",
     ("misfire", "skip"): "Skip them",
     ("misfire", "run_all"): "Run them all, in order",

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from pydantic_core import from_json
 
+from jobs.actions.placeholders import OPENING
 from jobs.exceptions import Invalid
 from jobs.jobfile.source import Source
 from jobs.jobfile.values import LITERAL, NULLS, json_value
@@ -17,6 +18,15 @@ from jobs.schedules.instants import zone_named
 
 def _json(text: str) -> Any:
     return from_json(text, allow_inf_nan=False)
+
+
+def _as_in_a_job_file(text: str, keep_spelling: bool) -> Any:
+    return json_value(Source(f"value: {text}".encode(), "").data["value"], keep_spelling)
+
+
+def _escaped(text: str) -> str:
+    """YAML refuses some characters that JSON leaves as they are."""
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
 
 
 class Notation:
@@ -53,14 +63,35 @@ class Switch(Notation):
         return bool(text)
 
 
+class YesOrNo(Choice):
+    """A switch that can also be left out."""
+
+    def show(self, value: Any) -> str:
+        return "yes" if value else "no"
+
+
 class Items(Notation):
     hint = "Separate them with commas."
+    each = "[^,]+"  # The pattern of one, for static/tickwell/names.js.
 
     def show(self, value: Any) -> str:
         return ", ".join(map(str, value))
 
     def read(self, text: str) -> Any:
         return [item.strip() for item in re.split(r"[,\n]", text) if item.strip()]
+
+
+class ItemsOrNone(Items):
+    """A list for which empty is not the same as left out."""
+
+    hint = "Separate them with commas. [] clears the job's."
+    each = r"(?<=^|,)(?!\s*\[\]\s*$)[^,]+"
+
+    def show(self, value: Any) -> str:
+        return super().show(value) or "[]"
+
+    def read(self, text: str) -> Any:
+        return [] if text.strip() == "[]" else super().read(text)
 
 
 class Choices(Items):
@@ -129,14 +160,46 @@ class ValuePairs(Pairs):
     def _value(self, text: str) -> Any:
         if text and (text[0] in "\"'[{" or text in NULLS or LITERAL.match(text)):
             with suppress(Invalid):
-                written = Source(f"value: {text}".encode(), "").data["value"]
-                return json_value(written, self.keep_spelling)
+                return _as_in_a_job_file(text, self.keep_spelling)
         return text
 
     def _as_text(self, value: Any) -> str:
-        """YAML refuses some characters that JSON leaves as they are."""
-        text = super()._as_text(value)
-        return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
+        return _escaped(super()._as_text(value))
+
+
+class ForEach(Text):
+    """A list, with or without its brackets. The model reads a number, `nodes` or a placeholder."""
+
+    def show(self, value: Any) -> str:
+        if not isinstance(value, list):
+            return str(value)
+        if len(value) > 1 and all(_is_bare(item) for item in value):
+            return ", ".join(map(str, value))
+        return _escaped(json.dumps(value, ensure_ascii=False))
+
+    def read(self, text: str) -> Any:
+        text = text.strip()
+        if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
+            number, items = text.replace(",", ""), text.replace(",", ", ")
+            raise ValueError(f"write {number} for that many items, or {items} for a list")
+        lines = [line.strip().removesuffix(",") for line in text.split("\n") if line.strip()]
+        if text.startswith("- "):
+            text = f"\n{text}"
+        elif not text.startswith("["):
+            if text.startswith(OPENING) or not re.search("[,\n]", text):
+                return text
+            text = f"[{', '.join(lines)}]"
+        try:
+            return _as_in_a_job_file(text, keep_spelling=True)
+        except Invalid:
+            raise ValueError('is not a list such as a, b or ["a", {"id": 2}]') from None
+
+
+def _is_bare(item: Any) -> bool:
+    """Whether it reads back the same from a list with no quotes."""
+    if not isinstance(item, str):
+        return type(item) is int
+    return bool(re.fullmatch(r"\w[\w./-]*", item)) and not (item in NULLS or LITERAL.match(item))
 
 
 @dataclass

@@ -7,8 +7,8 @@ from jobs.exceptions import Invalid, Place, Refusal
 from jobs.models import Role, Task
 from jobs.operations.access import Actor
 from jobs.operations.tasks import replace_task, schedule_tasks
+from jobs.pages.editor.action_form import action_form
 from jobs.pages.editor.inputs import Inputs, Written
-from jobs.pages.editor.job_form import action_form
 from jobs.queries.tasks import as_written
 from jobs.schedules.instants import parse_instant
 from jobs.specs.labels import labelled

@@ -35,7 +35,7 @@ def browser(db):
 
 
 def add_job(name="report", **more):
-    has_action = more.keys() & {"http", "shell", "python"}
+    has_action = more.keys() & {"http", "shell", "python", "steps"}
     action = {} if has_action else {"http": {"url": "http://127.0.0.1:1/"}}
     return save_job(ROOT, JobSpec.parse({"name": name, **action, **more}))
 

@@ -10,6 +10,7 @@ from jobs.operations.pools import save_pools
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.schedules.calendar_spec import Exclusions
 from jobs.specs.job import JobSpec
+from jobs.specs.steps import StepSpec
 from jobs.specs.strict import keys_of
 from jobs.specs.work import ACTION_KINDS
 from tests.jobs.pages.conftest import (
@@ -20,6 +21,7 @@ from tests.jobs.pages.conftest import (
     signed_in,
     submit,
 )
+from tests.jobs.pages.test_editor_steps import Editor
 
 NEW, EDIT = "/jobs/-/new/", "/jobs/default/report/edit/"
 SIMPLE = {"name": "report", "http-url": "http://127.0.0.1:1/", "trigger-0-cron": "0 9 * * *"}
@@ -60,6 +62,26 @@ ACTIONS = [
     },
     {"python": {"function": "a.b", "args": [1, "2"], "kwargs": AWKWARD, "cwd": "/srv"}},
 ]
+CALL = {"url": "http://h/"}
+STEPS = [
+    *({"name": f"s{n}", **action} for n, action in enumerate(ACTIONS)),
+    {
+        "name": "all", "needs": ["s3", "s0", "s3"], "when": "failure", "http": CALL,
+        "for_each": ["a, b", "1", 1, None, AWKWARD], "at_once": 2, "timeout": "90s",
+        "kill_after": "1s", "await_result": True, "stop_if_isolated": True, "retries": 2,
+        "retry_delay": "1m", "retry_on": [429, "5xx"], "recover": True, "pool": "few",
+        "priority": -1, "nodes": ["a,b", "c"], "labels": ["[]"],
+    },
+    {
+        "name": "none", "needs": [], "remote_method": CALL | {"bean": "b", "method": "m"},
+        "kill_after": "0s", "stop_if_isolated": False, "retries": 0, "retry_delay": "0s",
+        "retry_on": [], "recover": False, "priority": 0, "nodes": [], "labels": [],
+    },
+    {
+        "name": "7", "needs": ["none"], "when": "always", "for_each": 1,
+        "message": {"exchange": "e", "type": "t"},
+    },
+]  # fmt: skip
 
 
 @pytest.fixture
@@ -82,6 +104,36 @@ def test_saving_an_untouched_job_changes_nothing(browser, shared, action, url):
     assert AuditEntry.objects.count() == entries
 
 
+@pytest.mark.parametrize("url", [EDIT, "/admin/jobs/job/{}/change/"])
+def test_opening_every_step_and_saving_changes_nothing(browser, shared, url):
+    assert {key for step in STEPS for key in step} == keys_of(StepSpec)
+    job = add_job(steps=STEPS, retries=3, recover=True, labels=["x"])
+    assert submit(browser, url.format(job.pk)).status_code == 302
+    editor = Editor(browser, url.format(job.pk))
+    for step in STEPS:
+        editor.press("open", step["name"])
+    assert editor.save()
+    assert Job.objects.get(pk=job.pk).version == job.version
+
+
+def test_every_step_setting_reads_back_from_its_text(browser, shared):
+    add_job(steps=STEPS)
+    editor, retyped = Editor(browser), Editor(browser, NEW)
+    retyped.form |= {"name": "retyped", "does": "steps", "trigger": []}
+    for step in STEPS:
+        texts = editor.press("open", step["name"]).form
+        retyped.press("add")
+        retyped.form |= {name: text for name, text in texts.items() if name.startswith("step-")}
+        retyped.form["step-needs"] = [
+            retyped.key(STEPS[int(n)]["name"]) for n in texts.get("step-needs", [])
+        ]
+    assert retyped.save()
+    *_, everything, nothing, _ = Job.objects.get(name="retyped").definition["steps"]
+    # A text box can't tell these from their look-alikes, so only an untouched one keeps them.
+    assert everything == STEPS[-3] | {"needs": ["s0", "s3"], "nodes": ["a", "b", "c"], "labels": []}
+    assert nothing == STEPS[-2]
+
+
 def test_adding_a_param_leaves_the_others_as_they_were(browser):
     add_job(params=AWKWARD)
     [shown] = form_in(browser.get(EDIT))["params"]
@@ -101,6 +153,11 @@ def test_every_field_of_the_models_has_an_input(browser, url):
     assert names >= {
         f"trigger-0-{key}" for model in TRIGGER_KINDS.values() for key in keys_of(model)
     }
+
+
+def test_a_job_with_all_the_triggers_that_it_may_have_can_be_posted(browser):
+    add_job(triggers=[{"every": f"{n + 1}h"} for n in range(100)])
+    assert submit(browser, EDIT).status_code == 302
 
 
 def test_a_new_job_takes_the_browsers_zone_and_only_the_chosen_kinds(browser):
@@ -169,8 +226,9 @@ def test_a_job_deleted_meanwhile_keeps_what_was_typed(browser):
     assert Job.objects.get().spec.retries == 3
 
 
-def test_a_duplicate_differs_only_in_name(browser, shared):
-    job = add_job(**ACTIONS[0], triggers=TRIGGERS)
+@pytest.mark.parametrize("work", [ACTIONS[0], {"steps": STEPS}])
+def test_a_duplicate_differs_only_in_name(browser, shared, work):
+    job = add_job(**work, triggers=TRIGGERS)
     submit(browser, f"{NEW}?copy=default/report")
     copy = Job.objects.get(name="report-copy")
     assert copy.definition == job.definition | {"name": "report-copy"}

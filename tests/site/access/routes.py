@@ -160,6 +160,8 @@ PAGES = [
     (OPERATOR, f"POST /jobs/{JOB}/reset/", {"watermark": "last.api_token"}),
     (OPERATOR, "POST /groups/pause/", {"group": "payroll"}),
     (OPERATOR, "POST /groups/resume/", {"group": "held"}),
+    (VIEWER, "POST /steps/change/", {"press": "add"}),
+    (VIEWER, "POST /steps/draw/"),
     (VIEWER, "GET /triggers/new/"),
     (VIEWER, "POST /triggers/preview/0/", {"id": "{job}"}),
     (OPERATOR, "POST /triggers/pause/", {"trigger": "{trigger}"}),
