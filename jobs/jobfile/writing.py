@@ -10,9 +10,14 @@ from jobs.jobfile.spaces import ODD_SPACE
 from jobs.jobfile.values import LITERAL
 from jobs.schedules import TRIGGER_KINDS
 from jobs.specs.job import JobSpec
-from jobs.specs.steps import StepSpec
+from jobs.specs.steps import FanOut, StepSpec
 
-JOB_ORDER = [*dict.fromkeys(["name", "group", "description", *JobSpec.model_fields])]
+JOB_ORDER = [
+    *dict.fromkeys(["name", "group", "description", *FanOut.model_fields, *JobSpec.model_fields])
+]
+STEP_ORDER = [
+    *dict.fromkeys(["name", "needs", "when", *FanOut.model_fields, *StepSpec.model_fields])
+]
 FLOAT, STRING_TAG = "tag:yaml.org,2002:float", "tag:yaml.org,2002:str"
 UNWRAPPED = 2**30
 
@@ -62,7 +67,7 @@ def in_order(definition: dict[str, Any]) -> dict[str, Any]:
             for trigger in triggers
         ]
     if isinstance(steps := ordered.get("steps"), list) and all(isinstance(s, dict) for s in steps):
-        ordered["steps"] = [{k: s[k] for k in StepSpec.model_fields if k in s} | s for s in steps]
+        ordered["steps"] = [{k: s[k] for k in STEP_ORDER if k in s} | s for s in steps]
     return ordered
 
 

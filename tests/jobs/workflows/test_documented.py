@@ -34,5 +34,7 @@ def test_they_apply_run_and_export_unchanged(nodes, tickwell):
     ]
     printed("sync"), printed("sync")
     assert "200" in tickwell("watermarks", "sync").stdout
-    again = tickwell("apply", "-", "--json", input=tickwell("export").stdout)
+    exported = tickwell("export").stdout
+    assert "- name: mail\n    for_each: ${{ steps.stock.shops }}\n    shell:\n" in exported
+    again = tickwell("apply", "-", "--json", input=exported)
     assert {change["change"] for change in json.loads(again.stdout)} == {"unchanged"}
