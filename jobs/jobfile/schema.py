@@ -57,7 +57,9 @@ def json_schema() -> dict[str, Any]:
     for fields in (model.get("properties", {}) for model in models.values()):
         for key in fields.keys() & ONE_OR_A_LIST:
             many = fields[key]
-            items = many.get("anyOf", [many])[0].get("items", {})  # A step's may be null.
+            items = many.get("anyOf", [many])[0].get("items")  # A step's may be null.
+            if items is None:  # An alert's `when` is a list, and a step's is one word.
+                continue
             fields[key] = {
                 "anyOf": [many, items, *ALSO.get(key, ())],
                 "description": many.get("description", key),

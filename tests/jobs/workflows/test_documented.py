@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from jobs.jobfile.schema import json_schema
 from jobs.models import Run
 
 EXAMPLES = re.findall(
@@ -38,3 +39,8 @@ def test_they_apply_run_and_export_unchanged(nodes, tickwell):
     assert "- name: mail\n    for_each: ${{ steps.stock.shops }}\n    shell:\n" in exported
     again = tickwell("apply", "-", "--json", input=exported)
     assert {change["change"] for change in json.loads(again.stdout)} == {"unchanged"}
+
+
+def test_the_schema_allows_only_the_three_words_for_when():
+    when = json_schema()["$defs"]["StepSpec"]["properties"]["when"]
+    assert when["enum"] == ["success", "failure", "always"]
