@@ -167,6 +167,6 @@
   list.addEventListener("click", ({ target }) => target.role === "option" && choose(target));
 
   const checkAll = (part) => part.querySelectorAll("[data-names]").forEach((field) => check(field));
-  document.getElementById("steps")?.addEventListener("htmx:afterSwap", ({ target }) => checkAll(target));
+  document.getElementById("edited-steps")?.addEventListener("htmx:afterSwap", ({ target }) => checkAll(target));
   checkAll(document);
 }

@@ -2,7 +2,7 @@
 "use strict";
 
 {
-  const list = document.getElementById("steps");
+  const list = document.getElementById("edited-steps");
   const drawing = document.getElementById("steps-graph");
   const pressing = (what) => list.querySelector(`[data-press="${CSS.escape(what)}"]`);
 
@@ -35,7 +35,7 @@
   }
 
   // The list moves under the pointer, so the second half of a double click would press another.
-  on("click", "#steps [data-press]", (button, event) => event.detail > 1 || press(button.dataset.press));
+  on("click", "#edited-steps [data-press]", (button, event) => event.detail > 1 || press(button.dataset.press));
 
   on("click", "#steps-graph a[href]", (link, event) => {
     event.preventDefault();
