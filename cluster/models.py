@@ -77,6 +77,8 @@ class Node(models.Model):
     capacity = models.JSONField(
         default=dict, db_column="slots", help_text="How many runs it holds at once, by lane."
     )
+    apps = ArrayField(models.TextField(), default=list, db_default=[], blank=True)
+    app_faults = models.JSONField(default=dict, db_default={}, blank=True, help_text="By app.")
 
     started_at = models.DateTimeField(db_default=Now())
     last_heartbeat = models.DateTimeField(db_default=Now())

@@ -2,6 +2,7 @@ from django.urls import path
 
 from jobs.pages import (
     alerts,
+    apps,
     audit,
     calendars,
     connections,
@@ -85,6 +86,11 @@ urlpatterns = [
     path("connections/test/", connections.try_it, name="try-connection"),
     path("connections/delete/", connections.delete, name="delete-connection"),
     path("connections/<int:pk>/", connections.edit, name="connection"),
+    path("apps/", apps.app_list, name="apps"),
+    path("apps/new/", apps.edit, name="new-app"),
+    path("apps/reload/", apps.reload, name="reload-app"),
+    path("apps/delete/", apps.delete, name="delete-app"),
+    path("apps/<int:pk>/", apps.edit, name="app"),
     path("pools/", pools.pool_list, name="pools"),
     path("pools/delete/", pools.delete, name="delete-pool"),
 ]

@@ -10,8 +10,9 @@ from django.db.models import Q, QuerySet
 from cluster.database.statements import brief_transaction
 from cluster.duties.snapshot import Peer
 from cluster.models import Node
+from jobs.actions.base import app_of
 from jobs.engine import overdue, overlap, tasks
-from jobs.engine.eligibility import is_allowed_on, suits
+from jobs.engine.eligibility import is_allowed_on, is_for_one_of, suits
 from jobs.engine.finishing import finish, lock_for_finishing
 from jobs.engine.results import Result
 from jobs.models import Run, State
@@ -21,6 +22,7 @@ RESULTS_ARRIVE = timedelta(seconds=2)
 WAIT_FOR_NODE = timedelta(days=1)  # For a run that is pinned to it.
 ITEM_WAITS_FOR_NODE = timedelta(seconds=10)  # Its workflow waits too. This covers a restart.
 MOST_GIVEN_UP = 1000
+ALIKE = ("lane", "nodes", "labels", "pinned_to", "reason")
 
 
 @brief_transaction()
@@ -45,16 +47,19 @@ def judge(now: datetime, peers: Sequence[Peer]) -> bool:
 def _explain_stranded(late: QuerySet[Run], workers: Sequence[Peer]) -> None:
     """A run is stranded while no available node suits it. Its reason then says what is missing."""
     nothing = Q(pk=0)
-    suited = reduce(or_, (suits(worker.name, worker.labels) for worker in workers), nothing)
-    allowed = reduce(or_, (is_allowed_on(worker.name) for worker in workers), nothing)
-    kinds = late.annotate(is_suited=suited, is_allowed=allowed).values_list(
-        "nodes", "labels", "pinned_to", "reason", "is_suited", "is_allowed"
-    )
-    for nodes, labels, pinned_to, given, is_suited, is_allowed in list(kinds.distinct()):
-        names = [pinned_to] if pinned_to else nodes
-        reason = "" if is_suited else f"no node can take it: {_lack(names, labels, is_allowed)}"
-        if reason != given:
-            alike = late.filter(nodes=nodes, labels=labels, pinned_to=pinned_to, reason=given)
+    labelled = [suits(worker.name, worker.labels) for worker in workers]
+    equipped = [one & is_for_one_of(w.apps) for one, w in zip(labelled, workers, strict=True)]
+    kinds = late.annotate(
+        is_suited=reduce(or_, equipped, nothing),
+        has_labels=reduce(or_, labelled, nothing),
+        is_allowed=reduce(or_, (is_allowed_on(worker.name) for worker in workers), nothing),
+    ).values_list(*ALIKE, "is_suited", "has_labels", "is_allowed")
+    for *kind, is_suited, has_labels, is_allowed in list(kinds.distinct()):
+        lane, nodes, labels, pinned_to, given = kind
+        lack = _lack([pinned_to] if pinned_to else nodes, labels, is_allowed)
+        lack = f"none that is available has the app {app_of(lane)}" if has_labels else lack
+        if (reason := "" if is_suited else f"no node can take it: {lack}") != given:
+            alike = late.filter(**dict(zip(ALIKE, kind, strict=True)))
             changes: dict[str, object] = {"reason": reason}
             if pinned_to and not reason:
                 changes["misfire_at"] = None

@@ -25,6 +25,7 @@ class Peer(NamedTuple):
     role: str
     backup: bool
     labels: list[str]
+    apps: list[str]
     draining: bool
     stopping: bool
     trouble: str

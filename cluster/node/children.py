@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import select
 import signal
+import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -178,12 +179,15 @@ class Supervisor:
         for child in self.children:
             child.start_if_due()
 
-    def wait(self, seconds: float = TICK_SECONDS) -> None:
-        """Until a signal arrives or a child is due, at the latest."""
+    def wait(self, seconds: float = TICK_SECONDS, or_for: socket.socket | None = None) -> bool:
+        """Until a signal arrives or a child is due, at the latest. Whether `or_for` can be read."""
         now = time.monotonic()
         due = [child.due_at - now for child in self.children if child.due_at > self._tended_at]
-        if select.select([self._woken], [], [], max(0, min([seconds, *due])))[0]:
+        watched = [self._woken, or_for.fileno()] if or_for else [self._woken]
+        ready = select.select(watched, [], [], max(0, min([seconds, *due])))[0]
+        if self._woken in ready:
             os.read(self._woken, 4096)
+        return or_for is not None and or_for.fileno() in ready
 
     def run_until_told_to_stop(self) -> None:
         while not self.stop_requests:

@@ -6,7 +6,8 @@ supervisor: one thread, no database
 ├── consumer: takes messages from RabbitMQ, if there is a broker
 └── sentinel (django-q2), in a session of its own
     ├── dispatcher: claims, runs calls and child processes, records
-    └── workers: one Python function each
+    ├── workers: one Python function each
+    └── apps' workers: the same, in a project's own interpreter
 
 Stopping. The first signal moves the node to FINISHING: the dispatcher claims nothing more, the lead
 is given up, and the consumer and housekeeping end. The heartbeat goes on, so runs may take as long

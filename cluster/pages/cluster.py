@@ -31,7 +31,7 @@ def cluster(context: Context) -> HttpResponse:
     standbys = findings(Survey(context.actor, context.now), ["standbys"])
     return context.show(
         "cluster/page.html",
-        cards=cards(nodes, context.now),
+        cards=cards(context.actor, nodes, context.now),
         alive=sum(map(is_live, nodes)),
         dead=sum(node.state == "dead" for node in nodes),
         leader=next((node for node in nodes if node.leader), None),

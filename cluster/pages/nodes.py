@@ -10,7 +10,10 @@ from django.db.models import Count, Sum
 
 from cluster.models import Node, Tally
 from cluster.monitoring.nodes import is_live
+from jobs.actions.base import app_lane
 from jobs.models import Run, State
+from jobs.operations.access import Actor
+from jobs.queries.apps import visible_apps
 
 SHARE_WINDOW = timedelta(minutes=5)  # A node's share of the runs is measured over this long.
 LANES = {"call": "Calls", "process": "Processes", "worker": "Python"}
@@ -22,13 +25,15 @@ class Card(NamedTuple):
     state: str
     is_live: bool
     lanes: list[tuple[str, int, int]]  # Each lane's label, running runs and capacity.
+    app_faults: list[tuple[str, str, bool]]  # Each app, its fault, and whether the node has it.
     runs: int
     share: int
     offset: str
     is_clock_off: bool
 
 
-def cards(nodes: Sequence[Node], now: datetime) -> list[Card]:
+def cards(actor: Actor, nodes: Sequence[Node], now: datetime) -> list[Card]:
+    apps = {app.name: app.workers for app in visible_apps(actor)}
     running = Run.objects.filter(state=State.RUNNING).values_list("owner", "lane")
     in_use = {(owner, lane): runs for owner, lane, runs in running.annotate(Count("pk"))}
     tallies = Tally.objects.filter(span=10, start__gte=now - SHARE_WINDOW).exclude(node="")
@@ -42,6 +47,16 @@ def cards(nodes: Sequence[Node], now: datetime) -> list[Card]:
                 (LANES.get(lane, lane), in_use.get((node.pk, lane), 0), size)
                 for lane, size in sorted(node.capacity.items())
                 if size
+            ]
+            + [
+                (f"App {name}", in_use.get((node.pk, app_lane(name)), 0), apps[name])
+                for name in node.apps
+                if name in apps
+            ],
+            [
+                (name, fault, name in node.apps)
+                for name, fault in node.app_faults.items()
+                if name in apps
             ],
             fired[node.name],
             round(100 * fired[node.name] / (fired.total() or 1)),

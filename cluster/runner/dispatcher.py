@@ -18,6 +18,7 @@ from cluster.node.health import Loop
 from cluster.node.shared_state import Part, Phase, SharedState
 from cluster.runner.claim_timer import POLL_SECONDS, TURN_SECONDS, UNHINTED_POLL_SECONDS, ClaimTimer
 from cluster.runner.isolation import ISOLATION_MARGIN, prevent_overlaps
+from cluster.runner.python_workers.apps import Apps
 from cluster.runner.reconcile import Reconciler
 from cluster.runner.recorder import Recorder
 from cluster.runner.spool import Spool
@@ -40,8 +41,9 @@ class Dispatcher:
         store: Store,
         spool: Spool,
         workers: Workers,
+        apps: Apps | None = None,
     ) -> None:
-        self._shared, self._store = shared, store
+        self._shared, self._store, self._apps = shared, store, apps
         self._timer = ClaimTimer()
         self._recorder = Recorder(
             store,
@@ -80,6 +82,7 @@ class Dispatcher:
                 self._workload.starter.run(),
                 self._workload.write_output(),
                 self._recorder.run(),
+                *([self._apps.run()] if self._apps else ()),
             )
             tasks = [group.create_task(each) for each in loops]
             await self._watch()
@@ -175,6 +178,8 @@ class Dispatcher:
         except Exception as error:  # The next agenda shows whether it claimed anything.
             self._note(error)
             return False
+        if self._apps:
+            self._apps.follow(claim.apps)
         self._workload.take(claim, queue.lane)
         await asyncio.sleep(0)  # So that runs which are due are marked before anything else.
         return len(claim.runs) == demand.limit
@@ -187,6 +192,8 @@ class Dispatcher:
         try:
             agenda = await self._store.agenda()
             self._timer.set(agenda)
+            if self._apps:
+                self._apps.follow(agenda.apps, are_all=True)
             await self._reconciler.settle(agenda)
         except Exception as error:
             self._note(error)

@@ -148,7 +148,7 @@ class Execution:
             run_id, slot, number, work.key, when, params, secrets, workers, output
         )
         self.attempt.step, self.attempt.needs_outputs = work.step, work.needs_outputs
-        self.attempt.connection = connection
+        self.attempt.connection, self.attempt.task = connection, work.task
         self._seals_outputs = bool(secrets or connection or work.seals_outputs)
         if self.claimed.inputs:
             self._take_inputs(self.attempt)

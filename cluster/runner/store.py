@@ -44,11 +44,19 @@ class Claimed(NamedTuple):
     inputs: str | None = None  # Packed.
 
 
+class StoredApp(NamedTuple):
+    name: str
+    definition: str  # JSON, as is `sealed`.
+    reloads: int
+    sealed: str  # The secrets that it names, still encrypted.
+
+
 class Claim(NamedTuple):
     runs: Sequence[Claimed]
     # Each that the runs may name, still encrypted; None if there is no such secret.
     secrets: Mapping[str, str | None]
     connections: Mapping[str, str] = MappingProxyType({})  # Their definitions, as JSON.
+    apps: Sequence[StoredApp] = ()  # The one whose lane it is from, as it was just after.
 
 
 class Owned(NamedTuple):
@@ -65,6 +73,7 @@ class Agenda(NamedTuple):
     bursts: dict[ClaimQueue, float]  # Those of `next_due` at which a burst is due.
     last_due: dict[ClaimQueue, float]  # Of the runs that are due and still waiting.
     owned: dict[int, Owned]  # This node's runs, reserved or started.
+    apps: Sequence[StoredApp] = ()
 
 
 class PartialOutput(NamedTuple):
@@ -102,3 +111,19 @@ class Store(Protocol):
 
     async def write_output(self, outputs: Sequence[PartialOutput]) -> None:
         """Show what running runs have printed so far."""
+
+
+class AppStore(Protocol):
+    """These are called at any time, and hold up none of the `Store`'s."""
+
+    async def report_apps(self, names: Sequence[str], faults: Mapping[str, str]) -> None:
+        """Say which apps this node has. Agendas cover their lanes from then on."""
+
+    async def take_sweep(self, app: str, again: float, otherwise: float) -> float:
+        """Take the turn at its outbox and give 0, or give the seconds that are left to wait.
+
+        The wait is `again` if this node had the last turn.
+        """
+
+    async def schedule(self, app: str, bodies: Sequence[str]) -> list[str | None]:
+        """Durably schedule tasks from its outbox. Gives each one's refusal, if any."""

@@ -26,7 +26,7 @@ from cluster.runner.recorder import Recorder
 from cluster.runner.starter import SLICE, Starter
 from cluster.runner.store import Claim, Claimed, Store
 from jobs.actions.attempt import NoWorkerFree, Workers
-from jobs.actions.base import SPARE_SHARE, Lane
+from jobs.actions.base import SPARE_SHARE, Lane, kind_of
 from jobs.engine.results import Result
 from jobs.engine.workflows.handover import Handed
 from jobs.models import State
@@ -85,16 +85,16 @@ class Workload:
             endings.popleft()
         pace = len(endings)
         size = self._capacity[lane]
-        if Lane(lane).queues_runs and pace > size:
+        if kind_of(lane).queues_runs and pace > size > 0:
             size += pace
         free = size - self._busy[lane]
-        worthwhile = LARGEST_CLAIM if Lane(lane).is_bulk and self.is_in_a_burst else pace
+        worthwhile = LARGEST_CLAIM if kind_of(lane).is_bulk and self.is_in_a_burst else pace
         return min(free, LARGEST_CLAIM) if free > min(worthwhile, size) // 2 else 0
 
     def spare_room(self, lane: str) -> int:
         """How many runs to claim now for hosts that have fewer than that under way."""
         capacity = self._capacity[lane]
-        if not Lane(lane).is_bulk or self._slow[lane] < capacity / 2:
+        if not kind_of(lane).is_bulk or self._slow[lane] < capacity / 2:
             return 0
         spare = math.ceil(capacity * SPARE_SHARE)
         # In several parts, or a second host that hangs could take all of it with one claim.
@@ -167,7 +167,7 @@ class Workload:
                 self._note_performed(execution)
             self._begun[lane] -= 1
             self._forget(execution)
-            if Lane(lane).queues_runs:
+            if kind_of(lane).queues_runs:
                 self.starter.woken.set()
 
     def _note_performed(self, execution: Execution) -> None:

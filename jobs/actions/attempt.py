@@ -1,7 +1,8 @@
 """What every action is given, and how it says that it failed."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from pydantic import JsonValue
 
@@ -36,6 +37,14 @@ class Workers(Protocol):
         """Call a function in a worker, keep its outputs, and give the reason if it failed."""
 
 
+class AppTask(NamedTuple):
+    """What a task that calls an app adds for the node."""
+
+    key: str
+    only_declared: bool  # Whoever made it may run only functions that are declared as tasks.
+    arguments: str | None  # If they are literal: [args, kwargs] as text, which jsonb can't alter.
+
+
 @dataclass(slots=True)
 class Attempt:
     """A run as its action sees it, and fills in with what its result says."""
@@ -59,6 +68,9 @@ class Attempt:
     kill_after: float = HURRIED_KILL_AFTER  # Seconds from SIGTERM to SIGKILL.
     retry_after: int = 0  # Seconds for which the other side asked to be left alone.
     process: int | None = None  # The first of its processes, which leads a session.
+    task: AppTask | None = None
+    # Answers what its worker asks before it has ended.
+    answer: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]] | None = None
 
     @property
     def date(self) -> str:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from datetime import timedelta
 from enum import StrEnum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import ClassVar
 
 from jobs.actions.attempt import Attempt
@@ -35,16 +35,37 @@ class Lane(StrEnum):
         return self is Lane.WORKER
 
 
+APP_LANES = "app:"  # Each app has a lane of its own, of the kind `WORKER`.
+
+
+def app_lane(app: str) -> str:
+    return APP_LANES + app
+
+
+def app_of(lane: str) -> str:
+    """Empty for the lane of no app."""
+    return lane.removeprefix(APP_LANES) if lane.startswith(APP_LANES) else ""
+
+
+@cache
+def kind_of(lane: str) -> Lane:
+    return Lane.WORKER if app_of(lane) else Lane(lane)
+
+
 class Action(Strict):
     runs_code: ClassVar[bool] = False
     default_timeout: ClassVar[timedelta | None] = None
 
     @property
     @abstractmethod
-    def lane(self) -> Lane: ...
+    def lane(self) -> str: ...
 
     @property
     def connection_name(self) -> str | None:
+        return None
+
+    @property
+    def app_name(self) -> str | None:
         return None
 
     @abstractmethod

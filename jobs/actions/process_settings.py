@@ -71,8 +71,11 @@ class ProcessAction(Action):
     memory: Size | None = Field(None, description="It fails if it uses more, such as 512M.")
 
     def environment(self, attempt: Attempt, own: dict[str, str]) -> dict[str, str]:
+        usual = inherited(tuple(self.inherit_env), is_other_user=bool(self.user))
+        return usual | self.run_variables(attempt, own)
+
+    def run_variables(self, attempt: Attempt, own: dict[str, str]) -> dict[str, str]:
         return {
-            **_inherited(tuple(self.inherit_env), is_other_user=bool(self.user)),
             # Writing to a pipe, Python would hold its prints until it exits.
             "PYTHONUNBUFFERED": "1",
             **{f"TICKWELL_PARAM_{name.upper()}": as_text(v) for name, v in attempt.params.items()},
@@ -92,7 +95,7 @@ class ProcessAction(Action):
 
 
 @cache
-def _inherited(patterns: tuple[str, ...], is_other_user: bool) -> dict[str, str]:
+def inherited(patterns: tuple[str, ...], is_other_user: bool) -> dict[str, str]:
     secrets = [
         value for name, value in os.environ.items() if _matches(name, NODES_SECRETS) and value
     ]

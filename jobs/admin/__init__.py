@@ -3,6 +3,7 @@
 from jobs.admin import (
     access,
     alerts,
+    apps,
     calendars,
     connections,
     history,
@@ -16,6 +17,7 @@ from jobs.admin import (
 __all__ = [
     "access",
     "alerts",
+    "apps",
     "calendars",
     "connections",
     "history",

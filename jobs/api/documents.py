@@ -9,6 +9,7 @@ from jobs.api.errors import JSON
 from jobs.exceptions import Invalid, Problem
 from jobs.schedules import CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
+from jobs.specs.app import AppSpec
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.job import JobSpec
 
@@ -47,6 +48,12 @@ class Connection(ConnectionSpec):
     name: str = FROM_THE_ADDRESS
 
 
+class App(AppSpec):
+    """An app as in a job file."""
+
+    name: str = FROM_THE_ADDRESS
+
+
 def _an_object(body: object) -> Written:
     if not isinstance(body, dict):
         raise ValueError("the body must be a JSON object")
@@ -57,6 +64,7 @@ JobBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=J
 CalendarBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Calendar)]
 ChannelBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Channel)]
 ConnectionBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Connection)]
+AppBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=App)]
 AlertBody = Annotated[Written, PlainValidator(_an_object, json_schema_input_type=Alert)]
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from jobs.exceptions import Refusal
 from jobs.operations.access import Actor
-from jobs.specs.json_body import read_json
+from jobs.specs.json_body import parse_json, read_json
 
 LARGEST_JSON = 16 * 1024 * 1024
 
@@ -37,4 +37,5 @@ class BoundedParser(Parser):
     def parse_body(self, request: HttpRequest) -> Any:
         if len(request.body) > LARGEST_JSON:
             raise TooLarge(f"the body is larger than {LARGEST_JSON >> 20} MB")
-        return read_json(request.body)
+        # A task's literal arguments may hold a NUL, and its spec refuses one anywhere else.
+        return (parse_json if request.path.endswith("/v1/tasks") else read_json)(request.body)

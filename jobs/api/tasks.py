@@ -1,6 +1,8 @@
 """Future tasks, and results that services report."""
 
 from collections.abc import Callable
+from datetime import datetime
+from functools import cache, partial
 from typing import Annotated, Any, Literal, TypeVar
 from uuid import UUID
 
@@ -16,8 +18,10 @@ from jobs.api.request import ApiRequest, Id, TooLarge
 from jobs.exceptions import Invalid, NotFound, Problem
 from jobs.models import Role, Run, Task
 from jobs.operations import results, tasks
+from jobs.queries.apps import group_of
 from jobs.queries.rows import RunRow, run_rows
 from jobs.queries.runs import find_run
+from jobs.queries.task_results import TaskResult, result_of
 from jobs.queries.tasks import (
     ScheduledRow,
     TaskRow,
@@ -29,7 +33,6 @@ from jobs.queries.tasks import (
     task_rows,
     tasks_for,
 )
-from jobs.specs.names import DEFAULT_GROUP
 from jobs.specs.task import Move, Report, TaskKey, TaskSpec
 
 router = Router(tags=["Tasks"])
@@ -68,7 +71,16 @@ class TaskFilters(Paging):
     q: str = Field("", max_length=200, description="Words in the name, the key or the group.")
 
 
-class TaskDetail(TaskRow):
+class Where(Schema):
+    group: str = Field("", description="Default: default.")
+    app: str = Field("", description="In place of group: the app whose group it is.")
+
+    def its_group(self, request: ApiRequest) -> str:
+        return group_of(request.auth, self.group, self.app)
+
+
+class TaskDetail(TaskRow, TaskResult):
+    created_at: datetime
     created_by: str
     definition: dict[str, JsonValue]
 
@@ -127,8 +139,9 @@ def list_tasks(
 
 
 @router.get(TASK, response=TaskDetail)
-def get_task(request: ApiRequest, key: str, group: str = DEFAULT_GROUP) -> TaskDetail:
-    """The latest with that key."""
+def get_task(request: ApiRequest, key: str, where: Query[Where]) -> TaskDetail:
+    """The latest with that key, with its attempts. One that calls an app has its result too."""
+    group = where.its_group(request)
     request.auth.require(Role.VIEWER, [group])
     if not (task := Task.objects.filter(holds_key=True, key=key, group=group).first()):
         raise NotFound(f"the group {group} has no task with the key {key!r}")
@@ -136,20 +149,25 @@ def get_task(request: ApiRequest, key: str, group: str = DEFAULT_GROUP) -> TaskD
 
 
 @router.patch(TASK, response=TaskDetail)
-def move_task(request: ApiRequest, key: str, body: Move, group: str = DEFAULT_GROUP) -> TaskDetail:
+def move_task(request: ApiRequest, key: str, body: Move, where: Query[Where]) -> TaskDetail:
     """Gives a task that has not started another time. One that has is a 409."""
-    return _detail(request, tasks.move_task(request.auth, group, key, body))
+    return _detail(request, tasks.move_task(request.auth, where.its_group(request), key, body))
 
 
 def _detail(request: ApiRequest, task: Task) -> TaskDetail:
-    definition = as_shown(request.auth, task)
-    return TaskDetail(**task_rows([task])[0], created_by=task.created_by, definition=definition)
+    return TaskDetail(
+        **task_rows([task])[0],
+        **result_of(request.auth, task),
+        created_at=task.created_at,
+        created_by=task.created_by,
+        definition=as_shown(request.auth, task),
+    )
 
 
 @router.delete(TASK, response={204: None})
-def cancel_task(request: ApiRequest, key: str, group: str = DEFAULT_GROUP) -> Status[None]:
+def cancel_task(request: ApiRequest, key: str, where: Query[Where]) -> Status[None]:
     """It may wait to start or for a retry. One that is running or has ended otherwise is a 409."""
-    for refusal in tasks.cancel_tasks(request.auth, [(group, key)]).values():
+    for refusal in tasks.cancel_tasks(request.auth, [(where.its_group(request), key)]).values():
         raise refusal
     return Status(204, None)
 
@@ -158,7 +176,8 @@ def cancel_task(request: ApiRequest, key: str, group: str = DEFAULT_GROUP) -> St
 def cancel_tasks(request: ApiRequest, body: Body[Keys]) -> Cancelled:
     """Up to 10,000. Those that can't be cancelled are listed, and don't hold back the rest."""
     request.auth.require_somewhere(Role.OPERATOR)
-    keys = list(dict.fromkeys((one.its_group, one.key) for one in _checked(KEYS, body)))
+    group = cache(partial(group_of, request.auth))
+    keys = list(dict.fromkeys((group(k.group, k.app), k.key) for k in _checked(KEYS, body)))
     refused = [
         NotCancelled(group=group, key=key, status=STATUSES[type(refusal)], detail=str(refusal))
         for (group, key), refusal in tasks.cancel_tasks(request.auth, keys).items()

@@ -13,6 +13,7 @@ from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 from django.db.models.lookups import Exact
 
+from jobs.actions.base import APP_LANES, app_lane
 from jobs.engine.overdue import AWAITS_ITS_NODE, earlier, same_job
 from jobs.models import Cause, Job
 from jobs.models.run import IS_RUNNING
@@ -59,6 +60,11 @@ def conditions(due_by: datetime | Combinable) -> dict[Obstacle, Q]:
 def is_allowed_on(name: str | Combinable) -> Q:
     """Runs that are pinned to the node of this name, list it, or name no node."""
     return Q(pinned_to=name) | Q(Q(nodes=[]) | Q(nodes__contains=[name]), pinned_to="")
+
+
+def is_for_one_of(apps: Sequence[str]) -> Q:
+    """Runs that need no app, or one of these. A claim needs no such check: it is for one lane."""
+    return ~Q(lane__startswith=APP_LANES) | Q(lane__in=[*map(app_lane, apps)])
 
 
 def suits(name: str | Combinable, labels: Sequence[str] | Combinable) -> Q:

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import Exists, IntegerField, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Exists, Func, IntegerField, OuterRef, Q, QuerySet
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast, Now
 from django.db.models.lookups import Exact
 
-from jobs.actions.base import Lane
 from jobs.engine import misfires, planning
 from jobs.engine.pool_waits import pool_waits
 from jobs.engine.sql import update_each
 from jobs.models import Cause, Run, State, Trigger
+from jobs.models.app import EVERY_LANE
 from jobs.models.run import IS_READY, IS_RUNNING
 
 # A slot is not judged while a node may merely be on its way to it.
@@ -33,8 +33,10 @@ AWAITS_ITS_NODE = ~Q(pinned_to="") & ~Q(reason="")
 
 
 def due_by(instant: datetime | Combinable) -> QuerySet[Run]:
-    # Naming the lanes lets the agenda's index be searched rather than read whole.
-    return Run.objects.filter(IS_READY, lane__in=list(Lane), due_at__lte=instant)
+    in_a_lane = Func(
+        "lane", template=f"%(expressions)s = ANY({EVERY_LANE})", output_field=BooleanField()
+    )
+    return Run.objects.filter(IS_READY, in_a_lane, due_at__lte=instant)
 
 
 def same_job(*conditions: Q, **more: object) -> QuerySet[Run]:

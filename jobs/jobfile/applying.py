@@ -13,6 +13,7 @@ from jobs.jobfile.reading import JobFile
 from jobs.jobfile.writing import difference
 from jobs.models import Calendar, Job, Pool
 from jobs.operations.access import Actor
+from jobs.operations.apps import save_apps
 from jobs.operations.calendars import save_calendars
 from jobs.operations.connections import save_connections
 from jobs.operations.pools import save_pools
@@ -49,6 +50,8 @@ def apply_file(
     with file.source.section("connections"):
         saved = save_connections(actor, file.connections)
     outcomes += [Outcome("connection", *each) for each in saved]
+    with file.source.section("apps"):
+        outcomes += [Outcome("app", *each) for each in save_apps(actor, file.apps)]
     pauses.adopt(file.jobs)
     with file.source.section("jobs"):
         changes = save_jobs(actor, file.jobs)

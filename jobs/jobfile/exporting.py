@@ -6,9 +6,10 @@ from typing import Any
 from jobs.exceptions import NotFound, suggestion
 from jobs.jobfile import alerts, pauses
 from jobs.jobfile.writing import in_order, to_yaml
-from jobs.models import Calendar, Connection, Job, Pool, Role
+from jobs.models import App, Calendar, Connection, Job, Pool, Role
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.reschedule import editing
+from jobs.queries.apps import apps_in
 from jobs.queries.connections import connections_in
 
 
@@ -32,7 +33,10 @@ def exported(actor: Actor, groups: Collection[str] = ()) -> dict[str, Any]:
     calendars = dict(Calendar.objects.values_list("name", "definition"))
     # Only an admin may see them. An editor's file names them, and applies all the same.
     connections = Connection.objects.all() if actor.may(Role.ADMIN) else Connection.objects.none()
+    apps = App.objects.all() if actor.may(Role.ADMIN) else App.objects.none()
     if groups:
+        called = set(apps_in(*jobs))
+        apps = apps.filter(pk__in=[app.pk for app in apps if app in called or app.group in groups])
         connections &= connections_in(*jobs)
         used = {each.get("pool") for each in [*jobs, *(c.definition for c in connections)]}
         pools = {name: size for name, size in pools.items() if name in used}
@@ -42,6 +46,7 @@ def exported(actor: Actor, groups: Collection[str] = ()) -> dict[str, Any]:
         "connections": [
             each.definition if each.fault else each.spec.written() for each in connections
         ],
+        "apps": [app.definition if app.fault else app.spec.written() for app in apps],
         "calendars": [*map(in_order, calendars.values())],
     }
     shared |= alerts.exported(actor, groups)

@@ -14,6 +14,7 @@ from jobs.jobfile.values import with_json_values
 from jobs.models.retention import RetentionSpec
 from jobs.schedules import CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
+from jobs.specs.app import AppSpec
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.job import JobSpec
 from jobs.specs.names import Name
@@ -21,7 +22,7 @@ from jobs.specs.pool import AnyPool, PoolSpec
 
 Spec = TypeVar("Spec")
 
-SECTIONS = {"defaults": dict, "pools": dict, "calendars": list, "jobs": list}
+SECTIONS = {"defaults": dict, "pools": dict, "apps": list, "calendars": list, "jobs": list}
 SECTIONS |= {"connections": list, "channels": list, "alerts": list, "retention": dict}
 EXTENSION = "x-"  # Such a key is ignored, so it can hold anchors.
 SHAPES = {dict: "a mapping of keys to values", list: "a list, with - before each entry"}
@@ -39,6 +40,7 @@ class JobFile:
     calendars: list[CalendarSpec] = field(default_factory=list)
     jobs: list[JobSpec] = field(default_factory=list)
     connections: list[ConnectionSpec] = field(default_factory=list)
+    apps: list[AppSpec] = field(default_factory=list)
     channels: list[ChannelSpec] = field(default_factory=list)
     alerts: list[RuleSpec] = field(default_factory=list)
     retention: RetentionSpec | None = None
@@ -92,6 +94,7 @@ def _fill(file: JobFile) -> Iterator[Problem]:
     yield from _parse_each(
         data, "connections", ConnectionSpec.model_validate, file.connections, plain
     )
+    yield from _parse_each(data, "apps", AppSpec.model_validate, file.apps, plain)
     yield from _parse_each(data, "channels", ChannelSpec.model_validate, file.channels, plain)
     yield from _parse_each(data, "alerts", RuleSpec.model_validate, file.alerts, plain)
     try:

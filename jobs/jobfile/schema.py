@@ -11,6 +11,7 @@ from jobs.jobfile.reading import EXTENSION
 from jobs.models.retention import RetentionSpec
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
+from jobs.specs.app import AppSpec
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.job import JobSpec
 from jobs.specs.names import Name
@@ -31,6 +32,7 @@ class _File(BaseModel):
         {}, description="For each, the most runs at once, or a size and a rate."
     )
     connections: list[ConnectionSpec] = Field([], description="Services, with their credentials.")
+    apps: list[AppSpec] = Field([], description="Python projects, which get warm workers.")
     calendars: list[CalendarSpec] = Field([], description="Days and times on which not to run.")
     jobs: list[JobSpec] = Field([], description="Each needs a name and one action.")
     channels: list[ChannelSpec] = Field([], description="Where alerts go.")

@@ -1,5 +1,6 @@
 from jobs.models.access import AuditEntry, Grant, Role, Token
 from jobs.models.alert import Alert, AlertRule, Channel, Message
+from jobs.models.app import App
 from jobs.models.connection import Connection
 from jobs.models.delivery import Delivery
 from jobs.models.job import Calendar, Job, Pause, Pool, Trigger
@@ -12,6 +13,7 @@ from jobs.models.workflow import Watermark, Workflow
 __all__ = [
     "Alert",
     "AlertRule",
+    "App",
     "AuditEntry",
     "Calendar",
     "Cause",

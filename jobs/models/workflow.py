@@ -10,7 +10,7 @@ from jobs.models.run import Run
 from jobs.models.stored import HasSpec, read_stored
 from jobs.specs.job import JobSpec
 
-# Sent with `nodes` and `labels`. The cluster answers with the names of the live nodes that fit.
+# Sent with `nodes`, `labels` and `app`. The cluster answers with the live nodes that fit.
 eligible_nodes_wanted = Signal()
 
 

@@ -48,9 +48,7 @@ def check_readers(
                 continue
             leader = by_key.get(key) or _stored(key).spec
             if leader.is_confidential and not _may_save(actor, leader):
-                message = (
-                    f"{key} has a secret or a connection: only who may save it gets its outputs"
-                )
+                message = f"{key} has credentials or an app: only who may save it gets its outputs"
                 problems.append(Problem((index, "triggers", position, "after"), message))
     if problems:
         raise Invalid(problems)

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from pydantic import TypeAdapter, ValidationError
 
-from jobs.actions.base import Lane
+from jobs.actions.base import Lane, app_of
 from jobs.engine import overlap, pauses, reservations, stopping, workflows
 from jobs.engine.planning import INSTANT, plan_due
 from jobs.engine.slots import NewRun, insert, slot_of
@@ -19,6 +19,7 @@ from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal, sugge
 from jobs.models import Calendar, Cause, Job, Role, Run, State, Task
 from jobs.models.run import IS_A_CHILD, LIVE
 from jobs.operations.access import Actor, audit
+from jobs.operations.apps import hold_apps
 from jobs.operations.reschedule import lock_jobs, lock_triggers
 from jobs.specs.values import Params
 
@@ -119,6 +120,9 @@ def rerun(
     if unless_mended and mended:
         done = f"attempt {mended[0].attempt} (run {mended[0].pk}) has since succeeded"
         raise Conflict(f"{done}, so nothing was started. Run that again to repeat its work")
+    apps = {app_of(run.lane) for run in latest if jobs[run.job_id].carrier} - {""}
+    for gone in apps - hold_apps(apps).keys():
+        raise Conflict(f"the app {gone} has been deleted")
     tasks = {run.task_id for run in latest if run.task_id}
     if Task.objects.filter(pk__in=tasks).update(outcome="", reason="") < len(tasks):
         raise Conflict("its task is no longer kept")

@@ -18,6 +18,7 @@ from jobs.engine.watermarks import watermarks_in
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.models import Calendar, Job, Role, State, Task, Trigger
 from jobs.operations.access import Actor, audit, role_to_save
+from jobs.operations.apps import check_apps
 from jobs.operations.connections import check_connections
 from jobs.operations.handed_outputs import check_holders, check_readers, mark_read_outputs
 from jobs.operations.references import check_references
@@ -150,6 +151,7 @@ def _save(actor: Actor, pairs: Sequence[tuple[Job, JobSpec]]) -> list[Change]:
     edited = [pair for pair, c in zip(pairs, changes, strict=True) if c.verb != "unchanged"]
     new = [(n, spec) for n, (_, spec) in enumerate(pairs) if changes[n].verb != "unchanged"]
     check_connections(actor, [(n, spec, spec.group, spec.pool) for n, spec in new])
+    check_apps(actor, new)
     check_readers(actor, [spec for _, spec in pairs], new)
     check_holders(actor, (job for job, _ in edited))
     if edited:

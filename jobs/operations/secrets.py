@@ -9,7 +9,7 @@ from django.db.models.functions import Cast
 from jobs.actions.base import Lane
 from jobs.engine.sql import execute
 from jobs.exceptions import Conflict, Invalid, Problem, Refusal, suggestion
-from jobs.models import Channel, Connection, Job, Role, Run, Secret, State, Task, Trigger
+from jobs.models import App, Channel, Connection, Job, Role, Run, Secret, State, Task, Trigger
 from jobs.models.secret import OUTPUTS_KEY
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
@@ -68,6 +68,7 @@ def _users_of(secret: Secret) -> Iterator[str]:
     yield from (f"the channel {channel}" for channel in Channel.objects.filter(secret=secret))
     users = (each for each in Connection.objects.all() if secret.name in each.secrets)
     yield from (f"the connection {connection}" for connection in users)
+    yield from (f"the app {app}" for app in App.objects.all() if secret.name in app.secrets)
     mention = f"secrets.{secret.name}"
     with_webhooks = Trigger.objects.filter(definition__has_key="webhook").values("job")
     elsewhere = Q(pk__in=with_webhooks) | Q(lane=Lane.WORKFLOW)  # Than in their `work`.

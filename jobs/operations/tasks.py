@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from datetime import datetime
 from secrets import token_bytes
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import connection, transaction
 
+from jobs.actions.attempt import AppTask
 from jobs.engine import reservations
 from jobs.engine import tasks as engine
 from jobs.engine.slots import slot_of
@@ -19,6 +20,7 @@ from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal
 from jobs.models import Job, Role, Run, State, Task
 from jobs.models.task import GAVE_UP_KEY
 from jobs.operations.access import Actor, audit, role_to_save
+from jobs.operations.apps import in_their_apps_groups
 from jobs.operations.connections import check_connections
 from jobs.operations.pools import hold_pools
 from jobs.operations.repeats import Repeatable
@@ -49,6 +51,7 @@ def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
     """
     if len(specs) > MOST_TASKS_AT_ONCE:
         raise Refusal(f"that is more than {MOST_TASKS_AT_ONCE:,} tasks at once")
+    specs = in_their_apps_groups(actor, specs)
     for role, group in {(role_to_schedule(spec), spec.its_group) for spec in specs}:
         actor.require(role, [group])
     jobs, now = _jobs_of(actor, specs), database_now()
@@ -170,6 +173,8 @@ def _as_repeat(original: Task) -> Task:
 
 
 def role_to_schedule(spec: TaskSpec) -> Role:
+    if spec.python and spec.python.only_names_a_task and not spec.secrets:
+        return Role.EDITOR  # The worker then refuses a function that is not declared as a task.
     return Role.OPERATOR if spec.job else role_to_save(spec)
 
 
@@ -302,7 +307,7 @@ def _task(actor: Actor, spec: TaskSpec, job: Job, now: datetime) -> Task:
         key=spec.key or str(slot),
         name=spec.name or "",
         definition=spec.definition,
-        work={key: value for key, value in spec.definition.items() if key in keys_of(Work)},
+        work=_work(actor, spec, spec.key or str(slot)),
         params=spec.params or None,
         lane="" if spec.job else spec.action.lane,
         at=spec.at,
@@ -317,6 +322,16 @@ def _task(actor: Actor, spec: TaskSpec, job: Job, now: datetime) -> Task:
         created_at=now,
         created_by=actor.name,
     )
+
+
+def _work(actor: Actor, spec: TaskSpec, key: str) -> dict[str, Any]:
+    work = {name: value for name, value in spec.definition.items() if name in keys_of(Work)}
+    if spec.app:
+        only_declared = not actor.may(Role.ADMIN, spec.its_group)
+        work["task"] = AppTask(key, only_declared, spec.exact_arguments)
+    if spec.exact_arguments:
+        work["python"] = work["python"] | {"args": [], "kwargs": {}}
+    return work
 
 
 def _audit(actor: Actor, verb: str, tasks: Sequence[Task]) -> None:

@@ -10,10 +10,8 @@ from jobs.operations.access import Actor
 from jobs.operations.connections import save_connections
 from jobs.pages.editor import notations
 from jobs.pages.names import name_input
-from jobs.pages.spec_forms import SpecForm, text_field
+from jobs.pages.spec_forms import NotedField, SpecForm, text_field
 from jobs.specs.connection import ConnectionSpec, OAuth2
-
-HEADERS, GROUPS = notations.TextPairs(), notations.Items()
 
 
 def _of_oauth2(key: str, label: str, example: str = "") -> forms.CharField:
@@ -30,11 +28,13 @@ class ConnectionForm(SpecForm):
 
     name = text_field("partner", required=True)
     url = text_field("https://api.partner.example/v2", label="URL", required=True)
-    groups = text_field(widget=name_input("groups", "billing, imports", is_list=True))
+    groups = NotedField(
+        notations.Items(), widget=name_input("groups", "billing, imports", is_list=True)
+    )
     messages = forms.BooleanField(required=False, label="For messages too")
     pool = text_field(widget=name_input("pools"))
-    headers = forms.CharField(
-        required=False,
+    headers = NotedField(
+        notations.TextPairs(),
         widget=forms.Textarea(
             {"rows": 2, "class": "code", "placeholder": "X-Key: ${{ secrets.KEY }}"}
         ),
@@ -60,21 +60,7 @@ class ConnectionForm(SpecForm):
         super().__init__(actor, posted, named)
         self.fault = stored.fault if stored else ""
         written = stored.definition if stored else {}
-        self.initial = {
-            **written,
-            **_part(written, "oauth2", dict),
-            "groups": GROUPS.show(_part(written, "groups", list)),
-            "headers": HEADERS.show(_part(written, "headers", dict)),
-        }
-
-    def clean_groups(self) -> Any:
-        return GROUPS.read(self.cleaned_data["groups"])
-
-    def clean_headers(self) -> Any:
-        try:
-            return HEADERS.read(self.cleaned_data["headers"].replace("\r\n", "\n"))
-        except ValueError as error:
-            raise forms.ValidationError(f"{str(error).capitalize()}.") from None
+        self.initial = written | written.get("oauth2", {})
 
     def clean(self) -> dict[str, Any]:
         oauth2 = {key: self.cleaned_data.pop(key, "") for key in OAuth2.model_fields}

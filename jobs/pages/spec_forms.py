@@ -13,6 +13,7 @@ from jobs.operations.access import Actor
 from jobs.operations.alerting import save_channels, save_rules
 from jobs.operations.pools import save_pools
 from jobs.operations.retention import set_retention
+from jobs.pages.editor.notations import Notation
 from jobs.pages.forms import EditForm, problems_on
 from jobs.pages.names import name_input
 from jobs.specs.alerts import OF_JOBS, OF_THE_CLUSTER, ChannelSpec, RuleSpec
@@ -25,6 +26,23 @@ def text_field(example: str = "", **options: Any) -> forms.CharField:
     widget = forms.TextInput({"placeholder": example, "autocomplete": "off"})
     usual: dict[str, Any] = {"required": False, "widget": widget}
     return forms.CharField(**usual | options)
+
+
+class NotedField(forms.CharField):
+    """A list or a mapping, written as the job editor writes one."""
+
+    def __init__(self, notation: Notation, **options: Any) -> None:
+        super().__init__(required=False, **options)
+        self.notation = notation
+
+    def prepare_value(self, value: Any) -> Any:
+        return self.notation.show(value) if isinstance(value, list | dict) else value
+
+    def clean(self, value: Any) -> Any:
+        try:
+            return self.notation.read(super().clean(value).replace("\r\n", "\n"))
+        except ValueError as error:
+            raise forms.ValidationError(f"{str(error).capitalize()}.") from None
 
 
 class SpecForm(EditForm):

@@ -14,6 +14,7 @@ from jobs.exceptions import Forbidden, NotFound, suggestion
 from jobs.models import AuditEntry, Calendar, Job, Pool, Role, Secret, Token
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.queries import audit
+from jobs.queries.apps import visible_apps
 from jobs.queries.connections import visible_connections
 from jobs.queries.jobs import find_job, named_like
 from jobs.queries.words import parts_of
@@ -67,6 +68,7 @@ KINDS = {
         lambda actor: visible_connections(actor).values_list("name", flat=True),
         "there is no connection {}",
     ),
+    "apps": Kind(lambda actor: visible_apps(actor).values_list("name", flat=True)),
     "secrets": Kind(_secrets),
     "zones": Kind(lambda _: usual_zones()),
 }

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from django.db import connection
 
-from jobs.actions.base import Lane
 from jobs.models import Pool, Run
+from jobs.models.app import EVERY_LANE
 
 MOST_COUNTED = 50_000
 
@@ -15,7 +15,7 @@ MOST_COUNTED = 50_000
 PLACES = f"""
 WITH queue AS (
     SELECT id, row_number() OVER (ORDER BY priority DESC, due_at, id) - 1 AS ahead
-    FROM unnest(%(lanes)s::text[]) lanes (lane), LATERAL (
+    FROM unnest({EVERY_LANE}) lanes (lane), LATERAL (
         SELECT id, priority, due_at FROM jobs_run
         WHERE state = 'waiting' AND NOT held AND lane = lanes.lane AND pool = %(pool)s
         AND due_at <= %(now)s ORDER BY priority DESC, due_at LIMIT {MOST_COUNTED}) due)
@@ -35,7 +35,6 @@ def expected_turns(waiting: Sequence[Run], now: datetime) -> dict[int, Turn]:
     for pool in Pool.objects.filter(name__in={run.pool for run in due}, spacing__isnull=False):
         ids = [run.pk for run in due if run.pool == pool.name]
         values: dict[str, Any] = {
-            "lanes": [str(lane) for lane in Lane],
             "pool": pool.name,
             "now": now,
             "runs": ids,

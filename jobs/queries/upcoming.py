@@ -5,11 +5,11 @@ from datetime import datetime
 
 from django.db.models import Min, Q, QuerySet
 
-from jobs.actions.base import Lane
+from jobs.actions.base import Lane, app_lane
 from jobs.engine.overdue import IS_READY_IN_JOB
 from jobs.engine.planning import INSTANT, calendars_for
 from jobs.engine.sql import database_now
-from jobs.models import Job, Run, Trigger
+from jobs.models import App, Job, Run, Trigger
 from jobs.models.run import IS_READY
 
 
@@ -33,7 +33,8 @@ def soonest(jobs: QuerySet[Job], count: int, now: datetime) -> list[int]:
     planned = Run.objects.filter(IS_READY, job__in=jobs, due_at__gt=now, parent=None)
     unplanned = Trigger.objects.filter(job__in=jobs, next_at__isnull=False, error="")
     # Each can be read in order from an index, and so only as far as is needed.
-    sources = [planned.filter(lane=lane).values_list("due_at", "job") for lane in Lane]
+    lanes = [*Lane, *map(app_lane, App.objects.values_list("name", flat=True))]
+    sources = [planned.filter(lane=lane).values_list("due_at", "job") for lane in lanes]
     sources = [source.order_by("due_at", "job_id") for source in sources]
     cursors = unplanned.values_list("next_at", "job").order_by("next_at", "job_id")
     # One job can have many of the rows, so read more than `count`.

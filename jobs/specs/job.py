@@ -96,7 +96,7 @@ class JobSpec(RetryPolicy, Timing, FanOut, Work):
         return bool(self.steps or self.for_each)
 
     @property
-    def lane(self) -> Lane:
+    def lane(self) -> str:
         return Lane.WORKFLOW if self.is_workflow else self.action.lane
 
     @property
@@ -132,7 +132,7 @@ class JobSpec(RetryPolicy, Timing, FanOut, Work):
     @property
     def is_confidential(self) -> bool:
         """Its outputs may hold a credential, or what only a credential can reach."""
-        return bool(self.secrets or self.connections)
+        return bool(self.secrets or self.connections or self.apps)
 
     def summary(self) -> str:
         """One line for lists."""

@@ -19,6 +19,8 @@ LABELS = {
     "expect.json": "Expected JSON",
     "ca_file": "CA file",
     "cwd": "Folder",
+    "manage": "Management command",
+    "literal": "Literal arguments",
     "stdin": "Standard input",
     "program": "Shell",
     "inherit_env": "Inherited variables",

@@ -1,5 +1,6 @@
 """A valid future task, defined once for the API, the browser and messages."""
 
+import json
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -14,7 +15,7 @@ from jobs.schedules.triggers.base import Instant
 from jobs.specs.codes import FailureCodes
 from jobs.specs.names import CARRIER, DEFAULT_GROUP, Name, split_job
 from jobs.specs.strict import Strict, keys_of, refuse
-from jobs.specs.values import Json, Params, unstorable
+from jobs.specs.values import Json, Params, as_jsonb_keeps, unstorable
 from jobs.specs.work import (
     ACTION_KINDS,
     RETRY_ON,
@@ -40,7 +41,7 @@ class TaskSpec(Actions):
         default_factory=dict, description="Values that go on top of the job's own params."
     )
     key: ShortText | None = Field(None, description="It replaces a waiting task with this key.")
-    group: Name | None = Field(None, description="Default: its job's group, or default.")
+    group: Name | None = Field(None, description="Default: its job's group, its app's, or default.")
     name: ShortText | None = Field(None, description="A label for people.")
     retries: Retries | None = Field(None, description="More attempts after a failure.")
     retry_delay: Duration | None = Field(None, description="The wait before the first retry.")
@@ -96,7 +97,25 @@ class TaskSpec(Actions):
     def definition(self) -> dict[str, Any]:
         """The task's own action and settings, which override its job's."""
         settings = {*ACTION_KINDS, *keys_of(RetryPolicy), "timeout", "await_result", *ROUTING}
-        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=settings)
+        own = self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=settings)
+        if self.exact_arguments:  # These are only to be shown, and to know a repeat by.
+            for key in own["python"].keys() & {"args", "kwargs"}:
+                own["python"][key] = as_jsonb_keeps(own["python"][key])
+        return own
+
+    @property
+    def app(self) -> str | None:
+        return self.python.app if self.python else None
+
+    @cached_property
+    def exact_arguments(self) -> str | None:
+        """Literal ones for an app reach it exactly, with their order, their floats and any NUL."""
+        if not ((python := self.python) and python.app and python.literal):
+            return None
+        try:
+            return json.dumps([python.args, python.kwargs], allow_nan=False, separators=(",", ":"))
+        except ValueError:
+            refuse(Problem(("python",), "an argument is not a finite number"))
 
 
 class Move(Strict):
@@ -107,10 +126,7 @@ class Move(Strict):
 class TaskKey(Strict):
     key: ShortText
     group: Name | None = Field(None, description="Default: default.")
-
-    @property
-    def its_group(self) -> str:
-        return self.group or DEFAULT_GROUP
+    app: Name | None = Field(None, description="In place of group: the app whose group it is.")
 
 
 class Report(Strict):

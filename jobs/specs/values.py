@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, JsonValue
@@ -13,6 +14,7 @@ from jobs.specs.strict import refuse
 Checked = TypeVar("Checked")
 
 CONTAINERS = (dict, list)
+WITH_AN_EXPONENT = 1e16  # PostgreSQL writes such a float in full, and so as a whole number.
 NAME_RULE = "a name has letters, digits and _, and does not start with a digit"
 HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
@@ -42,6 +44,17 @@ def unstorable(value: object, *place: str | int) -> Iterator[Problem]:
         yield Problem(place, "holds half of a surrogate pair")
     elif isinstance(value, float) and not math.isfinite(value):
         yield Problem(place, "is not a finite number")
+
+
+def as_jsonb_keeps(value: JsonValue) -> JsonValue:
+    """The nearest value that is the same when it is read back, but for the order of its keys."""
+    if isinstance(value, dict):
+        return {key.replace("\0", "\ufffd"): as_jsonb_keeps(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(as_jsonb_keeps, value)]
+    if isinstance(value, float) and WITH_AN_EXPONENT <= abs(value) < math.inf:
+        return int(Decimal(repr(value)))
+    return value.replace("\0", "\ufffd") if isinstance(value, str) else value
 
 
 def _storable(value: Checked) -> Checked:

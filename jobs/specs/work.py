@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
+from jobs.actions.attempt import AppTask
 from jobs.actions.base import Action
 from jobs.actions.http import HttpAction
 from jobs.actions.message import MessageAction
@@ -68,6 +69,10 @@ class Actions(Strict):
     @property
     def connections(self) -> set[str]:
         return {name for _, action in self.actions if (name := action.connection_name)}
+
+    @property
+    def apps(self) -> set[str]:
+        return {name for _, action in self.actions if (name := action.app_name)}
 
     @property
     def runs_code(self) -> bool:
@@ -140,6 +145,7 @@ class ClaimedWork(Work):
     reads: list[str] = []  # As `Job.reads`.
     needs_outputs: bool = False
     seals_outputs: bool = False  # For a step: another of its job's has a secret or a connection.
+    task: AppTask | None = None
 
 
 class RetryPolicy(Strict):

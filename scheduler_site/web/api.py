@@ -32,6 +32,7 @@ ROUTERS = [
     "jobs.api.triggers.router",
     "jobs.api.pools.router",
     "jobs.api.connections.router",
+    "jobs.api.apps.router",
     "jobs.api.alerts.router",
     "jobs.api.retention.router",
     "cluster.api.nodes.router",

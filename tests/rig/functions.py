@@ -51,7 +51,7 @@ def spin_with_a_child(pid_file):
 
 
 def age_the_worker(runs_left):
-    channel = sys.modules["cluster.runner.python_workers.task_channel"]
+    channel = sys.modules["jobs.actions.worker.session"]
     channel.MOST_RUNS = runs_left
     return os.getpid()
 

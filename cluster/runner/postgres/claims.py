@@ -27,8 +27,9 @@ from cluster.runner.claim_timer import (
     RATE_AHEAD,
     TURN_SECONDS,
 )
-from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, Owned
-from jobs.actions.base import Lane
+from cluster.runner.postgres.apps import APPS, ONE_APP
+from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, Owned, StoredApp
+from jobs.actions.base import Lane, app_lane, app_of
 from jobs.engine import eligibility, watermarks
 from jobs.engine.prepared import prepared
 from jobs.models import Run, Secret, State
@@ -182,7 +183,7 @@ SECRET_NAME = re.compile(r"secrets\.(\w+)", re.ASCII)
 
 
 @cache
-def _claim_statement(pooled: bool, avoids_busy_hosts: bool = False) -> str:
+def _claim_statement(pooled: bool, avoids_busy_hosts: bool = False, of_app: bool = False) -> str:
     this_node = Node.objects.filter(MAY_CLAIM, pk=blank("id"))
     by = RawSQL(f"greatest({CLAIMABLE}, to_timestamp(%s))", [Blank("also_due_by")], DateTimeField())
     its_turn = RawSQL(ITS_TURN, [Blank("name"), Blank("out_of_turn"), Blank("id")], BooleanField())
@@ -197,6 +198,8 @@ def _claim_statement(pooled: bool, avoids_busy_hosts: bool = False) -> str:
     if avoids_busy_hosts:
         chosen = chosen.filter(RawSQL(f"{HOST} NOT IN (SELECT host FROM busy)", [], BooleanField()))
     takers = Node.objects.filter(TAKES_RUNS).order_by("pk").values("id", "name", "labels")
+    if of_app:
+        takers = takers.filter(RawSQL("%s = ANY(apps)", [Blank("app")], BooleanField()))
     return CLAIM.format(
         busy=BUSY_HOSTS * avoids_busy_hosts,
         takers=compiled(takers),
@@ -209,30 +212,38 @@ def _claim_statement(pooled: bool, avoids_busy_hosts: bool = False) -> str:
 
 
 def claim(node: Node, queue: ClaimQueue, demand: Demand) -> list[Claimed]:
-    values = {"id": node.pk, "name": node.name, **queue._asdict(), **demand._asdict()}
+    return _claim(node, queue, demand)[0]
+
+
+def _claim(node: Node, queue: ClaimQueue, demand: Demand) -> tuple[list[Claimed], list[StoredApp]]:
+    app = app_of(queue.lane)
+    values = {"id": node.pk, "name": node.name, "app": app, **queue._asdict(), **demand._asdict()}
     if queue.pool:
         # A pool's free places go to the highest priority, so the preferred node is ignored.
         values["out_of_turn"] = True
     is_pooled = bool(queue.pool)
-    statement = prepared(_claim_statement(is_pooled, demand.avoids_busy_hosts))
-    statements = [SKIP_FLUSH, *[LOCK_POOL] * is_pooled, statement]
+    statement = prepared(_claim_statement(is_pooled, demand.avoids_busy_hosts, bool(app)))
+    statements = [SKIP_FLUSH, *[LOCK_POOL] * is_pooled, statement, *[ONE_APP] * bool(app)]
     try:
-        return list(map(Claimed._make, in_one_trip(statements, values)[-1]))
+        rows = in_one_trip(statements, values)
     except IntegrityError:  # Another node has just started a run of one of these jobs.
-        return []
+        return [], []
+    apps = [*map(StoredApp._make, rows.pop())] if app else []
+    return [*map(Claimed._make, rows[-1])], apps
 
 
 def claim_with_secrets(node: Node, queue: ClaimQueue, demand: Demand) -> Claim:
     """They, connections and watermarks are read as the runs start, so a change counts at once."""
-    runs = claim(node, queue, demand)
+    runs, apps = _claim(node, queue, demand)
     # Searching the text is far quicker than parsing it, and a name too many does no harm.
     text = "".join([run.work for run in runs])
     wanted = [json.loads(name) for name in set(CONNECTION_NAME.findall(text))]
     names = list(set(SECRET_NAME.findall(text)))
     if READS in text:
         runs = _with_watermarks(runs)
-    if not (wanted or names or SEALS_OUTPUTS in text or any(is_sealed(r.inputs) for r in runs)):
-        return Claim(runs, {})
+    may_seal = SEALS_OUTPUTS in text or (runs and any(app.sealed != "{}" for app in apps))
+    if not (wanted or names or may_seal or any(is_sealed(run.inputs) for run in runs)):
+        return Claim(runs, {}, apps=apps)
     asked = {"wanted": wanted, "names": [*names, OUTPUTS_KEY]}
     [[(connections, sealed)]] = in_one_trip([CREDENTIALS], asked)
     connections = json.loads(connections or "{}")
@@ -241,7 +252,7 @@ def claim_with_secrets(node: Node, queue: ClaimQueue, demand: Demand) -> Claim:
     if OUTPUTS_KEY not in secrets:
         with brief_transaction():
             secrets[OUTPUTS_KEY] = Secret.for_outputs().sealed
-    return Claim(runs, secrets, connections)
+    return Claim(runs, secrets, connections, apps)
 
 
 @brief_transaction()
@@ -267,10 +278,13 @@ def capacity_of(node: Node) -> dict[str, int]:
 
 def read_agenda(node: Node) -> Agenda:
     bulk = [str(lane) for lane in Lane if lane.is_bulk]
-    values = {"id": node.pk, "lanes": [str(lane) for lane in capacity_of(node)], "bulk": bulk}
-    levels, owned, [(now, is_alive)] = in_one_trip([AGENDA, OWNED, CLOCK], values)
+    lanes = [*map(str, capacity_of(node)), *map(app_lane, node.apps)]
+    values = {"id": node.pk, "lanes": lanes, "bulk": bulk}
+    levels, owned, apps, [(now, is_alive)] = in_one_trip([AGENDA, OWNED, APPS, CLOCK], values)
     runs = {run_id: Owned(stop, _earliest(now, at, delays)) for run_id, stop, at, delays in owned}
-    agenda = Agenda(now - time.monotonic(), is_alive, {}, {}, {}, runs)
+    agenda = Agenda(
+        now - time.monotonic(), is_alive, {}, {}, {}, runs, [*map(StoredApp._make, apps)]
+    )
     for lane, pool, turn, next_at, last_at, is_burst in levels:
         queue = ClaimQueue(lane, pool)
         if next_at:

@@ -1,9 +1,9 @@
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from cluster.database.statements import STATEMENT_SECONDS, brief_transaction
 from cluster.models import Node
 from cluster.node.heartbeat import LONGEST_GAP
-from cluster.runner.postgres import claims, ownership, results
+from cluster.runner.postgres import apps, claims, ownership, results
 from cluster.runner.postgres.database_thread import DatabaseThread
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, PartialOutput
 from jobs.engine.results import Result
@@ -17,6 +17,7 @@ class PostgresStore:
         self._node = node
         self._claiming = DatabaseThread("claiming", 2 * LONGEST_GAP.total_seconds())
         self._recording = DatabaseThread("recording", STATEMENT_SECONDS + 1)
+        self._for_apps = DatabaseThread("apps", STATEMENT_SECONDS + 1)  # It connects if it is used.
 
     async def agenda(self) -> Agenda:
         return await self._claiming.call(claims.read_agenda, self._node)
@@ -44,3 +45,12 @@ class PostgresStore:
 
     async def write_output(self, outputs: Sequence[PartialOutput]) -> None:
         await self._recording.call(results.write_output, outputs, self._node.pk)
+
+    async def report_apps(self, names: Sequence[str], faults: Mapping[str, str]) -> None:
+        await self._for_apps.call(apps.report, self._node, names, faults)
+
+    async def take_sweep(self, app: str, again: float, otherwise: float) -> float:
+        return await self._for_apps.call(apps.take_sweep, self._node, app, again, otherwise)
+
+    async def schedule(self, app: str, bodies: Sequence[str]) -> list[str | None]:
+        return await self._for_apps.call(apps.schedule, app, bodies)

@@ -34,7 +34,9 @@ from cluster.node.shared_state import Part, SharedState
 from cluster.runner.dispatcher import Dispatcher
 from cluster.runner.postgres.claims import capacity_of
 from cluster.runner.postgres.store import PostgresStore
-from cluster.runner.python_workers.pool import WorkerPool
+from cluster.runner.python_workers.apps import Apps
+from cluster.runner.python_workers.pool import NodeWorkers
+from cluster.runner.python_workers.spawning import spawn_as_asked
 from cluster.runner.python_workers.task_channel import TaskChannel
 from cluster.runner.spool import Spool
 from jobs.actions import connected_call, curl  # noqa: F401 (loaded before any call is due)
@@ -56,6 +58,8 @@ class NodeSentinel(Sentinel):  # type: ignore[misc]
         self.node, self.shared = node, shared
         # Each new worker sends its private socket to the dispatcher through this pair.
         self.worker_socket, workers_end = socket.socketpair(type=socket.SOCK_DGRAM)
+        # Through this one, the dispatcher asks for an app's worker.
+        self.asking, self.asked = socket.socketpair(type=socket.SOCK_DGRAM)
         # The base class resets the stop signals, which wait here until the supervisor has them.
         blocked = stop_signals()
         signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
@@ -86,9 +90,13 @@ class NodeSentinel(Sentinel):  # type: ignore[misc]
         while os.getppid() == self.node.pid and dispatcher.poll() is None:
             self.shared.pulse(Part.SENTINEL)
             self.supervisor.tend()
-            if dispatcher.poll() is None:
-                self.supervisor.wait()
+            if dispatcher.poll() is None and self.supervisor.wait(or_for=self.asked):
+                self._add_an_apps_worker()
         return dispatcher.poll() == 0
+
+    def _add_an_apps_worker(self) -> None:
+        kept = [child for child in self.supervisor.children if child.process or child.is_wanted()]
+        self.supervisor.children = [*kept, *filter(None, [spawn_as_asked(self.asked)])]
 
     def _spawn(self, role: str, queues: TaskQueues) -> Forked:
         self.role = role
@@ -106,8 +114,10 @@ class NodeSentinel(Sentinel):  # type: ignore[misc]
             curl.Client.most_connections = math.ceil(
                 self.node.capacity[Lane.CALL] * PER_RUN[Lane.CALL]
             )
-            store, workers = PostgresStore(self.node), WorkerPool(self.worker_socket)
-            await Dispatcher(self.shared, capacity_of(self.node), store, Spool(), workers).run()
+            node, shared = self.node, self.shared
+            store, workers = PostgresStore(node), NodeWorkers(self.worker_socket)
+            apps = Apps(node, capacity_of(node), store, workers, self.asking, shared.wake_pipe.send)
+            await Dispatcher(shared, apps.capacity, store, Spool(), apps, apps).run()
 
         gc.set_threshold(200_000)  # A burst leaves few cycles, so collecting would only delay it.
         uvloop.new_event_loop().run_until_complete(dispatch())

@@ -152,7 +152,11 @@ class Flow:
             source = Values({"items": self._items_of(step).values})
         elif step.for_each == EVERY_NODE:
             source = Values(
-                {"items": eligible_nodes(step.routing["nodes"], step.routing["labels"])}
+                {
+                    "items": eligible_nodes(
+                        *map(step.routing.__getitem__, ("nodes", "labels", "lane"))
+                    )
+                }
             )
         elif reference := step.spec.items_from:
             given = self._inputs_for([reference])

@@ -13,6 +13,7 @@ from pydantic import JsonValue
 from pydantic_core import from_json
 
 from jobs.actions.attempt import Failure
+from jobs.actions.base import app_of
 from jobs.engine.slots import slot_of
 from jobs.models import Workflow
 from jobs.models.values import Values
@@ -66,8 +67,8 @@ def items_from(name: object, value: JsonValue) -> list[JsonValue]:
         raise Failure(f"{name}, for for_each, {error}") from None
 
 
-def eligible_nodes(nodes: list[str], labels: list[str]) -> list[JsonValue]:
-    answers = eligible_nodes_wanted.send(None, nodes=nodes, labels=labels)
+def eligible_nodes(nodes: list[str], labels: list[str], lane: str) -> list[JsonValue]:
+    answers = eligible_nodes_wanted.send(None, nodes=nodes, labels=labels, app=app_of(lane))
     names: list[JsonValue] = [name for _, answer in answers for name in answer or ()]
     if not names:
         raise Failure("no live node is eligible")

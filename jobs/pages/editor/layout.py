@@ -3,7 +3,7 @@
 IDENTITY = ("name", "group", "description")
 POLICIES = ("retries", "timeout", "overlap", "recover")
 # Always in view, like the required fields.
-ACTION_FIELDS = ("connection", "url", "method", "exchange", "kwargs")
+ACTION_FIELDS = ("connection", "url", "method", "exchange", "app", "function", "kwargs")
 TRIGGER_FIELDS = ("outcome", "webhook.verify", "webhook.secret", "webhook.params", "timezone")
 STEP_FIELDS = ("name", "when")
 OF_THE_ACTION = ("for_each", "at_once", "await_result")  # A job with steps has none of its own.
@@ -33,6 +33,7 @@ EXAMPLES = {
     "url": "https://billing.example.com/reports",
     "command": "pg_dump shop | gzip > /backups/shop.gz",
     "function": "reports.digest",
+    "manage": "purge --days 3",
     "exchange": "triggeredJobEvent",
     "cron": "0 9 * * mon-fri",
     "every": "5m",
@@ -65,6 +66,7 @@ SUGGESTIONS = {
     "labels": "labels",
     "pool": "pools",
     "connection": "connections",
+    "app": "apps",
     "calendar": "calendars",
     "base": "calendars",
     "after": "jobs",

@@ -1,5 +1,4 @@
 import asyncio
-import socket
 
 from cluster.runner.python_workers.pool import WorkerPool
 
@@ -8,11 +7,10 @@ def test_runs_get_a_worker_in_the_order_in_which_they_asked():
     served = []
 
     async def serve():
-        ours, theirs = socket.socketpair()
-        pool, later = WorkerPool(ours), []
+        pool, later = WorkerPool(), []
 
         class Worker:
-            is_exiting = False
+            is_exiting, born_at = False, 0
 
             async def ask(self, request, _attempt):
                 served.append(request)
@@ -20,10 +18,9 @@ def test_runs_get_a_worker_in_the_order_in_which_they_asked():
                 if request == 0:  # This one asks just as the worker comes free.
                     later.append(asyncio.create_task(pool.call(3, None)))
 
-        with ours, theirs:
-            pool._add_idle(Worker())
-            await asyncio.gather(*(pool.call(number, None) for number in range(3)))
-            await later[0]
+        pool._add_idle(Worker())
+        await asyncio.gather(*(pool.call(number, None) for number in range(3)))
+        await later[0]
 
     asyncio.run(serve())
 

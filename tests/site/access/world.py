@@ -9,6 +9,7 @@ from cluster.models import Acknowledgement, Event, Leadership, Tally, TallyMark
 from jobs.engine.sql import database_now
 from jobs.models import Delivery, Grant, Retention, Role, StartMark, Workflow
 from jobs.operations import alerting, pausing
+from jobs.operations.apps import save_apps
 from jobs.operations.calendars import save_calendars
 from jobs.operations.connections import save_connections
 from jobs.operations.pools import save_pools
@@ -17,6 +18,7 @@ from jobs.operations.tasks import schedule_tasks
 from jobs.operations.watermarks import reset_watermarks
 from jobs.schedules import CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
+from jobs.specs.app import AppSpec
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.task import TaskSpec
 from tests.jobs.pages.conftest import add_run
@@ -57,6 +59,8 @@ def build():
     set_secret(actor, "KEY", SECRET)
     partner = {"name": "partner", "url": "http://127.0.0.1:1", "groups": ["payroll"]}
     save_connections(actor, [ConnectionSpec.parse(partner | {"headers": {"X-Key": TYPED}})])
+    shop = {"name": "shop", "interpreter": "python", "cwd": "/srv/shop", "group": "payroll"}
+    save_apps(actor, [AppSpec.parse(shop | {"env": {"API_KEY": TYPED}})])
     channels = [ChannelSpec(name=n, url=f"json://127.0.0.1:1/{SECRET}") for n in ("spare", "used")]
     alerting.save_channels(actor, channels)
     alerting.save_rules(actor, [RuleSpec(name="late", channel="used", group="payroll")])

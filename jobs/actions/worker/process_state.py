@@ -35,8 +35,8 @@ PROCESSES = "processes"
 
 
 class ProcessState:
-    def __init__(self) -> None:
-        looks = LOOKS | {"logging": _Logging().look}
+    def __init__(self, more_looks: dict[str, Callable[[], object]]) -> None:
+        looks = LOOKS | {"logging": _Logging().look} | more_looks
         self._at_start = [(name, look, look()) for name, look in looks.items()]
         self._descriptors = [os.dup(number) for number in range(3)]
 
@@ -45,7 +45,10 @@ class ProcessState:
         for number, copy in enumerate(self._descriptors):
             os.dup2(copy, number)
         os.set_blocking(1, True)
-        asyncio.set_event_loop_policy(None)
+        if sys.version_info < (3, 14):
+            asyncio.set_event_loop_policy(None)
+        else:
+            asyncio.set_event_loop(None)
         faulthandler.cancel_dump_traceback_later()
         random.seed(int.from_bytes(os.urandom(16)))
         tempfile.tempdir = None

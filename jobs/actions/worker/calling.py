@@ -12,8 +12,11 @@ import os
 import pkgutil
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TextIO
+
+LONGEST_TRACEBACK = 20_000
 
 resolve = functools.lru_cache(maxsize=None)(pkgutil.resolve_name)
 
@@ -23,29 +26,38 @@ def own_output() -> TextIO:
     return os.fdopen(os.dup(1), "w", encoding="utf-8", errors="backslashreplace")
 
 
-def call(request: dict[str, Any], output: TextIO) -> tuple[str | None, str | None]:
+def call_function(request: dict[str, Any]) -> Any:
+    if "DJANGO_SETTINGS_MODULE" in request["env"]:
+        resolve("django.setup")()
+    return resolve(request["function"])(*request["args"], **request["kwargs"])
+
+
+def call(
+    request: dict[str, Any], output: TextIO, work: Callable[[Any], Any] = call_function
+) -> tuple[str | None, str | None]:
     """Write what the function returns or raises to `output`.
 
-    Gives the reason if it failed, and its outputs as JSON if it returned a dict.
+    Gives the reason if it failed, and its outputs as JSON. Those are the dict that it returned; or
+    with `keeps_result`, whatever it returned or raised.
     """
-    ending = ""
+    ending, keeps_result = "", request.get("keeps_result")
     try:
-        if "DJANGO_SETTINGS_MODULE" in request["env"]:
-            resolve("django.setup")()
-        result = resolve(request["function"])(*request["args"], **request["kwargs"])
+        result = work(request)
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             raise TypeError("it is a generator function, so calling it runs none of it")
         if inspect.iscoroutine(result):
             result = resolve("asyncio.run")(result)
-        if result is not None:
-            ending = f"{result}\n"
-        return _with_outputs(result, request) if isinstance(result, dict) else (None, None)
+        if result is None:
+            return None, None
+        ending, outputs = f"{result}\n", {"return_value": result} if keeps_result else result
+        return _with_outputs(outputs, request) if isinstance(outputs, dict) else (None, None)
     except SystemExit as stop:
-        return f"SystemExit: {stop.code}" if stop.code else None, None
+        if not stop.code:
+            return None, None
+        return f"SystemExit: {stop.code}", _as_outputs(stop, request)
     except BaseException as error:
-        below_here = error.__traceback__ and error.__traceback__.tb_next
-        ending = "".join(traceback.format_exception(type(error), error, below_here))
-        return f"{type(error).__name__}: {error}".splitlines()[0], None
+        ending = _traceback_of(error)
+        return f"{type(error).__name__}: {error}".splitlines()[0], _as_outputs(error, request)
     finally:
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):  # It may be anything by now.
@@ -55,17 +67,38 @@ def call(request: dict[str, Any], output: TextIO) -> tuple[str | None, str | Non
             output.flush()
 
 
+def _traceback_of(error: BaseException) -> str:
+    """From below the worker's own frames."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
+def _as_outputs(error: BaseException, request: dict[str, Any]) -> str | None:
+    if not (request.get("keeps_result") or request.get("keeps_error")):
+        return None
+    kind, text = type(error), _traceback_of(error)
+    if len(text) > LONGEST_TRACEBACK:  # At a line's end, which leaves no half of a secret.
+        head, tail = text[: LONGEST_TRACEBACK // 2], text[-LONGEST_TRACEBACK // 2 :]
+        text = "\n".join([head.rpartition("\n")[0], "[…]", tail.partition("\n")[2]])
+    text = text.encode(errors="backslashreplace").decode()
+    path = f"{kind.__module__}.{kind.__qualname__}"
+    return json.dumps({"exception_class": path, "traceback": text})
+
+
 def _with_outputs(result: dict[Any, Any], request: dict[str, Any]) -> tuple[str | None, str | None]:
-    """A dict that can't be kept fails the run only if something wants it."""
+    """Outputs that can't be kept fail the run only if something wants them."""
+    they_are = "its return value is" if request.get("keeps_result") else "its outputs are"
     try:
         text = json.dumps(
             result, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_as_json
         )
         if len(text.encode()) <= request["largest_outputs"]:
             return None, text
-        fault = f"its outputs are over {request['largest_outputs'] // 1024} KiB"
+        fault = f"{they_are} over {request['largest_outputs'] // 1024} KiB"
     except (TypeError, ValueError, RecursionError) as error:
-        fault = f"its outputs are not JSON: {error}"
+        fault = f"{they_are} not JSON: {error}"
     return fault if request["needs_outputs"] else None, None
 
 

@@ -1,0 +1,181 @@
+"""One app's workers on one node. They start when runs wait for one, and end when idle.
+
+A run never owns the start of a worker: it takes whichever is free first, and if it is cancelled or
+times out meanwhile, the start goes on for the next. Runs fail with a start's traceback only if the
+app has no other worker here.
+"""
+
+import asyncio
+import logging
+import socket
+import time
+from collections.abc import Coroutine
+from typing import Any, NamedTuple
+
+from cluster.runner.python_workers.pool import LONGEST_WAIT, Worker, WorkerPool
+from cluster.runner.python_workers.spawning import Launch, ask_for_worker
+from jobs.actions.attempt import Attempt, Failure, WorkerDied
+from jobs.actions.output import Output
+from jobs.actions.outputs import LARGEST_OUTPUTS
+from jobs.exceptions import Refusal
+from jobs.schedules import spell_duration
+from jobs.specs.app import START_TIMEOUT, AppSpec
+from jobs.specs.credentials import hidden
+
+log = logging.getLogger(__name__)
+
+REST_SECONDS = 5  # Before another try at a worker that would not start beside others.
+
+
+class Setup(NamedTuple):
+    """When any of this changes, the workers are replaced."""
+
+    spec: AppSpec
+    secrets: dict[str, str]
+    reloads: int
+
+
+class StartFailed(Exception):
+    def __init__(self, reason: str, start: Attempt) -> None:
+        self.reason, self.start = reason, start
+
+
+class AppPool(WorkerPool):
+    def __init__(self, setup: Setup, sentinel: socket.socket) -> None:
+        super().__init__()
+        self.setup, self._sentinel = setup, sentinel
+        self.fault = ""  # Why its latest start failed.
+        self.has_outbox: bool | None = None  # As its latest worker said.
+        self._setups: dict[Worker, Setup] = {}  # Of each that is busy or idle.
+        self._starting, self._failed_at = 0, 0.0
+        self._background: set[asyncio.Task[None]] = set()
+
+    def follow(self, setup: Setup) -> None:
+        if setup != self.setup:
+            self.setup, self.fault, self.has_outbox = setup, "", None
+            self.end_idle(0)
+
+    def close(self) -> None:
+        """Each worker ends after its current run, and no more start."""
+        self.follow(self.setup._replace(spec=self.setup.spec.model_copy(update={"workers": 0})))
+
+    def end_idle(self, seconds: float) -> None:
+        while self._idle and self._idle[-1].idle_since <= time.monotonic() - seconds:
+            self._discard(self._idle.pop())
+
+    def own_attempt(self) -> Attempt:
+        """For work that is no run."""
+        output = Output(self.setup.secrets.values())
+        return Attempt(0, "", 1, f"the app {self.setup.spec.name}", "", {}, {}, self, output)
+
+    async def call(self, request: dict[str, Any], attempt: Attempt) -> str | None:
+        if secrets := self.setup.secrets:
+            attempt.output = Output([*attempt.output.secrets, *secrets.values()])
+        try:
+            return await super().call(request, attempt)
+        except StartFailed as failed:
+            attempt.output.write(failed.start.output.text().encode())
+            attempt.outputs = failed.start.outputs if request["keeps_result"] else None
+            raise Failure(f"{failed.start.job} could not start: {failed.reason}") from None
+
+    async def has_client(self) -> bool:
+        """Whether it could have an outbox. This runs none of the project's code."""
+        try:
+            worker, facts = await self._new_worker("look")
+        except StartFailed:
+            return False
+        self._discard(worker)
+        return bool(facts["has_client"])
+
+    def _keep(self, worker: Worker) -> None:
+        worker.idle_since = time.monotonic()
+        self._idle.appendleft(worker)  # It is used next, so that the rest can reach their end.
+
+    def _add_idle(self, worker: Worker) -> None:
+        if self._setups[worker] is self.setup:
+            super()._add_idle(worker)
+        else:
+            self._discard(worker)
+
+    def _discard(self, worker: Worker) -> None:
+        self._setups.pop(worker, None)
+        self._in_background(self._end(worker))
+        self._on_shortage()
+
+    async def _end(self, worker: Worker) -> None:
+        try:
+            await worker.end(self.own_attempt())  # With what the project started as it was set up.
+        finally:
+            worker.close()
+
+    def _give_up(self, waiter: asyncio.Future[Worker]) -> None:
+        if self._starting and not waiter.done():
+            asyncio.get_running_loop().call_later(LONGEST_WAIT, self._give_up, waiter)
+        else:
+            super()._give_up(waiter)
+
+    def _on_shortage(self) -> None:
+        """An app that fails gets one start at a time, so that it takes little from other jobs."""
+        if self.fault and self._setups and time.monotonic() < self._failed_at + REST_SECONDS:
+            return
+        room = self.setup.spec.workers - len(self._setups)
+        while self._starting < min(len(self._waiters), room, 1 if self.fault else room):
+            self._starting += 1
+            self._in_background(self._start())
+
+    async def _start(self) -> None:
+        setup = self.setup
+        try:
+            worker, facts = await self._new_worker("start")
+        except StartFailed as failed:
+            self._starting -= 1
+            if setup is self.setup:
+                self._fail(failed)
+        else:
+            self._starting -= 1
+            self._setups[worker], self.fault, self.has_outbox = setup, "", facts["has_outbox"]
+            self._add_idle(worker)
+        self._on_shortage()
+
+    def _fail(self, failed: StartFailed) -> None:
+        fault = f"could not start: {hidden(failed.start.output.masked(failed.reason))}"
+        if fault != self.fault:
+            log.warning("%s %s", failed.start.job, fault)
+        self.fault, self._failed_at = fault, time.monotonic()
+        while self._waiters and not (self._setups or self._starting):
+            if not (waiter := self._waiters.popleft()).done():
+                waiter.set_exception(failed)
+
+    async def _new_worker(self, kind: str) -> tuple[Worker, dict[str, Any]]:
+        spec, attempt, worker = self.setup.spec, self.own_attempt(), None
+        try:
+            async with asyncio.timeout(START_TIMEOUT.total_seconds()):
+                launch = Launch(spec.name, *spec.paths, spec.environment(self.setup.secrets))
+                worker = await ask_for_worker(self._sentinel, launch)
+                reason = await worker.ask(own_request(kind), attempt)
+        except TimeoutError:
+            reason = f"it took longer than {spell_duration(START_TIMEOUT)}"
+        except (WorkerDied, ConnectionError):
+            reason = attempt.output.text().strip().rpartition("\n")[2] or "its process ended"
+        except (OSError, Refusal) as error:
+            reason = str(error)
+        if worker and attempt.outputs and not reason:
+            return worker, attempt.outputs
+        if worker:
+            self._in_background(self._end(worker))
+        raise StartFailed(reason or "its process ended", attempt)
+
+    def _in_background(self, work: Coroutine[None, None, None]) -> None:
+        self._background.add(task := asyncio.create_task(work))  # The loop holds it only weakly.
+        task.add_done_callback(self._background.discard)
+
+
+def own_request(kind: str) -> dict[str, Any]:
+    return {
+        "kind": kind,
+        "env": {},
+        "keeps_result": False,
+        "keeps_error": True,
+        "needs_outputs": False,
+        "largest_outputs": LARGEST_OUTPUTS,
+    }

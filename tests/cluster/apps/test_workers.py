@@ -1,0 +1,172 @@
+"""The life of an app's workers, on real nodes."""
+
+import psutil
+from django.contrib.auth.models import User
+
+from jobs.models import App, Run
+from jobs.operations.apps import delete_apps
+from jobs.operations.running import cancel
+from jobs.operations.saving import delete_jobs
+from tests.rig import jobs
+from tests.rig.apps import call, copy_project, printed, save_app
+from tests.rig.waiting import wait_for
+
+
+def waiting_job(path, **settings):
+    python = {"app": "shop", "function": "shop.work.wait_until_exists", "args": [str(path)]}
+    return jobs.save("waits", python=python, overlap="allow", **settings)
+
+
+def worker_of(run):
+    output = Run.objects.filter(pk=run.pk, output__endswith="\n").values_list("output", flat=True)
+    return int(wait_for(output.first, "it prints").split()[-1])
+
+
+def wait_until_gone(pid):
+    wait_for(lambda: not psutil.pid_exists(int(pid)), "the worker ends")
+
+
+def test_a_worker_starts_on_first_use_and_ends_when_idle_or_not_wanted(project, nodes):
+    save_app(project, keep_warm="1s")
+    node = nodes.start("a")
+    wait_for(lambda: node.row.apps == ["shop"], "it has the app")
+
+    wait_until_gone(printed("shop.work.pid"))
+
+    save_app(project)
+    run = call("shop.work.pid")
+    delete_jobs(jobs.ADMIN, [run.job])
+    delete_apps(jobs.ADMIN, App.objects.all())
+    wait_until_gone(run.output)
+    wait_for(lambda: node.row.apps == [], "it no longer has the app")
+
+
+def test_a_timeout_a_cancel_and_a_death_end_the_run_and_its_worker(project, nodes, tmp_path):
+    save_app(project, workers=1)
+    nodes.start("a")
+    first = printed("shop.work.pid")
+
+    assert jobs.ended(jobs.start(waiting_job(tmp_path / "no", timeout="1s"))).state == "timed_out"
+    wait_until_gone(first)
+    run = jobs.start(waiting_job(tmp_path / "no"))
+    second = worker_of(run)
+    cancel(jobs.ADMIN, [run])
+    assert jobs.ended(run).state == "cancelled"
+    wait_until_gone(second)
+    lost = call("shop.work.die")
+    assert (lost.state, lost.reason) == ("lost", "its worker died")
+    psutil.Process(int(printed("shop.work.pid"))).kill()
+    assert printed("jobs.own.whose") == "the project's"
+
+
+def test_changed_code_and_a_moved_link_never_run_stale(project, nodes, tmp_path):
+    (link := tmp_path / "current").symlink_to(project)
+    save_app(link, workers=1)
+    nodes.start("a")
+    assert printed("shop.version.number") == "1"
+
+    version = project / "shop/version.py"
+    for number in (2, 3):  # Of the same size, and perhaps in the same second.
+        version.write_text(version.read_text().replace(f"= {number - 1}", f"= {number}"))
+        assert printed("shop.version.number") == str(number)
+    worker = printed("shop.work.pid")
+    (project / "shop/notes.txt").write_text("It is not code.")
+    assert printed("shop.work.pid") == worker
+    (new := tmp_path / "new").symlink_to(copy_project(tmp_path / "release"))
+    new.replace(link)
+    assert printed("shop.version.number") == "1"
+
+
+def test_a_project_that_writes_a_module_as_it_starts_still_runs(project, nodes):
+    with (project / "shop/settings.py").open("a") as settings:
+        settings.write("(FOLDER / 'made.py').write_text('')\nimport made\n")
+    save_app(project)
+    nodes.start("a")
+
+    assert printed("jobs.own.whose") == "the project's"
+
+
+def test_a_reload_replaces_each_worker_after_its_run(project, nodes, tickwell, tmp_path):
+    save_app(project, workers=2)
+    nodes.start("a")
+    run = jobs.start(waiting_job(tmp_path / "go"))
+    busy, idle = worker_of(run), int(printed("shop.work.pid"))
+
+    assert tickwell("reload", "shop").returncode == 0
+
+    assert int(printed("shop.work.pid")) not in (busy, idle)
+    wait_until_gone(idle)
+    (tmp_path / "go").touch()
+    assert jobs.ended(run).state == "succeeded"
+    wait_until_gone(busy)
+
+
+def test_a_busy_app_claims_no_more_and_delays_no_other_job(project, nodes, tmp_path):
+    save_app(project, workers=2)
+    save_app(project, name="other")
+    nodes.start("a", "--workers", 1)
+    job = waiting_job(tmp_path / "go")
+    runs = [jobs.start(job) for _ in range(5)]
+    assert len({worker_of(run) for run in runs[:2]}) == 2
+
+    assert printed("jobs.own.whose", app="other") == "the project's"
+    assert jobs.outcome(python="os.getpid").state == "succeeded"
+
+    assert job.runs.filter(state="waiting").count() == 3
+    (tmp_path / "go").touch()
+    assert {jobs.ended(run).state for run in runs} == {"succeeded"}
+
+
+def test_a_failure_to_start_fails_the_run_and_is_on_the_card(project, nodes, client):
+    settings = project / "shop/settings.py"
+    good = settings.read_text()
+    settings.write_text(f"{good}\nimport missing_library\n")
+    save_app(project)
+    node = nodes.start("a")
+
+    run = call("shop.work.pid")
+
+    why = "could not start: ModuleNotFoundError: No module named 'missing_library'"
+    assert (run.state, run.reason) == ("failed", f"the app shop {why}")
+    assert 'settings.py", line' in run.output
+    wait_for(lambda: node.row.app_faults == {"shop": why}, "the node reports it")
+    client.force_login(User.objects.create_superuser("root"))
+    for page in ("/cluster/", "/apps/"):
+        assert "could not start: ModuleNotFoundError" in client.get(page).text
+    settings.write_text(good)
+    assert call("shop.work.pid").state == "succeeded"
+    wait_for(lambda: node.row.app_faults == {}, "the fault is gone")
+    save_app(project, interpreter="/bin/false")
+    assert call("shop.work.pid").reason == "the app shop could not start: its process ended"
+
+
+def test_only_a_node_that_has_the_app_takes_its_runs(nodes, transactional_db, tmp_path):
+    save_app(tmp_path / "later", labels=["web"])
+    web = nodes.start("web", "--label", "web")
+    nodes.start("other")
+    job = jobs.save(python={"app": "shop", "function": "shop.work.pid"}, overlap="allow")
+    runs = [jobs.start(job) for _ in range(4)]
+
+    why = "no node can take it: none that is available has the app shop"
+    wait_for(lambda: job.runs.filter(reason=why).count() == 4, "the runs say why they wait")
+    assert web.row.app_faults == {"shop": f"is not here: there is no folder {tmp_path}/later"}
+    copy_project(tmp_path / "copy").rename(tmp_path / "later")
+
+    assert {(run.state, run.node) for run in map(jobs.ended, runs)} == {("succeeded", "web")}
+    everywhere = jobs.outcome("each", python=job.definition["python"], for_each="nodes")
+    assert [child.node for child in everywhere.children.all()] == ["web"]
+
+
+def test_a_node_that_stops_finishes_the_run_and_leaves_no_worker(project, nodes, tmp_path):
+    save_app(project)
+    node = nodes.start("a")
+    run = jobs.start(waiting_job(tmp_path / "go"))
+    worker = worker_of(run)
+
+    node.signal_family(15)  # As a service manager does.
+    wait_for(lambda: node.row.stopping, "it is stopping")
+    (tmp_path / "go").touch()
+
+    assert jobs.ended(run).state == "succeeded"
+    assert node.process.wait(20) == 0
+    wait_until_gone(worker)

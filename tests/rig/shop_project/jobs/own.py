@@ -1,0 +1,2 @@
+def whose():
+    return "the project's"
