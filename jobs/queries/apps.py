@@ -23,8 +23,7 @@ class AppRow(TypedDict):
 
 
 def may_see(actor: Actor, app: App) -> bool:
-    """An admin of any group may name it in a job."""
-    return actor.may(Role.VIEWER, app.group) or any(role == Role.ADMIN for role, _ in actor.grants)
+    return actor.may(Role.VIEWER, app.group)
 
 
 def visible_apps(actor: Actor) -> QuerySet[App]:
