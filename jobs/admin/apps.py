@@ -18,7 +18,7 @@ from jobs.pages.app_form import AppForm
 class AppAdmin(SpecAdmin[App]):
     audit_subject = "the app {row}"
     reader = writer = Role.ADMIN
-    list_display = ("name", "group")
+    list_display = ("name",)
     search_fields = ("name",)
     actions = ("reload",)
 
