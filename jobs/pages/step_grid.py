@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.urls import reverse
 from django.utils.http import urlencode
 from django.utils.safestring import SafeString
 
+from jobs.engine.workflows.progress import Steps, read_progress
 from jobs.models import Job, Run, Workflow
 from jobs.models.run import FAILURES
 from jobs.pages.workflow_graph import Graph, GraphStep, lay_out
@@ -35,13 +36,15 @@ def step_grid(job: Job, newest_first: Sequence[Run]) -> Grid | None:
     runs = [run for run in newest_first if run.is_workflow and run.started_at]
     runs = runs[: min(MOST_RUNS, MOST_CELLS // len(steps))][::-1]
     stored = Workflow.objects.filter(pk__in=[run.pk for run in runs])
-    progress = dict(stored.values_list("pk", "progress"))
+    progress = {pk: read_progress(each) for pk, each in stored.values_list("pk", "progress")}
     columns = [(run.pk, reverse("run", args=[run.pk]), progress.get(run.pk, {})) for run in runs]
     rows = [
         Row(
             step.name,
             SafeString("".join(_cells(step.name, columns))),
-            sum(each.get(step.name, {}).get("state") in FAILURES for each in progress.values()),
+            sum(
+                each[step.name].state in FAILURES for each in progress.values() if step.name in each
+            ),
         )
         for step in steps
     ]
@@ -50,12 +53,12 @@ def step_grid(job: Job, newest_first: Sequence[Run]) -> Grid | None:
     return Grid(graph, runs, rows)
 
 
-def _cells(name: str, columns: Sequence[tuple[int, str, dict[str, Any]]]) -> Iterator[str]:
+def _cells(name: str, columns: Sequence[tuple[int, str, Steps]]) -> Iterator[str]:
     """Built here, because a template is slow over thousands of them."""
     query = urlencode({"step": name})
     for pk, url, progress in columns:
         if step := progress.get(name):
-            state = "kept" if step["is_kept"] else escape(step["state"])
+            state = "kept" if step.is_kept else escape(step.state)
             title = f"Run {pk}: {state.replace('_', ' ')}"
             yield f'<a class="{state}" href="{url}?{query}" title="{title}" tabindex="-1"></a>'
         else:
