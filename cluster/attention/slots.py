@@ -59,8 +59,10 @@ def failed_backfills(survey: Survey) -> Iterator[Item]:
     """These slots are mostly older than the job's last success, so it does not count as failing."""
     failed = Run.objects.filter(FAILED_BACKFILL, finished_at__gt=survey.now - BACKFILLED_LATELY)
     attempts = Run.objects.filter(slot=OuterRef("slot")).order_by("-attempt")
+    later = same_job(state=State.SUCCEEDED, scheduled_for__gt=OuterRef("scheduled_for"))
+    overtaken = later.filter(scheduled_for__lt=OuterRef("due_at"))
     still_failed = (
-        failed.filter(job=OuterRef("pk"))
+        failed.filter(Q(cause=Cause.BACKFILL) | Exists(overtaken), job=OuterRef("pk"))
         .annotate(outcome=Subquery(attempts.values("state")[:1]))
         .filter(outcome__in=FAILURES)
         .order_by("-finished_at")
@@ -83,7 +85,11 @@ def failed_backfills(survey: Survey) -> Iterator[Item]:
         link = reverse_lazy("run", args=[run.pk])
         if count > 1:
             link = reverse_lazy("runs", query={"job": str(run.job), "state": "failures"})
-        news, detail = f"failed {amount} of a backfill", capfirst(run.reason)
+        is_backfill = failed.filter(job=run.job_id, cause=Cause.BACKFILL).exists()
+        news = (
+            f"failed {amount} {'of a backfill' if is_backfill else 'from before its last success'}"
+        )
+        detail = capfirst(run.reason)
         yield about(run.job, "bad", news, detail, link=link, at=run.finished_at, is_over=True)
 
 

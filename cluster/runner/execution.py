@@ -21,6 +21,7 @@ from jobs.actions.attempt import (
 )
 from jobs.actions.base import Lane
 from jobs.actions.output import Output
+from jobs.actions.outputs import Outputs
 from jobs.actions.process_family import Family
 from jobs.alerts.message_text import plain
 from jobs.engine.results import Result
@@ -207,8 +208,7 @@ class Execution:
             result.retry_after = self.attempt.retry_after
             result.is_child = self.attempt.step is not None
             if self.attempt.outputs and state != State.RUNNING:
-                given = Values.given(self.attempt.outputs, self._seals_outputs, output.secrets)
-                result.outputs = given.packed(self._outputs_key)
+                result.outputs = self._packed(self.attempt.outputs, output)
         result.was_unreachable = self._was_unreachable
         if state == State.RUNNING:
             result.opens_workflow = self.lane == Lane.WORKFLOW
@@ -216,6 +216,14 @@ class Execution:
         elif LOGS_SUCCESSES or state is not State.SUCCEEDED:
             self._log(result)
         return result
+
+    def _packed(self, outputs: Outputs, output: Output) -> str:
+        work = read_work(self.claimed.work)
+        is_admins = work.job_is_admins or work.is_admins
+        given = Values.given(
+            outputs, output.secrets, seals=self._seals_outputs, is_admins=is_admins
+        )
+        return given.packed(self._outputs_key)
 
     def _log(self, result: Result) -> None:
         _, job = self._names()

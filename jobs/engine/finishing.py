@@ -41,6 +41,8 @@ def finish(results: Sequence[Result], offer: Offer | None = None) -> set[int]:
         _apart(queues.release, with_queues)
     if children := [EndedChild(by_id[row[0]], *row[3:]) for row in ended if row[3]]:
         finish(workflows.advance(children, offer))
+    if any(row[1] and row[3] for row in ended):  # A child has left its place in a pool.
+        announce(News.RUNS)
     return {row[0] for row in ended}
 
 

@@ -57,9 +57,10 @@ FROM json_populate_recordset(NULL::jobs_run, %s) result
 WHERE run.id = result.id AND run.owner IS NOT DISTINCT FROM result.owner
     AND run.finished_at IS NULL
 RETURNING run.id,
-    run.state <> 'succeeded' OR run.cause <> 'clock' OR run.pool <> ''
-    OR (SELECT failures > 0 OR reads IS NOT NULL FROM jobs_job WHERE id = run.job_id)
-    OR EXISTS (SELECT FROM jobs_trigger WHERE follows_id = run.job_id OFFSET 0),
+    run.pool <> '' OR run.parent_id IS NULL AND (
+        run.state <> 'succeeded' OR run.cause <> 'clock'
+        OR (SELECT failures > 0 OR reads IS NOT NULL FROM jobs_job WHERE id = run.job_id)
+        OR EXISTS (SELECT FROM jobs_trigger WHERE follows_id = run.job_id OFFSET 0)),
     run.exclusive AND EXISTS (
         SELECT FROM jobs_run WHERE job_id = run.job_id AND state = 'waiting'
         AND scheduled_for <= statement_timestamp() OFFSET 0),

@@ -13,7 +13,7 @@ from jobs.engine.sql import execute, in_index_order
 from jobs.exceptions import Refusal
 from jobs.models import Cause, Job, Run, State, Watermark
 from jobs.models.run import HAS_A_TIME
-from jobs.models.values import Values
+from jobs.models.values import Values, is_sealed
 from jobs.schedules.instants import zone_named
 
 LAST_SUCCESS = "run.last_success"
@@ -89,15 +89,22 @@ def hand_to(reservations: Mapping[int, int]) -> dict[int, str]:
     ours = Run.objects.filter(pk__in=reservations, reservation__in=set(reservations.values()))
     runs = ours.filter(parent=None).select_related("job").select_for_update(of=("self",))
     handed = {}
-    for run in runs.defer(None).only("attempt", "inputs", "job__reads"):
+    for run in runs.defer(None).only("attempt", "inputs", "job__reads", "job__definition"):
         with suppress(Refusal):  # Its node then can't read them either, and says so.
             inputs = Values.unpacked(run.inputs)
             # A first attempt has some already if it was reserved before, and put back.
             if run.attempt == 1 or "last" not in inputs.values:
                 handed[run.pk] = _with_watermarks(inputs, current(run.job))
+            if is_sealed(packed := handed.get(run.pk, run.inputs)) and not run.job.spec.is_admins:
+                handed[run.pk] = _without_secrets(Values.unpacked(packed))
     for run_id, packed in handed.items():
         Run.objects.filter(pk=run_id).update(inputs=packed)
     return handed
+
+
+def _without_secrets(inputs: Values) -> str:
+    """An editor may have made the job what it is since a run with secrets gave these."""
+    return inputs._replace(values=inputs.values | {"last": inputs.masked()["last"]}).packed()
 
 
 def _with_watermarks(inputs: Values, marks: Sequence[Watermark]) -> str:

@@ -18,7 +18,8 @@ class Migration(migrations.Migration):
             model_name="run",
             index=models.Index(
                 condition=models.Q(
-                    ("cause", "backfill"), ("state__in", ("failed", "timed_out", "lost"))
+                    ("cause__in", ("backfill", "follower")),
+                    ("state__in", ("failed", "timed_out", "lost")),
                 ),
                 fields=["job", "finished_at"],
                 name="run_failed_backfill",

@@ -71,7 +71,8 @@ HELD_BY_PAUSE = (
 
 IS_READY = Q(state=State.WAITING, held=False)
 IS_RUNNING = Q(state=State.RUNNING)
-FAILED_BACKFILL = Q(cause=Cause.BACKFILL, state__in=FAILURES)
+# A follower has its leader's time, so one of a backfill or of a late retry is for an old slot too.
+FAILED_BACKFILL = Q(cause__in=(Cause.BACKFILL, Cause.FOLLOWER), state__in=FAILURES)
 IS_A_CHILD = Q(parent__isnull=False)
 # For a search from a job's latest run backwards, where an index has its children first.
 HAS_A_TIME = Q(scheduled_for__isnull=False)

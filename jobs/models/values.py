@@ -18,10 +18,16 @@ class Values(NamedTuple):
     secrets: tuple[str, ...] = ()
 
     @classmethod
-    def given(cls, values: dict[str, Any], is_sealed: bool, secrets: Collection[str]) -> "Values":
-        """By a run that knew these secrets."""
-        holds_one = masked_json(values, secrets) != values
-        return cls(values, is_sealed or holds_one, tuple(secrets) if holds_one else ())
+    def given(
+        cls, values: dict[str, Any], secrets: Collection[str], *, seals: bool, is_admins: bool
+    ) -> "Values":
+        """By a run that knew these secrets. Only a job that is an admin's may hand one on.
+
+        An editor's job could otherwise send elsewhere what a connection or a leader let it see.
+        """
+        if (masked := masked_json(values, secrets)) == values or not is_admins:
+            return cls(masked, seals)
+        return cls(values, True, tuple(secrets))
 
     @classmethod
     def taken_from(cls, sources: Iterable["Values"], values: dict[str, Any]) -> "Values":

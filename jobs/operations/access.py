@@ -110,7 +110,7 @@ class Actor:
 
 def role_to_save(spec: Actions) -> Role:
     """That of its most demanding action."""
-    return Role.ADMIN if spec.runs_code or spec.secrets else Role.EDITOR
+    return Role.ADMIN if spec.is_admins else Role.EDITOR
 
 
 def audit(entries: Iterable[AuditEntry]) -> None:

@@ -65,7 +65,9 @@ def report_result(
     names = secrets_named_in(definition).union(*(each.secrets for each in connections))
     output = Output([*(each.reveal() for each in Secret.named(names).values()), *inputs.secrets])
     is_sealed = bool(names or connections or inputs.is_sealed or definition.get("seals_outputs"))
-    packed = Values.given(outputs, is_sealed, output.secrets).packed() if outputs else None
+    is_admins = bool(secrets_named_in(definition) or definition.get("job_is_admins"))
+    given = Values.given(outputs or {}, output.secrets, seals=is_sealed, is_admins=is_admins)
+    packed = given.packed() if outputs else None
     output.write(f"{run.output}\n{message}".strip("\n").encode(errors="replace"))
     first_line = output.masked(message).partition("\n")[0]
     reason = "" if success else first_line or "a failure was reported"

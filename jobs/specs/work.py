@@ -78,6 +78,11 @@ class Actions(Strict):
     def runs_code(self) -> bool:
         return any(action.runs_code for _, action in self.actions)
 
+    @property
+    def is_admins(self) -> bool:
+        """Only an admin may save it."""
+        return self.runs_code or bool(self.secrets)
+
     def references(self) -> Iterator[tuple[Place, Reference]]:
         for place, action in self.actions:
             for inside, text in action.placeholders:
@@ -144,7 +149,9 @@ class ClaimedWork(Work):
     step: str | None = None
     reads: list[str] = []  # As `Job.reads`.
     needs_outputs: bool = False
-    seals_outputs: bool = False  # For a step: another of its job's has a secret or a connection.
+    # For a step, these two are its job's `is_confidential` and `is_admins`.
+    seals_outputs: bool = False
+    job_is_admins: bool = False
     task: AppTask | None = None
 
 

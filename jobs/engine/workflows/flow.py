@@ -197,6 +197,7 @@ class Flow:
             "step": step.name,
             "needs_outputs": step.is_quoted or self.needs_outputs,
             "seals_outputs": self.plan.is_confidential,
+            "job_is_admins": self.plan.is_admins,
         }
         work = json.dumps(step.work | more)
         packed = inputs.packed(self._key) if inputs.values else None

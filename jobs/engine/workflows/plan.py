@@ -68,6 +68,7 @@ class Step:
 class Plan:
     def __init__(self, spec: JobSpec) -> None:
         self.spec, self.is_confidential = spec, spec.is_confidential
+        self.is_admins = spec.is_admins
         shared = {key: value for key, value in spec.definition.items() if key not in NOT_INHERITED}
         if not spec.steps:
             self.steps = {"": Step("", [], set(), "success", spec, shared, is_quoted=False)}

@@ -156,6 +156,17 @@ def test_a_backfilled_slot_is_listed_after_its_last_retry_even_if_another_was_ac
         assert listed() == {}
 
 
+def test_a_follower_that_failed_for_an_old_slot_is_listed_and_one_since_mended_is_not(node):
+    job = save()
+    add_run(job, "failed", ago=900, cause="follower")
+    add_run(job, ago=600, cause="follower")
+    assert listed() == {}
+
+    add_run(job, "failed", ago=800, cause="follower", due_at=ago(5), finished_at=ago(4))
+
+    assert list(listed()) == ["default/job failed 1 slot from before its last success"]
+
+
 def test_a_hung_run_is_listed_with_the_slots_that_it_has_cost(node):
     job = save(overlap="skip")
     run = add_run(job, "running", ago=70)

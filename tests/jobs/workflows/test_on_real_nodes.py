@@ -7,8 +7,10 @@ import pytest
 from django.db import connection
 
 from jobs.models import Run
+from jobs.operations.connections import save_connections
 from jobs.operations.secrets import set_secret
 from jobs.queries.workflows import shown_values
+from jobs.specs.connection import ConnectionSpec
 from tests.jobs.pages.conftest import signed_in
 from tests.jobs.workflows.driving import step
 from tests.rig.api import Caller
@@ -174,3 +176,27 @@ def test_a_placeholder_alone_keeps_its_type(node, target):
     outcome(http={"url": target.url, "json": body}, params={"id": 42, "user": {"ids": [1, True]}})
 
     assert json.loads(target.calls[0].body) == {"id": 42, "text": "#42", "in": [True]}
+
+
+def test_an_editors_workflow_cannot_hand_on_a_connections_credential(node, target):
+    set_secret(ADMIN, "KEY", "open-sesame")
+    partner = {"name": "partner", "url": target.url, "headers": {"X-Key": "${{ secrets.KEY }}"}}
+    save_connections(ADMIN, [ConnectionSpec.parse(partner)])
+    # The reply repeats the key, as one from a debugging address would.
+    ask = {"connection": "partner", "url": "/echo", "json": {"key": "open-sesame", "id": 7}}
+    tell = {"url": target.url, "body": "${{ steps.ask.key }} ${{ steps.ask.id }}"}
+
+    outcome(steps=[step("ask", http=ask), step("tell", http=tell)])
+
+    assert target.calls[-1].body == b"*** 7"
+
+
+def test_a_watermark_loses_its_secret_when_the_job_becomes_one_for_editors(node, target):
+    set_secret(ADMIN, "KEY", "open-sesame")
+    call = {"url": f"{target.url}/echo", "json": {"was": "${{ last.key }}"}}
+    with_secret = call | {"json": call["json"] | {"key": "${{ secrets.KEY }}"}}
+
+    for http in (with_secret, with_secret, call):
+        outcome(http=http, params={"key": ""})
+
+    assert [json.loads(call.body)["was"] for call in target.calls] == ["", "open-sesame", "***"]
