@@ -41,6 +41,7 @@ from cluster.runner.store import Agenda, ClaimQueue, Demand
 CLAIM_AHEAD = 0.02  # A claim takes a few milliseconds, and so does a mark.
 MARK_AHEAD = 0.005
 RATE_AHEAD = 3 * CLAIM_AHEAD
+UNNOTED_LATENESS = 0.005  # A run that begins later after its turn puts off its pool's next turn.
 BURST_SIZE, BURST_AHEAD = 500, 0.2
 TURN_SECONDS, NAMED_TURN_SECONDS = 0.1, 0.75
 ALL_TURNS_SECONDS = 4 * NAMED_TURN_SECONDS  # The fifth node of a list waits for a poll.

@@ -6,7 +6,8 @@ A run begins only if the store's reply names it. After a refusal, an error or a 
 dropped instead, to be given back and claimed afresh.
 
 So is a run that has missed the start which its pool's rate gave it. Begun late, it would crowd the
-runs that other nodes are beginning on time, and together they would pass the rate.
+runs that other nodes are beginning on time, and together they would pass the rate. One that is only a
+little late begins, and the store is told, so that the next start does not follow too soon.
 """
 
 import asyncio
@@ -18,7 +19,13 @@ from operator import attrgetter
 
 from cluster.database.statements import RETRY_SECONDS
 from cluster.node.shared_state import Phase, SharedState
-from cluster.runner.claim_timer import CLAIM_AHEAD, MARK_AHEAD, ClaimTimer
+from cluster.runner.claim_timer import (
+    CLAIM_AHEAD,
+    MARK_AHEAD,
+    RATE_AHEAD,
+    UNNOTED_LATENESS,
+    ClaimTimer,
+)
 from cluster.runner.execution import Execution
 from cluster.runner.store import Store
 from jobs.specs.pool import slack_of
@@ -93,16 +100,26 @@ class Starter:
             self._mark_seconds.append(time.monotonic() - sent_at)
         self._drop([each for each in executions if each.claimed.id not in marked])
         executions = sorted((each for each in executions if each.claimed.id in marked), key=due_at)
-        for (instant, spacing), together in groupby(executions, timing):
-            is_due = await self._wait_for(instant) and not self._has_missed(instant, spacing)
-            (self._begin if is_due and time.monotonic() < lease_ends else self._drop)([*together])
+        late: dict[int, float] = {}  # When they began.
+        for (instant, spacing), group in groupby(executions, timing):
+            together, is_due = [*group], await self._wait_for(instant)
+            lateness = self._lateness(instant) if spacing else 0
+            if not is_due or lateness > slack_of(spacing or 0) or time.monotonic() >= lease_ends:
+                self._drop(together)
+                continue
+            self._begin(together)
+            # At a higher rate the next turns have been given out already.
+            if lateness > UNNOTED_LATENESS and spacing > RATE_AHEAD:
+                late[together[0].claimed.id] = instant + lateness
+        try:
+            for run_id, began in late.items():
+                await self._store.note_late_start(run_id, began)
+        except Exception as error:
+            self._on_error(error)
 
-    def _has_missed(self, start: float, spacing: float | None) -> bool:
-        if not spacing:
-            return False
-        # On a slow link every run is late alike, which crowds nothing.
-        slack = slack_of(spacing) + 3 * min(self._mark_seconds)
-        return -self._timer.seconds_until(start) > slack
+    def _lateness(self, start: float) -> float:
+        """Less that of a slow link, on which every run is late alike, which crowds nothing."""
+        return -self._timer.seconds_until(start) - 3 * min(self._mark_seconds)
 
     async def _give_up(self, executions: list[Execution], error: Exception) -> None:
         self._on_error(error)

@@ -83,7 +83,7 @@ class PartialOutput(NamedTuple):
 
 
 class Store(Protocol):
-    """`start`, `record` and `write_output` are called at any time, and the others in turn."""
+    """`start`, `note_late_start`, `record` and `write_output` come at any time, others in turn."""
 
     async def agenda(self) -> Agenda:
         """When runs are due, and which this node owns."""
@@ -93,6 +93,9 @@ class Store(Protocol):
 
     async def start(self, runs: Sequence[Claimed]) -> set[int]:
         """Durably mark as started those that this live node still has reserved; their ids."""
+
+    async def note_late_start(self, run_id: int, began: float) -> None:
+        """Count its pool's next turn from when it began, rather than from its own turn."""
 
     async def release(self, run_ids: Collection[int]) -> None:
         """Put runs that surely never began back among the waiting, even if they are marked."""

@@ -34,6 +34,7 @@ def spacing_of(rate: str) -> float:
 
     A period's turns are spread over a little more than the period. Otherwise a call that is late
     would be counted with a whole period's calls after it, and its target would see the rate passed.
+    Clock slots that keep to the rate do without that room: see `cluster/runner/postgres/pacing.py`.
     """
     count, period = rate.split("/")
     # So count * spacing = period + slack_of(spacing) + TRAVEL_SECONDS.

@@ -9,6 +9,7 @@ from benchmarks.faults.jobs import JOBS, pause_scopes
 # The target hears late of a caller that was stopped, so a shorter overlap proves nothing.
 HANG_UP_SECONDS = 0.3
 LATE_FOR_TURN_SECONDS = 0.2  # More than a node allows a start, even on a slow link.
+CATCH_UP_SECONDS = 0.005  # Clock slots that are behind may make up this much in each second.
 LONGEST_RUSH = 100  # Calls in a row that are compared with a rate.
 
 
@@ -101,7 +102,7 @@ def rates_are_kept(evidence: Evidence) -> Iterator[str]:
                 span = start - evidence.lease, run.call.at
                 pools = filter(None, evidence.log.values(("pool", pool), *span))
                 rate = max(int(each["rate"].removesuffix("/s")) for each in pools)
-                if gaps > (run.call.at - start) * rate:
+                if gaps > (run.call.at - start) * rate / (1 - CATCH_UP_SECONDS):
                     ids, seconds = [one.id for one in later[: gaps + 1]], run.call.at - start
                     yield f"runs {ids} took {seconds:.3f} s in the pool {pool}, of {rate}/s"
                     break

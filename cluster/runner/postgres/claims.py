@@ -20,14 +20,9 @@ from cluster.database.statements import (
     in_one_trip,
 )
 from cluster.models import MAY_CLAIM, TAKES_RUNS, Node
-from cluster.runner.claim_timer import (
-    BURST_SIZE,
-    CLAIM_AHEAD,
-    NAMED_TURN_SECONDS,
-    RATE_AHEAD,
-    TURN_SECONDS,
-)
+from cluster.runner.claim_timer import BURST_SIZE, CLAIM_AHEAD, NAMED_TURN_SECONDS, TURN_SECONDS
 from cluster.runner.postgres.apps import APPS, ONE_APP
+from cluster.runner.postgres.pacing import FITS_IN_POOL, GIVEN_START, LOCK_POOL, PACING, SPACING
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, Owned, StoredApp
 from jobs.actions.base import Lane, app_lane, app_of
 from jobs.engine import eligibility, watermarks
@@ -104,25 +99,6 @@ INSERT INTO jobs_startmark (owner, reservation, runs)
 SELECT %(id)s, reservation, array_agg(id) FROM started GROUP BY reservation
 RETURNING runs
 """
-
-# A statement of its own, so that the claim counts the pool's runs after it has the lock.
-LOCK_POOL = "SELECT id FROM jobs_pool WHERE name = %(pool)s FOR NO KEY UPDATE"
-NEXT_TURN = eligibility.NEXT_TURN.format(pool="%(pool)s")
-NEXT_START = f"greatest(statement_timestamp(), {NEXT_TURN})"
-# With no rate there is no spacing, and `least` passes over the NULL.
-FITS_IN_POOL = f"""least(%(limit)s, {eligibility.FREE_PLACES.format(pool="%(pool)s")}, (
-    SELECT greatest(0, 1 + floor(
-        ({RATE_AHEAD} - date_part('epoch', {NEXT_START} - statement_timestamp())) / spacing))::int
-    FROM jobs_pool WHERE name = %(pool)s AND spacing IS NOT NULL))"""
-PACING = f""",
-pace AS MATERIALIZED (
-    SELECT spacing * interval '1 s' AS spacing, ARRAY(SELECT pk FROM chosen) AS runs,
-        greatest({NEXT_START}, (SELECT max(due_at) FROM chosen)) AS first
-    FROM jobs_pool WHERE name = %(pool)s AND spacing IS NOT NULL AND EXISTS (SELECT FROM chosen)),
-given AS (
-    UPDATE jobs_pool SET last_turn_at = first + (cardinality(runs) - 1) * pace.spacing
-    FROM pace WHERE name = %(pool)s)"""
-GIVEN_START = "(SELECT first + (array_position(runs, run.id) - 1) * spacing FROM pace)"
 
 # For each queue: its next instant, its latest run that is due, and whether a burst is next.
 # `level` steps through the index from one pool and priority to the next, reading none in between.
@@ -203,10 +179,10 @@ def _claim_statement(pooled: bool, avoids_busy_hosts: bool = False, of_app: bool
     return CLAIM.format(
         busy=BUSY_HOSTS * avoids_busy_hosts,
         takers=compiled(takers),
-        chosen=compiled(chosen.values("pk", "due_at")),
+        chosen=compiled(chosen.values("pk", *("due_at", "cause", "attempt") * pooled)),
         pacing=PACING * pooled,
         given_start=GIVEN_START if pooled else "NULL::timestamptz",
-        spacing="(SELECT date_part('epoch', spacing) FROM pace)" if pooled else "NULL",
+        spacing=SPACING if pooled else "NULL",
         limit=FITS_IN_POOL if pooled else "%(limit)s",
     )
 

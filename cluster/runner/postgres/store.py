@@ -3,7 +3,7 @@ from collections.abc import Collection, Mapping, Sequence
 from cluster.database.statements import STATEMENT_SECONDS, brief_transaction
 from cluster.models import Node
 from cluster.node.heartbeat import LONGEST_GAP
-from cluster.runner.postgres import apps, claims, ownership, results
+from cluster.runner.postgres import apps, claims, ownership, pacing, results
 from cluster.runner.postgres.database_thread import DatabaseThread
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, PartialOutput
 from jobs.engine.results import Result
@@ -27,6 +27,9 @@ class PostgresStore:
 
     async def start(self, runs: Sequence[Claimed]) -> set[int]:
         return await self._claiming.call(claims.mark_started, self._node, runs)
+
+    async def note_late_start(self, run_id: int, began: float) -> None:
+        await self._claiming.call(pacing.note_late_start, run_id, began)
 
     async def abandon(self, run_ids: Collection[int]) -> None:
         await self._claiming.call(ownership.abandon, run_ids, self._node.pk)

@@ -161,6 +161,12 @@ class Store:
 
         return await self._call(mark)
 
+    async def note_late_start(self, _run_id, began):
+        def put_off():
+            self._next_turn = max(self._next_turn, began + self.spacing)
+
+        await self._call(put_off)
+
     async def release(self, run_ids):
         def give_back():
             for row in map(self.rows.get, run_ids):

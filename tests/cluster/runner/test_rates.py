@@ -3,8 +3,10 @@
 import random
 import re
 import time
+from contextlib import contextmanager
 from datetime import timedelta
 from itertools import pairwise
+from unittest.mock import patch
 
 import pytest
 from django.db import connection
@@ -13,7 +15,7 @@ from django.db.models import F
 from cluster.database.statements import in_one_trip
 from cluster.node.shared_state import SharedState
 from cluster.runner.dispatcher import Dispatcher
-from cluster.runner.postgres import claims
+from cluster.runner.postgres import claims, pacing
 from cluster.runner.store import ClaimQueue
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import database_now
@@ -27,7 +29,7 @@ from jobs.specs.connection import ConnectionSpec
 from jobs.specs.pool import slack_of, spacing_of
 from tests.cluster.runner.scripted import EPOCH, NODE, Clock, Disk, Row, Spool, Store
 from tests.rig.engine import end, node, reserve, take
-from tests.rig.jobs import ADMIN, outcome, save
+from tests.rig.jobs import ADMIN, in_seconds, outcome, save
 from tests.rig.waiting import wait_for
 
 
@@ -111,6 +113,59 @@ def test_an_idle_spell_earns_no_burst_and_a_new_rate_counts_at_once(transactiona
     assert [len(reserve(worker, pool="pool")) for _ in range(2)] == [1, 0]
 
 
+def all_slots_start(job, count, due):
+    """Gives their turns. Time moves on by editing the rows, so each claim is on time."""
+    worker, turns = node(f"node {Run.objects.count()}"), []
+    slots = [NewRun(job.pk, slot_of(due, n, due), "clock", due) for n in range(count)]
+    insert(slots)
+    for _ in slots:
+        last, spacing = Pool.objects.values_list("last_turn_at", "spacing").get()
+        turn = max(due, last + timedelta(seconds=spacing)) if last else due
+        with claims_at(turn):
+            turns += [run.due_at for run in reserve(worker, 1, pool="pool")]
+    return turns
+
+
+@contextmanager
+def claims_at(instant):
+    """The claim reads this as the time, 10 ms before the instant."""
+    now = f"timestamptz '{instant - timedelta(milliseconds=10)}'"
+    statement = claims._claim_statement(True).replace("statement_timestamp()", now)
+    with patch.object(claims, "_claim_statement", return_value=statement):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("rate", "count", "period"), [("1/s", 1, 1), ("5/s", 5, 1), ("50/s", 50, 1), ("1/m", 1, 60)]
+)
+def test_slots_that_are_exactly_at_the_rate_keep_up(transactional_db, rate, count, period):
+    job, start = waiting_in_pool(0, rate), in_seconds(5)
+    times = [start + timedelta(seconds=n * period) for n in range(3)]
+
+    turns = [turn for due in times for turn in all_slots_start(job, count, due)]
+
+    assert turns[::count] == pytest.approx([due.timestamp() for due in times], abs=1e-4, rel=0)
+    assert all(b - a > period - 0.0051 for a, b in zip(turns, turns[count:], strict=False))
+
+
+def test_a_late_slot_puts_off_the_next_and_the_delay_is_made_up_by_degrees(transactional_db):
+    job, start = waiting_in_pool(0, "1/m"), in_seconds(5)
+    all_slots_start(job, 1, start)
+
+    pacing.note_late_start(Run.objects.get().pk, start.timestamp() + 0.022)
+
+    times = [start + timedelta(minutes=n) for n in range(1, 6)]
+    delays = [all_slots_start(job, 1, due)[0] - due.timestamp() for due in times]
+    assert delays == pytest.approx([0.012, 0.007, 0.002, 0, 0], abs=1e-4)
+
+
+def test_a_backlog_of_slots_leaves_room_for_late_starts(transactional_db):
+    turns = all_slots_start(waiting_in_pool(0, "1/s"), 4, in_seconds(5))
+
+    gaps = [later - earlier for earlier, later in pairwise(turns)]
+    assert gaps == pytest.approx([1, spacing_of("1/s"), spacing_of("1/s")], abs=1e-4)
+
+
 def test_a_size_and_a_rate_both_hold(transactional_db):
     waiting_in_pool(5, {"size": 2, "rate": "1000/s"})
     first, _ = take(worker := node(), pool="pool")
@@ -158,11 +213,12 @@ def test_a_pools_backlog_is_not_read_by_the_agenda_or_by_other_claims(transactio
         assert max(map(int, read)) < 20, text
 
 
-def test_a_node_that_is_held_up_gives_back_what_would_pass_the_rate(monkeypatch):
+def beginnings(monkeypatch, count, spacing, held_up_at):
+    """When a node begins its runs, if it stands still for 0.2 s after so many have begun."""
     clock, chance, began = Clock(), random.Random(1), []
     store, shared = Store(clock, chance), SharedState.create()
-    shared.node_id, shared.lease_ends, store.spacing = NODE, 9999, 0.01
-    store.rows = {n: Row(n, ClaimQueue("call", "pool"), EPOCH) for n in range(300)}
+    shared.node_id, shared.lease_ends, store.spacing = NODE, 9999, spacing
+    store.rows = {n: Row(n, ClaimQueue("call", "pool"), EPOCH) for n in range(count)}
 
     class Workers:
         async def call(self, _request, _attempt):
@@ -171,16 +227,35 @@ def test_a_node_that_is_held_up_gives_back_what_would_pass_the_rate(monkeypatch)
     async def dispatch():
         await Dispatcher(shared, {"call": 99}, store, Spool(chance, Disk(False)), Workers()).run()
 
-    with monkeypatch.context() as patch:
-        patch.setattr(time, "monotonic", lambda: clock.now)
-        loop = clock.new_loop()
-        for seconds in (0.5, 1, 1.5, 2):
-            clock.after(seconds, lambda: setattr(clock, "now", clock.now + 0.2))
-        clock.after(20, loop.stop)
+    async def start(runs, mark=store.start):
+        marked = await mark(runs)
+        clock.now += 0.2 * (len(began) in held_up_at)
+        held_up_at.discard(len(began))
+        return marked
+
+    with monkeypatch.context() as patched:
+        patched.setattr(time, "monotonic", lambda: clock.now)
+        loop, store.start = clock.new_loop(), start
+        clock.after(20 + count * spacing, loop.stop)
         task = loop.create_task(dispatch())
         loop.run_forever()
         assert not task.done()
         clock.close(loop)
+    return began
+
+
+def test_a_start_that_is_late_but_allowed_is_not_followed_too_soon(monkeypatch):
+    began = beginnings(monkeypatch, 4, 60, held_up_at={1})
+
+    assert len(began) == 4
+    assert began[1] - began[0] > 60.15
+    assert began[2] - began[1] > 60 - 0.05  # A scripted call takes up to 0.02 s.
+
+
+def test_a_node_that_is_held_up_gives_back_what_would_pass_the_rate(monkeypatch):
+    began = beginnings(
+        monkeypatch, 300, 0.01, held_up_at={*range(50, 300, 50), *range(51, 300, 50)}
+    )
 
     assert len(began) == 300
     slack = slack_of(0.01) + 3 * 0.02  # A scripted call takes up to 0.02 s.
