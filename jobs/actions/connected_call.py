@@ -8,15 +8,16 @@ from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.curl import Reader, Reply, Route
 from jobs.actions.http_client import Address, Exchange, address, read_authority
 from jobs.actions.oauth2 import tokens_for
-from jobs.actions.output import Output
+from jobs.actions.output import Output, masked_json
+from jobs.actions.outputs import Outputs
 from jobs.actions.placeholders import OPENING, fill
 from jobs.actions.signing import signature
 from jobs.specs.addresses import filled_header
+from jobs.specs.credentials import PLAIN_HEADERS, SHORTEST_ECHO
 
 # Servers differ in how often they decode a path, and in what else they take for a segment's end.
 STEP_UP = re.compile(r"(^|[/\\])\.\.[\s\0]*($|[/\\;?#])")
 MOST_DECODINGS = 4
-SHORTEST_MASKED = 8  # A shorter value of a header, such as "v2", is no credential.
 
 
 class ConnectedCall(Exchange):
@@ -36,9 +37,22 @@ class ConnectedCall(Exchange):
         to = address(joined(connection.url, path))
         super().__init__(method, to, headers | own, body, route)
         # Whoever reads the output may not see the connection, and a reply may quote its headers.
-        typed = [text for text in connection.headers.values() if OPENING not in text]
-        self._hidden = [*attempt.output.secrets, *(t for t in typed if len(t) >= SHORTEST_MASKED)]
-        attempt.output = Output(self._hidden)
+        self._credentials = [attempt.secrets[name] for name in connection.secrets] + [
+            text
+            for name, text in connection.headers.items()
+            if name.lower() not in PLAIN_HEADERS and OPENING not in text
+            if len(text) >= SHORTEST_ECHO
+        ]
+        self._hide(*self._credentials)
+
+    def _hide(self, *texts: str) -> None:
+        """No reply has been kept yet, so the output can still be replaced by one that masks more."""
+        self._attempt.output = Output([*self._attempt.output.secrets, *texts])
+
+    def without_credentials(self, outputs: Outputs | None) -> Outputs | None:
+        """A later step could send anywhere what a reply has quoted."""
+        masked: Outputs | None = masked_json(outputs, self._credentials)
+        return masked
 
     def turn_to(self, to: Address, for_any_host: dict[str, str]) -> None:
         if not _is_under(self._base, to):
@@ -60,10 +74,9 @@ class ConnectedCall(Exchange):
         return await self._send_signed(reader)
 
     def _use(self, token: str) -> str:
-        """No reply has been kept yet, so the output can still be replaced by one that masks it."""
         self.headers["Authorization"] = f"Bearer {token}"
-        self._hidden.append(token)
-        self._attempt.output = Output(self._hidden)
+        self._credentials.append(token)
+        self._hide(token)
         return token
 
     async def _send_signed(self, reader: Reader) -> Reply:
@@ -93,4 +106,4 @@ def _is_under(base: Address, to: Address) -> bool:
         return False
     for _ in range(MOST_DECODINGS):
         path = unquote(path)
-    return not STEP_UP.search(path)
+    return path == unquote(path) and not STEP_UP.search(path)

@@ -154,7 +154,7 @@ class HttpAction(CallAction):
         attempt.code, attempt.retry_after = reply.status, reply.retry_after
         expect.check(reply.status, bytes(kept))
         if attempt.needs_outputs:
-            attempt.outputs = outputs_in_reply(bytes(kept))
+            attempt.outputs = call.without_credentials(outputs_in_reply(bytes(kept)))
 
     def _prepare(self, attempt: Attempt) -> "Exchange":
         # These are slow to load, and only a node needs them.

@@ -6,7 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from jobs.actions.base import Lane
 from jobs.engine.sql import News, announce, execute
-from jobs.exceptions import Conflict, Invalid, Problem, suggestion
+from jobs.exceptions import Conflict, Forbidden, Invalid, Problem, suggestion
 from jobs.models import Connection, Job, Pool, Role, Run, Task
 from jobs.models.run import IS_A_CHILD, IS_READY
 from jobs.operations.access import Actor, audit
@@ -33,6 +33,11 @@ def save_pools(actor: Actor, pools: Mapping[str, object]) -> list[str]:
     changed = {name: spec for name, spec in specs.items() if spec.in_short() != stored.get(name)}
     for name, spec in changed.items():
         actor.require(Role.EDITOR)
+        limited = Connection.objects.filter(definition__pool=name)
+        if not actor.may(Role.ADMIN) and (connection := limited.first()):
+            raise Forbidden(
+                f"the pool {name} limits the connection {connection}, so only an admin can change it"
+            )
         spacing = spacing_of(spec.rate) if spec.rate else None
         limits = {"size": spec.size, "rate": spec.rate or "", "spacing": spacing}
         Pool.objects.update_or_create(name=name, defaults=limits)

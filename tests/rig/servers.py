@@ -1,5 +1,6 @@
 """Real servers for calls to go through: nginx, a proxy, and an OAuth2 server."""
 
+import json
 import shutil
 import socket
 import subprocess
@@ -118,6 +119,7 @@ class _Handler(BaseHTTPRequestHandler):
             provider.calls.append((self.path, self.headers, body))
             is_valid, _ = provider.oauth.verify_request(*request, scopes=["reports"])
             text, status = str(self.headers), 200 if is_valid else 401
+            text = json.dumps({"headers": headers}) if self.path.endswith("/json") else text
         self.send_response(status)
         self.send_header("Content-Length", len(text.encode()))
         self.end_headers()

@@ -12,6 +12,7 @@ from jobs.models import Role, Run
 from jobs.operations.access import Actor
 from jobs.operations.connections import save_connections
 from jobs.operations.running import run_now
+from jobs.operations.saving import save_jobs
 from jobs.operations.secrets import set_secret
 from jobs.operations.tasks import schedule_tasks
 from jobs.specs.connection import ConnectionSpec
@@ -126,7 +127,7 @@ def test_no_path_param_or_redirect_leaves_the_base(nodes, target):
     connect(f"{target.url}/v2/", headers={"X-Key": "k"})
     ways_out = ["/../x", "..", "/a/%2e%2e/%2E%2E/x", "/..%2fx", "/%252e%252e/x", "/..;/x", "/..\\x"]
 
-    for path in ways_out:
+    for path in [*ways_out, f"/%{'25' * 9}2e./x"]:
         assert call(path).reason == "the path leads out of the connection partner", path
     job = save(http={"connection": "partner", "url": "/${{ params.to }}"})
     assert ended(start(job, to="../x")).reason == "the path leads out of the connection partner"
@@ -142,6 +143,32 @@ def test_no_path_param_or_redirect_leaves_the_base(nodes, target):
         assert run.reason == "redirected out of the connection partner"
     assert call("/?to=", follow_redirects=True).reason == "more than 10 redirects"
     assert all(each.path.startswith("/status/302/") for each in target.calls[len(paths) :])
+
+
+def test_a_reply_that_quotes_a_credential_does_not_hand_it_to_a_later_step(nodes, provider, target):
+    nodes.start("a")
+    set_secret(ADMIN, "KEY", "the-api-key")
+    headers = {
+        "X-Key": "${{ secrets.KEY }}",
+        "X-Typed": "typed-value",
+        "Accept": "application/json",
+    }
+    connect(provider.url, groups="billing", headers=headers, oauth2=oauth2(provider.url))
+    steps = [
+        {"name": "ask", "http": {"connection": "partner", "url": "/json"}},
+        {"name": "tell", "http": {"url": target.url, "body": "${{ steps.ask.headers }}"}},
+    ]
+
+    [saved] = save_jobs(EDITOR, [spec(group="billing", steps=steps)])
+
+    assert ended(start(saved.job)).state == "succeeded"
+    told = json.loads(target.calls[0].body)
+    assert [told[name] for name in ("Authorization", *headers)] == [
+        "Bearer ***",
+        "***",
+        "***",
+        "application/json",
+    ]
 
 
 def test_denied_networks_hold_for_token_urls_and_proxies_and_behind_them(nodes, target):

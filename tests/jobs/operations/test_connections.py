@@ -68,6 +68,17 @@ def test_editors_and_messages_use_it_only_where_an_admin_has_let_them():
     schedule(SENDER)
 
 
+def test_only_an_admin_changes_the_limits_of_its_pool():
+    save_pools(EVERYWHERE, {"partner": "5/s"})
+    connect(pool="partner")
+
+    with pytest.raises(Forbidden, match="limits the connection partner"):
+        save_pools(EVERYWHERE, {"partner": "5000/s"})
+
+    assert save_pools(EVERYWHERE, {"partner": "5/s", "other": 1}) == ["other"]
+    assert save_pools(ADMIN, {"partner": "6/s"}) == ["partner"]
+
+
 def test_an_editor_cannot_redirect_a_job_that_an_admin_gave_a_connection():
     connect()
     save(group="billing", http=CALL)
