@@ -59,6 +59,7 @@ urlpatterns = [
     path("tasks/new/", tasks.schedule, name="new-task"),
     path("tasks/cancel/", tasks.cancel, name="cancel-tasks"),
     path("tasks/<int:pk>/", tasks.task_page, name="task"),
+    path("tasks/<int:pk>/move/", tasks.move, name="move-task"),
     path("tasks/<int:pk>/replace/", tasks.schedule, name="replace-task"),
     path("names/<kind>/", names.complete, name="names"),
     path("upcoming/", upcoming.upcoming, name="upcoming"),

@@ -14,10 +14,10 @@ from jobs.models import Role
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.operations.batches import Refusals, in_halves, schedule_each
 from jobs.operations.results import report_result, run_with_key
-from jobs.operations.tasks import cancel_tasks
+from jobs.operations.tasks import cancel_tasks, move_task
 from jobs.queries.apps import group_of
 from jobs.queries.connections import MESSAGES
-from jobs.specs.task import KeyedReport, TaskKey, TaskSpec
+from jobs.specs.task import KeyedMove, KeyedReport, TaskKey, TaskSpec
 
 SENDER = Actor("a message", MESSAGES, ((Role.EDITOR, EVERY_GROUP),))
 
@@ -30,6 +30,7 @@ def apply(instructions: Mapping[int, Instruction | Refusal]) -> Refusals:
     for part in _reorderable_parts(instructions):
         refusals |= {tag: one for tag, one in part.items() if isinstance(one, Refusal)}
         refusals |= _report(_those_of(KeyedReport, part))
+        refusals |= _move(_those_of(KeyedMove, part))
         refusals |= schedule_each(SENDER, _those_of(TaskSpec, part))
         refusals |= in_halves(_unschedule, _those_of(TaskKey, part))
     return refusals
@@ -40,12 +41,14 @@ def _reorderable_parts(
 ) -> Iterator[dict[int, Instruction | Refusal]]:
     """In each, all the schedules may go before all the unschedules.
 
-    That holds until a key that has been unscheduled is named again.
+    That holds until a key that has been unscheduled is named again. Moves go before both, so each
+    begins a part.
     """
     part: dict[int, Instruction | Refusal] = {}
     unscheduled: set[str] = set()
     for tag, one in instructions.items():
-        if isinstance(one, TaskSpec | TaskKey) and one.key in unscheduled:
+        is_named_again = isinstance(one, TaskSpec | TaskKey) and one.key in unscheduled
+        if is_named_again or isinstance(one, KeyedMove):
             yield part
             part, unscheduled = {}, set()
         if isinstance(one, TaskKey):
@@ -61,6 +64,16 @@ def _those_of(kind: type[Item], part: Mapping[int, object]) -> dict[int, Item]:
 def _unschedule(keys: dict[int, TaskKey]) -> Refusals:
     tags = {(group_of(SENDER, key.group, key.app), key.key): tag for tag, key in keys.items()}
     return {tags[key]: why for key, why in cancel_tasks(SENDER, list(tags)).items()}
+
+
+def _move(moves: dict[int, KeyedMove]) -> Refusals:
+    refusals: Refusals = {}
+    for tag, move in moves.items():
+        try:
+            move_task(SENDER, move.group, move.move, move)
+        except (Refusal, DataError) as refusal:
+            refusals[tag] = refusal
+    return refusals
 
 
 def _report(reports: dict[int, KeyedReport]) -> Refusals:

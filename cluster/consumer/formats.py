@@ -1,4 +1,4 @@
-"""Parses a message into an instruction: a task to schedule or to cancel, or a run's result."""
+"""Parses a message into an instruction: a task to schedule, move or cancel, or a run's result."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from pydantic import ValidationError
 from cluster.consumer import trendyol
 from jobs.exceptions import Invalid, Refusal
 from jobs.specs.json_body import read_json
-from jobs.specs.task import KeyedReport, TaskKey, TaskSpec
+from jobs.specs.task import KeyedMove, KeyedReport, TaskKey, TaskSpec
 
-Instruction = TaskSpec | TaskKey | KeyedReport
+Instruction = TaskSpec | TaskKey | KeyedMove | KeyedReport
 
 LARGEST_BODY = 1024 * 1024
 FORMATS: dict[str, type[Instruction]] = {
@@ -68,7 +68,9 @@ def _parse(queue: str, delivery: Delivery) -> Instruction:
     if not (kind := settings.AMQP.exchanges.get(_first_exchange(delivery))):
         exchanges = ", ".join(settings.AMQP.exchanges)
         raise Refusal(f"its exchange says what it is: publish it to one of {exchanges}")
-    return FORMATS[kind].model_validate(data)
+    return (KeyedMove if kind == "schedule" and "move" in data else FORMATS[kind]).model_validate(
+        data
+    )
 
 
 def _first_exchange(delivery: Delivery) -> str:

@@ -1,8 +1,9 @@
-"""Future tasks in the admin, where they can be found and cancelled."""
+"""Future tasks in the admin, where they can be found, moved and cancelled."""
 
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.helpers import ActionForm
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
@@ -10,9 +11,13 @@ from django.urls import reverse
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.exceptions import Refusal
 from jobs.models import Task
-from jobs.operations.tasks import MOST_TASKS_AT_ONCE, cancel_each
+from jobs.operations.tasks import MOST_TASKS_AT_ONCE, cancel_each, move_each
+from jobs.pages.forms import moment_field
 from jobs.queries.tasks import TASK_STATES, in_state
 from jobs.schedules.words import counted
+from jobs.specs.task import Move
+
+MOST_MOVED = 200  # Each takes several statements, and their groups' keys are locked meanwhile.
 
 
 class ByState(admin.SimpleListFilter):
@@ -23,6 +28,10 @@ class ByState(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, tasks: QuerySet[Task]) -> QuerySet[Task]:
         return in_state(tasks, state) if (state := self.value()) else tasks
+
+
+class WithTime(ActionForm):
+    at = moment_field(label="Move to:", required=False)
 
 
 @admin.register(Task)
@@ -36,7 +45,8 @@ class TaskAdmin(RoleAdmin[Task]):
     exclude = ("work",)
     search_fields = ("key",)
     search_help_text = "A task's whole key."
-    actions = ("cancel",)
+    actions = ("cancel", "move")
+    action_form = WithTime
 
     def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Task | None:
         if task := super().get_object(request, *args, **kwargs):
@@ -64,7 +74,18 @@ class TaskAdmin(RoleAdmin[Task]):
 
     @admin.action(description="Cancel selected tasks", permissions=["operate"])
     def cancel(self, request: HttpRequest, tasks: Any) -> None:
-        if len(chosen := list(tasks[: MOST_TASKS_AT_ONCE + 1])) > MOST_TASKS_AT_ONCE:
-            raise Refusal(f"choose at most {MOST_TASKS_AT_ONCE:,} tasks at once")
-        cancel_each(actor_of(request), chosen)
+        cancel_each(actor_of(request), chosen := _at_most(MOST_TASKS_AT_ONCE, tasks))
         self.message_user(request, f"Cancelled {counted(len(chosen), 'task')}.")
+
+    @admin.action(description="Move selected tasks", permissions=["operate"])
+    def move(self, request: HttpRequest, tasks: Any) -> None:
+        if not (at := WithTime.base_fields["at"].clean(request.POST.get("at"))):
+            raise Refusal("give the time to move them to")
+        move_each(actor_of(request), chosen := _at_most(MOST_MOVED, tasks), Move.parse({"at": at}))
+        self.message_user(request, f"Moved {counted(len(chosen), 'task')}.")
+
+
+def _at_most(limit: int, tasks: QuerySet[Task]) -> list[Task]:
+    if len(chosen := list(tasks[: limit + 1])) > limit:
+        raise Refusal(f"choose at most {limit:,} tasks at once")
+    return chosen

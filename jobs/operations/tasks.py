@@ -1,4 +1,4 @@
-"""Schedule, replace and cancel future tasks, in any number at once."""
+"""Schedule, replace, move and cancel future tasks, in any number at once."""
 
 import json
 from collections import Counter
@@ -153,6 +153,18 @@ def move_task(actor: Actor, group: str, key: str, move: Move) -> Task:
     after = {"at": task.at.isoformat()}
     audit([actor.did("moved", f"the task {task}", task.job, before=before, after=after)])
     return task
+
+
+@transaction.atomic
+def move_each(actor: Actor, tasks: Sequence[Task], move: Move) -> None:
+    """Move exactly these tasks, and not later ones that took their keys: all, or none."""
+    actor.require(Role.OPERATOR, (task.group for task in tasks))
+    _lock_keys(task.group for task in tasks)
+    engine.share_jobs(task.job_id for task in tasks)
+    if replaced := Task.objects.filter(pk__in=[t.pk for t in tasks], holds_key=False).first():
+        raise Conflict(f"a later task has taken the key {replaced.key!r}")
+    for task in tasks:
+        move_task(actor, task.group, task.key, move)
 
 
 def _why_too_late(task: Task) -> str:

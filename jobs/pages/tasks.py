@@ -1,17 +1,20 @@
-"""Future tasks: the list, a task's own page, and scheduling, replacing and cancelling one."""
+"""Future tasks: the list, a task's own page, and scheduling, changing and cancelling one."""
 
 from datetime import datetime, timedelta
 
+from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
+from django.utils.timezone import get_current_timezone, localtime
 
 from jobs.api.paging import Paging, page_of
 from jobs.exceptions import NotFound
 from jobs.models import Role, Run, State, Task
-from jobs.operations.tasks import cancel_each, role_to_replace
+from jobs.operations.tasks import cancel_each, move_each, role_to_replace
 from jobs.pages.context import Context, action, form_page, page
 from jobs.pages.editor.task_form import TaskForm
+from jobs.pages.forms import moment_field, problems_on
 from jobs.queries.tasks import (
     TASK_STATES,
     as_shown,
@@ -24,6 +27,7 @@ from jobs.queries.tasks import (
 )
 from jobs.queries.waiting import explain
 from jobs.schedules.instants import instant_in_words
+from jobs.specs.task import Move
 
 PAGE_SIZE = 50
 MOST_COUNTED = 1000
@@ -39,6 +43,7 @@ class Entry:
         is_waiting = self.state == State.WAITING
         is_untried = is_waiting and not (latest and latest.attempt > 1)
         self.can_cancel = is_waiting and context.actor.may(Role.OPERATOR, task.group)
+        self.can_move = is_untried and self.can_cancel
         self.can_replace = is_untried and context.actor.may(role_to_replace(task), task.group)
         summary = (task.fault or task.spec.action.summary()) if task.job.carrier else ""
         self.summary = context.actor.shown(summary, task.group)
@@ -115,6 +120,28 @@ def schedule(context: Context, pk: int | None = None) -> HttpResponse:
             )
             return context.done(f"{news}.", reverse("task", args=[task.pk]))
     return context.show("tasks/edit.html", form=form)
+
+
+class MoveForm(forms.Form):
+    at = moment_field(label="Due")
+    expires_at = moment_field(label="Expires", required=False)
+
+
+@form_page
+def move(context: Context, pk: int) -> HttpResponse:
+    task = _task(context, pk)
+    context.actor.require(Role.OPERATOR, [task.group])
+    times = {"at": task.at, "expires_at": task.expires_at}
+    shown = {name: f"{localtime(at):%Y-%m-%dT%H:%M:%S}" for name, at in times.items() if at}
+    form = MoveForm(context.posted, initial=shown)
+    if form.is_valid():
+        with context.confirming() as confirm, problems_on(form):
+            move_each(context.actor, [task], Move.parse(form.cleaned_data))
+            task.refresh_from_db()
+            if task.at < context.now - AS_GOOD_AS_NOW:
+                confirm(*_about_a_past_time(task, context.now, str(get_current_timezone())))
+            return context.done(f"Moved {task.title}.", reverse("task", args=[pk]))
+    return context.show("tasks/move.html", task=task, form=form)
 
 
 def _about_a_past_time(task: Task, now: datetime, zone: str) -> tuple[str, str]:

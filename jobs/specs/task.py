@@ -129,6 +129,11 @@ class TaskKey(Strict):
     app: Name | None = Field(None, description="In place of group: the app whose group it is.")
 
 
+class KeyedMove(Move):
+    move: ShortText = Field(description="The task's key.")
+    group: Name = DEFAULT_GROUP
+
+
 class Report(Strict):
     success: bool
     outputs: dict[str, Json] | None = Field(None, description="Values for later steps and runs.")

@@ -24,6 +24,7 @@ PAGES_OF = {
     "run": Run,
     "task": Task,
     "replace-task": Task,
+    "move-task": Task,
     "calendar": Calendar,
     "alert": AlertRule,
     "channel": Channel,

@@ -1,15 +1,19 @@
 """A task's own pool, priority and labels, and moving a task."""
 
+import json
 from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 
+from cluster.consumer.applying import apply
+from cluster.consumer.formats import Delivery, parse
 from cluster.duties.planner import plan_tasks
 from jobs.engine.sql import database_now
-from jobs.exceptions import Conflict, Invalid, NotFound
+from jobs.exceptions import Conflict, Invalid, NotFound, Refusal
 from jobs.models import AuditEntry, Pool, Run, Task
 from jobs.operations.pools import delete_pools, save_pools
-from jobs.operations.tasks import cancel_tasks, move_task, schedule_tasks
+from jobs.operations.tasks import cancel_tasks, move_each, move_task, schedule_tasks
 from jobs.specs.task import Move, TaskSpec
 from tests.rig.engine import end, node, reserve, take
 from tests.rig.jobs import ADMIN, save
@@ -99,3 +103,41 @@ def test_a_move_keeps_the_expiry_unless_it_gives_one():
     assert Run.objects.get().state == "waiting"
     assert move(at=now + DAY / 2).expires_at == now + DAY
     assert move(at=now + 2 * DAY, expires_at=None).expires_at is None
+
+
+def test_messages_move_a_task_in_the_order_they_were_sent():
+    def message(**body):
+        sent = Delivery(1, "tickwell.schedule", False, None, {}, json.dumps(body).encode())
+        return parse("tickwell", sent)
+
+    def on(day):
+        return message(key="k", at=f"2100-01-0{day}", http={"url": "http://127.0.0.1:1"})
+
+    def to(day):
+        return message(move="k", at=f"2100-01-0{day}")
+
+    refusals = apply(dict(enumerate([to(1), on(2), to(3), on(4), to(5), message(move="k")])))
+
+    assert {tag: type(why) for tag, why in refusals.items()} == {0: NotFound, 5: Invalid}
+    tasks = Task.objects.order_by("pk").values_list("at__day", "outcome")
+    assert list(tasks) == [(3, "cancelled"), (5, "")]
+
+
+def test_the_command_moves_a_task_and_its_expiry():
+    task = schedule(group="shop", expires_at=database_now() + DAY)
+    command = ("move", "k", "--group=shop", "--to=2100-01-01T09:00+01:00")
+    with pytest.raises(Refusal, match="--to: is after the task's expires_at"):
+        call_command(*command)
+
+    call_command(*command, "--expires-at=never")
+
+    assert Task.objects.values_list("slot", "at__hour", "expires_at").get() == (task.slot, 8, None)
+
+
+def test_a_task_that_was_replaced_does_not_move_its_successor():
+    old, new = (schedule(at=database_now() + days * DAY) for days in (1, 2))
+
+    with pytest.raises(Conflict, match="a later task has taken the key"):
+        move_each(ADMIN, [old], Move.parse({"at": "2100-01-01"}))
+
+    assert Task.objects.get(pk=new.pk).at == new.at

@@ -182,6 +182,7 @@ PAGES = [
     (OPERATOR, "GET,POST /tasks/new/", {"job": JOB, "at": "2100-01-01"}),
     (EDITOR, "GET,POST /tasks/{task}/replace/"),
     (OPERATOR, "GET,POST /tasks/{job_task}/replace/", {"job": JOB, "at": "2100-01-01"}),
+    (OPERATOR, "GET,POST /tasks/{task}/move/", {"at": "2100-01-01"}),
     (OPERATOR, "POST /tasks/cancel/", {"task": "{task}"}),
     (VIEWER, "GET /cluster/dead-letters/"),
     (VIEWER, "GET /upcoming/"),
