@@ -18,6 +18,7 @@ from jobs.pages.connection_form import ConnectionForm
 @admin.register(Connection)
 class ConnectionAdmin(SpecAdmin[Connection]):
     audit_subject = "the connection {row}"
+    editor_template = "connections/editor.html"
     reader = writer = Role.ADMIN
     list_display = ("name",)
     search_fields = ("name",)

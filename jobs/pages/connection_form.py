@@ -13,6 +13,14 @@ from jobs.pages.names import name_input
 from jobs.pages.spec_forms import NotedField, SpecForm, text_field
 from jobs.specs.connection import ConnectionSpec, OAuth2
 
+SECTIONS = {
+    "Connection": ("name", "url"),
+    "Who may use it, and how fast": ("groups", "pool", "messages"),
+    "What each call carries": ("headers", "signing_secret"),
+    "OAuth2 client credentials": tuple(OAuth2.model_fields),
+    "Certificates and proxy": ("client_cert", "ca_file", "proxy"),
+}
+
 
 def _of_oauth2(key: str, label: str, example: str = "") -> forms.CharField:
     return text_field(example, label=label, help_text=OAuth2.model_fields[key].description)
@@ -39,13 +47,13 @@ class ConnectionForm(SpecForm):
             {"rows": 2, "class": "code", "placeholder": "X-Key: ${{ secrets.KEY }}"}
         ),
     )
-    token_url = _of_oauth2("token_url", "OAuth2 token URL")
-    client_id = _of_oauth2("client_id", "OAuth2 client id")
-    client_secret = _of_oauth2("client_secret", "OAuth2 client secret")
-    scope = _of_oauth2("scope", "OAuth2 scope")
-    audience = _of_oauth2("audience", "OAuth2 audience")
+    token_url = _of_oauth2("token_url", "Token URL")
+    client_id = _of_oauth2("client_id", "Client id")
+    client_secret = _of_oauth2("client_secret", "Client secret")
+    scope = _of_oauth2("scope", "Scope")
+    audience = _of_oauth2("audience", "Audience")
     credentials_in = forms.ChoiceField(
-        label="OAuth2 credentials go in",
+        label="Credentials go in",
         required=False,
         choices=[("", "A header"), ("body", "The body")],
         help_text=OAuth2.model_fields["credentials_in"].description or "",
@@ -61,6 +69,9 @@ class ConnectionForm(SpecForm):
         self.fault = stored.fault if stored else ""
         written = stored.definition if stored else {}
         self.initial = written | written.get("oauth2", {})
+
+    def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
+        return [(heading, [self[name] for name in names]) for heading, names in SECTIONS.items()]
 
     def clean(self) -> dict[str, Any]:
         oauth2 = {key: self.cleaned_data.pop(key, "") for key in OAuth2.model_fields}

@@ -91,6 +91,33 @@ def page(chromium, server, console):
     assert console == []
 
 
+@pytest.fixture
+def sign_in(chromium, server):
+    """As another user, in a second browser."""
+    context = chromium.new_context(base_url=server.url)
+
+    def as_user(name):
+        page = context.new_page()
+        page.goto("/")
+        page.get_by_label("Username").fill(name)
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Sign in").click()
+        return page
+
+    yield as_user
+    context.close()
+
+
+def add_user(page, name, role=None, lines=""):
+    page.goto("/accounts/users/new/")
+    page.get_by_label("Name").fill(name)
+    page.get_by_label("Password", exact=True).fill(PASSWORD)
+    if role:
+        page.get_by_label("Role in every group").select_option(role)
+    page.get_by_label("Roles in single groups").fill(lines)
+    page.get_by_role("button", name="Save").click()
+
+
 def serious_findings(page):
     # Without `preload`, axe would fetch the stylesheets again by addresses of its own making.
     options = {"resultTypes": ["violations"], "preload": False}

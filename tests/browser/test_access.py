@@ -1,37 +1,9 @@
-import pytest
 from django.contrib.auth.models import User
 from playwright.sync_api import expect
 
 from jobs.operations.access import Actor
-from tests.browser.conftest import PASSWORD, confirm, serious_findings
+from tests.browser.conftest import add_user, confirm, serious_findings
 from tests.site.accounts.test_tokens import made_by, working
-
-
-@pytest.fixture
-def sign_in(chromium, server):
-    """As another user, in a second browser."""
-    context = chromium.new_context(base_url=server.url)
-
-    def as_user(name):
-        page = context.new_page()
-        page.goto("/")
-        page.get_by_label("Username").fill(name)
-        page.get_by_label("Password").fill(PASSWORD)
-        page.get_by_role("button", name="Sign in").click()
-        return page
-
-    yield as_user
-    context.close()
-
-
-def add_user(page, name, role=None, lines=""):
-    page.goto("/accounts/users/new/")
-    page.get_by_label("Name").fill(name)
-    page.get_by_label("Password", exact=True).fill(PASSWORD)
-    if role:
-        page.get_by_label("Role in every group").select_option(role)
-    page.get_by_label("Roles in single groups").fill(lines)
-    page.get_by_role("button", name="Save").click()
 
 
 def test_an_admin_who_leaves_takes_along_her_sessions_and_the_tokens_not_kept(page, sign_in):

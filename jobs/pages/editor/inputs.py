@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 
 from jobs.exceptions import Place
 from jobs.pages.editor import layout, notations
+from jobs.schedules import spell_duration
 from jobs.specs.labels import label_of, with_labels
 
 Schema = dict[str, Any]
@@ -35,6 +37,8 @@ def schemas_of(model: type[BaseModel]) -> dict[str, Schema]:
     schemas = {}
     for key, given in whole["properties"].items():
         schemas[key] = schema = resolved(given)
+        if isinstance(default := getattr(model.model_fields.get(key), "default", None), timedelta):
+            schema["default"] = spell_duration(default)  # The schema has it as PT10S.
         inner = schema["properties"] if schema.get("x-inline") else {}
         schemas |= {f"{key}.{name}": resolved(each) for name, each in inner.items()}
     return {
