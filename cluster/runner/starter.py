@@ -6,8 +6,8 @@ A run begins only if the store's reply names it. After a refusal, an error or a 
 dropped instead, to be given back and claimed afresh.
 
 So is a run that has missed the start which its pool's rate gave it. Begun late, it would crowd the
-runs that other nodes are beginning on time, and together they would pass the rate. One that is only a
-little late begins, and the store is told, so that the next start does not follow too soon.
+runs that other nodes are beginning on time, and together they would pass the rate. One that is
+only a little late begins, and the store is told, so that the next start does not follow too soon.
 """
 
 import asyncio

@@ -179,7 +179,9 @@ def _claim_statement(pooled: bool, avoids_busy_hosts: bool = False, of_app: bool
     return CLAIM.format(
         busy=BUSY_HOSTS * avoids_busy_hosts,
         takers=compiled(takers),
-        chosen=compiled(chosen.values("pk", *("due_at", "cause", "attempt") * pooled)),
+        chosen=compiled(
+            chosen.values("pk", *("due_at", "cause", "attempt", "trigger_id") * pooled)
+        ),
         pacing=PACING * pooled,
         given_start=GIVEN_START if pooled else "NULL::timestamptz",
         spacing=SPACING if pooled else "NULL",

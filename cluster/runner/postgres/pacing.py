@@ -5,9 +5,11 @@ asks for, as room for a start that is late (`jobs/specs/pool.py`). A backlog can
 Clock slots that come exactly at the rate can't: each would start later than the last, until one
 misfired.
 
-So a slot whose turn comes within a period of its time leaves no room, and `last_turn_at` is set
-back by that much. If its node does begin it late, it says so, and the next turn is put off. Later
-slots then make up the delay, by no more in a period than calls differ in their time on the way.
+So a slot leaves no room if its turn comes within a period of its time, or if its trigger will soon
+bring another, and `last_turn_at` is set back by that much. If its node does begin it late, it says
+so, and the next turn is put off. Later slots make up a delay of less than a period, by no more in
+each than calls differ in their time on the way. A longer delay may mean that there are too many
+slots, and making it up would pass the rate for good.
 """
 
 from cluster.database.statements import in_one_trip
@@ -16,6 +18,7 @@ from jobs.engine import eligibility
 from jobs.specs.pool import TRAVEL_SECONDS
 
 CATCH_UP_SECONDS = TRAVEL_SECONDS - UNNOTED_LATENESS  # In each period.
+RECURS_WITHIN = "interval '2 min'"  # Slots that come less often have time to spare, or misfire.
 
 # Of a row of jobs_pool. PostgreSQL reads a rate's s, m, h and d as units of time.
 COUNT = "split_part(rate, '/', 1)::float"
@@ -36,12 +39,15 @@ FITS_IN_POOL = f"""least(%(limit)s, {eligibility.FREE_PLACES.format(pool="%(pool
 PACING = f""",
 batch AS MATERIALIZED (
     SELECT ARRAY(SELECT pk FROM chosen) AS runs, greatest({NEXT_START}, max(due_at)) AS first,
-        min(due_at) AS oldest, bool_and(cause = 'clock' AND attempt = 1) AS are_slots
+        min(due_at) AS oldest, bool_and(cause = 'clock' AND attempt = 1) AS are_slots,
+        min((SELECT next_at FROM jobs_trigger WHERE id = chosen.trigger_id)) AS recurs_at
     FROM chosen HAVING count(*) > 0),
 pace AS MATERIALIZED (
     SELECT runs, first, spacing, interval '1 s' * CASE
         WHEN are_slots AND delay < {PERIOD} - {CATCH_UP_SECONDS}
-        THEN ({PERIOD} - least(delay, {CATCH_UP_SECONDS})) / {COUNT} ELSE spacing END AS gap
+        THEN ({PERIOD} - least(delay, {CATCH_UP_SECONDS})) / {COUNT}
+        WHEN are_slots AND recurs_at < first + {RECURS_WITHIN} THEN {PERIOD} / {COUNT}
+        ELSE spacing END AS gap
     FROM jobs_pool, batch, date_part('epoch', first - oldest) delay
     WHERE name = %(pool)s AND spacing IS NOT NULL),
 given AS (

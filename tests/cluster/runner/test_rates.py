@@ -116,7 +116,8 @@ def test_an_idle_spell_earns_no_burst_and_a_new_rate_counts_at_once(transactiona
 def all_slots_start(job, count, due):
     """Gives their turns. Time moves on by editing the rows, so each claim is on time."""
     worker, turns = node(f"node {Run.objects.count()}"), []
-    slots = [NewRun(job.pk, slot_of(due, n, due), "clock", due) for n in range(count)]
+    trigger = job.triggers.values_list("pk", flat=True).first()
+    slots = [NewRun(job.pk, slot_of(due, n, due), "clock", due, 1, trigger) for n in range(count)]
     insert(slots)
     for _ in slots:
         last, spacing = Pool.objects.values_list("last_turn_at", "spacing").get()
@@ -164,6 +165,16 @@ def test_a_backlog_of_slots_leaves_room_for_late_starts(transactional_db):
 
     gaps = [later - earlier for earlier, later in pairwise(turns)]
     assert gaps == pytest.approx([1, spacing_of("1/s"), spacing_of("1/s")], abs=1e-4)
+
+
+def test_slots_that_keep_coming_fall_no_further_behind_after_an_outage(transactional_db):
+    save_pools(ADMIN, {"pool": "1/s"})
+    job, start = save("job", {"every": "1m"}, pool="pool", overlap="allow"), in_seconds(5)
+    Pool.objects.update(last_turn_at=start + timedelta(seconds=3))
+
+    turns = all_slots_start(job, 4, start)
+
+    assert [b - a for a, b in pairwise(turns)] == pytest.approx([1] * 3, abs=1e-4)
 
 
 def test_a_size_and_a_rate_both_hold(transactional_db):
