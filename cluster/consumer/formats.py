@@ -68,9 +68,8 @@ def _parse(queue: str, delivery: Delivery) -> Instruction:
     if not (kind := settings.AMQP.exchanges.get(_first_exchange(delivery))):
         exchanges = ", ".join(settings.AMQP.exchanges)
         raise Refusal(f"its exchange says what it is: publish it to one of {exchanges}")
-    return (KeyedMove if kind == "schedule" and "move" in data else FORMATS[kind]).model_validate(
-        data
-    )
+    is_a_move = kind == "schedule" and "move" in data
+    return (KeyedMove if is_a_move else FORMATS[kind]).model_validate(data)
 
 
 def _first_exchange(delivery: Delivery) -> str:

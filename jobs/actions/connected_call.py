@@ -46,7 +46,7 @@ class ConnectedCall(Exchange):
         self._hide(*self._credentials)
 
     def _hide(self, *texts: str) -> None:
-        """No reply has been kept yet, so the output can still be replaced by one that masks more."""
+        """No reply has been kept yet, so the output can be replaced by one that masks more."""
         self._attempt.output = Output([*self._attempt.output.secrets, *texts])
 
     def without_credentials(self, outputs: Outputs | None) -> Outputs | None:

@@ -35,9 +35,7 @@ def save_pools(actor: Actor, pools: Mapping[str, object]) -> list[str]:
         actor.require(Role.EDITOR)
         limited = Connection.objects.filter(definition__pool=name)
         if not actor.may(Role.ADMIN) and (connection := limited.first()):
-            raise Forbidden(
-                f"the pool {name} limits the connection {connection}, so only an admin can change it"
-            )
+            raise Forbidden(f"the pool {name} limits the connection {connection}: ask an admin")
         spacing = spacing_of(spec.rate) if spec.rate else None
         limits = {"size": spec.size, "rate": spec.rate or "", "spacing": spacing}
         Pool.objects.update_or_create(name=name, defaults=limits)

@@ -19,7 +19,7 @@ def fill(page, typed):
     for section in page.locator("details.collapsible:not([open]) > summary:visible").all()[::-1]:
         section.click()
     for label, text in typed.items():
-        page.get_by_label(label, exact=True).locator("visible=true").fill(text)
+        page.get_by_label(label, exact=True).locator("visible=true").first.fill(text)
 
 
 def press(page, button):
@@ -43,7 +43,7 @@ def schedule(page, typed):
 def save_and_run(page, kind, typed):
     page.goto("/jobs/-/new/")
     page.get_by_text(kind).click()
-    fill(page, typed)
+    fill(page, typed | {"Cron expression": "0 0 1 1 *"})
     press(page, "Save job")
     press(page, "Run now")
 
@@ -96,7 +96,7 @@ def test_an_admin_defines_a_connection_and_an_editor_calls_through_it(
     press(page, "Test")
     expect(page.locator("#head")).to_contain_text("Succeeded")
 
-    add_user(page, "ed", lines="billing: editor")
+    add_user(page, "ed", lines="editor billing")
     editor = sign_in("ed")
     editor.get_by_role("link", name="Connections").click()
     expect(editor.locator("#connections")).to_contain_text("/v2")

@@ -17,6 +17,14 @@ from tests.rig.proxy import Proxy
 from tests.rig.waiting import wait_for
 
 
+@pytest.fixture
+def target(target):
+    """With delay on the link."""
+    with closing(Proxy(target.server_port, 0.005)) as link:
+        target.url = f"http://127.0.0.1:{link.port}"
+        yield target
+
+
 def test_other_hosts_are_called_while_one_fills_the_node(nodes, target):
     nodes.start("a", "--calls", 40)
     run_now(ADMIN, save_all(spec(f"j{n}", http=f"{target.url}/hold/{n}") for n in range(60)))

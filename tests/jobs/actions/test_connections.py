@@ -17,6 +17,7 @@ from jobs.operations.secrets import set_secret
 from jobs.operations.tasks import schedule_tasks
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.task import TaskSpec
+from tests.rig.api import Caller
 from tests.rig.jobs import ADMIN, ended, outcome, save, save_all, spec, start
 from tests.rig.proxy import Proxy
 from tests.rig.servers import Provider, nginx_wanting_a_certificate, tinyproxy
@@ -198,3 +199,24 @@ def test_a_remote_method_takes_a_connection(nodes, target):
         "k",
     )
     assert json.loads(made.body)["bean"] == "b"
+
+
+def test_a_service_uses_a_connection_from_a_job_file_through_the_api(nodes, tickwell, provider):
+    nodes.launch("a")
+    partner = {"name": "partner", "url": provider.url, "groups": ["billing"], "pool": "partner"}
+    file = {
+        "pools": {"partner": "5/s"},
+        "connections": [partner | {"oauth2": oauth2(provider.url)}],
+    }
+    assert tickwell("apply", "-", input=json.dumps(file)).returncode == 0
+    admin, service = Caller(), Caller("editor", "billing")
+    assert admin.post("connections/partner/test", {}).status_code < 300
+    task = {"at": "2100-01-01", "key": "k", "group": "billing", "http": {"connection": "partner"}}
+    assert service.post("tasks", task).status_code == 201
+
+    assert tickwell("move", "k", "--group=billing", "--to=2020-01-01").returncode == 0
+
+    done = Run.objects.filter(state="succeeded", pool="partner")
+    wait_for(lambda: done.count() == len(provider.calls) == 2, "both are called")
+    assert "token_url" in admin.get("connections").text
+    assert "token_url" not in service.get("connections").text

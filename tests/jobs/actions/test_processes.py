@@ -3,14 +3,19 @@
 import asyncio
 import os
 import re
+import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
 from jobs.actions import processes
+from jobs.actions.attempt import Attempt
+from jobs.actions.output import Output
 from jobs.actions.process_family import Lister
+from jobs.actions.shell import ShellAction
 from jobs.exceptions import Invalid
 from jobs.models import Run
 from jobs.operations.pools import save_pools
@@ -198,3 +203,24 @@ def test_the_docs_list_every_variable_and_header(node, target):
 
     given = {*variables.output.lower().split(), *target.calls[0].headers, *target.calls[1].headers}
     assert given <= set(re.findall(r"`([\w-]+)`", PAGE.read_text().lower()))
+
+
+def test_a_child_that_is_slow_to_start_does_not_hold_up_the_loop(monkeypatch):
+    asked, loop_ran, real = threading.Event(), threading.Event(), subprocess.Popen
+
+    def slow(*arguments, **options):
+        asked.set()
+        assert loop_ran.wait(10)
+        return real(*arguments, **options)
+
+    async def beside_other_work():
+        attempt = Attempt(1, "key", 1, "job", "", {}, {}, None, Output())
+        running = asyncio.create_task(ShellAction(command="true").perform(attempt))
+        await asyncio.to_thread(asked.wait, 10)
+        loop_ran.set()
+        await running
+        return attempt.code
+
+    monkeypatch.setattr(subprocess, "Popen", slow)
+
+    assert (asyncio.run(beside_other_work()), asked.is_set()) == (0, True)

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.rig.proxy import Proxy
 from tests.rig.target import Target
 from tests.rig.tls import Authority
 
@@ -48,9 +49,10 @@ def test_an_authority_that_the_machine_trusts_counts_for_every_call(
     monkeypatch.setenv(variable, str(place))
     monkeypatch.setenv("no_proxy", "localhost")
 
-    with closing(Target(authority.server_context())) as target:
+    target = Target(authority.server_context())
+    with closing(target), closing(Proxy(target.server_port, 0.005)) as link:
         for kind in ("job", "alert", "sign_on"):
-            url = f"https://localhost:{target.server_port}"
+            url = f"https://localhost:{link.port}"
             subprocess.run([sys.executable, "-c", EACH_KIND_OF_CALL, kind, url], check=True)
 
     reached = [call.path for call in target.calls]
