@@ -11,6 +11,7 @@ from jobs.models import Pool, Role, State
 from jobs.operations.pools import delete_pools
 from jobs.pages.context import Context, action, edit_page
 from jobs.pages.spec_forms import PoolForm
+from jobs.queries.connections import with_pool_used
 
 
 @edit_page
@@ -25,9 +26,10 @@ def pool_list(context: Context) -> HttpResponse:
     if changing:
         form.fields["size"].widget.attrs["autofocus"] = True
     due = context.actor.visible(due_by(context.now), "job__group")
-    jobs, running, waiting = (
+    jobs = dict(with_pool_used(context.jobs).order_by().values_list("used").annotate(Count("pk")))
+    running, waiting = (
         dict(rows.exclude(pool="").order_by().values_list("pool").annotate(Count("pk")))
-        for rows in (context.jobs, context.runs.filter(state=State.RUNNING), due)
+        for rows in (context.runs.filter(state=State.RUNNING), due)
     )
     in_steps = _jobs_with_steps_in_pools(context)
     pools = [

@@ -5,7 +5,9 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery, TextField
+from django.db.models.fields.json import KT
+from django.db.models.functions import Coalesce
 
 from jobs.models import Connection, Job, Role, Task
 from jobs.operations.access import Actor
@@ -43,6 +45,15 @@ def jobs_using(names: Collection[str]) -> QuerySet[Job]:
     steps = [{kind: {"connection": name}} for name in names for kind in ("http", "remote_method")]
     in_steps = (Q(definition__steps__contains=[step]) for step in steps)
     return Job.objects.filter(reduce(or_, in_steps, _through(names)))
+
+
+def with_pool_used(jobs: QuerySet[Job]) -> QuerySet[Any]:
+    """As `used`: the pool of each job's connection, or else its own."""
+    names = (KT(f"definition__{kind}__connection") for kind in ("http", "remote_method"))
+    its = Connection.objects.filter(name=OuterRef("through")).values(pool=KT("definition__pool"))
+    return jobs.annotate(through=Coalesce(*names, output_field=TextField())).annotate(
+        used=Coalesce(Subquery(its), "pool", output_field=TextField())
+    )
 
 
 def waiting_tasks_using(names: Collection[str]) -> QuerySet[Task]:

@@ -8,13 +8,14 @@ from jobs.exceptions import Conflict, Forbidden, Invalid
 from jobs.jobfile.applying import apply_file
 from jobs.jobfile.exporting import export
 from jobs.jobfile.reading import read
-from jobs.models import AuditEntry, Connection, Pool, Role, Run, Secret
+from jobs.models import AuditEntry, Connection, Job, Pool, Role, Run, Secret
 from jobs.operations.access import Actor
 from jobs.operations.connections import delete_connections, save_connections
 from jobs.operations.pools import delete_pools, save_pools
 from jobs.operations.saving import save_jobs
 from jobs.operations.secrets import delete_secrets, set_secret
 from jobs.operations.tasks import schedule_tasks
+from jobs.queries.connections import with_pool_used
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.task import TaskSpec
 from tests.rig.jobs import ADMIN, save, spec, start
@@ -162,3 +163,13 @@ def test_nothing_that_it_needs_and_nothing_that_needs_it_is_left_dangling():
     schedule(BILLING, key="k")
     with pytest.raises(Conflict, match="the task billing/k uses the connection partner"):
         delete_connections(ADMIN, list(Connection.objects.all()))
+
+
+def test_a_job_counts_towards_its_connections_pool():
+    save_pools(ADMIN, {"partner": 1, "own": 1})
+    connect(pool="partner")
+    save("a", http=CALL), save("b", pool="own"), save("c")
+
+    used = with_pool_used(Job.objects.order_by("name")).values_list("used", flat=True)
+
+    assert list(used) == ["partner", "own", ""]
