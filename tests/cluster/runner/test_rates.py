@@ -114,7 +114,7 @@ def test_an_idle_spell_earns_no_burst_and_a_new_rate_counts_at_once(transactiona
 
 
 def all_slots_start(job, count, due):
-    """Gives their turns. Time moves on by editing the rows, so each claim is on time."""
+    """Gives their turns, if each claim is on time."""
     worker, turns = node(f"node {Run.objects.count()}"), []
     trigger = job.triggers.values_list("pk", flat=True).first()
     slots = [NewRun(job.pk, slot_of(due, n, due), "clock", due, 1, trigger) for n in range(count)]
@@ -230,6 +230,7 @@ def beginnings(monkeypatch, count, spacing, held_up_at):
     store, shared = Store(clock, chance), SharedState.create()
     shared.node_id, shared.lease_ends, store.spacing = NODE, 9999, spacing
     store.rows = {n: Row(n, ClaimQueue("call", "pool"), EPOCH) for n in range(count)}
+    store._add_next_step = lambda *_: None  # These are all the runs.
 
     class Workers:
         async def call(self, _request, _attempt):
