@@ -70,7 +70,7 @@ def _move(moves: dict[int, KeyedMove]) -> Refusals:
     refusals: Refusals = {}
     for tag, move in moves.items():
         try:
-            move_task(SENDER, move.group, move.move, move)
+            move_task(SENDER, group_of(SENDER, move.group, move.app), move.move, move)
         except (Refusal, DataError) as refusal:
             refusals[tag] = refusal
     return refusals

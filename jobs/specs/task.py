@@ -131,7 +131,8 @@ class TaskKey(Strict):
 
 class KeyedMove(Move):
     move: ShortText = Field(description="The task's key.")
-    group: Name = DEFAULT_GROUP
+    group: Name | None = Field(None, description="Default: default.")
+    app: Name | None = Field(None, description="In place of group: the app whose group it is.")
 
 
 class Report(Strict):
