@@ -68,7 +68,12 @@ class ConnectionForm(SpecForm):
         super().__init__(actor, posted, named)
         self.fault = stored.fault if stored else ""
         written = stored.definition if stored else {}
-        self.initial = written | written.get("oauth2", {})
+        self.initial = {
+            **written,
+            **_part(written, "oauth2", dict),
+            "groups": _part(written, "groups", list),
+            "headers": _part(written, "headers", dict),
+        }
 
     def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
         return [(heading, [self[name] for name in names]) for heading, names in SECTIONS.items()]
