@@ -17,11 +17,11 @@ unexport PYTHONDONTWRITEBYTECODE
 up: install
 	.venv/bin/tickwell up --demo
 
-test: install
+test: install .venv/projects/installed
 	$(PYTEST) -m "not slow"
 
 # The browser, RabbitMQ, `up`, outages and the fault suite; then the nodes through PgBouncer.
-test-slow: install
+test-slow: install .venv/projects/installed
 	$(PYTEST) -m slow
 	$(PYTEST) --through-pgbouncer $(POOLED)
 
@@ -36,6 +36,10 @@ install: .venv/installed postgresql
 
 .venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
 	.venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@touch $@
+
+.venv/projects/installed: tests/client/environments.sh | .venv/installed
+	tests/client/environments.sh
 	@touch $@
 
 # A package may also start a PostgreSQL service of the system's. Tickwell never uses that one.

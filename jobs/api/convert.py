@@ -36,7 +36,7 @@ class Converted(Schema):
 
 @router.post("convert/{kind}", response=Converted, openapi_extra={"requestBody": SOURCE_BODY})
 def convert_file(request: ApiRequest, kind: str, options: Query[Options]) -> dict[str, Any]:
-    """The body is a crontab, a system-crontab or quartz-xml. Nothing is saved."""
+    """Of a crontab, system-crontab, quartz-xml, django-q or celery-beat. Nothing is saved."""
     request.auth.require_somewhere(Role.EDITOR)
     if kind not in converters.FILE_FORMATS:
         raise NotFound(f"the formats are {', '.join(converters.FILE_FORMATS)}")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from jobs.converters import crontab, quartz_db, quartz_xml, trendyol_db
 from jobs.converters.conversion import Conversion
+from jobs.converters.django_projects import celery_beat, django_q
 from jobs.converters.options import Options
 from jobs.exceptions import Refusal
 
@@ -21,6 +22,8 @@ CONVERTERS = {
     "crontab": Converter("A user's crontab", crontab.read),
     "system-crontab": Converter("A system crontab, with a user column", crontab.read_system),
     "quartz-xml": Converter("Quartz XML", quartz_xml.read),
+    "django-q": Converter("django-q2's schedules, from dumpdata", django_q.read),
+    "celery-beat": Converter("Celery beat's periodic tasks, from dumpdata", celery_beat.read),
     "quartz-db": Converter("A Quartz database", quartz_db.read, takes_file=False),
     "trendyol-db": Converter("A Trendyol database", trendyol_db.read, takes_file=False),
 }

@@ -24,6 +24,7 @@ Kind = Literal["note", "paused", "left out"]
 LONGEST_CONVERTED_NAME = 90  # Leaves room for a suffix, also in a trigger's or a calendar's name.
 LONGEST_DESCRIPTION = 10_000
 LONGEST_QUOTE = 300
+OVERDUE = "its time has passed; run it by hand if it is still wanted"
 # Placeholders have no escape. But a filled-in value is never scanned again, so a param whose value
 # is `${{` gives that text literally.
 OPENING_PARAM = "opening_braces"

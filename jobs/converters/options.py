@@ -30,6 +30,7 @@ class Options(Strict):
         default_factory=lambda: psutil.Process().username(),
         description="For a crontab: the account that runs nodes.",
     )
+    app: Name | None = Field(None, description="For django-q2 and Celery: the project's app.")
     urls: list[str] = Field(
         [], description="For Quartz: CLASS=URL calls the URL in place of the class. * is any text."
     )

@@ -6,7 +6,7 @@ from datetime import timedelta
 from operator import itemgetter
 
 from jobs.actions.remote_method import AGENT, TASK_ID
-from jobs.converters.conversion import Conversion, Written, literal
+from jobs.converters.conversion import OVERDUE, Conversion, Written, literal
 from jobs.converters.database import Row, tables_at
 from jobs.schedules import parse_instant
 
@@ -81,8 +81,7 @@ def _add_future(place: str, row: Row, conversion: Conversion) -> None:
         "http": _call(row, {"x-correlationId": literal(str(row["task_id"]))}),
         "triggers": [trigger],
     }
-    overdue = ["its time has passed; run it by hand if it is still wanted"]
-    conversion.add(place, job, overdue if start <= conversion.now else ())
+    conversion.add(place, job, [OVERDUE] if start <= conversion.now else ())
 
 
 def _call(row: Row, headers: dict[str, str]) -> Written:

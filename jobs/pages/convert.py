@@ -44,6 +44,7 @@ class SourceForm(forms.Form):
     group = forms.CharField(required=False, help_text=_help("group"), widget=name_input("groups"))
     node = forms.CharField(required=False, help_text=_help("node"), widget=name_input("nodes"))
     user = forms.CharField(label="Account", help_text=_help("user"))
+    app = forms.CharField(required=False, help_text=_help("app"))
     urls = Lines("com.example.*=https://example.com/jobs", label="URLs", help_text=_help("urls"))
     paused = forms.BooleanField(label="Pause every job", required=False)
     # A browser never sends a file twice, so the page carries it to the next preview.

@@ -7,7 +7,7 @@ from tests.jobs.converters.converting import SAMPLES
 
 def test_a_crontab_is_uploaded_previewed_and_confirmed(page):
     page.goto("/jobs/-/import/")
-    page.get_by_role("link", name="a crontab or Quartz XML").click()
+    page.get_by_role("link", name="another scheduler's jobs").click()
     page.get_by_label("Or upload it").set_input_files(SAMPLES / "user.crontab")
     page.get_by_role("button", name="Preview").click()
 

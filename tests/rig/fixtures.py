@@ -1,4 +1,9 @@
+from contextlib import contextmanager
+from uuid import uuid4
+
+import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 
 from tests.cluster.database.loopback import proxy_to_test_database
 from tests.rig.broker import SERVER, Broker, RabbitMQ
@@ -44,3 +49,21 @@ def broker(rabbitmq, tickwell_env):
     tickwell_env.update(client.env)
     yield client
     client.close()
+
+
+@pytest.fixture(scope="session")
+def other_database(private_database):
+    """Makes an empty database on the tests' server, for another program's tables."""
+
+    def execute(statement):  # On a new connection each time, as a test may restart the server.
+        with psycopg.connect(private_database.url, autocommit=True) as server:
+            server.execute(statement)
+
+    @contextmanager
+    def create():
+        name = f"source_{uuid4().hex}"
+        execute(f"CREATE DATABASE {name}")
+        yield make_conninfo(private_database.url, dbname=name)
+        execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    return create

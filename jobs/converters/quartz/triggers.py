@@ -1,12 +1,12 @@
 """Quartz's four kinds of schedule, each as the triggers that fire at the same times."""
 
 from abc import ABC, abstractmethod
-from calendar import monthrange
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from jobs.converters.conversion import Written
+from jobs.converters.months import sliding_days
 from jobs.schedules.instants import zone_named
 from jobs.schedules.masks import DAY
 from jobs.schedules.words import clock
@@ -17,7 +17,6 @@ MONTHS_IN_UNIT = {"MONTH": 1, "YEAR": 12}
 MILLISECOND = timedelta(milliseconds=1)
 ENDLESS = -1
 IGNORE_MISFIRES, SMART = -1, 0
-LEAP_CYCLE = 48  # In this many steps, any interval has met the shortest month that it ever will.
 
 
 @dataclass(kw_only=True)
@@ -120,22 +119,14 @@ class CalendarInterval(Schedule):
             yield timing
             return
         end = timing["ends_at"]
-        starts = [start for start in self._drift(self.start) if not end or start <= end]
+        wall = self.start.astimezone(zone_named(self.zone))
+        slides = sliding_days(wall, self.interval * MONTHS_IN_UNIT[self.unit])
+        starts = [slide.at for slide in slides if not end or slide.at <= end]
         if len(starts) > 1:
             self.notes.append("as in Quartz, its day stays earlier after a short month")
         ends = [*(start - MILLISECOND for start in starts[1:]), end]
         for start, until in zip(starts, ends, strict=False):
             yield timing | {"starts_at": start, "ends_at": until}
-
-    def _drift(self, start: datetime) -> Iterator[datetime]:
-        """The start, and each slot where a short month moves the day earlier for good."""
-        wall = start.astimezone(zone_named(self.zone))
-        yield wall
-        first, step = wall.year * 12 + wall.month - 1, self.interval * MONTHS_IN_UNIT[self.unit]
-        for turn in range(1, LEAP_CYCLE + 1):
-            year, month = divmod(first + turn * step, 12)
-            if (length := monthrange(year, month + 1)[1]) < wall.day:
-                yield (wall := wall.replace(year=year, month=month + 1, day=length))
 
 
 @dataclass(kw_only=True)

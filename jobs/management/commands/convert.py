@@ -30,6 +30,7 @@ class Command(BaseCommand):
         add("--timezone", "timezone", metavar="ZONE")
         add("--paused", "paused", action="store_true")
         add("--user", "user")
+        add("--app", "app")
         add("--url", "urls", metavar="CLASS=URL", action="append")
         add("--table-prefix", "table_prefix", metavar="PREFIX")
 

@@ -141,3 +141,19 @@ def test_a_line_that_was_left_out_is_quoted_on_the_page_in_the_api_and_in_the_re
     assert "61 * * * *  backup &lt;all&gt;</code>" in page.text
     assert [r["quote"] for r in remarks if r["kind"] == "left out"] == [bad, long[:300] + "…"]
     assert f"\n    {bad}\n" in Converted("crontab", source).remarks
+
+
+@pytest.mark.parametrize("kind", ["django-q", "celery-beat"])
+def test_a_projects_dump_moves_in_through_the_page_the_api_and_the_command(kind, tickwell):
+    dump, client, api = (SAMPLES / f"{kind}.json").read_text(), signed_in(), Caller()
+    api.put("apps/shop", {"interpreter": "bin/python", "cwd": "/srv/shop"})
+    assert "is required" in preview(client, kind=kind, text=dump).context["form"].errors["app"][0]
+    assert api.post(f"convert/{kind}", dump.encode()).status_code == 422
+
+    confirm(client, preview(client, kind=kind, text=dump, app="shop"))
+
+    assert Job.objects.get(name="Zoë's digest").spec.python.args == [1, "é"]
+    job_file = api.post(f"convert/{kind}?app=shop&timezone=UTC", dump.encode()).json()["job_file"]
+    printed = tickwell("convert", kind, "-", "--app", "shop", "--timezone", "UTC", input=dump)
+    assert printed.stdout == job_file
+    assert "2 unchanged" in tickwell("apply", "-", input=job_file).stdout

@@ -1,0 +1,1 @@
+"""The schedulers that keep their schedules in a Django project's database."""
