@@ -8,6 +8,7 @@ from tickwell_client.errors import (
     NotFound,
     Refused,
     StillRunning,
+    TaskStopped,
     TickwellError,
     Unavailable,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "Run",
     "StillRunning",
     "Task",
+    "TaskStopped",
     "TickwellError",
     "Unavailable",
     "verify_signature",

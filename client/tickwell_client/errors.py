@@ -38,5 +38,9 @@ class StillRunning(TickwellError, TimeoutError):
     """The wait is over, and the run goes on."""
 
 
+class TaskStopped(TickwellError):
+    """In a Django task's `errors`: it raised nothing, but timed out, was cancelled or was lost."""
+
+
 class BadSignature(TickwellError):
     """The call is not from Tickwell, was changed on its way, or is too old."""
