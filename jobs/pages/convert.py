@@ -10,7 +10,7 @@ from jobs import converters
 from jobs.converters.conversion import Conversion
 from jobs.converters.options import Options
 from jobs.converters.preview import next_times
-from jobs.exceptions import Refusal
+from jobs.exceptions import Invalid, Refusal
 from jobs.jobfile.applying import Outcome, apply_file
 from jobs.jobfile.reading import read
 from jobs.models import Role
@@ -44,7 +44,7 @@ class SourceForm(forms.Form):
     group = forms.CharField(required=False, help_text=_help("group"), widget=name_input("groups"))
     node = forms.CharField(required=False, help_text=_help("node"), widget=name_input("nodes"))
     user = forms.CharField(label="Account", help_text=_help("user"))
-    app = forms.CharField(required=False, help_text=_help("app"))
+    app = forms.CharField(required=False, help_text=_help("app"), widget=name_input("apps"))
     urls = Lines("com.example.*=https://example.com/jobs", label="URLs", help_text=_help("urls"))
     paused = forms.BooleanField(label="Pause every job", required=False)
     # A browser never sends a file twice, so the page carries it to the next preview.
@@ -75,6 +75,8 @@ class SourceForm(forms.Form):
             options = Options.of(**{key: value for key, value in given.items() if key != "kind"})
             try:
                 return converters.convert(given["kind"], file or text, options)
+            except Invalid:  # An option that this format needs is missing.
+                raise
             except Refusal as refusal:
                 self.add_error("file" if file else "text", str(refusal))
         return None
