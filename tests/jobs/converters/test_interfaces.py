@@ -147,7 +147,7 @@ def test_a_line_that_was_left_out_is_quoted_on_the_page_in_the_api_and_in_the_re
 def test_a_projects_dump_moves_in_through_the_page_the_api_and_the_command(kind, tickwell):
     dump, client, api = (SAMPLES / f"{kind}.json").read_text(), signed_in(), Caller()
     api.put("apps/shop", {"interpreter": "bin/python", "cwd": "/srv/shop"})
-    assert "is required" in preview(client, kind=kind, text=dump).context["form"].errors["app"][0]
+    assert "Is required" in preview(client, kind=kind, text=dump).context["form"].errors["app"][0]
     assert api.post(f"convert/{kind}", dump.encode()).status_code == 422
 
     confirm(client, preview(client, kind=kind, text=dump, app="shop"))
