@@ -1,11 +1,13 @@
 """The kinds of job. Every group has one of each, and every run is a call to the target."""
 
 import json
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from pathlib import Path
 from random import Random
 
 from benchmarks.contenders import iso
@@ -15,6 +17,7 @@ GROUPS = ("red", "green", "blue")
 POOLS = ("narrow", "wide")
 PACED_POOL, RATES = "paced", ("5/s", "8/s")
 CONNECTION = "partner"  # Its calls are in the paced pool.
+APP = "shop"
 CALENDARS = ("early", "late")
 GRID_ORIGIN = 1_700_000_040  # A whole minute, long ago.
 
@@ -136,6 +139,7 @@ KINDS = (
         settings={"timeout": "1s", "kill_after": "1s"},
         action_settings={"env": {"IGNORES_SIGTERM": "yes"}},
     ),
+    NewKind("in-app", "python", "/slow/1400", settings=RECOVER, action_settings={"app": APP}),
     NewKind("expecting", reply="/fail", action_settings={"expect": {"status": 500}}),
     NewKind("retried-on-5xx", reply="/fail", settings=RETRY | {"retry_on": ["5xx"]}),
     NewKind(
@@ -181,6 +185,10 @@ def new_connection(port: int) -> dict:
         "pool": PACED_POOL,
         "headers": {"X-Revision": str(next(_revisions))},
     }
+
+
+def new_app(folder: Path, chance: Random) -> dict:
+    return {"interpreter": sys.executable, "cwd": str(folder), "workers": chance.randint(3, 5)}
 
 
 def new_calendar(chance: Random) -> dict:

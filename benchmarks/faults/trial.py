@@ -22,12 +22,14 @@ from benchmarks.faults.checks.outcomes import lost_uncalled
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.evidence import Evidence, calls_in
 from benchmarks.faults.jobs import (
+    APP,
     CALENDARS,
     CONNECTION,
     JOBS,
     PACED_POOL,
     POOLS,
     RATES,
+    new_app,
     new_calendar,
     new_connection,
 )
@@ -76,6 +78,7 @@ def _create_jobs(cluster: Cluster, chance: Random) -> None:
     if cluster.is_new:
         edits.save_shared(cluster, "pool", PACED_POOL, {"rate": RATES[0]})
         edits.save_shared(cluster, "connection", CONNECTION, new_connection(port))
+        edits.save_shared(cluster, "app", APP, new_app(cluster.workplace, chance))
         webhooks.store_secret(cluster)
     edits.apply(cluster, {job: kind.new(job, port, chance) for job, kind in cluster.jobs.items()})
 

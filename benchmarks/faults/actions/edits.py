@@ -14,6 +14,7 @@ from benchmarks.contenders import iso
 from benchmarks.faults.actions.actor import Actor
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.jobs import (
+    APP,
     CALENDARS,
     CONNECTION,
     JOBS,
@@ -21,6 +22,7 @@ from benchmarks.faults.jobs import (
     POOLS,
     RATES,
     group_of,
+    new_app,
     new_calendar,
     new_connection,
     trigger_path,
@@ -272,6 +274,20 @@ def edit_connection(actor: Actor) -> bool:
     return cluster.is_new
 
 
+def replace_app_workers(actor: Actor) -> bool:
+    """By an edit of the app, a reload, or a change to its code."""
+    if not (cluster := actor.cluster).is_new:
+        return False
+    match actor.chance.choice(["edit", "reload", "deploy"]):
+        case "edit":
+            save_shared(cluster, "app", APP, new_app(cluster.workplace, actor.chance))
+        case "reload":
+            cluster.api.surely("POST", f"apps/{APP}/reload")
+        case _:
+            (cluster.workplace / "python_job.py").touch()
+    return True
+
+
 def edit_calendar(actor: Actor) -> None:
     name = actor.chance.choice(CALENDARS)
     save_shared(actor.cluster, "calendar", name, new_calendar(actor.chance))
@@ -288,4 +304,10 @@ JOB_ACTIONS = {
     remove_trigger: 1,
     delete_job: 1,
 }
-SHARED_ACTIONS = {edit_pool: 3, edit_rate: 1, edit_connection: 2, edit_calendar: 3}
+SHARED_ACTIONS = {
+    edit_pool: 3,
+    edit_rate: 1,
+    edit_connection: 2,
+    replace_app_workers: 2,
+    edit_calendar: 3,
+}

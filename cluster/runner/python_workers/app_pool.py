@@ -59,8 +59,9 @@ class AppPool(WorkerPool):
         """Each worker ends after its current run, and no more start."""
         self.follow(self.setup._replace(spec=self.setup.spec.model_copy(update={"workers": 0})))
 
-    def end_idle(self, seconds: float) -> None:
-        while self._idle and self._idle[-1].idle_since <= time.monotonic() - seconds:
+    def end_idle(self, seconds: float, keeps_one: bool = False) -> None:
+        since = time.monotonic() - seconds
+        while len(self._idle) > keeps_one and self._idle[-1].idle_since <= since:
             self._discard(self._idle.pop())
 
     def own_attempt(self) -> Attempt:

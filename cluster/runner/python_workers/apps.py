@@ -61,7 +61,7 @@ class Apps:
         if not (name := request.get("app")):
             return await self._own_workers.call(request, attempt)
         if name in self._unusable:
-            raise Failure(self._unusable[name])
+            raise Failure(f"the app {name} {self._unusable[name]}")
         if name not in self._pools:
             raise NoWorkerFree
         request["run"]["node"] = self._node.name
@@ -88,7 +88,7 @@ class Apps:
         try:
             secrets = {n: decrypt(n, sealed) for n, sealed in json.loads(app.sealed).items()}
         except Refusal as refusal:
-            self._unusable[app.name] = str(refusal)
+            self._unusable[app.name] = f"could not start: {refusal}"
         setup = Setup(spec, secrets, app.reloads)
         if app.name not in self._pools:
             self._pools[app.name] = AppPool(setup, self._sentinel)
@@ -128,13 +128,15 @@ class Apps:
                 self._sweepers.pop(name).stop()
                 self.capacity[app_lane(name)] = 0
         faults = {name: lack for name, lack in lacks.items() if lack and lack != NOT_WANTED}
-        for name, pool in self._pools.items():
-            pool.end_idle(pool.setup.spec.keep_warm.total_seconds() if name in here else 0)
+        for name in self._pools.keys() - here.keys():
+            self._pools[name].end_idle(0)
         for name, pool in here.items():
             self.capacity[app_lane(name)] = pool.setup.spec.workers
             if name not in self._sweepers:
                 self._sweepers[name] = Sweeper(pool, self._store)
-            if fault := self._unusable.get(name) or pool.fault or self._sweepers[name].fault:
+            sweeper = self._sweepers[name]
+            pool.end_idle(pool.setup.spec.keep_warm.total_seconds(), keeps_one=sweeper.has_the_turn)
+            if fault := self._unusable.get(name) or pool.fault or sweeper.fault:
                 faults[name] = fault
         return sorted(here), faults
 

@@ -31,8 +31,12 @@ class Sweeper:
         self.fault = ""
         self._has_client = self._has_failed = False
         self._looked_in: Setup | None = None
-        self._looked_at = self._ask_at = 0.0
+        self._looked_at = self._ask_at = self._turn_ends = 0.0
         self._task = asyncio.create_task(self._run())
+
+    @property
+    def has_the_turn(self) -> bool:
+        return bool(self.pool.has_outbox) and time.monotonic() < self._turn_ends
 
     def stop(self) -> None:
         self._task.cancel()
@@ -62,6 +66,7 @@ class Sweeper:
         wait = await self._store.take_sweep(self._app, *waits)
         self._ask_at = time.monotonic() + (wait or SWEEP_SECONDS) - ASK_SECONDS / 2
         if not wait:
+            self._turn_ends = time.monotonic() + 2 * SWEEP_SECONDS
             self._has_failed = not await self._sweep()
         elif wait > SWEEP_SECONDS / 2:  # Another node has just swept.
             self.fault, self._has_failed = "", False

@@ -53,7 +53,10 @@ class App:
             session.report(*outcome)
 
     def look(self, _: Request) -> dict[str, bool]:
-        return {"has_client": bool(find_spec(CLIENT))}
+        """Its part for Django is looked for as a file, since importing it would need Django."""
+        spec = find_spec(CLIENT)
+        places = (spec and spec.submodule_search_locations) or ()
+        return {"has_client": any(Path(place, "django").is_dir() for place in places)}
 
     def start(self, _: Request) -> dict[str, bool]:
         if not self._has_django:
