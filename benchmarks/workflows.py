@@ -15,7 +15,7 @@ from benchmarks.bursts import every
 from benchmarks.contenders import Tickwell
 from benchmarks.rig import Rig, free_port, run, sleep_until, wait_for
 
-TICKS = 5  # The first warms up.
+TICKS, WARM_UPS = 7, 2  # One for each node.
 
 
 def ping(rig: Rig, path: str) -> dict:
@@ -43,7 +43,7 @@ def median_of(rig: Rig, who: str, ticks: range, count: int) -> float:
     ends = sorted(hit.at for hit in hits if hit.path == "/last")
     took = [end - tick for end, tick in zip(ends, ticks, strict=True)]
     print(f"  {who}:", " ".join(f"{seconds:.3f}" for seconds in took), flush=True)
-    return statistics.median(took[1:])
+    return statistics.median(took[WARM_UPS:])
 
 
 def tickwell(shape: str, count: int, period: int, times: int = TICKS) -> float:
@@ -67,7 +67,7 @@ def temporal(options: argparse.Namespace, shape: str, count: int, period: int) -
         rig.spawn(options.temporal, "server", "start-dev", "--headless", "--port", str(port))
         wait_for(lambda: not socket.create_connection(("127.0.0.1", port)).close(), 30, "Temporal")
         first = int(time.time()) + 4
-        ticks = range(first, first + 4 * period, period)
+        ticks = range(first, first + 5 * period, period)
         given = (f"127.0.0.1:{port}", urlsplit(rig.sink).port, count, shape, *ticks)
         run(options.python, "-m", "benchmarks.temporal_peer", *map(str, given))
         return median_of(rig, "Temporal", ticks, count)
@@ -80,7 +80,7 @@ def main() -> None:
     parser.add_argument("--python", type=Path, help="an interpreter that has `temporalio`")
     options = parser.parse_args()
     # A job has at most 200 steps, so the join is the 200th.
-    for shape, count, their_period in (("row", 40, 5), ("wide", 200, 2)):
+    for shape, count, their_period in (("row", 40, 5), ("wide", 200, 1)):
         if shape in options.cases:
             line = f"{count} steps, {shape}: {(ours := tickwell(shape, count, 1)):.3f} s"
             if options.temporal:
@@ -88,7 +88,7 @@ def main() -> None:
                 line += f"; Temporal {theirs:.3f} s, {theirs / ours:.1f}x"
             print(line, flush=True)
     if "items" in options.cases:
-        few, many = tickwell("items", 1001, 2, 4), tickwell("items", 10_001, 6, 4)
+        few, many = tickwell("items", 1001, 1, 5), tickwell("items", 10_001, 6, 5)
         print(f"1,000 items: {few:.2f} s; 10,000: {many:.2f} s, {many / few:.1f}x")
 
 

@@ -1,13 +1,12 @@
 """Writing how runs ended, and what they have printed so far."""
 
 from collections.abc import Sequence
-from functools import cache
 
 from django.db import OperationalError, connection
 
-from cluster.database.statements import blank, brief_transaction, compiled
-from cluster.models import MAY_CLAIM, Node
+from cluster.database.statements import brief_transaction
 from cluster.runner.postgres.database_thread import is_contention
+from cluster.runner.postgres.next_step import may_claim
 from cluster.runner.postgres.ownership import take_back
 from cluster.runner.store import PartialOutput
 from jobs.engine.finishing import finish, lock_for_finishing
@@ -59,6 +58,7 @@ def record(results: Sequence[Result], offer: Offer | None = None) -> set[int]:
                 raise
             if offer:  # It was rolled back.
                 offer.taken.clear()
+                offer.chains.clear()
     return {result.id for result in results}
 
 
@@ -79,14 +79,9 @@ def _record(results: Sequence[Result], checks_locks: bool, offer: Offer | None) 
 def _begin(offer: Offer | None) -> bool:
     """Shorten the waits for locks. In the same round trip: whether its node may take runs."""
     with connection.cursor() as cursor:
-        statement = OPENING.format(may_claim=_may_claim() if offer else "SELECT WHERE false")
+        statement = OPENING.format(may_claim=may_claim() if offer else "SELECT WHERE false")
         cursor.execute(statement, {"wait": LONGEST_LOCK_WAIT, "id": offer.owner if offer else 0})
         return bool(cursor.fetchone()[1])
-
-
-@cache
-def _may_claim() -> str:
-    return compiled(Node.objects.filter(MAY_CLAIM, pk=blank("id")).order_by().values("pk"))
 
 
 def _execute(statement: str) -> None:

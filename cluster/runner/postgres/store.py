@@ -5,9 +5,12 @@ from cluster.models import Node
 from cluster.node.heartbeat import LONGEST_GAP
 from cluster.runner.postgres import apps, claims, ownership, pacing, results
 from cluster.runner.postgres.database_thread import DatabaseThread
+from cluster.runner.postgres.next_step import goes_on_at_once, record_and_go_on
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, PartialOutput
 from jobs.engine.results import Result
-from jobs.engine.workflows.handover import Offer
+from jobs.engine.workflows.handover import Chain, Offer
+
+MOST_CHAINS = 32
 
 
 class PostgresStore:
@@ -17,6 +20,7 @@ class PostgresStore:
         self._node = node
         self._claiming = DatabaseThread("claiming", 2 * LONGEST_GAP.total_seconds())
         self._recording = DatabaseThread("recording", STATEMENT_SECONDS + 1)
+        self._chains: dict[int, Chain] = {}
         self._for_apps = DatabaseThread("apps", STATEMENT_SECONDS + 1)  # It connects if it is used.
 
     async def agenda(self) -> Agenda:
@@ -42,9 +46,18 @@ class PostgresStore:
         return await self._claiming.call(brief_transaction()(ownership.take_back), owners)
 
     async def record(self, batch: Sequence[Result], offer: Offer | None = None) -> set[int]:
-        if offer:
-            offer.owner, offer.node = self._node.pk, self._node.name
-        return await self._recording.call(results.record, batch, offer)
+        return await self._recording.call(self._record, batch, offer)
+
+    def _record(self, batch: Sequence[Result], offer: Offer | None) -> set[int]:
+        chains = [chain for result in batch if (chain := self._chains.pop(result.id, None))]
+        if not offer:
+            return results.record(batch)
+        offer.owner, offer.node = self._node.pk, self._node.name
+        is_in_a_chain = chains and len(batch) == 1 and goes_on_at_once(batch[0])
+        is_done = is_in_a_chain and record_and_go_on(batch[0], chains[0], offer)
+        locked = set() if is_done else results.record(batch, offer)
+        self._chains = dict([*self._chains.items(), *offer.chains.items()][-MOST_CHAINS:])
+        return locked
 
     async def write_output(self, outputs: Sequence[PartialOutput]) -> None:
         await self._recording.call(results.write_output, outputs, self._node.pk)

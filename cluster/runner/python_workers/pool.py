@@ -139,7 +139,7 @@ class WorkerPool:
 
     async def _free_worker(self) -> Worker:
         if self._idle:
-            return self._idle.popleft()
+            return self._idle.pop()  # The one that ran last is the quickest to wake.
         loop = asyncio.get_running_loop()
         waiter: asyncio.Future[Worker] = loop.create_future()
         self._waiters.append(waiter)

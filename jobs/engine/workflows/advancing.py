@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
-from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models.functions import Now
@@ -14,8 +13,8 @@ from pydantic_core import from_json
 
 from jobs.engine.results import Result
 from jobs.engine.sql import CHANNEL, News, announce, database_now, execute, update_each
-from jobs.engine.workflows.flow import Child, Flow
-from jobs.engine.workflows.handover import Handed, Offer
+from jobs.engine.workflows.flow import Flow
+from jobs.engine.workflows.handover import Handed, Offer, handed
 from jobs.engine.workflows.items import digest_of
 from jobs.engine.workflows.plan import plan_for, with_task
 from jobs.engine.workflows.progress import Progress, read_progress, resumed, stored_progress
@@ -39,6 +38,8 @@ FROM jobs_workflow workflow JOIN jobs_run run ON run.id = run_id
 WHERE run_id = ANY(ARRAY(SELECT json_array_elements_text(%s)::bigint)) AND finished_at IS NULL
 ORDER BY run_id FOR NO KEY UPDATE OF workflow, run
 """
+NEXT_ID = "nextval(pg_get_serial_sequence('jobs_run', 'id'))"
+# It gives the ids of the children that were handed over, and if that is one, an id for the next.
 SAVE = f"""
 WITH flow AS MATERIALIZED (
     SELECT * FROM json_to_recordset(%s) flow (id bigint, steps jsonb, items jsonb, new json)),
@@ -51,21 +52,23 @@ made AS (
         parent_id, job_id, step, slot, position, item, work, inputs, timezone, pinned_to, due_at,
         ticket, lane, priority, nodes, labels, finished_at, attempt, recoveries, cause, state,
         reason, pool, exclusive, held, count, origin, stop_request, command, output, params,
-        owner, node, started_at)
+        owner, node, started_at, id)
     SELECT parent_id, job_id, step, slot, position, item, work, inputs, timezone, pinned_to, due_at,
         ticket, lane, priority, nodes, labels, finished_at, coalesce(attempt, 1),
         coalesce(recoveries, 0), coalesce(cause, 'step'), coalesce(state, 'waiting'),
         coalesce(reason, ''),
         coalesce((SELECT definition->>'pool' FROM jobs_connection WHERE name = connection), pool),
-        false, false, 1, '', '', '', '', params, owner, coalesce(node, ''), started_at
+        false, false, 1, '', '', '', '', params, owner, coalesce(node, ''), started_at,
+        coalesce(child.id, {NEXT_ID})
     FROM flow, json_to_recordset(flow.new) child (
         parent_id bigint, job_id bigint, step text, slot uuid, position int, item text, work text,
         inputs text, timezone text, pinned_to text, due_at timestamptz, ticket int, lane text,
         priority int, nodes text[], labels text[], finished_at timestamptz, attempt int,
         recoveries int, cause text, state text, reason text, pool text, connection text,
-        params jsonb, owner bigint, node text, started_at timestamptz)
+        params jsonb, owner bigint, node text, started_at timestamptz, id bigint)
     RETURNING id, slot, state)
 SELECT (SELECT json_object_agg(replace(slot::text, '-', ''), id) FROM made WHERE state = 'running'),
+    (SELECT {NEXT_ID} FROM made WHERE state = 'running' HAVING count(*) = 1),
     (SELECT pg_notify('{CHANNEL}', '{News.RUNS}') FROM made WHERE state = 'waiting' LIMIT 1)
 """
 
@@ -92,37 +95,36 @@ def advance(children: Sequence[EndedChild], offer: Offer | None = None) -> list[
 
 
 def _advance(ended: dict[int, list[EndedChild]], offer: Offer | None) -> list[Result]:
-    results, unsaved, handed = list[Result](), [], []
+    results, unsaved, taken = list[Result](), [], []
     for flow in map(_flow_from, execute(LOCK, list(ended), is_frequent=True)):
         for child in ended[flow.id]:
             flow.note_end(child.step, child.result)
         results += filter(None, [flow.advance()])
         unsaved.append(flow)
         if flow.items_handled > MANY_ITEMS:
-            handed += _save(unsaved, offer)
+            taken += _save(unsaved, offer)
             unsaved = []
-    handed += _save(unsaved, offer)
+    taken += _save(unsaved, offer)
     if offer:
-        offer.taken += handed
+        offer.taken += taken
     return results
 
 
 def _save(flows: Sequence[Flow], offer: Offer | None) -> list[Handed]:
     takers = [flow for flow in flows if not flow.plan.is_confidential]
-    handed = [(f, new) for f in takers for new in f.new if offer and offer.accept(new, f.now)]
-    changes = [
-        {"id": f.id, "steps": stored_progress(f.steps), "items": f.new_items, "new": f.new}
-        for f in flows
-    ]
-    saved = execute(SAVE, changes, is_frequent=True)
-    return [_handed(saved[0][0][new["slot"]], flow, new) for flow, new in handed]
+    taken = [(f, new) for f in takers for new in f.new if offer and offer.accept(new, f.now)]
+    saved = execute(SAVE, [*map(changes_of, flows)], is_frequent=True)
+    for flow, child in taken:
+        ids, next_id, _ = saved[0]
+        child["id"] = ids[child["slot"]]
+        if offer and next_id:
+            offer.note_chain(flow, child, next_id)
+    return [handed(child["id"], flow, child) for flow, child in taken]
 
 
-def _handed(run_id: int, flow: Flow, child: Child) -> Handed:
-    identity = (run_id, child["lane"], str(UUID(child["slot"])), child.get("attempt", 1))
-    return Handed(
-        *identity, flow.scheduled_for, flow.timezone, flow.params, child["work"], child["inputs"]
-    )
+def changes_of(flow: Flow) -> dict[str, Any]:
+    steps = stored_progress(flow.steps)
+    return {"id": flow.id, "steps": steps, "items": flow.new_items, "new": flow.new}
 
 
 def _flow_from(row: tuple[Any, ...]) -> Flow:

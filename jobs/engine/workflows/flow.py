@@ -124,6 +124,13 @@ class Flow:
         self._number_attempts()
         return None if any(each.state in LIVE for each in self.steps.values()) else self._result()
 
+    def only_child_after(self, name: str, result: Result) -> Child | None:
+        """Go on from a saved state, past a success that is not stored yet, if one child follows."""
+        self.new, self.new_items, self.now = [], {}, result.finished_at
+        self._outputs[name] = Values.unpacked(result.outputs, self._key)
+        self.note_end(name, result)
+        return self.new[0] if not self.advance() and len(self.new) == 1 else None
+
     def _begin(self, step: Step) -> None:
         progress = self.steps[step.name]
         if reason := why_skip(step, self.plan, self.steps, self._stop_reason(step)):

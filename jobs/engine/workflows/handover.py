@@ -6,8 +6,11 @@ is its mark. A child with a pool, a placement or a credential is claimed as usua
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
 
+from jobs.engine.workflows.flow import Child, Flow
 from jobs.models import State
 from jobs.models.values import is_sealed
 
@@ -26,6 +29,21 @@ class Handed(NamedTuple):
     inputs: str | None
 
 
+def handed(run_id: int, flow: Flow, child: Child) -> Handed:
+    identity = (run_id, child["lane"], str(UUID(child["slot"])), child.get("attempt", 1))
+    return Handed(
+        *identity, flow.scheduled_for, flow.timezone, flow.params, child["work"], child["inputs"]
+    )
+
+
+class Chain(NamedTuple):
+    """A workflow as it was saved, whose only live child is a step that was handed over."""
+
+    flow: Flow
+    step: str
+    next_id: int  # Set aside for the child that will follow.
+
+
 @dataclass
 class Offer:
     """`taken` is filled in before the commit, so it is known even if the commit's reply is lost."""
@@ -34,8 +52,14 @@ class Offer:
     owner: int = 0
     node: str = ""
     taken: list[Handed] = field(default_factory=list)
+    chains: dict[int, Chain] = field(default_factory=dict)  # By the id of the child.
 
-    def accept(self, child: dict[str, Any], now: object) -> bool:
+    def note_chain(self, flow: Flow, child: Child, next_id: int) -> None:
+        live = sum(step.made - step.ended for step in flow.steps.values())
+        if live == 1 and "position" not in child:
+            self.chains[child["id"]] = Chain(flow, child["step"], next_id)
+
+    def accept(self, child: Child, now: datetime) -> bool:
         """If so, the child's columns now say that it has started on this node."""
         is_plain = not any(map(child.get, CLAIMED_IF_SET)) and not is_sealed(child.get("inputs"))
         if not (is_plain and self.room.get(child["lane"])):
