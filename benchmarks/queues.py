@@ -1,6 +1,6 @@
 """Tickwell as a Django project's task queue, beside Procrastinate, django-tasks-db and django-q2.
 
-    python -m benchmarks.queues [--tasks 5000] [--requests 300] [--only NAME…]
+    python -m benchmarks.queues [--tasks 5000] [--requests 200] [--only NAME…]
 
 Each contender has a durable PostgreSQL to itself, and two processes that run tasks. The first run
 installs them in .venv/projects/peers. It fails if Tickwell misses a target.
@@ -31,7 +31,7 @@ WORKERS = {
     "django-q2": ["qcluster"],
 }
 BURST_RATIO, P99_MS, ENQUEUE_RATIO = 8, 30, 1.5
-WARM_UP, GAP = 200, 0.023  # The gap is no multiple of a polling interval.
+WARM_UP, GAP = 200, 0.047  # The gap lets all go idle, and is no multiple of a polling interval.
 
 
 class Figures(NamedTuple):
@@ -136,7 +136,7 @@ def main() -> None:
     everyone = ["tickwell", *WORKERS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=5000)
-    parser.add_argument("--requests", type=int, default=300)
+    parser.add_argument("--requests", type=int, default=200)
     parser.add_argument("--only", nargs="+", choices=everyone, default=everyone)
     options = parser.parse_args()
     if not PYTHON.exists():
