@@ -16,7 +16,7 @@ from jobs.engine.slots import NewRun, insert
 from jobs.engine.sql import database_now, execute, update_each
 from jobs.exceptions import Unreadable
 from jobs.models import Cause, Run, State, Trigger
-from jobs.models.job import Calendars
+from jobs.models.calendar import Calendars
 
 EXTEND = """
 UPDATE jobs_run run SET count = new.count, last_slot = new.last_slot

@@ -15,7 +15,7 @@ from jobs.engine.slots import NewRun, insert_counted
 from jobs.engine.sql import News, announce, update_each
 from jobs.exceptions import Unreadable
 from jobs.models import Calendar, Cause, Run, State, Trigger
-from jobs.models.job import Calendars
+from jobs.models.calendar import Calendars
 from jobs.models.run import IS_RUNNING
 from jobs.schedules import ClockTrigger, DelayTrigger, Timetable
 from jobs.schedules.timetable import Entry

@@ -23,7 +23,7 @@ from jobs.engine.slots import NewRun, insert, insert_counted
 from jobs.engine.sql import News, announce, database_now, update_each
 from jobs.exceptions import Unreadable
 from jobs.models import Cause, State, Trigger
-from jobs.models.job import Calendars
+from jobs.models.calendar import Calendars
 from jobs.schedules import AtTrigger, ClockTrigger, DelayTrigger, Timetable
 from jobs.schedules.timetable import EPOCH
 

@@ -1,9 +1,11 @@
 from jobs.models.access import AuditEntry, Grant, Role, Token
 from jobs.models.alert import Alert, AlertRule, Channel, Message
 from jobs.models.app import App
+from jobs.models.calendar import Calendar
 from jobs.models.connection import Connection
 from jobs.models.delivery import Delivery
-from jobs.models.job import Calendar, Job, Pause, Pool, Trigger
+from jobs.models.job import Job, Pause, Trigger
+from jobs.models.pool import Pool
 from jobs.models.retention import Retention
 from jobs.models.run import Cause, Run, StartMark, State
 from jobs.models.secret import Secret

@@ -1,6 +1,6 @@
 """What runs and when. Only `jobs.operations` and `jobs.engine` write these."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -13,12 +13,11 @@ from django.db.models.fields.json import KT
 from django.db.models.functions import Concat, Lower, Now
 from django.dispatch import Signal
 
-from jobs import schedules
 from jobs.actions.base import Lane
 from jobs.exceptions import Unreadable
+from jobs.models.calendar import Calendar, Calendars
 from jobs.models.stored import HasSpec, fault_in, read_stored, secrets_named_in
 from jobs.schedules import (
-    CalendarSpec,
     ClockTrigger,
     Timetable,
     TriggerSpec,
@@ -27,9 +26,6 @@ from jobs.schedules import (
 )
 from jobs.schedules.timetable import jitter_offset
 from jobs.specs.job import JobSpec, Overlap
-from jobs.specs.pool import PoolSpec
-
-Calendars = Mapping[str, schedules.Calendar]
 
 EXISTS = Q(deleted_at=None, carrier=False)
 # Of triggers: a one-off whose time has passed, and that was given no run to start.
@@ -142,52 +138,6 @@ class Job(HasSpec, Routing):
         return secrets_named_in(self.definition) if self.fault else self.spec.secrets
 
 
-class Calendar(HasSpec, models.Model):
-    name = models.TextField(unique=True)
-    definition = models.JSONField()
-
-    class Meta:
-        ordering = ("name",)
-
-    def __str__(self) -> str:
-        return self.name
-
-    @cached_property
-    def spec(self) -> CalendarSpec:
-        return read_stored(CalendarSpec.model_validate, self.definition, f"the calendar {self}")
-
-    @classmethod
-    def load_all(cls) -> Calendars:
-        return _Calendars(cls.objects.all())
-
-
-class _Calendars(Calendars):
-    """Each is read when it is first asked for, so one that can't be fails only those who ask."""
-
-    def __init__(self, rows: Iterable[Calendar]) -> None:
-        self._rows = {row.name: row for row in rows}
-        self._built: dict[str, schedules.Calendar] = {}
-
-    def __getitem__(self, name: str) -> schedules.Calendar:
-        if name not in self._built:
-            chain = {name: (spec := self._rows[name].spec)}
-            while base := spec.base:
-                if base in chain or base not in self._rows:
-                    raise Unreadable(f"the calendar {name} can't build on {base}")
-                chain[base] = spec = self._rows[base].spec
-            self._built[name] = schedules.Calendar(tuple(chain.values()))
-        return self._built[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._rows
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-
 class Trigger(HasSpec, models.Model):
     """A line of descent: an edit gives the row to the trigger's successor."""
 
@@ -287,30 +237,6 @@ def has_only_paused_triggers() -> Q:
 def is_paused() -> Q:
     """A condition on jobs: those that are shown and counted as paused."""
     return Q(held=True) | has_only_paused_triggers()
-
-
-class Pool(models.Model):
-    name = models.TextField(unique=True)
-    size = models.PositiveIntegerField(
-        null=True, blank=True, help_text="At most this many runs at once in the cluster."
-    )
-    rate = models.TextField(
-        blank=True, db_default="", help_text="At most this many starts, such as 5/s or 100/m."
-    )
-    spacing = models.FloatField(null=True, blank=True, help_text="Its rate, as seconds per start.")
-    last_turn_at = models.DateTimeField(
-        null=True, blank=True, help_text="The latest start that its rate has given to a run."
-    )
-
-    class Meta:
-        ordering = ("name",)
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def spec(self) -> PoolSpec:
-        return PoolSpec.model_construct(size=self.size, rate=self.rate or None)
 
 
 class Pause(models.Model):

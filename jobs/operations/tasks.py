@@ -1,20 +1,15 @@
 """Schedule, replace, move and cancel future tasks, in any number at once."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import copy
-from datetime import datetime
-from secrets import token_bytes
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db import connection, transaction
 
-from jobs.actions.attempt import AppTask
 from jobs.engine import reservations
 from jobs.engine import tasks as engine
-from jobs.engine.slots import slot_of
 from jobs.engine.sql import database_now, insert_each, update_each
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem, Refusal
 from jobs.models import Job, Role, Run, State, Task
@@ -22,17 +17,13 @@ from jobs.models.task import GAVE_UP_KEY
 from jobs.operations.access import Actor, audit, role_to_save
 from jobs.operations.apps import in_their_apps_groups
 from jobs.operations.connections import check_connections
+from jobs.operations.new_tasks import jobs_of, new_task
 from jobs.operations.pools import hold_pools
 from jobs.operations.repeats import Repeatable
-from jobs.operations.reschedule import editing, update_held
 from jobs.operations.running import stop_runs
 from jobs.operations.saving import role_to_change
 from jobs.operations.secrets import hold_secrets
-from jobs.queries.jobs import find_job
-from jobs.specs.names import CARRIER, split_job
-from jobs.specs.strict import keys_of
 from jobs.specs.task import Move, TaskSpec
-from jobs.specs.work import Work
 
 MOST_TASKS_AT_ONCE = 10_000
 KEY_LOCKS = 0x7461736B  # "task"
@@ -54,12 +45,12 @@ def schedule_tasks(actor: Actor, specs: Sequence[TaskSpec]) -> list[Task]:
     specs = in_their_apps_groups(actor, specs)
     for role, group in {(role_to_schedule(spec), spec.its_group) for spec in specs}:
         actor.require(role, [group])
-    jobs, now = _jobs_of(actor, specs), database_now()
+    jobs, now = jobs_of(actor, specs), database_now()
     hold_secrets(actor, specs)
     hold_pools(specs, jobs)
     own = [(n, spec, spec.its_group, spec.pool) for n, spec in enumerate(specs) if not spec.job]
     check_connections(actor, own)
-    tasks = [_task(actor, spec, job, now) for spec, job in zip(specs, jobs, strict=True)]
+    tasks = [new_task(actor, spec, job, now) for spec, job in zip(specs, jobs, strict=True)]
     keyed = [task for task, spec in zip(tasks, specs, strict=True) if spec.key]
     _lock_keys(task.group for task in keyed)
     holders = _tasks_with_keys(map(_key_of, keyed), jobs)
@@ -268,82 +259,6 @@ def _cancel_waiting(tasks: Sequence[Task], reason: str, only_untried: bool) -> s
     waiting = Run.objects.filter(slot__in=slots, state=State.WAITING)
     waiting = waiting.filter(attempt=1) if only_untried else waiting
     return unplanned | {run.task_id or 0 for run in (stop_runs(waiting, reason) if slots else ())}
-
-
-def _jobs_of(actor: Actor, specs: Sequence[TaskSpec]) -> list[Job]:
-    keys = [spec.job_key or f"{spec.its_group}/{CARRIER}" for spec in specs]
-    jobs: dict[str, Job | NotFound] = {}
-    for key in set(keys):
-        group, name = split_job(key)
-        try:
-            jobs[key] = _carrier(group) if name == CARRIER else find_job(actor, key)
-        except NotFound as unknown:
-            jobs[key] = unknown
-    found = [jobs[key] for key in keys]
-    if problems := [
-        Problem((index, "job"), str(job))
-        for index, job in enumerate(found)
-        if isinstance(job, NotFound)
-    ]:
-        raise Invalid(problems)
-    return [job for job in found if isinstance(job, Job)]
-
-
-def _carrier(group: str) -> Job:
-    stored = Job.with_deleted.filter(group=group, name=CARRIER)
-    if job := stored.first():
-        return job
-    identity = {"group": group, "name": CARRIER}
-    with editing():
-        job, _ = stored.get_or_create(
-            group=group,
-            name=CARRIER,
-            carrier=True,
-            definition=identity | {"overlap": "allow"},
-            work=json.dumps(identity),
-            overlap="allow",
-            exclusive=False,
-        )
-        update_held([job])
-    return job
-
-
-def _task(actor: Actor, spec: TaskSpec, job: Job, now: datetime) -> Task:
-    """Every field is given, as Django is slow to look up defaults."""
-    slot = UUID(slot_of(token_bytes(16), instant=spec.at))
-    return Task(
-        id=None,
-        slot=slot,
-        job_id=job.pk,
-        group=job.group,
-        key=spec.key or str(slot),
-        name=spec.name or "",
-        definition=spec.definition,
-        work=_work(actor, spec, spec.key or str(slot)),
-        params=spec.params or None,
-        lane="" if spec.job else spec.action.lane,
-        at=spec.at,
-        expires_at=spec.expires_at,
-        holds_key=True,
-        planned=False,
-        outcome="",
-        reason="",
-        ended_at=None,
-        replaces=None,
-        replaced_by=None,
-        created_at=now,
-        created_by=actor.name,
-    )
-
-
-def _work(actor: Actor, spec: TaskSpec, key: str) -> dict[str, Any]:
-    work = {name: value for name, value in spec.definition.items() if name in keys_of(Work)}
-    if spec.app:
-        only_declared = not actor.may(Role.ADMIN, spec.its_group)
-        work["task"] = AppTask(key, only_declared, spec.exact_arguments)
-    if spec.exact_arguments:
-        work["python"] = work["python"] | {"args": [], "kwargs": {}}
-    return work
 
 
 def _audit(actor: Actor, verb: str, tasks: Sequence[Task]) -> None:

@@ -17,7 +17,7 @@ from jobs.engine.planning import calendars_for
 from jobs.exceptions import NotFound
 from jobs.jobfile.writing import in_order, to_yaml
 from jobs.models import Job, Role, Run, State, Trigger
-from jobs.models.job import Calendars
+from jobs.models.calendar import Calendars
 from jobs.models.run import FAILURES
 from jobs.operations import pausing
 from jobs.operations.watermarks import reset_watermarks

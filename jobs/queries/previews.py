@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from jobs.models import Run, Trigger
-from jobs.models.job import Calendars
+from jobs.models.calendar import Calendars
 from jobs.schedules import ClockTrigger, Preview, TriggerSpec, spell_duration
 from jobs.schedules.triggers.times import times_of
 from jobs.schedules.words import counted

@@ -3,7 +3,7 @@ from collections.abc import Collection, Mapping, Sequence
 from cluster.database.statements import STATEMENT_SECONDS, brief_transaction
 from cluster.models import Node
 from cluster.node.heartbeat import LONGEST_GAP
-from cluster.runner.postgres import apps, claims, ownership, pacing, results
+from cluster.runner.postgres import agenda, apps, claims, ownership, pacing, results
 from cluster.runner.postgres.database_thread import DatabaseThread
 from cluster.runner.postgres.next_step import goes_on_at_once, record_and_go_on
 from cluster.runner.store import Agenda, Claim, Claimed, ClaimQueue, Demand, PartialOutput
@@ -24,7 +24,7 @@ class PostgresStore:
         self._for_apps = DatabaseThread("apps", STATEMENT_SECONDS + 1)  # It connects if it is used.
 
     async def agenda(self) -> Agenda:
-        return await self._claiming.call(claims.read_agenda, self._node)
+        return await self._claiming.call(agenda.read_agenda, self._node)
 
     async def claim(self, queue: ClaimQueue, demand: Demand) -> Claim:
         return await self._claiming.call(claims.claim_with_secrets, self._node, queue, demand)

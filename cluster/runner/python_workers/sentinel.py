@@ -32,7 +32,7 @@ from cluster.node.health import Loop
 from cluster.node.open_files import PER_RUN
 from cluster.node.shared_state import Part, SharedState
 from cluster.runner.dispatcher import Dispatcher
-from cluster.runner.postgres.claims import capacity_of
+from cluster.runner.postgres.agenda import capacity_of
 from cluster.runner.postgres.store import PostgresStore
 from cluster.runner.python_workers.apps import Apps
 from cluster.runner.python_workers.pool import NodeWorkers

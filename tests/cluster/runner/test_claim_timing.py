@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 
 from cluster.runner.claim_timer import BURST_AHEAD, BURST_SIZE, CLAIM_AHEAD, ClaimTimer
-from cluster.runner.postgres.claims import claim, read_agenda
+from cluster.runner.postgres.agenda import read_agenda
+from cluster.runner.postgres.claims import claim
 from cluster.runner.store import Agenda, ClaimQueue, Demand
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.models import Run

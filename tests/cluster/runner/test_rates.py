@@ -16,6 +16,7 @@ from cluster.database.statements import in_one_trip
 from cluster.node.shared_state import SharedState
 from cluster.runner.dispatcher import Dispatcher
 from cluster.runner.postgres import claims, pacing
+from cluster.runner.postgres.agenda import AGENDA, read_agenda
 from cluster.runner.store import ClaimQueue
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import database_now
@@ -103,7 +104,7 @@ def test_an_idle_spell_earns_no_burst_and_a_new_rate_counts_at_once(transactiona
 
     assert [len(reserve(worker, pool="pool")) for _ in range(2)] == [1, 0]
     turn = Pool.objects.get().last_turn_at.timestamp() + spacing_of("1/h")
-    assert claims.read_agenda(worker).last_due == {
+    assert read_agenda(worker).last_due == {
         ClaimQueue("process", "pool"): pytest.approx(turn, abs=1e-5)
     }
     time_passes(days=1)
@@ -211,13 +212,13 @@ def test_a_pools_backlog_is_not_read_by_the_agenda_or_by_other_claims(transactio
         cursor.execute("ANALYZE jobs_run" if statistics == "fresh" else "SELECT")
     worker = node(capacity={"process": 9})
 
-    agenda = claims.read_agenda(worker)
+    agenda = read_agenda(worker)
 
     assert {queue.pool for queue in agenda.last_due} == {"pool", "third"}
     assert agenda.next_due == {ClaimQueue("process", "other"): later.timestamp()}
     values = {"lanes": ["process"], "bulk": ["process"], "id": worker.pk, "name": "a", "pool": ""}
     values |= {"lane": "process", "limit": 9, "out_of_turn": True, "also_due_by": 0}
-    for statement in (claims.AGENDA, claims._claim_statement(False)):
+    for statement in (AGENDA, claims._claim_statement(False)):
         [plan] = in_one_trip([f"EXPLAIN ANALYZE {statement}"], values)
         text = "\n".join(line for (line,) in plan)
         read = re.findall(r"(?:Removed by [\w ]+: |actual time=\S+ rows=)(\d+)", text)

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from cluster.database.statements import in_one_trip
 from cluster.duties import reaper
 from cluster.models import Node
-from cluster.runner.postgres.claims import read_agenda
+from cluster.runner.postgres.agenda import read_agenda
 from cluster.runner.postgres.results import record
 from cluster.runner.postgres.store import PostgresStore
 from jobs.engine.results import Result
