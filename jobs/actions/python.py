@@ -27,7 +27,7 @@ from jobs.specs.values import Environment, strings_in
 
 OWN_PACKAGES = ("jobs", "cluster", "scheduler_site")
 # Read now, so that it is this version's even after an upgrade has replaced the file.
-SCRIPT = Path(calling.__file__).read_text()
+SCRIPT = Path(calling.__file__).read_text(encoding="utf-8")
 OF_THE_PROCESS = ("interpreter", "cwd", "django_settings", "inherit_env", "user", "memory")
 OF_A_DECLARED_TASK = {"app", "function", "args", "kwargs", "literal"}
 

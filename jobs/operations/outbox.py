@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db import transaction
 
 from jobs.exceptions import Forbidden, NotFound, Refusal
-from jobs.models import Role
+from jobs.models import Role, Task
 from jobs.operations.access import Actor
 from jobs.operations.apps import hold_apps
 from jobs.operations.batches import Refusals, schedule_each
@@ -28,5 +28,9 @@ def schedule_from_outbox(name: str, bodies: Sequence[str]) -> list[str | None]:
             specs[position] = spec
         except Refusal as refusal:
             refusals[position] = refusal
-    refusals |= schedule_each(actor, specs)
+    # Its row can outlast a crash after it was sent. Someone may have cancelled or moved it since.
+    keys = [spec.key for spec in specs.values() if spec.key]
+    sent = Task.objects.filter(holds_key=True, key__in=keys).values_list("group", "key")
+    known = {key for group, key in sent if group == app.group}
+    refusals |= schedule_each(actor, {n: s for n, s in specs.items() if s.key not in known})
     return [str(refusals[n]) if n in refusals else None for n in range(len(bodies))]

@@ -71,6 +71,8 @@ def _take_keys(
     Returns, by slot, the task that each of the rest repeats; and the tasks that this cancelled.
     """
     holders = {_key_of(task): task for task in stored_holders}
+    if not holders and len({*map(_key_of, keyed)}) == len(keyed):  # Nearly always, all are new.
+        return {}, []
     keys = {key for _, key in holders}
     former = Task.objects.filter(GAVE_UP_KEY, key__in=keys, at__in={task.at for task in keyed})
     repeatable = Repeatable([*former.defer("work"), *stored_holders])
@@ -247,6 +249,8 @@ def _tasks_with_keys(keys: Iterable[tuple[str, str]], jobs: Sequence[Job] = ()) 
     is_deleted = engine.share_jobs([*job_ids.values(), *(job.pk for job in jobs)])
     if gone := [(index, job) for index, job in enumerate(jobs) if is_deleted[job.pk]]:
         raise Invalid(Problem((index, "job"), f"{job} has been deleted") for index, job in gone)
+    if not job_ids:
+        return []
     return list(Task.objects.filter(pk__in=job_ids).select_for_update(no_key=True).defer("work"))
 
 
@@ -265,8 +269,7 @@ def _audit(actor: Actor, verb: str, tasks: Sequence[Task]) -> None:
     """One entry for each job or group. A task's own row says who made it and what it does."""
     counts = Counter(task.job_id for task in tasks)
     sample = {task.job_id: f"{task} ({task.name})" if task.name else task for task in tasks}
-    jobs = Job.with_deleted.in_bulk(counts)
     audit(
-        actor.did(verb, f"{count:,} tasks" if count > 1 else f"the task {sample[pk]}", jobs[pk])
+        actor.did(verb, f"{count:,} tasks" if count > 1 else f"the task {sample[pk]}", Job(pk=pk))
         for pk, count in counts.items()
     )

@@ -24,7 +24,7 @@ from jobs.actions.attempt import WorkerDied
 
 # Each after those that it imports. Read now, so that an upgrade under a node changes none of them.
 MODULES = ("calling", "process_state", "session", "code_watch", "targets", "app")
-SOURCES = {name: (files(worker) / f"{name}.py").read_text() for name in MODULES}
+SOURCES = {name: (files(worker) / f"{name}.py").read_text(encoding="utf-8") for name in MODULES}
 BOOTSTRAP = """import sys
 sys.path[:] = filter(None, sys.path)
 if sys.version_info < (3, 10): sys.exit("an app needs Python 3.10 or later")

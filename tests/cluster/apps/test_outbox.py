@@ -9,6 +9,9 @@ from django.db.models import F
 from cluster.runner.postgres.apps import take_sweep
 from jobs.models import App, AuditEntry, Run, Task
 from jobs.operations.apps import reload_apps
+from jobs.operations.outbox import schedule_from_outbox
+from jobs.operations.tasks import cancel_tasks, move_task
+from jobs.specs.task import Move
 from tests.rig import engine, jobs
 from tests.rig.api import Caller
 from tests.rig.apps import printed, result_of, save_app, task_body
@@ -118,3 +121,19 @@ def test_the_turn_stays_with_its_node_unless_that_is_late(project):
     assert turns(0) == [False, False]
     assert turns(300) == [False, True]
     assert turns(600) == [True, False]
+
+
+@pytest.mark.parametrize("change", ["cancel", "move"])
+def test_a_row_that_outlasts_its_sending_undoes_no_change_to_the_task(project, db, change):
+    save_app(project)
+    body = json.dumps(task_body("k", "shop.tasks.echo") | {"at": "2100-01-01"})
+    schedule_from_outbox("shop", [body])
+    if change == "cancel":
+        cancel_tasks(jobs.ADMIN, [("shop", "k")])
+    else:
+        move_task(jobs.ADMIN, "shop", "k", Move.parse({"at": "2101-01-01"}))
+    before = list(Task.objects.values_list("pk", "at", "outcome"))
+
+    assert schedule_from_outbox("shop", [body]) == [None]
+
+    assert list(Task.objects.values_list("pk", "at", "outcome")) == before
