@@ -47,7 +47,7 @@ def no_such_app(actor: Actor, name: str) -> str:
 
 
 def app_rows(actor: Actor, apps: Iterable[App]) -> list[AppRow]:
-    answers: list[tuple[object, Any]] = app_reports_wanted.send(None)
+    answers: list[tuple[Any, Any]] = app_reports_wanted.send(None)
     reports = [report for _, answer in answers for report in answer]
     return [
         AppRow(

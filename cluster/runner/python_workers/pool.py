@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from jobs.actions.attempt import Attempt, NoWorkerFree, WorkerDied
+from jobs.actions.attempt import Attempt, Failure, NoWorkerFree, WorkerDied
 from jobs.actions.output import Output
 from jobs.actions.process_family import Family
 from jobs.actions.processes import Tap
@@ -22,6 +22,7 @@ from jobs.actions.worker.session import STALE
 log = logging.getLogger(__name__)
 
 LONGEST_WAIT = 0.25
+MOST_NEW_WORKERS = 4  # For one run.
 STALE_REPLY = f"{STALE}\n".encode()
 
 
@@ -118,7 +119,7 @@ class WorkerPool:
         self._waiters = deque[asyncio.Future[Worker]]()
 
     async def call(self, request: dict[str, Any], attempt: Attempt) -> str | None:
-        asked_at, accepts_changes = time.monotonic(), False
+        asked_at, accepts_changes, new_ones_gone = time.monotonic(), False, 0
         while True:
             worker = await self._free_worker()
             is_new = worker.born_at > asked_at
@@ -130,6 +131,8 @@ class WorkerPool:
                 # A project that writes a module as it starts would never have a worker that is
                 # up to date. So the second that is newer than this run is taken as it is.
                 accepts_changes |= is_new and isinstance(error, Stale)
+                if (new_ones_gone := new_ones_gone + is_new) > MOST_NEW_WORKERS:
+                    raise Failure("each new worker ended before it could take the run") from None
             except BaseException:
                 self._discard(worker)
                 raise

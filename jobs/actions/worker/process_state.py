@@ -50,7 +50,7 @@ class ProcessState:
         else:
             asyncio.set_event_loop(None)
         faulthandler.cancel_dump_traceback_later()
-        random.seed(int.from_bytes(os.urandom(16)))
+        random.seed(int.from_bytes(os.urandom(16), "big"))
         tempfile.tempdir = None
 
     def changes(self) -> list[str]:

@@ -86,6 +86,15 @@ def test_a_project_that_writes_a_module_as_it_starts_still_runs(project, nodes):
     assert printed("jobs.own.whose") == "the project's"
 
 
+def test_a_run_fails_if_every_worker_ends_just_after_its_start(project, nodes):
+    with (project / "shop/settings.py").open("a") as settings:  # A worker seeds it after a reply.
+        settings.write("import random\nrandom.seed = lambda _: os._exit(1)\n")
+    save_app(project)
+    nodes.start("a")
+
+    assert call("shop.work.pid").reason == "each new worker ended before it could take the run"
+
+
 def test_a_reload_replaces_each_worker_after_its_run(project, nodes, tickwell, tmp_path):
     save_app(project, workers=2)
     nodes.start("a")
