@@ -13,7 +13,16 @@ from jobs.alerts.events import alert_about
 from jobs.engine import planning, queues, watermarks, workflows
 from jobs.engine.results import Result, next_try
 from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
-from jobs.engine.sql import END_RUNS, News, announce, database_now, execute, update_each
+from jobs.engine.sql import (
+    END_RUNS,
+    TASKS_SUCCEEDED,
+    Ended,
+    News,
+    announce,
+    database_now,
+    execute,
+    update_each,
+)
 from jobs.engine.streaks import count_failures
 from jobs.engine.watermarks import names_read
 from jobs.engine.workflows import EndedChild
@@ -31,19 +40,18 @@ OUTCOMES = {"success": (State.SUCCEEDED,), "failure": FAILURES, "any": (State.SU
 
 def finish(results: Sequence[Result], offer: Offer | None = None) -> set[int]:
     """The ids of the runs that ended here; the others had ended already or changed hands."""
-    ended, by_id = (
-        execute(END_RUNS, results, is_frequent=True),
-        {result.id: result for result in results},
-    )
-    if eventful := [row[0] for row in ended if row[1] and not row[3]]:
+    ended = [*map(Ended._make, execute(END_RUNS, results, is_frequent=True))]
+    by_id, own = {result.id: result for result in results}, [r for r in ended if not r.parent]
+    execute(TASKS_SUCCEEDED, [run.task for run in own if run.task and not run.is_eventful])
+    if eventful := [run.id for run in own if run.is_eventful]:
         _apart(lambda ids: _follow_up({run_id: by_id[run_id] for run_id in ids}), eventful)
-    if with_queues := [row[0] for row in ended if row[2]]:
+    if with_queues := [run.id for run in own if run.has_queue]:
         _apart(queues.release, with_queues)
-    if children := [EndedChild(by_id[row[0]], *row[3:]) for row in ended if row[3]]:
+    if children := [EndedChild(by_id[r.id], r.parent, r.step) for r in ended if r.parent]:
         finish(workflows.advance(children, offer))
-    if any(row[1] and row[3] for row in ended):  # A child has left its place in a pool.
-        announce(News.RUNS)
-    return {row[0] for row in ended}
+        if any(run.parent and run.is_eventful for run in ended):  # A pool has a place again.
+            announce(News.RUNS)
+    return {run.id for run in ended}
 
 
 def lock_for_finishing(run_ids: Collection[int]) -> set[int]:

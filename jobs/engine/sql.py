@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import connection, models, transaction
 from pydantic_core import to_json
@@ -44,8 +44,7 @@ ON CONFLICT (slot, attempt) DO NOTHING
 RETURNING id, trigger_id, state
 """
 
-# Matched on owner and state, so that a late result can't overwrite a newer truth. It gives whether
-# anything follows from the result, whether others wait behind it, and a child's workflow and step.
+# Matched on owner and state, so that a late result can't overwrite a newer truth.
 END_RUNS = """
 UPDATE jobs_run run
 SET state = result.state, reason = result.reason, reservation = NULL,
@@ -58,14 +57,29 @@ WHERE run.id = result.id AND run.owner IS NOT DISTINCT FROM result.owner
     AND run.finished_at IS NULL
 RETURNING run.id,
     run.pool <> '' OR run.parent_id IS NULL AND (
-        run.state <> 'succeeded' OR run.cause <> 'clock'
+        run.state <> 'succeeded' OR run.cause NOT IN ('clock', 'task')
         OR (SELECT failures > 0 OR reads IS NOT NULL FROM jobs_job WHERE id = run.job_id)
         OR EXISTS (SELECT FROM jobs_trigger WHERE follows_id = run.job_id OFFSET 0)),
     run.exclusive AND EXISTS (
         SELECT FROM jobs_run WHERE job_id = run.job_id AND state = 'waiting'
         AND scheduled_for <= statement_timestamp() OFFSET 0),
-    run.parent_id, run.step
+    run.parent_id, run.step, run.task_id
 """
+TASKS_SUCCEEDED = """
+UPDATE jobs_task SET outcome = 'succeeded', reason = '', ended_at = clock_timestamp()
+WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s)::bigint))
+"""
+
+
+class Ended(NamedTuple):
+    """A row of END_RUNS."""
+
+    id: int
+    is_eventful: bool  # More follows from it than its task's success. Of a child: it had a pool.
+    has_queue: bool  # Runs of its job wait behind it.
+    parent: int | None
+    step: str
+    task: int | None
 
 
 class News(StrEnum):

@@ -128,10 +128,11 @@ def test_a_row_that_outlasts_its_sending_undoes_no_change_to_the_task(project, d
     save_app(project)
     body = json.dumps(task_body("k", "shop.tasks.echo") | {"at": "2100-01-01"})
     schedule_from_outbox("shop", [body])
+    group = Task.objects.get().group
     if change == "cancel":
-        cancel_tasks(jobs.ADMIN, [("shop", "k")])
+        assert not cancel_tasks(jobs.ADMIN, [(group, "k")])
     else:
-        move_task(jobs.ADMIN, "shop", "k", Move.parse({"at": "2101-01-01"}))
+        move_task(jobs.ADMIN, group, "k", Move.parse({"at": "2101-01-01"}))
     before = list(Task.objects.values_list("pk", "at", "outcome"))
 
     assert schedule_from_outbox("shop", [body]) == [None]
