@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import shutil
 import signal
@@ -111,8 +112,10 @@ class Rig:
     def start_database(self) -> None:
         options = f"-p {self.db_port} -h 127.0.0.1 -k {self.data} -c shared_buffers=512MB"
         self.postgres("pg_ctl", "-w", "-o", options, "-l", str(self.data / "log"), "start")
+        self.database_up_since = time.monotonic()
 
     def crash_database(self) -> None:
+        self.database_up_since = math.inf
         self.postgres("pg_ctl", "-m", "immediate", "stop")
 
     def sql(self, text: str) -> str:

@@ -5,7 +5,6 @@ so that it could stop nothing; and `cut off` from the database altogether.
 """
 
 import signal
-import subprocess
 import time
 from contextlib import suppress
 
@@ -44,13 +43,16 @@ def _await_joining(actor: Actor) -> None:
 
 
 def _await_exit(actor: Actor) -> None:
-    process = _node(actor).process
-    try:
-        if process.wait(STOP_SECONDS):
-            actor.saw(f"node {actor.subject} stopped with {process.returncode}")
-    except subprocess.TimeoutExpired:
-        actor.saw(f"node {actor.subject} does not stop")
-        kill_family(process)
+    """A node is right to wait for the database, which on a busy disk can take long to restart."""
+    process, asked_at, rig = _node(actor).process, time.monotonic(), actor.cluster.rig
+    while process.poll() is None:
+        if time.monotonic() > max(asked_at, rig.database_up_since) + STOP_SECONDS:
+            actor.saw(f"node {actor.subject} does not stop")
+            kill_family(process)
+            return
+        time.sleep(0.05)
+    if process.returncode:
+        actor.saw(f"node {actor.subject} stopped with {process.returncode}")
 
 
 def kill_node(actor: Actor) -> None:
