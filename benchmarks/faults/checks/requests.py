@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from math import inf
 
 from benchmarks.faults.api import seconds
 from benchmarks.faults.evidence import Evidence, Run
@@ -34,6 +35,8 @@ def backfills_cover_their_range(evidence: Evidence) -> Iterator[str]:
         kind = JOBS[job]
         for request in evidence.log["backfill", job]:
             asked = request.value
+            begun = (run for run in evidence.runs if (run.started_at or inf) < request.began)
+            newest = max((run.id for run in begun), default=inf)
             # A slot whose jitter may take it past the end is left out.
             for at in range(asked.start, asked.end + 2 - kind.tick - (kind.tick > 1)):
                 if asked.is_confirmed and _is_in_schedule(evidence, job, at, request):
@@ -41,7 +44,7 @@ def backfills_cover_their_range(evidence: Evidence) -> Iterator[str]:
                     runs = [
                         r for r in evidence.by_job[job] if kind.slot_at(r.scheduled_for) == slot
                     ]
-                    if not any(_covers(run, request) for run in runs):
+                    if not any(_covers(run, request, newest) for run in runs):
                         yield f"the backfill at {request.began:.3f} left out {job} for {at}"
 
 
@@ -56,11 +59,15 @@ def _is_in_schedule(evidence: Evidence, job: str, at: int, request: Entry) -> bo
     )
 
 
-def _covers(run: Run, request: Entry) -> bool:
-    """Whether the backfill made it, or could leave the slot to it."""
+def _covers(run: Run, request: Entry, newest: float) -> bool:
+    """Whether the backfill made it, or could leave the slot to it.
+
+    `newest` is the highest id of the runs that had started by then.
+    """
     # A result is recorded some time after its run ends, so an ended run may have seemed live.
     may_have_been_live = run.started_at or not run.finished_at or run.finished_at > request.began
-    return bool(may_have_been_live)
+    # A missed row has its slot's time as its end, though the slot waited until the row was written.
+    return bool(may_have_been_live) or (run.state == "missed" and run.id > newest)
 
 
 def tasks_run_once(evidence: Evidence) -> Iterator[str]:
