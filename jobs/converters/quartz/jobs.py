@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from jobs.actions.placeholders import as_text
 from jobs.converters.conversion import Conversion, Written, as_name, cause_of, digest, literal
 from jobs.converters.quartz.triggers import MILLISECOND, Schedule
 from jobs.converters.quartz.zones import iana_zone
@@ -146,7 +147,7 @@ def _all_data(job: Job, conversion: Conversion) -> dict[str, Any]:
 
 
 def _params(data: dict[str, Any]) -> dict[str, Any]:
-    return {_param(key): value for key, value in data.items()}
+    return {_param(key): as_text(value) for key, value in data.items()}
 
 
 def _param(key: str) -> str:

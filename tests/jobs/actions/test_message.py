@@ -29,6 +29,7 @@ def test_a_message_is_persistent_and_names_its_type_params_and_run(broker, nodes
             "attempt": 1,
             "job": "default/reindex",
             "scheduled_for": run.scheduled_for.isoformat(),
+            "date": run.scheduled_for.date().isoformat(),
         },
     }
     assert (properties.delivery_mode, properties.content_type) == (2, "application/json")
