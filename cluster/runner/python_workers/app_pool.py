@@ -2,14 +2,14 @@
 
 A run never owns the start of a worker: it takes whichever is free first, and if it is cancelled or
 times out meanwhile, the start goes on for the next. Runs fail with a start's traceback only if the
-app has no other worker here.
+app has no other worker here that could take them.
 """
 
 import asyncio
 import logging
 import socket
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from typing import Any, NamedTuple
 
 from cluster.runner.python_workers.pool import LONGEST_WAIT, Worker, WorkerPool
@@ -47,13 +47,15 @@ class AppPool(WorkerPool):
         self.fault = ""  # Why its latest start failed.
         self.has_outbox: bool | None = None  # As its latest worker said.
         self._setups: dict[Worker, Setup] = {}  # Of each that is busy or idle.
-        self._starting, self._failed_at = 0, 0.0
+        self._starting = 0  # With the present setup: no run waits for one with an earlier.
+        self._failed_at = 0.0
         self._background: set[asyncio.Task[None]] = set()
 
     def follow(self, setup: Setup) -> None:
         if setup != self.setup:
-            self.setup, self.fault, self.has_outbox = setup, "", None
+            self.setup, self.fault, self.has_outbox, self._starting = setup, "", None, 0
             self.end_idle(0)
+            self._on_shortage()
 
     def close(self) -> None:
         """Each worker ends after its current run, and no more start."""
@@ -61,8 +63,8 @@ class AppPool(WorkerPool):
 
     def end_idle(self, seconds: float, keeps_one: bool = False) -> None:
         since = time.monotonic() - seconds
-        while len(self._idle) > keeps_one and self._idle[-1].idle_since <= since:
-            self._discard(self._idle.pop())
+        while len(self._idle) > keeps_one and self._idle[0].idle_since <= since:
+            self._discard(self._idle.popleft())
 
     def own_attempt(self) -> Attempt:
         """For work that is no run."""
@@ -70,11 +72,10 @@ class AppPool(WorkerPool):
         return Attempt(0, "", 1, f"the app {self.setup.spec.name}", "", {}, {}, self, output)
 
     async def call(self, request: dict[str, Any], attempt: Attempt) -> str | None:
-        if secrets := self.setup.secrets:
-            attempt.output = Output([*attempt.output.secrets, *secrets.values()])
         try:
             return await super().call(request, attempt)
         except StartFailed as failed:
+            _mask_too(attempt, failed.start.output.secrets)
             attempt.output.write(failed.start.output.text().encode())
             attempt.outputs = failed.start.outputs if request["keeps_result"] else None
             raise Failure(f"{failed.start.job} could not start: {failed.reason}") from None
@@ -88,9 +89,14 @@ class AppPool(WorkerPool):
         self._discard(worker)
         return bool(facts["has_client"])
 
+    async def _ask(self, worker: Worker, request: dict[str, Any], attempt: Attempt) -> str | None:
+        """A secret may have changed while the run waited, so those of this worker are masked."""
+        _mask_too(attempt, self._setups[worker].secrets.values())
+        return await worker.ask(request, attempt)
+
     def _keep(self, worker: Worker) -> None:
         worker.idle_since = time.monotonic()
-        self._idle.appendleft(worker)  # It is used next, so that the rest can reach their end.
+        self._idle.append(worker)  # It is used next, so that the rest can reach their end.
 
     def _add_idle(self, worker: Worker) -> None:
         if self._setups[worker] is self.setup:
@@ -115,26 +121,32 @@ class AppPool(WorkerPool):
         else:
             super()._give_up(waiter)
 
+    @property
+    def _has_a_worker(self) -> bool:
+        """One that will take another run."""
+        return any(setup is self.setup for setup in self._setups.values())
+
     def _on_shortage(self) -> None:
         """An app that fails gets one start at a time, so that it takes little from other jobs."""
-        if self.fault and self._setups and time.monotonic() < self._failed_at + REST_SECONDS:
+        if self.fault and self._has_a_worker and time.monotonic() < self._failed_at + REST_SECONDS:
             return
         room = self.setup.spec.workers - len(self._setups)
         while self._starting < min(len(self._waiters), room, 1 if self.fault else room):
             self._starting += 1
-            self._in_background(self._start())
+            self._in_background(self._start(self.setup))
 
-    async def _start(self) -> None:
-        setup = self.setup
+    async def _start(self, setup: Setup) -> None:
         try:
             worker, facts = await self._new_worker("start")
         except StartFailed as failed:
-            self._starting -= 1
             if setup is self.setup:
+                self._starting -= 1
                 self._fail(failed)
         else:
-            self._starting -= 1
-            self._setups[worker], self.fault, self.has_outbox = setup, "", facts["has_outbox"]
+            if setup is self.setup:
+                self._starting -= 1
+                self.fault, self.has_outbox = "", facts["has_outbox"]
+            self._setups[worker] = setup
             self._add_idle(worker)
         self._on_shortage()
 
@@ -143,7 +155,7 @@ class AppPool(WorkerPool):
         if fault != self.fault:
             log.warning("%s %s", failed.start.job, fault)
         self.fault, self._failed_at = fault, time.monotonic()
-        while self._waiters and not (self._setups or self._starting):
+        while self._waiters and not (self._has_a_worker or self._starting):
             if not (waiter := self._waiters.popleft()).done():
                 waiter.set_exception(failed)
 
@@ -169,6 +181,11 @@ class AppPool(WorkerPool):
     def _in_background(self, work: Coroutine[None, None, None]) -> None:
         self._background.add(task := asyncio.create_task(work))  # The loop holds it only weakly.
         task.add_done_callback(self._background.discard)
+
+
+def _mask_too(attempt: Attempt, secrets: Iterable[str]) -> None:
+    if more := set(secrets).difference(attempt.output.secrets):
+        attempt.output = Output([*attempt.output.secrets, *more])
 
 
 def own_request(kind: str) -> dict[str, Any]:

@@ -125,7 +125,7 @@ class WorkerPool:
             is_new = worker.born_at > asked_at
             try:
                 trust = {"trusts_code": True} if is_new and accepts_changes else None
-                reason = await worker.ask(request | trust if trust else request, attempt)
+                reason = await self._ask(worker, request | trust if trust else request, attempt)
             except ConnectionError as error:  # The function was not called, so another worker may.
                 self._discard(worker)
                 # A project that writes a module as it starts would never have a worker that is
@@ -139,6 +139,9 @@ class WorkerPool:
             else:
                 (self._discard if worker.is_exiting else self._add_idle)(worker)
                 return reason
+
+    async def _ask(self, worker: Worker, request: dict[str, Any], attempt: Attempt) -> str | None:
+        return await worker.ask(request, attempt)
 
     async def _free_worker(self) -> Worker:
         if self._idle:

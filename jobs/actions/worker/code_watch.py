@@ -37,6 +37,7 @@ def _stamp(path: str) -> Stamp | None:
 class CodeWatch:
     def __init__(self, folder: str) -> None:
         self._folder, self._began_ns = folder, time.time_ns()
+        self._began_in = Path().stat()  # The project may go to another folder as it starts.
         self._stamps: dict[str, Stamp | None] = {}
         self._bytecode: dict[str, str] = {}
         self._modules, self._compared_at = 0, 0.0
@@ -56,7 +57,7 @@ class CodeWatch:
 
     def _has_moved(self) -> bool:
         try:
-            return not os.path.samefile(self._folder, ".")  # noqa: PTH121
+            return not os.path.samestat(os.stat(self._folder), self._began_in)  # noqa: PTH116
         except OSError:
             return True
 

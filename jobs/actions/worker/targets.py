@@ -41,6 +41,7 @@ def call_target(request: Request, folder: str) -> Any:
 def _manage(words: list[Any], options: dict[str, Any]) -> None:
     if not os.environ.get("DJANGO_SETTINGS_MODULE"):
         raise LookupError("manage needs Django: give the app its django_settings")
+    resolve("django.core.management.get_commands").cache_clear()  # Its file may be new.
     resolve("django.core.management.call_command")(*words, **options)
 
 
@@ -98,6 +99,8 @@ def _is_the_projects(module: str, folder: Path) -> bool:
     if not (spec := find_spec(module)):
         return False
     places = [spec.origin] if spec.has_location else spec.submodule_search_locations or ()
+    if any(Path(place or "", "pyvenv.cfg").exists() for place in places):
+        return False  # A virtualenv's bin can be imported as a package, with the scripts in it.
     return any(
         place.is_relative_to(folder) and INSTALLED.isdisjoint(place.relative_to(folder).parts)
         for given in map(Path, filter(None, places))

@@ -114,6 +114,9 @@ def test_an_editors_task_runs_only_what_the_project_declares(node, project):
     (project / "shop/__main__.py").write_text("open('ran', 'w')")
     (inside := project / "lib/site-packages").mkdir(parents=True)
     (inside / "library.py").write_text("open('ran', 'w')")
+    (project / "env/bin").mkdir(parents=True)
+    (project / "env/pyvenv.cfg").touch()
+    (project / "env/bin/script.py").write_text("open('ran', 'w')")
     save_app(project, env={"PYTHONPATH": str(inside)})
 
     for function, why in {
@@ -121,6 +124,7 @@ def test_an_editors_task_runs_only_what_the_project_declares(node, project):
         "shop.tasks.task": "is not declared as a task",
         "os.getpid": "os is not a module in the app's own folder",
         "library.task": "library is not a module in the app's own folder",
+        "env.bin.script.task": "env is not a module in the app's own folder",
         "shop.__main__.task": "is not a module in the app's own folder",
         "shop.tasks.os.getpid": "",
         "shop.tasks.echo.func": "",

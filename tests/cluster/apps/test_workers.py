@@ -7,6 +7,7 @@ from jobs.models import App, Run
 from jobs.operations.apps import delete_apps
 from jobs.operations.running import cancel
 from jobs.operations.saving import delete_jobs
+from jobs.operations.secrets import set_secret
 from tests.rig import jobs
 from tests.rig.apps import call, copy_project, printed, save_app
 from tests.rig.waiting import wait_for
@@ -39,6 +40,22 @@ def test_a_worker_starts_on_first_use_and_ends_when_idle_or_not_wanted(project, 
     delete_apps(jobs.ADMIN, App.objects.all())
     wait_until_gone(run.output)
     wait_for(lambda: node.row.apps == [], "it no longer has the app")
+
+
+def test_a_light_load_stays_with_one_worker_so_that_the_rest_can_end(project, nodes, tmp_path):
+    save_app(project, workers=2, keep_warm="2s")
+    nodes.start("a")
+    job = waiting_job(tmp_path / "go")
+    runs = [jobs.start(job) for _ in range(2)]
+    workers = {worker_of(run) for run in runs}
+    (tmp_path / "go").touch()
+    for run in runs:
+        jobs.ended(run)
+
+    [used] = {int(printed("shop.work.pid")) for _ in range(3)}
+
+    [spare] = workers - {used}
+    wait_for(lambda: printed("shop.work.pid") and not psutil.pid_exists(spare), "the spare ends")
 
 
 def test_a_timeout_a_cancel_and_a_death_end_the_run_and_its_worker(project, nodes, tmp_path):
@@ -75,6 +92,27 @@ def test_changed_code_and_a_moved_link_never_run_stale(project, nodes, tmp_path)
     (new := tmp_path / "new").symlink_to(copy_project(tmp_path / "release"))
     new.replace(link)
     assert printed("shop.version.number") == "1"
+
+
+def test_a_warm_worker_finds_a_new_command(project, nodes):
+    save_app(project, workers=1)
+    nodes.start("a")
+    assert jobs.outcome(python={"app": "shop", "manage": "purge --days 3"}).state == "succeeded"
+
+    commands = project / "shop/management/commands"
+    (commands / "clear.py").write_text((commands / "purge.py").read_text())
+
+    run = jobs.outcome(python={"app": "shop", "manage": "clear --days 3"})
+    assert run.state == "succeeded", run.reason
+
+
+def test_a_project_that_changes_folder_as_it_starts_stays_warm(project, nodes):
+    with (project / "shop/settings.py").open("a") as settings:
+        settings.write("os.chdir(FOLDER / 'shop')\n")
+    save_app(project)
+    nodes.start("a")
+
+    assert printed("shop.work.pid") == printed("shop.work.pid")
 
 
 def test_a_project_that_writes_a_module_as_it_starts_still_runs(project, nodes):
@@ -147,6 +185,48 @@ def test_a_failure_to_start_fails_the_run_and_is_on_the_card(project, nodes, cli
     wait_for(lambda: node.row.app_faults == {}, "the fault is gone")
     save_app(project, interpreter="/bin/false")
     assert call("shop.work.pid").reason == "the app shop could not start: its process ended"
+
+
+def start_that_hangs(project, nodes, function, *args, **env):
+    """Gives a run that waits for it. It goes on once the project has a file called `go`."""
+    with (project / "shop/settings.py").open("a") as settings:
+        settings.write("while 'HANG' in os.environ and not (FOLDER / 'go').exists():\n")
+        settings.write("    __import__('time').sleep(0.02)\n")
+    save_app(project, workers=1, env={"HANG": "1", **env})
+    nodes.start("a")
+    run = jobs.start(jobs.save(python={"app": "shop", "function": function, "args": list(args)}))
+    wait_for((project / "starts").exists, "a worker is starting")
+    return run
+
+
+def test_an_app_that_is_mended_does_not_wait_for_a_start_that_hangs(project, nodes):
+    run = start_that_hangs(project, nodes, "shop.work.pid")
+
+    save_app(project, workers=1)
+
+    assert jobs.ended(run).state == "succeeded"
+
+
+def test_a_secret_that_changes_while_a_run_waits_for_a_worker_is_masked(project, nodes):
+    set_secret(jobs.ADMIN, "DB", "correct-horse")
+    run = start_that_hangs(project, nodes, "shop.tasks.leak", True, DB_PASSWORD="${{ secrets.DB }}")
+
+    set_secret(jobs.ADMIN, "DB", "battery-staple")
+    jobs.outcome("any")  # The node has read its agenda since.
+    (project / "go").touch()
+
+    assert jobs.ended(run).reason == "LookupError: no use for ***"
+
+
+def test_a_worker_from_before_an_edit_hides_no_failure_to_start(project, nodes, tmp_path):
+    save_app(project)
+    nodes.start("a")
+    worker_of(jobs.start(waiting_job(tmp_path / "go")))
+
+    save_app(project, django_settings="shop.missing")
+
+    assert "could not start: ModuleNotFoundError" in call("shop.work.pid").reason
+    (tmp_path / "go").touch()
 
 
 def test_only_a_node_that_has_the_app_takes_its_runs(nodes, transactional_db, tmp_path):
