@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta, timezone
+from string import punctuation
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID, uuid4
@@ -13,7 +14,9 @@ from tickwell_client.replies import Run, Task
 from tickwell_client.transport import Transport
 
 When = datetime | timedelta
+Key = str | int | UUID  # Such as the id of a row. Tickwell keeps it as text.
 FIRST_POLL, SLOWEST_POLL = 0.02, 1.0
+PLAIN_IN_HEADER = punctuation.replace("%", "")
 
 
 class Client:
@@ -40,7 +43,7 @@ class Client:
     def close(self) -> None:
         self._transport.close()
 
-    def schedule(self, *, at: When | None = None, key: str | None = None, **fields: Any) -> Task:
+    def schedule(self, *, at: When | None = None, key: Key | None = None, **fields: Any) -> Task:
         """`at` is a time or a wait, and by default now. `fields` are those of the API's tasks."""
         body = _settled({"at": at, "key": key, **fields})
         return Task.of(self._transport.request("POST", "tasks", body))
@@ -50,13 +53,13 @@ class Client:
         reply = self._transport.request("POST", "tasks", [_settled(task) for task in tasks])
         return [Task.of(item) for item in reply["items"]]
 
-    def get_task(self, key: str, *, group: str | None = None, app: str | None = None) -> Task:
+    def get_task(self, key: Key, *, group: str | None = None, app: str | None = None) -> Task:
         """The latest with this key."""
         return Task.of(self._transport.request("GET", _path_of(key), query=_owner(group, app)))
 
     def move(
         self,
-        key: str,
+        key: Key,
         at: When,
         *,
         expires_at: When | None = None,
@@ -75,27 +78,27 @@ class Client:
             raise
         return Task.of(reply)
 
-    def cancel(self, key: str, *, group: str | None = None, app: str | None = None) -> None:
+    def cancel(self, key: Key, *, group: str | None = None, app: str | None = None) -> None:
         """Raises Conflict if it is running or has run."""
         self._transport.request("DELETE", _path_of(key), query=_owner(group, app))
 
     def cancel_many(
-        self, keys: Iterable[str], *, group: str | None = None, app: str | None = None
+        self, keys: Iterable[Key], *, group: str | None = None, app: str | None = None
     ) -> dict[str, str]:
         """Up to 10,000. Returns, by key, why each of those that it could not cancel."""
         if isinstance(keys, str):
             raise TypeError("keys must be a list; use cancel() for one")
-        body = [{"key": key} | _owner(group, app) for key in keys]
+        body = [{"key": str(key)} | _owner(group, app) for key in keys]
         reply = self._transport.request("POST", "cancel-tasks", body)
         return {refused["key"]: refused["detail"] for refused in reply["refused"]}
 
     def run(
-        self, job: str, params: Mapping[str, Any] | None = None, *, key: str | None = None
+        self, job: str, params: Mapping[str, Any] | None = None, *, key: Key | None = None
     ) -> Run:
         """Starts `group/name` now. With a `key` that the job has seen, gives that run instead."""
         group, _, name = job.rpartition("/")
         path = f"jobs/{quote(group or 'default', safe='')}/{quote(name, safe='')}/run"
-        headers = {"Idempotency-Key": key or str(uuid4())}
+        headers = {"Idempotency-Key": quote(_given_or_new(key), safe=PLAIN_IN_HEADER)}
         body = {"params": dict(params or {})}
         return Run.of(self._transport.request("POST", path, body, headers=headers))
 
@@ -140,8 +143,14 @@ def _instant(when: When) -> datetime:
     return datetime.now(timezone.utc) + when if isinstance(when, timedelta) else when
 
 
+def _given_or_new(key: Key | None) -> str:
+    if key == "":
+        raise ValueError("a key can't be empty; leave it out to get a new one")
+    return str(uuid4() if key is None else key)
+
+
 def _settled(task: Mapping[str, Any]) -> dict[str, Any]:
-    settled = {"key": task.get("key") or str(uuid4()), "at": task.get("at") or timedelta()}
+    settled = {"key": _given_or_new(task.get("key")), "at": task.get("at") or timedelta()}
     body = {**task, **settled}
     for name, value in body.items():
         if isinstance(value, timedelta):
@@ -150,10 +159,10 @@ def _settled(task: Mapping[str, Any]) -> dict[str, Any]:
     return body
 
 
-def _path_of(key: str) -> str:
+def _path_of(key: Key) -> str:
     if key in ("", ".", ".."):
         raise ValueError(f"no URL can hold the key {key!r}")
-    return f"tasks/{quote(key, safe='')}"
+    return f"tasks/{quote(str(key), safe='')}"
 
 
 def _owner(group: str | None, app: str | None) -> dict[str, str]:

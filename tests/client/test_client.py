@@ -6,6 +6,7 @@ import pickle
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 import pytest
 from standardwebhooks import Webhook
@@ -95,6 +96,26 @@ def test_lists_are_scheduled_and_cancelled(client, stack):
     assert refused == {"unknown": "the group default has no task with the key 'unknown'"}
     assert [client.get_task(task.key).state for task in tasks] == ["cancelled"] * 3
     assert client.schedule_many([]) == []
+
+
+@pytest.mark.parametrize("key", [0, 1042, uuid4()], ids=["zero", "number", "uuid"])
+def test_a_rows_id_is_a_key_in_every_method(client, stack, key):
+    assert client.schedule(key=key, at=LATER, http=call(stack, "no")).key == str(key)
+    assert client.move(key, 2 * LATER).key == str(key)
+    client.cancel(key)
+    assert client.get_task(key).state == "cancelled"
+    assert client.cancel_many([key]) == {}
+    assert client.run("a b/fails", key=key).id == client.run("a b/fails", key=str(key)).id
+
+
+def test_a_runs_key_is_any_text_and_an_empty_key_is_not_replaced(client, stack):
+    keys = ["Zoë €", "Zo%C3%AB %E2%82%AC", "a\nb", "a", " a"]
+    runs = [client.run("a b/fails", key=key).id for key in keys]
+    assert [client.run("a b/fails", key=key).id for key in keys] == sorted(set(runs))
+    with pytest.raises(ValueError, match="empty"):
+        client.run("a b/fails", key="")
+    with pytest.raises(ValueError, match="empty"):
+        client.schedule(key="", at=LATER, http=call(stack, "no"))
 
 
 def test_errors_carry_the_servers_words(client, stack):
