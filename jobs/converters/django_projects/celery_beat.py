@@ -14,6 +14,7 @@ from jobs.converters.django_projects.dump import Dump
 APP = "django_celery_beat"
 KINDS = ("interval", "crontab", "solar", "clocked")
 ROUTING = ("queue", "exchange", "routing_key", "priority")
+UNKNOWN_FUNCTION = "module.function"
 SECOND, MILLISECOND = timedelta(seconds=1), timedelta(milliseconds=1)
 
 
@@ -97,16 +98,40 @@ class _Entry:
             trigger["max_runs"] = 1
         if task.one_off and task.total_run_count:
             self.reasons = ["it is a one-off that has run"]
-        args, kwargs = _parsed("args", task.args, list), _parsed("kwargs", task.kwargs, dict)
+        if not task.enabled:
+            self.reasons = []  # What follows is still said, as it must be mended before a resume.
+        args = self._parsed("args", task.args, list)
+        kwargs = self._parsed("kwargs", task.kwargs, dict)
         job = {
             "name": task.name,
             "description": task.description,
-            "python": self.dump.call(task.task, args, kwargs),
+            "python": self.dump.call(self._function(), args, kwargs),
             "triggers": [trigger],
             "overlap": "allow",
             "paused": not task.enabled,
         }
-        self.conversion.add(self.place, job, self.reasons if task.enabled else ())
+        self.conversion.add(self.place, job, self.reasons)
+
+    def _function(self) -> str:
+        name = self.task.task
+        if "." in name and all(part.isidentifier() for part in name.split(".")):
+            return name
+        self.reasons.append(f"set `function` to that of the task that is named {name}")
+        return UNKNOWN_FUNCTION
+
+    def _parsed(self, name: str, text: str | None, kind: type) -> Any:
+        def check(item: Written) -> Written:
+            if item.keys() == {"__type__", "__value__"}:  # How Celery writes a date or a Decimal.
+                self.reasons.append(f"its {name} hold a {item['__type__']}; write it as text")
+            return item
+
+        try:
+            value = json.loads(text or "null", object_hook=check)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"its {name} are not JSON: {error}") from None
+        if not isinstance(value, kind | None):
+            raise ValueError(f"its {name} are not a JSON {'list' if kind is list else 'object'}")
+        return value or kind()
 
     def _interval(self, fields: Written) -> Written:
         """Celery counts real time from the last run, so its days are 24 hours."""
@@ -135,13 +160,3 @@ class _Entry:
         if (at := max(at, self.start or at)) <= self.conversion.now:
             self.reasons.append(OVERDUE)
         return {"at": at}
-
-
-def _parsed(name: str, text: str | None, kind: type) -> Any:
-    try:
-        value = json.loads(text or "null")
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"its {name} are not JSON: {error}") from None
-    if not isinstance(value, kind | None):
-        raise ValueError(f"its {name} are not a JSON {'list' if kind is list else 'object'}")
-    return value or kind()
