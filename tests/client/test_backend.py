@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+from jobs.actions.outputs import LARGEST_OUTPUTS
 from tests.client.project import Project, ProjectError
 from tests.rig.processes import is_running
 from tests.rig.proxy import Proxy
@@ -127,6 +128,28 @@ def test_a_timeout_and_a_value_that_is_not_json_are_failures(shop, tmp_path):
     [(kind, words)] = shop(f"errors(ended({slow}))")
     assert (kind, words.partition(":")[0]) == ("TaskStopped", "timed_out")
     assert shop("errors(ended(give_a_set.enqueue()))")[0][0] == "TypeError"
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [
+        ("sys.exit(0)", "SystemExit"),
+        ("float('nan')", "ValueError"),
+        ("chr(0xD800)", "UnicodeEncodeError"),
+        ("'é' * 131_072", "ValueError"),
+    ],
+)
+def test_an_atomic_task_has_failed_exactly_if_it_was_rolled_back(shop, project, code, kind):
+    task = "write_and_give.using(queue_name='atomic')"
+    status, errors = shop(f"r = ended({task}.enqueue({code!r}, {code!r})); r.status, errors(r)")
+    assert (status, project.notes(code)) == ("FAILED", [])
+    assert errors[0][0] == kind
+
+
+def test_the_largest_value_that_a_node_keeps_is_returned(shop):
+    length = LARGEST_OUTPUTS - len('{"return_value":""}')
+    given = f"""ended(write_and_give.enqueue("largest", "'x' * {length}")).return_value"""
+    assert shop(f"len({given})") == length
 
 
 @pytest.mark.parametrize("value", ["timezone.now()", "float('nan')"])
@@ -267,6 +290,9 @@ def test_a_missing_app_or_tasks_api_is_named(project):
     with_no_app = "INSTALLED_APPS = []"
     code = "from tickwell_client.django import Backend; print(*Backend('default', {}).check())"
     assert "tickwell.E002" in project.manage("shell", "-c", code, SHOP_SETTINGS=with_no_app).stdout
+    code = "from shop.tasks import echo; echo.enqueue()"
+    refusal = project.manage("shell", "-c", code, SHOP_SETTINGS=with_no_app).stderr
+    assert 'Add "tickwell_client.django" to INSTALLED_APPS' in refusal
     if project.app == "django-5":
         hidden = "os.sys.modules['django_tasks'] = None"
         assert "tickwell.E001" in project.manage("check", SHOP_SETTINGS=hidden).stderr

@@ -11,6 +11,7 @@ from functools import partial
 from traceback import format_exception
 from typing import Any
 
+from django.apps import apps
 from django.core.checks import CheckMessage
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
@@ -18,7 +19,7 @@ from django.utils import timezone
 
 from tickwell_client import NotConfigured
 from tickwell_client.django import bodies, results
-from tickwell_client.django.checks import check_backend
+from tickwell_client.django.checks import APP, HOW_TO_INSTALL, check_backend
 from tickwell_client.django.framework import (
     AnyResult,
     AnyTask,
@@ -30,6 +31,7 @@ from tickwell_client.django.framework import (
 from tickwell_client.django.options import client_for, mistakes_in, settings_for
 
 Status = base.TaskResultStatus
+LARGEST_VALUE = 256 * 1024 - len('{"return_value":}')  # What a node keeps, in bytes of JSON.
 
 
 class Backend(BaseTaskBackend):
@@ -42,8 +44,10 @@ class Backend(BaseTaskBackend):
 
     @property
     def app(self) -> str:
-        """Raises for wrong OPTIONS, since a production server runs no system checks."""
+        """Raises for a wrong set-up, since a production server runs no system checks."""
         if not self._is_checked:
+            if not apps.is_installed(APP):
+                raise ImproperlyConfigured(f"The outbox is not installed. {HOW_TO_INSTALL}")
             for mistake in mistakes_in(self.options, self.queues):
                 raise ImproperlyConfigured(f"TASKS[{self.alias!r}]: {mistake}")
             self._is_checked = True
@@ -53,14 +57,15 @@ class Backend(BaseTaskBackend):
         return list(check_backend(self))
 
     def enqueue(self, task: AnyTask, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        app = self.app  # First, since the outbox can't be imported unless it is installed.
         from tickwell_client.django import outbox
         from tickwell_client.django.sender import Committed, sender
 
         self.validate_task(task)
         result = results.new(task, bodies.new_key(), args, kwargs, enqueued_at=timezone.now())
-        body = bodies.body_of(result, self.app, settings_for(self.options, task.queue_name))
+        body = bodies.body_of(result, app, settings_for(self.options, task.queue_name))
         text = json.dumps(body, allow_nan=False)
-        database = outbox.add(result.id, self.app, text)
+        database = outbox.add(result.id, app, text)
         # The sweep sends it if there is no address, or if Django leaves commits to the caller.
         with suppress(NotConfigured, transaction.TransactionManagementError):
             committed = Committed(client_for(self.options), result.id, text)
@@ -93,9 +98,11 @@ class Backend(BaseTaskBackend):
             worker_ids=[*[""] * (run["attempt"] - 1), run["node"]],
         )
         is_atomic = settings_for(self.options, result.task.queue_name).get("atomic")
+        # A job may call the task too, and then nothing asks for its value.
+        call = partial(_call, result, is_kept=bool(params["enqueued_at"]))
         try:
             signals.task_started.send(type(self), task_result=result)
-            value = receipts.once(result.id, partial(_call, result)) if is_atomic else _call(result)
+            value = receipts.once(result.id, call) if is_atomic else call()
         except BaseException as error:
             result.errors.append(results.error_of(type(error), "".join(format_exception(error))))
             self._finish(result, status=Status.FAILED)  # Here, since receivers read exc_info().
@@ -112,6 +119,16 @@ class Backend(BaseTaskBackend):
         signals.task_finished.send_robust(type(self), task_result=result)
 
 
-def _call(result: AnyResult) -> Any:
+def _call(result: AnyResult, *, is_kept: bool) -> Any:
+    """Raises if the task fails, so that its status, its signal and its rollback agree."""
     context = [base.TaskContext(task_result=result)] if result.task.takes_context else []
-    return normalize_json(result.task.call(*context, *result.args, **result.kwargs))
+    try:
+        value = normalize_json(result.task.call(*context, *result.args, **result.kwargs))
+    except SystemExit as stop:
+        # To Django any exit is a failure, and to a worker one with 0 is a success.
+        raise SystemExit(stop.code or "it exited and did not return") from stop
+    if is_kept:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        if len(text.encode()) > LARGEST_VALUE:
+            raise ValueError("its return value is over 256 KiB")
+    return value

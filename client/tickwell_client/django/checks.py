@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tickwell_client.django.backend import Backend
 
 APP = "tickwell_client.django"
+HOW_TO_INSTALL = f'Add "{APP}" to INSTALLED_APPS, and migrate.'
 
 
 def check_project(**_: Any) -> list[CheckMessage]:
@@ -38,8 +39,7 @@ def check_project(**_: Any) -> list[CheckMessage]:
 def check_backend(backend: "Backend") -> Iterator[CheckMessage]:
     place = f"TASKS[{backend.alias!r}]"
     if not apps.is_installed(APP):
-        hint = f'Add "{APP}" to INSTALLED_APPS, and migrate.'
-        yield Error("The outbox is not installed.", hint, place, "tickwell.E002")
+        yield Error("The outbox is not installed.", HOW_TO_INSTALL, place, "tickwell.E002")
     if mistakes := list(mistakes_in(backend.options, backend.queues)):
         yield from (Error(mistake, obj=place, id="tickwell.E003") for mistake in mistakes)
         return

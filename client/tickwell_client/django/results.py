@@ -39,13 +39,14 @@ def error_of(kind: type[BaseException], traceback: str) -> base.TaskError:
 
 def find(backend: "Backend", key: str) -> AnyResult:
     """The outbox is read first. A row leaves it only once Tickwell has the task, so one has it."""
+    app = backend.app  # First, since the outbox can't be imported unless it is installed.
     from tickwell_client.django import outbox
 
     if not (key.isprintable() and key.strip(".") and len(key) <= 200):
         raise exceptions.TaskResultDoesNotExist(key)
     row = outbox.rows().filter(key=key).first()
     try:
-        return _from_server(backend, client_for(backend.options).get_task(key, app=backend.app))
+        return _from_server(backend, client_for(backend.options).get_task(key, app=app))
     except TickwellError as error:
         if not row and isinstance(error, NotFound):
             raise exceptions.TaskResultDoesNotExist(key) from error

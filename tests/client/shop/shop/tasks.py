@@ -59,6 +59,12 @@ def give_a_set():
 
 
 @api.task
+def write_and_give(text, code):
+    note(text)
+    return eval(code)
+
+
+@api.task
 def enqueue_another(text):
     write.enqueue(text)
     return os.getpid()
