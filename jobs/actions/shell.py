@@ -14,11 +14,14 @@ from jobs.exceptions import Place
 from jobs.specs.strict import Strict
 from jobs.specs.values import Environment, strings_in
 
-NEVER_FILLED_IN = "a command is never filled in: use $TICKWELL_PARAM_NAME, or a placeholder in env"
+NEVER_FILLED_IN = "a command is never filled in"
 
 
 class ShellCommand(Strict):
-    command: str = Field(description="Params arrive as $TICKWELL_PARAM_NAME.")
+    command: str = Field(
+        description="Params arrive as $TICKWELL_PARAM_NAME, and placeholders through its "
+        "environment. It gives outputs by writing NAME=value lines to the file $TICKWELL_OUTPUT."
+    )
     env: Environment = Field({}, description="Environment variables to add.")
     cwd: str | None = Field(None, description="The folder to run in. Default: the node's.")
     stdin: str = Field("", description="Text for the command's standard input.")
@@ -32,7 +35,9 @@ class ShellCommand(Strict):
             raise ValueError("is required")
         # Longer and shorter ones are checked with a job's steps. Elsewhere they may be its text.
         if any(len(path) == 1 for _, path in references_in(command)):
-            raise ValueError(NEVER_FILLED_IN)
+            raise ValueError(
+                f"{NEVER_FILLED_IN}: use $TICKWELL_PARAM_NAME, or a placeholder in env"
+            )
         # A browser's text area and a Windows editor end lines with CRLF, which a shell can't read.
         return command.replace("\r\n", "\n")
 

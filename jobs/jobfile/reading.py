@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from jobs.exceptions import Invalid, Problem, suggestion
+from jobs.exceptions import Invalid, Place, Problem, suggestion
 from jobs.jobfile import syntax
 from jobs.jobfile.defaults import Defaults, Written
 from jobs.jobfile.source import Source
@@ -19,6 +19,7 @@ from jobs.specs.connection import ConnectionSpec
 from jobs.specs.job import JobSpec
 from jobs.specs.names import Name
 from jobs.specs.pool import AnyPool, PoolSpec
+from jobs.specs.strict import refuse
 
 Spec = TypeVar("Spec")
 
@@ -30,6 +31,11 @@ SHAPES = {dict: "a mapping of keys to values", list: "a list, with - before each
 ADVICE = {
     "must be a list": f"must be {SHAPES[list]}",
     "must be text": "must be text; put it in quotes",
+}
+NEVER_EMPTY = {
+    "steps": "list them",
+    "for_each": "give it items",
+    "needs": "name steps, write [] to start at once",
 }
 
 
@@ -86,6 +92,7 @@ def _fill(file: JobFile) -> Iterator[Problem]:
         return CalendarSpec.model_validate(defaults.calendar(own))
 
     def job(own: Written) -> JobSpec:
+        _refuse_empty_keys(own)
         return JobSpec.model_validate(with_json_values(defaults.job(own)))
 
     yield from _parse_each(data, "calendars", calendar, file.calendars, defaults)
@@ -102,6 +109,20 @@ def _fill(file: JobFile) -> Iterator[Problem]:
             file.retention = RetentionSpec.model_validate(data["retention"])
     except ValidationError as error:
         yield from (Problem(("retention", *place), text) for place, text in _problems(error))
+
+
+def _refuse_empty_keys(job: Written) -> None:
+    """Elsewhere an empty key opts out of a default. These have none, and decide what runs."""
+    steps = job["steps"] if isinstance(job.get("steps"), list) else []
+    parts: list[tuple[Place, Any]] = [((), job)]
+    parts += [(("steps", position), step) for position, step in enumerate(steps)]
+    if problems := [
+        Problem((*place, key), f"is empty: {advice}, or leave it out")
+        for place, part in parts
+        for key, advice in NEVER_EMPTY.items()
+        if isinstance(part, dict) and key in part and part[key] is None
+    ]:
+        refuse(*problems)
 
 
 def _misshapen(data: Written) -> Iterator[Problem]:

@@ -56,7 +56,9 @@ When = Literal["success", "failure", "always"]
 
 class FanOut(Strict):
     for_each: Annotated[Json, AfterValidator(_gives_items)] = Field(
-        None, description="Run once for each item: of a list, a placeholder, a number, or nodes."
+        None,
+        description="Run once for each item: of a list, a placeholder, a number, or nodes. "
+        "The item is ${{ item }}, and in a command $TICKWELL_ITEM.",
     )
     at_once: Annotated[int, Field(ge=1, le=MOST_AT_ONCE)] | None = Field(
         None, description=f"The most items at a time. Default: {MOST_AT_ONCE:,}."
@@ -116,8 +118,12 @@ class StepSpec(_Overrides, FanOut, Actions, _Position):
 
 
 def unfilled(spec: Actions) -> Iterator[Problem]:
-    if spec.shell and any(s in ("steps", "item") for s, _ in references_in(spec.shell.command)):
-        yield Problem(("shell", "command"), NEVER_FILLED_IN.replace("PARAM_NAME", "ITEM"))
+    sources = {source for source, _ in references_in(spec.shell.command)} if spec.shell else set()
+    if "steps" in sources:
+        yield Problem(("shell", "command"), f"{NEVER_FILLED_IN}: put the placeholder in env")
+    elif "item" in sources:
+        message = f"{NEVER_FILLED_IN}: use $TICKWELL_ITEM, or a placeholder in env"
+        yield Problem(("shell", "command"), message)
 
 
 def needs_of(steps: Sequence[StepSpec]) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ import pytest
 from jobs.actions.attempt import Failure
 from jobs.actions.outputs import outputs_in_file, outputs_in_reply
 from jobs.exceptions import Forbidden, Invalid
+from jobs.jobfile.reading import read
 from jobs.models import Role
 from jobs.operations.access import Actor
 from jobs.operations.saving import save_jobs
@@ -13,6 +14,7 @@ from tests.jobs.workflows.driving import step
 from tests.rig.jobs import spec
 
 HOURLY = {"every": "1h"}
+ONE_JOB = "defaults: {shell: {command: x}}\njobs:\n- name: j\n"
 
 
 @pytest.mark.parametrize(
@@ -41,7 +43,7 @@ HOURLY = {"every": "1h"}
         ),
         (
             {"steps": [step("a"), step("b", shell="x ${{ steps.a.x }}")]},
-            "steps[1].shell.command: a",
+            "steps[1].shell.command: a command is never filled in: put the placeholder in env",
         ),
         ({"steps": [step("a", http="http://h/${{ steps.a }}")]}, "steps[0].http.url: this place"),
         ({"http": "http://h/${{ steps.a.x }}"}, "http.url: this job has no steps"),
@@ -70,6 +72,21 @@ def test_a_definition_that_could_not_work_is_refused_at_its_place(settings, prob
 
 def test_a_command_of_a_plain_job_may_still_print_another_tools_placeholder():
     assert spec(shell="echo '${{ steps.build.outputs.tag }}'").shell
+
+
+@pytest.mark.parametrize(
+    ("written", "problem"),
+    [
+        ("for_each:", "line 4: job j: for_each: is empty"),
+        ("steps:", "line 4: job j: steps: is empty"),
+        ("steps:\n  - name: a\n    for_each:", "line 6: job j: steps[0].for_each: is"),
+        ("steps:\n  - name: a\n    needs:", "line 6: job j: steps[0].needs: is empty"),
+    ],
+)
+def test_a_key_that_decides_what_runs_may_not_be_left_empty_in_a_file(written, problem):
+    with pytest.raises(Invalid) as refusal:
+        read(f"{ONE_JOB}  {written}\n".encode(), "jobs.yaml")
+    assert problem in str(refusal.value)
 
 
 def test_a_task_has_no_steps_or_watermarks_to_refer_to():
