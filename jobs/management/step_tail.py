@@ -1,16 +1,24 @@
 """Watch a workflow from a terminal: a line as each step starts and ends."""
 
+import json
 import time
 
+from django.db.models import Case, QuerySet, When
+from django.utils.text import Truncator
+from pydantic import JsonValue
+
+from jobs.actions.placeholders import as_text
 from jobs.engine.sql import database_now
 from jobs.management.terminal import printable, remark
 from jobs.models import Run, State
-from jobs.models.run import LIVE
+from jobs.models.run import FAILURES, LIVE
+from jobs.queries.steps import last_attempts
 from jobs.queries.waiting import explain
 from jobs.queries.workflows import StepRow, step_rows, workflow_of
 from jobs.schedules.elapsed import duration
 from jobs.schedules.words import counted
 
+MOST_ITEMS_SHOWN = 10
 COUNT_SECONDS = 1  # Between two lines that only count items.
 WARN_AFTER_SECONDS = 2
 
@@ -29,15 +37,39 @@ class StepTail:
                 continue
             if step["state"] in LIVE and name in self._told and not may_count:
                 continue
-            child = Run.objects.filter(parent=run, step=name).order_by("-position", "-pk").first()
+            children = Run.objects.filter(parent=run, step=name)
+            child = children.filter(position=None).order_by("-pk").first()
             line = _describe(step, child)
-            if step["state"] not in LIVE and child and step["items"] is None and child.output:
-                for text in child.output.splitlines():
-                    print(printable(f"{name} | {text}"), flush=True)
+            if step["state"] not in LIVE and child:
+                _print_output(name, child)
+            elif step["state"] not in LIVE:
+                _show_items(run, name, last_attempts(children))
             if line != self._told.get(name):
                 remark(f"{name or 'Items'}: {line}")
             self._told[name] = line if step["state"] in LIVE else "ended"
         self._counted_at = time.monotonic() if may_count else self._counted_at
+
+
+def short_item(item: JsonValue) -> str:
+    return Truncator(as_text(item)).chars(40)
+
+
+def _print_output(label: str, child: Run) -> None:
+    for text in child.output.splitlines():
+        print(printable(f"{label} | {text}"), flush=True)
+
+
+def _show_items(run: Run, step: str, items: QuerySet[Run]) -> None:
+    """What a few of them printed, and why they failed. Those that failed come first."""
+    in_order = items.order_by(Case(When(state__in=FAILURES, then=0), default=1), "position")
+    ids = list(in_order.values_list("pk", flat=True)[: MOST_ITEMS_SHOWN + 1])
+    for item in in_order.filter(pk__in=ids[:MOST_ITEMS_SHOWN]):
+        label = f"{step}[{short_item(json.loads(item.item or 'null'))}]"
+        _print_output(label, item)
+        if item.state in FAILURES:
+            remark(f"{label}: {_in_words(item.state, item.reason, item)}")
+    if ids[MOST_ITEMS_SHOWN:]:
+        remark(f"To list all the items: tickwell runs --parent {run.pk}")
 
 
 def _describe(step: StepRow, child: Run | None) -> str:
@@ -51,10 +83,16 @@ def _describe(step: StepRow, child: Run | None) -> str:
         return f"{state}: {step['reason'] or counted(step['items'], 'item')}"
     if child and child.state == State.WAITING:
         return _waiting(child)
+    return _in_words(step["state"], step["reason"], child)
+
+
+def _in_words(state: str, reason: str, child: Run | None) -> str:
     where = f" on {child.node}" if child and child.node else ""
-    if child and child.started_at and child.finished_at:
+    # The child is read after its step, and may have ended in between.
+    if state not in LIVE and child and child.started_at and child.finished_at:
         where += f" after {duration(child.finished_at - child.started_at)}"
-    return f"{state}{where}: {step['reason']}" if step["reason"] else f"{state}{where}"
+    words = f"{State(state).label.lower()}{where}"
+    return f"{words}: {reason}" if reason else words
 
 
 def _waiting(child: Run) -> str:

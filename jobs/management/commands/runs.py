@@ -5,6 +5,7 @@ from django.utils.text import Truncator
 
 from jobs.actions.placeholders import as_text
 from jobs.management.arguments import JOB_HELP, add_json, add_last, add_limit, add_search, positive
+from jobs.management.step_tail import short_item
 from jobs.management.terminal import print_json, print_table, warn
 from jobs.models import Run, State
 from jobs.operations.access import Actor
@@ -71,13 +72,15 @@ def _list_children(actor: Actor, parent: Run, filters: Filters, step: str, json:
     if json:
         print_json(rows)
     else:
-        print_table(CHILD_HEADINGS, map(_child_cells, rows), f"Run {parent.pk} has no such steps.")
+        cells = (_child_cells(row, parent) for row in rows)
+        print_table(CHILD_HEADINGS, cells, f"Run {parent.pk} has no such steps.")
 
 
-def _child_cells(run: RowWithOutputs) -> tuple[object, ...]:
+def _child_cells(run: RowWithOutputs, parent: Run) -> tuple[object, ...]:
     number, _, state, _, _, took, attempt, node, reason = _cells(run)
-    item = None if run["item"] is None else Truncator(as_text(run["item"])).chars(40)
+    item = None if run["item"] is None else short_item(run["item"])
     outputs = Truncator(as_text(run["outputs"])).chars(60) if run["outputs"] else None
+    reason = reason if run["parent"] == parent.pk else f"kept from run {run['parent']}"
     return number, run["step"], item, state, took, attempt, node, outputs, reason
 
 

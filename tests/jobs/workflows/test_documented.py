@@ -24,9 +24,9 @@ def test_they_apply_run_and_export_unchanged(nodes, tickwell):
     tickwell("pause", "sync")  # Or its trigger could move the cursor too.
     nodes.start("a")
 
-    assert re.fullmatch(r"load \| loading 10 rows for [\d-]+\ntidy \| tidy\n", printed("nightly"))
-    mailed = Run.objects.filter(step="mail").values_list("output", flat=True)
-    assert sorted(mailed) == ["mailing north\n", "mailing south\n"]
+    load, *rest = printed("nightly").splitlines()
+    assert re.fullmatch(r"load \| loading 10 rows for [\d-]+", load)
+    assert rest == ["mail[north] | mailing north", "mail[south] | mailing south", "tidy | tidy"]
     printed("reindex"), printed("clean-logs")
     items = Run.objects.filter(job__name__in=["reindex", "clean-logs"], parent__isnull=False)
     assert sorted(run.output.strip() for run in items) == [

@@ -1,6 +1,7 @@
 """Workflows from a job file, through the command line and the API, on node processes."""
 
 import json
+import re
 from urllib.parse import quote
 
 import pytest
@@ -36,7 +37,7 @@ jobs:
       - name: mail
         for_each: "${{ steps.load.shops }}"
         at_once: 1
-        shell: {command: 'test -e MENDED -o "$TICKWELL_ITEM" = 7'}
+        shell: {command: 'echo mailing; test -e MENDED -o "$TICKWELL_ITEM" = 7'}
       - {name: tidy, when: always, shell: {command: 'true'}}
 """
 
@@ -63,6 +64,8 @@ def test_a_nightly_job_is_applied_run_listed_and_resumed(node, target, tickwell,
 
     assert failed.returncode == 1
     assert "orders | counted\n" in failed.stdout
+    assert "mail[8] | mailing\nmail[7] | mailing\n" in failed.stdout
+    assert re.search(r"mail\[8\]: failed on a after .*: exit code 1\n", failed.stderr)
     assert "mail: failed: 1 of 2 items failed: exit code 1\n" in failed.stderr
     assert [(c["step"], c["item"], c["state"], c["outputs"]) for c in children] == [
         ("orders", None, "succeeded", {"rows": "10"}),
@@ -74,6 +77,8 @@ def test_a_nightly_job_is_applied_run_listed_and_resumed(node, target, tickwell,
     ]
     assert {child["scheduled_for"] for child in children} == {run["scheduled_for"]}
     assert "load: kept from an earlier attempt\n" in resumed.stderr
+    listed = tickwell("runs", "--parent", Run.objects.get(parent=None, attempt=2).pk).stdout
+    assert listed.count(f"kept from run {run['id']}") == 4
     assert (len(target.calls), Run.objects.filter(step="mail").count()) == (1, 3)
     again = tickwell("apply", "-", "--json", input=tickwell("export").stdout)
     assert [change["change"] for change in json.loads(again.stdout)] == ["unchanged"]
