@@ -63,7 +63,8 @@ def edit(context: Context, pk: int | None = None) -> HttpResponse:
 def year(context: Context) -> HttpResponse:
     """A year's excluded days, by what is in the form now, saved or not."""
     form = CalendarForm(context.actor, context.posted, None)
-    asked = [localtime(context.now).year, *context.ids("year")][-1] + sum(context.ids("move"))
+    is_chosen = context.request.POST.get("year")
+    asked = context.ids("year")[-1] if is_chosen else localtime(context.now).year
     shown = min(max(asked, FIRST_YEAR + 1), LAST_YEAR - 1)
     values: dict[str, Any] = {"year": shown, "form": form}
     if spec := form.spec(name="this"):

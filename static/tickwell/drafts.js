@@ -42,15 +42,19 @@
 
   const fieldsOf = (form) => [...form.elements].filter((f) => f.name && !f.matches(NOT_KEPT));
   const isBox = (field) => field.matches("[type=checkbox], [type=radio]");
-  const valuesOf = (form) =>
-    fieldsOf(form)
-      .filter((field) => !isBox(field) || field.checked)
-      .map((field) => [field.name, field.value]);
+  const valuesIn = (fields) =>
+    fields.filter((field) => !isBox(field) || field.checked).map((field) => [field.name, field.value]);
+  const valuesOf = (form) => valuesIn(fieldsOf(form));
+  // What is marked data-unedited changes as one looks around, which alone makes no draft.
+  const editsOf = (form) => JSON.stringify(valuesIn(fieldsOf(form).filter((f) => !f.closest("[data-unedited]"))));
   // A part marked data-rows has fields that come and go, so a draft has its markup too.
   const rowsOf = (form) => [...form.querySelectorAll("[data-rows]")];
 
   function fill(form, { values, rows }) {
-    rowsOf(form).forEach((part, n) => (part.innerHTML = rows[n] ?? part.innerHTML));
+    rowsOf(form).forEach((part, n) => {
+      part.innerHTML = rows[n] ?? part.innerHTML;
+      part.removeAttribute("data-unedited");
+    });
     const byName = Map.groupBy(values, ([name]) => name);
     const changed = fieldsOf(form).filter((field) => {
       const kept = byName.get(field.name) ?? [];
@@ -76,8 +80,8 @@
   }
 
   async function keep(form, name) {
-    const untouched = isReply && !wasSaved ? null : JSON.stringify(valuesOf(form));
-    const isTouched = () => JSON.stringify(valuesOf(form)) !== untouched;
+    const untouched = isReply && !wasSaved ? null : editsOf(form);
+    const isTouched = () => editsOf(form) !== untouched;
     let isLeaving = false;
     form.addEventListener("submit", () => (isLeaving = true));
     // Browsers encrypt only on HTTPS and localhost. Without a draft, leaving asks first.
@@ -98,7 +102,7 @@
       sessionStorage.setItem(name, sealed);
       hasDraft = true;
     };
-    let last = untouched;
+    let last = untouched && JSON.stringify(valuesOf(form));
     const save = () => {
       const values = JSON.stringify(valuesOf(form));
       if (values !== last) writing = writing.then(store).catch(() => {}); // The storage is full.

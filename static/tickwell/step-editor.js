@@ -6,9 +6,14 @@
   const drawing = document.getElementById("steps-graph");
   const pressing = (what) => list.querySelector(`[data-press="${CSS.escape(what)}"]`);
 
+  // Until then, opening and closing steps leaves no draft: see drafts.js.
+  const markEdited = () => list.removeAttribute("data-unedited");
+  for (const type of ["input", "change"]) list.addEventListener(type, ({ target }) => target.name && markEdited());
+
   // Meanwhile the list takes no input, as the reply would replace what was typed.
   async function press(what) {
     if (list.inert) return;
+    if (!/^(open|close) /.test(what)) markEdited();
     const [before, focused] = [list.firstElementChild, document.activeElement];
     list.inert = true;
     const request = { source: list, target: list, swap: "innerHTML settle:0", values: { press: what } };

@@ -6,11 +6,16 @@ function setQuery(query) {
   history.replaceState(null, "", query);
   const address = location.pathname + location.search;
   document.querySelector("#act [name=next]").value = address;
-  htmx.trigger(live, "htmx:abort");
   live.setAttribute("hx-get", address);
   htmx.process(live);
   htmx.trigger(live, "refresh");
 }
+
+// A reply about what was chosen before is ignored. Aborting its request would log an error.
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const { elt, path } = event.detail.requestConfig;
+  if (elt === live && path !== live.getAttribute("hx-get")) event.preventDefault();
+});
 
 // data-in-place names the class of the card that its links change, which is then brought into view.
 let changed;

@@ -1,6 +1,7 @@
 """What people do in the dashboard, with real nodes behind it."""
 
 import platform
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
@@ -121,3 +122,18 @@ def test_a_calendars_year_follows_the_typing(page, url):
     expect(page.locator("#year h2")).to_contain_text(f"{following} 24 days")
     page.get_by_label("Name", exact=True).press("Enter")
     expect(page.locator(".success").first).to_contain_text("quiet")
+
+
+def test_a_calendars_year_keeps_what_is_typed_and_pressed_while_a_reply_is_late(page):
+    page.goto("/calendars/")
+    page.get_by_role("link", name="New calendar").first.click()
+    following, held = page.locator("#later").inner_text(), []
+    page.route("**/year/", partial(list.append, held), times=1)
+    with page.expect_request("**/year/"):
+        page.get_by_label("Days of month").fill("1")
+    page.clock.install()
+    page.locator("#later").click()
+    page.get_by_label("Days of month").fill("1, -1")
+    page.clock.run_for(1000)
+    held[0].continue_()
+    expect(page.locator("#year h2")).to_contain_text(f"{following} 24 days")

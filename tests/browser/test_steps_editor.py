@@ -8,9 +8,10 @@ from playwright.sync_api import expect
 from jobs.models import Job
 from jobs.specs.steps import needs_of
 from tests.browser.conftest import database_away, serious_findings
-from tests.browser.test_forms import EDIT, NEW, RESTORED, button, leave
+from tests.browser.test_forms import EDIT, NEW, RESTORED, button, leave, stored
 from tests.jobs.pages.conftest import add_job
 from tests.jobs.pages.test_editor_steps import step
+from tests.rig.waiting import wait_for
 
 
 def field(page, label):
@@ -148,3 +149,29 @@ def test_a_press_in_an_outage_loses_nothing(page, console):
     expect(page.locator("#steps-failed")).to_be_hidden()
     assert all("503" in line for line in console)
     console.clear()
+
+
+@pytest.mark.parametrize("edit", ["typing", "a button"])
+def test_looking_at_steps_leaves_no_draft_and_an_edit_does(page, edit):
+    add_job(steps=[step("a"), step("b")])
+    page.goto(EDIT)
+    for name in "ab":
+        row(page, name).click()
+        expect(field(page, "Name")).to_have_value(name)
+    leave(page)
+    assert "tickwell-draft /" not in stored(page)
+
+    page.go_back()
+    row(page, "a").click()
+    if edit == "typing":
+        field(page, "Name").fill("c")
+        row(page, "b").click()
+    else:
+        button(page, "Move down").click()
+    names = ["c", "b"] if edit == "typing" else ["b", "a"]
+    expect(page.locator(".step-row[aria-expanded=false] b")).to_have_text(names[:1])
+    for _ in range(2):
+        wait_for(lambda: "tickwell-draft /" in stored(page), "the draft")
+        page.reload()
+        expect(page.get_by_text(RESTORED)).to_be_visible()
+        expect(page.locator(".step-row b")).to_have_text(names)

@@ -1,5 +1,7 @@
 """A workflow's page, while it runs and at the largest sizes."""
 
+from functools import partial
+
 import pytest
 from playwright.sync_api import expect
 
@@ -74,3 +76,19 @@ def test_items_are_filtered_and_paged_in_place(page):
     expect(rows).to_have_count(1)
     rows.get_by_role("link").click()
     expect(page.locator("#details")).to_contain_text("shop-24")
+
+
+def test_on_a_slow_link_the_last_step_that_was_clicked_is_the_one_shown(page):
+    run = opened(node("a"), step("read"), step("load"), step("mail"))
+    page.goto(f"/runs/{run.pk}/")
+    held = []
+    page.route(lambda url: url.endswith("?step=load"), partial(list.append, held))
+    with page.expect_request(lambda request: request.url.endswith("?step=load")):
+        box(page, "load").click()
+    box(page, "mail").click()
+    expect(page.get_by_role("heading", name="mail")).to_be_visible()
+    page.evaluate("""() => live.addEventListener("htmx:afterRequest", ({detail}) => {
+        if (detail.xhr.responseURL.endsWith("load")) shownAfterIt = live.querySelector(".step").id;
+    })""")
+    held[0].continue_()
+    assert page.wait_for_function("() => window.shownAfterIt").json_value() == "step-mail"

@@ -270,7 +270,7 @@ def test_a_calendar_is_set_in_full_and_saved_untouched_without_a_change(browser,
 
 
 def test_the_year_shows_an_unsaved_calendar(browser):
-    typed = {"exclude-weekdays": ["sun"], "exclude-yearly": "12-25", "year": 2039, "move": 1}
+    typed = {"exclude-weekdays": ["sun"], "exclude-yearly": "12-25", "year": 2040}
     text = browser.post("/calendars/year/", typed).text
     assert "54 days excluded" in text
     assert 'title="25 December">25' in text
