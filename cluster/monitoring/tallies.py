@@ -2,7 +2,7 @@
 
 A mark moves through the runs by id and remembers those that it found unfinished. It stays a pass
 behind the newest id, because ids are handed out before their transactions commit. A workflow
-counts as one run.
+counts as one run. Its steps and items are counted apart, for each node's share of the work.
 """
 
 from datetime import timedelta
@@ -15,6 +15,8 @@ BATCH = 50_000  # Over twice what 2,000 runs a second add between two passes.
 BANDS_PER_DOUBLING = 4
 # The length of a stretch in seconds, and how long such stretches are kept.
 KEPT = {10: timedelta(hours=1), 60: timedelta(days=1), 3600: timedelta(days=400)}
+# Steps and items go into stretches of a length that no chart or metric reads.
+CHILD_SPAN = 20
 
 TALLY = f"""
 WITH mark AS (SELECT * FROM cluster_tallymark FOR UPDATE SKIP LOCKED),
@@ -24,18 +26,20 @@ fresh AS (
     WHERE id > (SELECT passed FROM mark) AND id <= (SELECT newest FROM mark)
     ORDER BY id LIMIT %(batch)s),
 batch AS (
-    SELECT * FROM fresh WHERE parent_id IS NULL UNION ALL
+    SELECT * FROM fresh UNION ALL
     SELECT id, node, state, count, due_at, started_at, finished_at, parent_id FROM jobs_run
     WHERE id = ANY ((SELECT unfinished FROM mark)::bigint[])),
 ended AS (
     SELECT date_bin('10 s', finished_at, 'epoch') AS at, node, state, sum(count) AS runs,
+        parent_id IS NOT NULL AS is_child,
         CASE WHEN started_at IS NULL THEN -1 ELSE ceil({BANDS_PER_DOUBLING} / ln(2::float8)
             * ln(greatest(date_part('epoch', started_at - due_at) * 1000, 1))) END AS band
-    FROM batch WHERE finished_at <= now() GROUP BY at, node, state, band),
+    FROM batch WHERE finished_at <= now() GROUP BY at, node, state, is_child, band),
 added AS (
     INSERT INTO cluster_tally AS tally (span, start, node, state, band, runs)
     SELECT span, date_bin(span * interval '1 s', at, 'epoch') AS start, node, state, band, sum(runs)
-    FROM ended JOIN spans ON at > now() - kept / 2 OR span = 3600
+    FROM ended JOIN spans
+        ON is_child = (span = {CHILD_SPAN}) AND (at > now() - kept / 2 OR span = 3600)
     GROUP BY span, start, node, state, band
     ON CONFLICT (span, start, node, state, band) DO UPDATE SET runs = tally.runs + excluded.runs),
 pruned AS (
@@ -60,8 +64,9 @@ SELECT FROM mark
 
 def tally() -> None:
     """One statement, so a crash or a second leader can't count a run twice."""
+    kept = KEPT | {CHILD_SPAN: KEPT[10]}
     with connection.cursor() as cursor:
-        cursor.execute(TALLY, {"spans": list(KEPT), "kept": list(KEPT.values()), "batch": BATCH})
+        cursor.execute(TALLY, {"spans": list(kept), "kept": list(kept.values()), "batch": BATCH})
         if not cursor.rowcount:
             TallyMark.objects.bulk_create([TallyMark(pk=1)], ignore_conflicts=True)
 

@@ -10,6 +10,7 @@ from django.db.models import Count, Sum
 
 from cluster.models import Node, Tally
 from cluster.monitoring.nodes import is_live
+from cluster.monitoring.tallies import CHILD_SPAN
 from jobs.actions.base import app_lane
 from jobs.models import Run, State
 from jobs.operations.access import Actor
@@ -36,8 +37,8 @@ def cards(actor: Actor, nodes: Sequence[Node], now: datetime) -> list[Card]:
     apps = {app.name: app.workers for app in visible_apps(actor)}
     running = Run.objects.filter(state=State.RUNNING).values_list("owner", "lane")
     in_use = {(owner, lane): runs for owner, lane, runs in running.annotate(Count("pk"))}
-    tallies = Tally.objects.filter(span=10, start__gte=now - SHARE_WINDOW).exclude(node="")
-    fired = Counter(dict(tallies.values_list("node").annotate(Sum("runs"))))
+    tallies = Tally.objects.filter(span__in=(10, CHILD_SPAN), start__gte=now - SHARE_WINDOW)
+    fired = Counter(dict(tallies.exclude(node="").values_list("node").annotate(Sum("runs"))))
     return [
         Card(
             node,

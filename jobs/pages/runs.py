@@ -72,6 +72,9 @@ def run_page(context: Context, pk: int) -> HttpResponse:
     leader = run.origin.removeprefix("run ") if run.cause == "follower" else ""
     parent = context.runs.filter(pk=run.parent_id).first() if run.parent_id else None
     workflow = WorkflowView(context, run, row) if (row := workflow_of(run)) else None
+    later = attempts[-1] if attempts[-1] != run else None
+    can_retry = not run.job.deleted_at and attempts[-1].state not in LIVE
+    has_steps_to_retry = can_retry and not later and (workflow or parent) and not run.job.fault
     run, output, outputs = Shown.of(context, run)
     return context.show(
         "runs/run.html",
@@ -85,9 +88,11 @@ def run_page(context: Context, pk: int) -> HttpResponse:
         why=explained[0][1],
         attempts=explained[1:],
         is_live=run.state in LIVE,
-        later=attempts[-1] if attempts[-1] != run else None,
+        later=later,
         can_backfill=run.count > 1 and not run.job.deleted_at,
-        can_retry=not run.job.deleted_at and attempts[-1].state not in LIVE,
+        can_retry=can_retry,
+        # A retry is of the job as it is now, in which a step may have another name, or be gone.
+        can_retry_from=[step.name for step in run.job.spec.steps] if has_steps_to_retry else [],
         leader=leader if leader.isdigit() else None,
         has_deadline=run.awaits_until not in (None, NEVER),
         waited=waited,
@@ -99,7 +104,7 @@ def run_page(context: Context, pk: int) -> HttpResponse:
 def _if_cancelled(run: Run, workflow: WorkflowView | None) -> str:
     if workflow and workflow.has_always:
         return (
-            "Its steps are stopped, but for those that always run. A second cancel stops them too."
+            "Its steps are stopped, except those that always run. A second cancel stops them too."
         )
     if run.parent_id and run.step:
         return "It is stopped and not retried, and the steps that need it are skipped."

@@ -98,6 +98,8 @@ def _note(step: StepHistory, now: datetime) -> str:
         return "kept"
     if row["items"] and step.state in LIVE:
         return f"{row['ended']:,} of {row['items']:,}"
+    if row["items"] and step.state == State.CANCELLED:
+        return "cancelled"
     if row["items"]:
         return f"{row['failed']:,} failed" if row["failed"] else counted(row["items"], "item")
     if step.state in (State.WAITING, State.SKIPPED) or not step.started_at:
@@ -123,7 +125,8 @@ class Items:
         rank = Case(*(When(state=state, then=n) for n, state in enumerate(TROUBLE_FIRST)))
         wanted = items.filter(state=self.state) if self.state else items
         start = (self.page.number - 1) * ITEMS_ON_A_PAGE
-        in_order = wanted.order_by(rank, "position").values_list("pk", flat=True)
+        # The first is the one whose output is shown, and a kept one ran the step as it used to be.
+        in_order = wanted.order_by(rank, "-parent_id", "position").values_list("pk", flat=True)
         ids = list(in_order[start : start + ITEMS_ON_A_PAGE])
         by_id = Run.objects.defer("output").in_bulk(ids)
         self.rows = explain([by_id[pk] for pk in ids if pk in by_id], context.now)

@@ -13,8 +13,10 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import Exact
 
+from jobs.actions.base import Lane
 from jobs.engine.sql import database_now
 from jobs.exceptions import Forbidden, NotFound
 from jobs.models import Job, Role, Run, State
@@ -44,7 +46,7 @@ class Filters:
     job: Job | None = None
     name: str = ""  # Words in the name of the job, which may have been deleted.
     states: Sequence[State] = ()
-    node: str = ""
+    node: str = ""  # Also finds a workflow that had a step or an item there.
     reason: str = ""
     since: datetime | None = None
     until: datetime | None = None
@@ -166,8 +168,8 @@ class History:
 
     @cached_property
     def _unindexed(self) -> Q:
-        wanted = {"node": self.filters.node, "reason": self.filters.reason}
-        condition = Q(**{column: value for column, value in wanted.items() if value})
+        condition = _on_node(self.filters.node) if self.filters.node else Q()
+        condition &= Q(reason=self.filters.reason) if self.filters.reason else Q()
         if self.named is None:
             return condition & named_like(self.filters.name, "job__")
         return condition & Q(job__in=self.named)
@@ -236,6 +238,12 @@ class History:
             return list(runs.filter(state__in=list(states)).values_list(*columns))
         each = [_by_its_index(runs, state).values_list(*columns)[:most] for state in states]
         return list(each[0].union(*each[1:], all=True) if each[1:] else chain(*each))
+
+
+def _on_node(node: str) -> Q:
+    # Not EXISTS, which PostgreSQL may answer by first reading every child in the history.
+    child = Run.objects.filter(parent=OuterRef("pk"), node=node).order_by().values("node")[:1]
+    return Q(node=node) | Q(Exact(Subquery(child), node), lane=Lane.WORKFLOW)
 
 
 def _cut(

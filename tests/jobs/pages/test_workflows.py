@@ -8,6 +8,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from cluster.models import Event
+from cluster.monitoring.tallies import tally
+from cluster.monitoring.totals import totals
 from jobs.engine.sql import database_now
 from jobs.models import Role, Run, Task
 from jobs.operations.pools import save_pools
@@ -215,3 +217,44 @@ def test_a_task_of_a_workflow_has_its_pages(a):
     client = signed_in()
     assert client.get("/tasks/").status_code == 200
     assert "0 of 1 step" in client.get(f"/tasks/{Task.objects.get().pk}/").text
+
+
+def test_a_nodes_share_and_its_runs_have_the_steps_that_it_ran(a):
+    run, client = opened(a, step("read"), step("each", for_each=2)), signed_in()
+    b, _ = engine.node("b"), engine.node("c")
+    [read] = begin(b)
+    for _ in range(3):  # They pass the step by while it runs, and must come back to it.
+        tally()
+    end(read)
+    play(b)
+    for _ in range(3):
+        tally()
+    cards = client.get("/cluster/").context["cards"]
+    assert {card.node.name: card.runs for card in cards} == {"a": 1, "b": 3, "c": 0}
+    assert sum(runs for *_, runs in totals()) == 1
+    for node, found in [("a", [run]), ("b", [run]), ("c", [])]:
+        assert [each for each, _ in client.get(f"/runs/?node={node}").context["runs"]] == found
+
+
+def test_after_a_retry_the_item_that_ran_again_is_shown_before_those_kept(a):
+    run = opened(a, step("each", for_each=3))
+    play(a, failing=["each[1]"])
+    again = retried(a, run)
+    play(a)
+    assert [child.position for child, _ in view(again).items.rows] == [1, 0, 2]
+    assert view(again).child.run.parent_id == again.pk
+
+
+def test_cancelled_items_are_not_drawn_as_failed(a):
+    run = opened(a, step("each", for_each=2))
+    signed_in().post("/runs/cancel/", {"run": run.pk})
+    assert drawn(view(run).graph)["each"] == ("cancelled", "cancelled")
+
+
+def test_a_step_that_the_job_no_longer_has_offers_no_retry_from_it(a):
+    run, client = opened(a, step("read"), step("load")), signed_in()
+    play(a)
+    save("flow", steps=[step("read"), step("store")])
+    for name, is_offered in [("read", True), ("load", False)]:
+        for url in (f"/runs/{run.pk}/?step={name}", f"/runs/{Run.objects.get(step=name).pk}/"):
+            assert ("Retry from here" in client.get(url).text) == is_offered, url
