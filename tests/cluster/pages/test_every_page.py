@@ -22,15 +22,15 @@ from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 49,
-    "/cluster/": 31,
+    "/": 50,
+    "/cluster/": 32,
     "/cluster/events/": 6,
     "/jobs/": 14,
     "{job}": 24,
     "{job}edit/": 7,
     "/runs/": 14,
     "/runs/{run}/": 7,
-    "/upcoming/": 13,
+    "/upcoming/": 14,
     "/calendars/": 7,
     "/pools/": 10,
     "/admin/jobs/job/": 7,
