@@ -4,9 +4,11 @@ The planner judges a long outage from the timetable. This is for slots that pile
 and for those that the timetable no longer gives, because their trigger has been edited or removed.
 """
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import islice
+from functools import partial
+from itertools import groupby, islice
 from typing import NamedTuple
 from uuid import UUID
 
@@ -40,7 +42,7 @@ def lock(slots: QuerySet[Run]) -> list[Slot]:
 
 
 def judge(locked: Iterable[Slot], past_threshold: bool) -> None:
-    """Make each trigger's latest slots catch-up runs, as its policy says, and the rest one row.
+    """Make each trigger's latest slots catch-up runs, as its policy says, and the rest missed.
 
     Within the threshold another slot is still going to run, so only `run_all` keeps any of these.
     """
@@ -56,14 +58,13 @@ def judge(locked: Iterable[Slot], past_threshold: bool) -> None:
     running_all = [triggers[pk] for pk, spec in specs.items() if spec.misfire == "run_all"]
     catching_up = planning.slots_of(running_all).filter(state=State.WAITING, cause=Cause.CATCH_UP)
     backlogs = _by_trigger(lock(catching_up))
-    kept, given_up, rows = list[Slot](), list[Slot](), []
+    kept, given_up = list[Slot](), list[Slot]()
     for pk in groups.keys() - passed_over:
         slots, spec = sorted(groups[pk] + backlogs.get(pk, [])), specs.get(pk)
         wanted = spec.makes_up_for if spec and (past_threshold or spec.misfire == "run_all") else 0
         kept += slots[(cut := max(0, len(slots) - wanted)) :]
         given_up += slots[:cut]
-        if cut:
-            rows.append(_missed(slots[:cut], spec))
+    rows = [_missed(each, specs.get(each[0].trigger_id or 0)) for each in _stretches(given_up)]
     _runs(kept).filter(cause=Cause.CLOCK).update(cause=Cause.CATCH_UP, misfire_at=None)
     limited = [triggers[pk] for pk in specs if triggers[pk].runs_left == 0]
     name_pools(rows, pool_waits(_runs(given_up)))
@@ -83,6 +84,26 @@ def _by_trigger(slots: Iterable[Slot]) -> dict[int, list[Slot]]:
 
 def _runs(slots: Iterable[Slot]) -> QuerySet[Run]:
     return Run.objects.filter(pk__in=[slot.id for slot in slots])
+
+
+def _stretches(slots: list[Slot]) -> Iterator[list[Slot]]:
+    """Each trigger's, in order, cut wherever a slot between two of them has had another fate."""
+    groups = _by_trigger(slots)
+    times: dict[int | None, list[datetime]] = {pk: [] for pk in groups}
+    if several := [slot for group in groups.values() if len(group) > 1 for slot in group]:
+        between = Run.objects.filter(
+            job__in={slot.job_id for slot in several},
+            trigger__in={slot.trigger_id for slot in several},
+            scheduled_for__range=(min(several).scheduled_for, max(several).scheduled_for),
+            attempt=1,
+        )
+        own = {slot.id for slot in slots}
+        for pk, trigger_id, at in between.values_list("pk", "trigger", "scheduled_for"):
+            times[trigger_id] += [at] * (pk not in own)
+    for pk, group in groups.items():
+        others_before = partial(bisect_left, sorted(times[pk]))
+        for _, stretch in groupby(group, lambda slot: others_before(slot.scheduled_for)):  # noqa: B023
+            yield list(stretch)
 
 
 def _missed(slots: list[Slot], spec: ClockTrigger | None) -> NewRun:

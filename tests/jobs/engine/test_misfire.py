@@ -93,6 +93,19 @@ def test_a_slot_that_was_cancelled_during_an_outage_is_not_also_missed():
     assert [run.pk for run in runs if run.state == "cancelled"] == [second.pk]
 
 
+def test_a_missed_row_stands_only_for_slots_in_a_row():
+    node()
+    job = save("job", {"every": "3s", "misfire": "skip"})
+    lead()
+    planned = list(Run.objects.order_by("scheduled_for"))
+    cancel(ADMIN, [planned[1]])
+    go_back(minutes=2)
+
+    lead()
+
+    assert rows(job)[:3] == [("missed", 1), ("cancelled", 1), ("missed", len(planned) - 2)]
+
+
 def test_a_slot_within_the_threshold_runs_late():
     worker = node()
     save("job", {"every": "1h", "misfire": "skip"})
