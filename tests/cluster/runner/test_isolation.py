@@ -41,7 +41,7 @@ def cut_off(monkeypatch, rival_at, **settings):
             try:
                 await loop.create_future()
             finally:
-                events["ended"] = clock.now
+                events.setdefault("ended", clock.now)  # the store may hand over a next step
 
     async def dispatch():
         await Dispatcher(shared, {"process": 1}, store, Spool(chance, Disk(False)), Workers()).run()
