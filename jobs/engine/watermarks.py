@@ -25,7 +25,7 @@ SELECT DISTINCT ON (job_id, name) job_id, name, value, as_of, origin
 FROM json_populate_recordset(NULL::jobs_watermark, %s) ORDER BY job_id, name, as_of DESC
 ON CONFLICT (job_id, name) DO UPDATE
 SET value = excluded.value, as_of = excluded.as_of, origin = excluded.origin
-WHERE old.as_of <= excluded.as_of
+WHERE old.as_of {before} excluded.as_of
 """
 
 
@@ -43,12 +43,17 @@ def move_on(settled: Sequence[Run]) -> None:
     # One that is new is taken from the history first, or a late retry would set it back.
     for job in {run.job for run in successes}:
         _store([mark for mark in current(job) if not mark.pk])
-    _store([mark for run in successes for mark in _given_by(run, watermarks_in(run.job.reads))])
+    # A retry starts from what its first attempt read, so another run of its time may be ahead.
+    for is_retry in {run.attempt > 1 for run in successes}:
+        runs = [run for run in successes if (run.attempt > 1) == is_retry]
+        marks = [mark for run in runs for mark in _given_by(run, watermarks_in(run.job.reads))]
+        _store(marks, wins_ties=not is_retry)
 
 
-def _store(marks: Sequence[Watermark]) -> None:
+def _store(marks: Sequence[Watermark], wins_ties: bool = True) -> None:
     columns = ("job_id", "name", "value", "as_of", "origin")
-    execute(MOVE_ON, [{column: getattr(mark, column) for column in columns} for mark in marks])
+    rows = [{column: getattr(mark, column) for column in columns} for mark in marks]
+    execute(MOVE_ON.format(before="<=" if wins_ties else "<"), rows)
 
 
 def current(job: Job) -> list[Watermark]:

@@ -72,6 +72,20 @@ def test_a_late_retry_keeps_what_it_first_read_and_moves_nothing_back(a, job):
     assert before["last.cursor"] == 3
 
 
+def test_of_runs_with_one_time_each_moves_it_on_but_a_late_retry_does_not(a, job):
+    for _ in range(3):
+        start(job)
+    Run.objects.update(scheduled_for=database_now())
+    end(failed := begin(a)[0], "failed")
+    end(begin(a)[0], cursor=2)
+    end(begin(a)[0], cursor=3)
+
+    rerun(ADMIN, [failed])
+    end(begin(a)[0], cursor=1)
+
+    assert marks(job)["last.cursor"] == 3
+
+
 def test_a_backfill_and_its_retry_do_not_count(a, job):
     now = database_now()
     assert backfill(ADMIN, job, now - timedelta(days=2), now) == 2
