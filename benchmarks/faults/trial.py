@@ -126,7 +126,14 @@ def _silent_jobs(cluster: Cluster) -> Iterator[str]:
         paths = " ".join(c.path for c in calls_in(cluster.rig.hits()) if c.scheduled_for > since)
         return [job for job in owing if f"/{job}/" not in paths]
 
-    return (f"{job} is never called again" for job in _until_none(silent))
+    def earlier_calls() -> int:
+        return sum(call.scheduled_for <= since for call in calls_in(cluster.rig.hits()))
+
+    # A job of low priority rightly waits while its pool works off what the faults left.
+    while True:
+        before, left = earlier_calls(), _until_none(silent)
+        if not left or earlier_calls() == before:
+            return (f"{job} is never called again" for job in left)
 
 
 def _settle(cluster: Cluster) -> float:

@@ -32,21 +32,25 @@ def _a_part(actor: Actor) -> list[psutil.Process]:
     return []
 
 
+def _is_overdue(actor: Actor, asked_at: float) -> bool:
+    """A node is right to wait for the database, which on a busy disk can take long to restart."""
+    return time.monotonic() > max(asked_at, actor.cluster.rig.database_up_since) + STOP_SECONDS
+
+
 def _await_joining(actor: Actor) -> None:
     """Until it has joined, a node can't be drained, and SIGTERM may simply kill it."""
-    deadline = time.monotonic() + STOP_SECONDS
+    asked_at = time.monotonic()
     while not actor.cluster.have_joined(actor.subject):
-        if time.monotonic() > deadline:
+        if _is_overdue(actor, asked_at):
             actor.saw(f"node {actor.subject} does not join")
             return
         time.sleep(0.4)
 
 
 def _await_exit(actor: Actor) -> None:
-    """A node is right to wait for the database, which on a busy disk can take long to restart."""
-    process, asked_at, rig = _node(actor).process, time.monotonic(), actor.cluster.rig
+    process, asked_at = _node(actor).process, time.monotonic()
     while process.poll() is None:
-        if time.monotonic() > max(asked_at, rig.database_up_since) + STOP_SECONDS:
+        if _is_overdue(actor, asked_at):
             actor.saw(f"node {actor.subject} does not stop")
             kill_family(process)
             return
@@ -148,9 +152,11 @@ def fill_disk(actor: Actor) -> None:
 
 def _set_drained(actor: Actor, drained: bool) -> None:
     path = f"nodes/{actor.subject}/{'drain' if drained else 'undrain'}"
-    deadline = time.monotonic() + STOP_SECONDS
+    asked_at = time.monotonic()
     with actor.log.changing({("drained", actor.subject): drained}):
-        while not actor.api.surely("POST", path, refusals=[404] * (time.monotonic() < deadline)).ok:
+        while not actor.api.surely(
+            "POST", path, refusals=[] if _is_overdue(actor, asked_at) else [404]
+        ).ok:
             time.sleep(0.4)
 
 
