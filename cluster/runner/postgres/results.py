@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from django.db import OperationalError, connection
+from django.db import IntegrityError, OperationalError, connection
 
 from cluster.database.statements import brief_transaction
 from cluster.runner.postgres.database_thread import is_contention
@@ -56,9 +56,12 @@ def record(results: Sequence[Result], offer: Offer | None = None) -> set[int]:
         except OperationalError as error:
             if not is_contention(error) or (checks_locks and len(results) > 1):
                 raise
-            if offer:  # It was rolled back.
-                offer.taken.clear()
-                offer.chains.clear()
+        except IntegrityError:  # Another node has just started a rival of a run being taken back.
+            if checks_locks:
+                raise
+        if offer:  # It was rolled back.
+            offer.taken.clear()
+            offer.chains.clear()
     return {result.id for result in results}
 
 

@@ -1,4 +1,7 @@
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+
+from django.db import IntegrityError
 
 from cluster.database.statements import STATEMENT_SECONDS, brief_transaction
 from cluster.models import Node
@@ -43,7 +46,10 @@ class PostgresStore:
 
     async def take_back(self, run_ids: Collection[int]) -> set[int]:
         owners = dict.fromkeys(run_ids, self._node.pk)
-        return await self._claiming.call(brief_transaction()(ownership.take_back), owners)
+        take_back = brief_transaction()(ownership.take_back)
+        with suppress(IntegrityError):  # Another node has just started a rival, which now shows.
+            return await self._claiming.call(take_back, owners)
+        return await self._claiming.call(take_back, owners)
 
     async def record(self, batch: Sequence[Result], offer: Offer | None = None) -> set[int]:
         return await self._recording.call(self._record, batch, offer)

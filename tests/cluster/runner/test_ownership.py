@@ -1,9 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from django.db import connection, transaction
 from django.db.utils import OperationalError
 
 from cluster.duties import reaper
 from cluster.models import Node
+from cluster.runner.postgres import ownership
 from cluster.runner.postgres.ownership import release, take_back
 from cluster.runner.postgres.results import record
 from jobs.engine.results import Result
@@ -60,6 +63,29 @@ def test_a_run_is_not_taken_back_beside_a_rival_or_into_a_full_pool():
 
     record([Result(runs[0].pk, runs[0].owner, "succeeded", database_now())])
     assert Run.objects.get(pk=runs[0].pk).state == "succeeded"
+
+
+def test_a_late_result_is_recorded_although_a_rival_starts_at_that_moment(monkeypatch):
+    job = save(overlap="queue")
+    start(job)
+    [run] = reaped()
+    start(job)
+    other, unrivalled = node("other"), ownership._unrivalled
+
+    def claim():
+        take(other)
+        connection.close()
+
+    def then_a_rival_starts(runs):
+        found = list(unrivalled(runs))
+        with ThreadPoolExecutor() as elsewhere:
+            elsewhere.submit(claim).result()
+        return found
+
+    monkeypatch.setattr(ownership, "_unrivalled", then_a_rival_starts)
+
+    assert record([Result(run.pk, run.owner, "succeeded", database_now())]) == set()
+    assert [each.state for each in Run.objects.order_by("pk")] == ["succeeded", "running"]
 
 
 @pytest.mark.parametrize(("overlap", "goes_on"), [("queue", False), ("allow", True)])
