@@ -123,7 +123,8 @@ KINDS = (
     Kind("limited", periods=(2,), trigger_settings={"max_runs": 12}, keeps_settings=True),
     Kind("once", triggers=("at",)),
     Kind("delayed", triggers=("delay",)),
-    Kind("pooled", reply="/slow/500", periods=(2, 3), settings=ALLOW | {"pool": "narrow"}),
+    # Any oftener, and on a busy machine three of these outrun a pool of one place.
+    Kind("pooled", reply="/slow/500", periods=(4, 5), settings=ALLOW | {"pool": "narrow"}),
     Kind(
         "skipping", "python", "/slow/1400", periods=(2, 3), settings={"overlap": "skip"} | RECOVER
     ),

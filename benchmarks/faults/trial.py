@@ -1,6 +1,7 @@
 """One seed: set up a cluster, act on it, let it settle, and check what happened."""
 
 import json
+import math
 import shutil
 import subprocess
 import threading
@@ -106,9 +107,11 @@ def _act(actors: list[Actor], actions: int) -> Counter[str]:
 
 
 def _until_none(find: Callable[[], list]) -> list:
-    """What it still finds after a long wait."""
-    deadline = time.monotonic() + SETTLE_SECONDS
+    """What it still finds after a long wait in which that became no less."""
+    fewest, deadline = math.inf, math.inf
     while (left := find()) and time.monotonic() < deadline:
+        if len(left) < fewest:
+            fewest, deadline = len(left), time.monotonic() + SETTLE_SECONDS
         time.sleep(1)
     return left
 

@@ -44,8 +44,15 @@ def backfills_cover_their_range(evidence: Evidence) -> Iterator[str]:
                     runs = [
                         r for r in evidence.by_job[job] if kind.slot_at(r.scheduled_for) == slot
                     ]
+                    runs = runs or _counted_row_before(evidence.by_job[job], at)
                     if not any(_covers(run, request, newest) for run in runs):
                         yield f"the backfill at {request.began:.3f} left out {job} for {at}"
+
+
+def _counted_row_before(runs: list[Run], at: int) -> list[Run]:
+    """Slots that are missed together have one row, at the first of their times."""
+    rows = [run for run in runs if run.count > 1 and run.scheduled_for < at]
+    return sorted(rows, key=lambda run: run.scheduled_for)[-1:]
 
 
 def _is_in_schedule(evidence: Evidence, job: str, at: int, request: Entry) -> bool:
@@ -88,9 +95,14 @@ def tasks_run_once(evidence: Evidence) -> Iterator[str]:
             is_withdrawn = any(cancel.value for cancel in cancels) or any(
                 other.ended + TAKEN_AHEAD < at and not may_be_refused for other in others
             )
+            # A cancel can also come between a task's attempts, and then stops the later one.
+            was_between = any(
+                run.task == key and run.attempt > 1 and run.state == "cancelled"
+                for run in evidence.runs
+            )
             if len(kept) > 1:
                 yield f"the task {key} ran {len(kept)} times: {'; '.join(map(str, kept))}"
-            elif is_withdrawn and any(run.call for run in runs):
+            elif is_withdrawn and not was_between and any(run.call for run in runs):
                 yield f"the task {key} ran after it was cancelled or replaced: {runs[0]}"
             elif not (runs or is_withdrawn or others or may_be_refused):
                 yield f"the task {key} has no run for {at}"
