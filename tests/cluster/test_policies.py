@@ -86,7 +86,7 @@ def test_catch_up_goes_in_order_with_no_overlap_even_if_overlap_is_allowed(nodes
 
 def test_misfire_holds_when_only_the_workers_were_down(nodes):
     nodes.start("planner", "--role", "scheduler")
-    first = in_seconds(0)
+    first = in_seconds(2)  # A slot that passes before its job is saved is not owed.
     trigger = EVERY_SECOND | {"starts_at": first, "ends_at": first + timedelta(seconds=3)}
     trigger["misfire_threshold"] = "1s"
     policies = ("skip", "run_once", "run_all")

@@ -231,6 +231,9 @@ def stall_apply(actor: Actor) -> bool:
     """`tickwell apply` is stopped in mid-transaction. The same edit must get through meanwhile."""
 
     def give_up() -> None:
+        while time.monotonic() < cluster.rig.database_up_since + LONGEST_STALL_SECONDS:
+            if timer.finished.wait(0.5):  # No edit gets through while the database is down.
+                return
         actor.saw(f"a stopped `apply` held up an edit for {LONGEST_STALL_SECONDS} s")
         command.send_signal(signal.SIGCONT)
 
