@@ -62,7 +62,7 @@ def put_back_reserved(runs: QuerySet[Run], skip_locked: bool = False) -> None:
 
 def put_back(runs: QuerySet[Run]) -> None:
     """They are locked and have not begun. One that has been asked to stop is left to be ended."""
-    waiting = {"state": State.WAITING, "started_at": None, "reservation": None}
+    waiting = {"state": State.WAITING, "started_at": None, "reservation": None, "version": None}
     if runs.filter(stop_request="").update(owner=None, node="", **waiting):
         announce(News.RUNS)
 

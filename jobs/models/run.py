@@ -137,6 +137,9 @@ class Run(Routing):
     reservation = models.BigIntegerField(
         null=True, blank=True, help_text="Its claim. It has started once a mark of that lists it."
     )
+    version = models.IntegerField(
+        null=True, blank=True, help_text="Of its job, as it started. A child's is its parent's."
+    )
     awaits_until = models.DateTimeField(
         null=True, blank=True, help_text="It has no owner, and waits for a reported result."
     )

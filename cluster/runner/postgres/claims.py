@@ -57,13 +57,17 @@ BUSY_HOSTS = f"""busy AS MATERIALIZED (
     SELECT {HOST} AS host FROM jobs_run WHERE state = 'running' AND owner = %(id)s
     AND lane = %(lane)s GROUP BY host HAVING count(*) >= %(limit)s),"""
 
+# A run's version and its work are read in one snapshot, so they agree whatever is being edited.
 CLAIM = """
 WITH {busy} taker AS MATERIALIZED ({takers}),
 chosen AS MATERIALIZED ({chosen} LIMIT {limit}){pacing}
 UPDATE jobs_run run
 SET state = 'running', owner = %(id)s, node = %(name)s, reason = '',
     started_at = greatest(statement_timestamp(), due_at, {given_start}),
-    reservation = pg_current_xact_id()::text::bigint
+    reservation = pg_current_xact_id()::text::bigint,
+    version = (
+        SELECT version FROM jobs_job
+        WHERE id = run.job_id AND NOT carrier AND run.parent_id IS NULL)
 WHERE id = ANY(ARRAY(SELECT pk FROM chosen))
 RETURNING id, slot::text, attempt,
     date_part('epoch', coalesce(scheduled_for, (

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from django.db import InterfaceError, OperationalError, transaction
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 from pydantic_core import from_json
 
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 
 NEVER = datetime(9000, 1, 1, tzinfo=UTC)  # The deadline of a workflow that has none.
 MANY_ITEMS = 100  # These are saved at once: a transaction may not be idle for long.
+# A workflow takes its definition as it is opened, which is later than its claim.
+JOBS_VERSION = RawSQL("SELECT version FROM jobs_job WHERE id = job_id AND NOT carrier", [])
 
 # The columns are `Flow`'s first fields. Of a table that it does not lock, a statement that has
 # waited would read the old row, and so the run is locked too.
@@ -141,7 +144,9 @@ def open_workflows(claims: Sequence[Result], offer: Offer | None = None) -> list
     waiting = Run.objects.filter(IS_RUNNING, pk__in=owners, lane="workflow", owner__isnull=False)
     locked = waiting.select_related("job", "task").select_for_update(of=("self",))
     runs = {run.pk: run for run in locked if run.owner == owners[run.pk]}
-    Run.objects.filter(pk__in=runs).update(owner=None, reservation=None, awaits_until=NEVER)
+    Run.objects.filter(pk__in=runs).update(
+        owner=None, reservation=None, awaits_until=NEVER, version=JOBS_VERSION
+    )
     cancelled = [
         Result(pk, None, State.CANCELLED, database_now(), runs.pop(pk).stop_request)
         for pk in [pk for pk, run in runs.items() if run.stop_request]

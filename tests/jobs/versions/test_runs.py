@@ -1,0 +1,70 @@
+"""A run names the version that it really ran, wherever an edit falls."""
+
+import json
+
+import pytest
+
+from cluster.runner.postgres.claims import mark_started
+from jobs.models import Run
+from jobs.operations.running import cancel
+from tests.jobs.workflows import driving
+from tests.rig.engine import end, go_back, node, reserve, take
+from tests.rig.jobs import ADMIN, save, start
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def versions():
+    return list(Run.objects.filter(parent=None).order_by("pk").values_list("version", flat=True))
+
+
+def test_a_run_that_waited_through_an_edit_has_the_new_version():
+    start(save(shell="one"))
+    assert versions() == [None]
+    save(shell="two")
+
+    [claimed] = reserve(node())
+
+    assert (versions(), json.loads(claimed.work)["shell"]["command"]) == ([2], "two")
+
+
+def test_an_edit_takes_back_a_reservation_with_its_version():
+    start(save(shell="one"))
+    stale = reserve(owner := node())
+
+    save(shell="two")
+
+    assert (mark_started(owner, stale), versions()) == (set(), [None])
+    assert [run.version for run in take(owner)] == [2]
+
+
+def test_a_run_that_was_cancelled_while_reserved_ran_no_version():
+    run = start(save())
+    reserve(node())
+
+    cancel(ADMIN, [run])
+
+    assert versions() == [None]
+
+
+def test_a_started_run_keeps_its_version_and_its_retry_has_the_new_one():
+    start(save(shell="one", retries=1))
+    [run] = take(owner := node())
+    save(shell="two", retries=1)
+    end(run, "failed")
+    go_back(hours=1)
+
+    take(owner)
+
+    assert versions() == [1, 2]
+
+
+def test_a_workflow_keeps_its_version_through_an_edit_and_its_retry_has_the_new_one():
+    run = driving.opened(owner := node(), driving.step("a"), driving.step("b"))
+    save("flow", steps=[driving.step("a"), driving.step("b", shell="mended")])
+    driving.play(owner, failing=["b"])
+
+    driving.retried(owner, run)
+
+    assert versions() == [1, 2]
+    assert set(run.children.values_list("version", flat=True)) == {None}
