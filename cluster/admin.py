@@ -15,6 +15,7 @@ from cluster.models import (
     Node,
     Tally,
     TallyMark,
+    TraceMark,
 )
 from cluster.operations import set_draining
 from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
@@ -102,3 +103,9 @@ class TallyAdmin(RoleAdmin[Tally]):
 class TallyMarkAdmin(RoleAdmin[TallyMark]):
     reader = Role.VIEWER
     fields = ("passed", "newest")
+
+
+@admin.register(TraceMark)
+class TraceMarkAdmin(RoleAdmin[TraceMark]):
+    reader = Role.VIEWER
+    fields = ("passed", "since")

@@ -248,3 +248,17 @@ class TallyMark(models.Model):
 
     def __str__(self) -> str:
         return f"At run {self.passed}"
+
+
+class TraceMark(models.Model):
+    """One row, which says which runs have been sent as spans. It exists once tracing is on."""
+
+    passed = models.BigIntegerField(help_text="The last run that was looked at.")
+    pending = ArrayField(models.BigIntegerField(), help_text="Passed, and not sent yet.")
+    since = models.DateTimeField(help_text="A run that ended before this is not sent.")
+
+    class Meta:
+        constraints = (models.CheckConstraint(condition=Q(id=1), name="trace_mark_is_one_row"),)
+
+    def __str__(self) -> str:
+        return f"At run {self.passed}"

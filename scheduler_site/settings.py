@@ -9,7 +9,7 @@ import django_stubs_ext
 from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
 from scheduler_site.accounts.provider import configured_provider
-from scheduler_site.configuration import amqp_variables, environment
+from scheduler_site.configuration import amqp_variables, environment, otel_variables
 
 django_stubs_ext.monkeypatch()  # Lets ModelAdmin[Job] and the like be written at run time.
 
@@ -22,6 +22,7 @@ SECRET_KEY_FALLBACKS = [key for key in [os.environ.get("TICKWELL_OLD_SECRET_KEY"
 DENIED_NETWORKS = environment.denied_networks()
 PUBLIC_URL = os.environ.get("TICKWELL_PUBLIC_URL", "").rstrip("/")  # For alerts and webhooks.
 AMQP = amqp_variables.read()
+TRACING = otel_variables.read()
 ALLOWED_HOSTS = environment.names("TICKWELL_ALLOWED_HOSTS") or ["*"]
 
 if environment.switch("TICKWELL_BEHIND_HTTPS_PROXY"):
@@ -161,5 +162,6 @@ LOGGING = {
         # Apprise reveals why a mail failed only at the level DEBUG.
         "apprise": {"handlers": ["nowhere"], "propagate": False, "level": "DEBUG"},
         "urllib3": {"level": "ERROR"},
+        "opentelemetry.util.re": {"level": "ERROR"},  # It quotes a header that it can't parse.
     },
 }

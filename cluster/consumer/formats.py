@@ -14,6 +14,7 @@ from cluster.consumer import trendyol
 from jobs.exceptions import Invalid, Refusal
 from jobs.specs.json_body import read_json
 from jobs.specs.task import KeyedMove, KeyedReport, TaskKey, TaskSpec
+from jobs.tracing import received
 
 Instruction = TaskSpec | TaskKey | KeyedMove | KeyedReport
 
@@ -49,7 +50,7 @@ def exchanges_by_queue() -> dict[str, list[str]]:
 
 def parse(queue: str, delivery: Delivery) -> Instruction | Refusal:
     try:
-        return _parse(queue, delivery)
+        return _in_its_trace(_parse(queue, delivery), delivery)
     except Refusal as refusal:
         return refusal
     except ValidationError as error:
@@ -70,6 +71,13 @@ def _parse(queue: str, delivery: Delivery) -> Instruction:
         raise Refusal(f"its exchange says what it is: publish it to one of {exchanges}")
     is_a_move = kind == "schedule" and "move" in data
     return (KeyedMove if is_a_move else FORMATS[kind]).model_validate(data)
+
+
+def _in_its_trace(instruction: Instruction, delivery: Delivery) -> Instruction:
+    traceparent = received(delivery.headers.get("traceparent"))
+    if traceparent and isinstance(instruction, TaskSpec) and not instruction.traceparent:
+        return instruction.model_copy(update={"traceparent": traceparent})
+    return instruction
 
 
 def _first_exchange(delivery: Delivery) -> str:

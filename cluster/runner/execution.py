@@ -150,6 +150,7 @@ class Execution:
         )
         self.attempt.step, self.attempt.needs_outputs = work.step, work.needs_outputs
         self.attempt.connection, self.attempt.task = connection, work.task
+        self.attempt.continues = self.claimed.traceparent
         self._seals_outputs = bool(secrets or connection or work.seals_outputs)
         if self.claimed.inputs:
             self._take_inputs(self.attempt)

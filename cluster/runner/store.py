@@ -42,6 +42,7 @@ class Claimed(NamedTuple):
     reservation: int
     spacing: float | None = None  # Of its pool's rate, which has then given it its `due_at`.
     inputs: str | None = None  # Packed.
+    traceparent: str | None = None
 
 
 class StoredApp(NamedTuple):

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from pydantic import JsonValue
 
+from jobs.tracing import tracer
+
 if TYPE_CHECKING:  # Its masking reads placeholders, which are filled from an attempt.
     from jobs.actions.output import Output
     from jobs.specs.connection import ConnectionSpec
@@ -69,9 +71,15 @@ class Attempt:
     retry_after: int = 0  # Seconds for which the other side asked to be left alone.
     process: int | None = None  # The first of its processes, which leads a session.
     task: AppTask | None = None
+    continues: str | None = None  # The traceparent of the request or workflow that made it.
     # Answers what its worker asks before it has ended.
     answer: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]] | None = None
 
     @property
     def date(self) -> str:
         return self.scheduled_for.partition("T")[0]
+
+    @property
+    def traceparent(self) -> str:
+        """Of its own span. Only for when `tracer.is_on`."""
+        return tracer.span_of(self.key, self.attempt, self.continues)

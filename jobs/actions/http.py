@@ -34,6 +34,7 @@ from jobs.specs.credentials import may_hold_credential
 from jobs.specs.names import Name
 from jobs.specs.strict import refuse
 from jobs.specs.values import Json, strings_in
+from jobs.tracing import tracer
 
 if TYPE_CHECKING:
     from jobs.actions.http_client import Exchange
@@ -188,11 +189,15 @@ class HttpAction(CallAction):
         return url
 
 
-def identity_headers(attempt: Attempt) -> dict[str, str]:
-    return {
+def identity_headers(attempt: Attempt, traceparent: str = "Traceparent") -> dict[str, str]:
+    """A job's own header replaces one of these only if the two names are in the same case."""
+    headers = {
         "User-Agent": "Tickwell",
         "Tickwell-Run-Id": str(attempt.id),
         "Tickwell-Scheduled-For": attempt.scheduled_for,
         "Tickwell-Attempt": str(attempt.attempt),
         "Idempotency-Key": attempt.key,
     }
+    if tracer.is_on:
+        headers[traceparent] = attempt.traceparent
+    return headers

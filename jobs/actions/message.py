@@ -74,7 +74,7 @@ class MessageAction(Action):
         run = {fact: getattr(attempt, fact) for fact in RUN_FACTS}
         item = {"item": attempt.inputs["item"]} if "item" in attempt.inputs else {}
         body = to_json({"type": self.type, "params": attempt.params, **item, "run": run})
-        headers = identity_headers(attempt) | own
+        headers = identity_headers(attempt, "traceparent") | own
         await publish(
             OutgoingMessage(self.exchange, routing_key, self.type, attempt.key, headers, body)
         )

@@ -11,16 +11,18 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from jobs.actions.attempt import Attempt
 from jobs.actions.base import Action
 from jobs.actions.placeholders import as_text, fill
+from jobs.tracing import tracer
 
 OF_THE_USER = ("HOME", "USER", "LOGNAME")
 INHERITED = ("PATH", "HOME", "USER", "LANG", "TZ")
-# The node's own settings, and what libpq reads in order to connect.
+# The node's own settings, and its credentials for PostgreSQL and for a collector of traces.
 NEVER_INHERITED = (
     *("DATABASE_URL*", "TICKWELL_*", "DJANGO_SETTINGS_MODULE"),
     *("PGPASS*", "PGSERVICE*", "PGSSLKEY", "PGSSLPASSWORD"),
+    *("OTEL_*HEADERS", "OTEL_*CLIENT_KEY"),
 )
 NODES_SECRETS = (
-    *("DATABASE_URL", "PGPASSWORD", "TICKWELL_AMQP_URL"),
+    *("DATABASE_URL", "PGPASSWORD", "OTEL_*HEADERS", "TICKWELL_AMQP_URL"),
     *("TICKWELL_*_KEY", "TICKWELL_*_SECRET", "TICKWELL_*_PASSWORD"),
 )
 SIZE = re.compile(r"(\d{1,9}(?:\.\d{1,3})?) ?([KMGT])(?:i?B|i)?", re.IGNORECASE)
@@ -78,6 +80,7 @@ class ProcessAction(Action):
         return {
             # Writing to a pipe, Python would hold its prints until it exits.
             "PYTHONUNBUFFERED": "1",
+            **({"TRACEPARENT": attempt.traceparent} if tracer.is_on else {}),
             **{f"TICKWELL_PARAM_{name.upper()}": as_text(v) for name, v in attempt.params.items()},
             **{name: fill(template, attempt) for name, template in own.items()},
             **({"TICKWELL_STEP": attempt.step} if attempt.step else {}),

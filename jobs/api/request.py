@@ -1,5 +1,6 @@
 """What every endpoint is given: who is calling, and a body that is within the limits."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from django.http import HttpRequest
@@ -10,6 +11,7 @@ from pydantic import Field
 from jobs.exceptions import Refusal
 from jobs.operations.access import Actor
 from jobs.specs.json_body import parse_json, read_json
+from jobs.tracing import received
 
 LARGEST_JSON = 16 * 1024 * 1024
 
@@ -26,7 +28,8 @@ class BearerToken(HttpBearer):
     """Outside the API, `BearerToken()(request)` gives the actor too, or None."""
 
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
-        return Actor.bearing(token.strip())
+        actor = Actor.bearing(token.strip())
+        return actor and replace(actor, traceparent=received(request.META.get("HTTP_TRACEPARENT")))
 
 
 class TooLarge(Refusal):

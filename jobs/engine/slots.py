@@ -45,6 +45,7 @@ class NewRun:
     last_slot: datetime | None = None
     step: str | None = None
     inputs: str | None = None
+    traceparent: str | None = None
     ticket: int = field(default_factory=lambda: random.randrange(TICKETS))
 
     @classmethod
@@ -83,6 +84,7 @@ class NewRun:
             timezone=run.timezone,
             pinned_to=run.pinned_to,
             inputs=run.inputs,
+            traceparent=run.traceparent,
             due_at=due_at,
             misfire_at=run.misfire_at if run.task_id and cause != Cause.MANUAL else None,
         )

@@ -30,7 +30,7 @@ INSERT INTO jobs_run (
     slot, attempt, job_id, trigger_id, task_id, cause, origin, recoveries, params, state,
     reason, scheduled_for, timezone, count, last_slot, due_at, misfire_at, ticket, pinned_to,
     finished_at, held, exclusive, lane, pool, priority, nodes, labels,
-    step, inputs, stop_request, node, command, output)
+    step, inputs, traceparent, stop_request, node, command, output)
 SELECT
     new.slot, attempt, job_id, trigger_id, task_id, cause, origin, recoveries, params, state,
     reason, scheduled_for, timezone, count, last_slot, coalesce(due_at, scheduled_for),
@@ -38,7 +38,7 @@ SELECT
     CASE WHEN state <> 'waiting' THEN scheduled_for END,
     job_is_held AND cause IN ({_listed(HELD_BY_PAUSE)}),
     routing.exclusive, routing.lane, routing.pool, routing.priority, routing.nodes, routing.labels,
-    step, inputs, '', '', '', ''
+    step, inputs, traceparent, '', '', '', ''
 FROM json_populate_recordset(NULL::jobs_run, %s) new CROSS JOIN LATERAL ({ROUTING}) routing
 ON CONFLICT (slot, attempt) DO NOTHING
 RETURNING id, trigger_id, state

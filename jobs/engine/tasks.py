@@ -53,6 +53,7 @@ def plan(locked: Sequence[Task], now: datetime) -> set[int]:
             task_id=task.pk,
             origin=task.created_by,
             params=task.params,
+            traceparent=task.traceparent,
             lane=task.lane,
             due_at=max(task.at, task.created_at),  # It can't be late before it exists.
             misfire_at=task.expires_at,

@@ -127,6 +127,7 @@ class Message(models.Model):
     title = models.TextField()
     body = models.TextField()
     tone = models.TextField(help_text="Apprise's type: info, success, warning or failure.")
+    alerts = models.JSONField(null=True, blank=True, help_text="The worst, as a webhook gets them.")
     is_test = models.BooleanField(default=False)
     created_at = models.DateTimeField(db_default=Now())
 

@@ -114,6 +114,9 @@ class Run(Routing):
     origin = models.TextField(blank=True, help_text="Who asked for it, or the run it follows.")
     recoveries = models.PositiveSmallIntegerField(default=0)
     params = models.JSONField(null=True, blank=True, help_text="These go on top of the job's.")
+    traceparent = models.TextField(  # noqa: DJ001
+        null=True, blank=True, help_text="The span that it continues: a request's or a workflow's."
+    )
 
     state = models.TextField(choices=State, default=State.WAITING)
     reason = models.TextField(blank=True)

@@ -44,6 +44,9 @@ class Task(HasSpec, models.Model):
     replaced_by = models.BigIntegerField(null=True, blank=True)
     created_at = models.DateTimeField(db_default=Now())
     created_by = models.TextField()
+    traceparent = models.TextField(  # noqa: DJ001
+        null=True, blank=True, help_text="The span of the request that made it."
+    )
 
     repeated = False  # Not stored: the request that gave it had been made before.
 

@@ -26,6 +26,9 @@ class Workflow(HasSpec, models.Model):
     stops_as = models.TextField(blank=True, help_text="The state that it ends in, once stopped.")
     stops_all = models.BooleanField(default=False, help_text="Even steps with when: always.")
     is_pruned = models.BooleanField(default=False, help_text="Its run is gone; the rest follows.")
+    span = models.TextField(  # noqa: DJ001
+        null=True, blank=True, help_text="Its own, as a traceparent, if tracing was on."
+    )
 
     class Meta:
         indexes = (

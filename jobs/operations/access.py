@@ -33,6 +33,9 @@ class Actor:
     interface: str
     grants: tuple[tuple[int, str], ...] = ((Role.ADMIN, EVERY_GROUP),)
     user_id: int | None = None  # The user who is acting, or whose token is.
+    traceparent: str | None = (
+        None  # The span of its request, which the runs that it makes continue.
+    )
 
     @classmethod
     def of(cls, user: AbstractBaseUser | AnonymousUser, interface: str) -> Self:

@@ -83,6 +83,7 @@ def new_task(actor: Actor, spec: TaskSpec, job: Job, now: datetime) -> Task:
         replaced_by=None,
         created_at=now,
         created_by=actor.name,
+        traceparent=spec.traceparent or actor.traceparent,
     )
 
 

@@ -51,7 +51,8 @@ def run_now(
     given, now = _checked(params) if params else None, database_now()
     slots = {pk: slot_of(pk, key) if key else slot_of(uuid4(), instant=now) for pk in by_id}
     new = insert([
-        NewRun(pk, slot, Cause.MANUAL, now, origin=actor.name, params=given)
+        NewRun(pk, slot, Cause.MANUAL, now, origin=actor.name, params=given,
+               traceparent=actor.traceparent)
         for pk, slot in slots.items()
     ])  # fmt: skip
     overlap.replace_running(Run.objects.filter(pk__in=new))
@@ -127,7 +128,7 @@ def rerun(
     if Task.objects.filter(pk__in=tasks).update(outcome="", reason="") < len(tasks):
         raise Conflict("its task is no longer kept")
     again = [(NewRun.after(run, Cause.MANUAL, now, actor.name), steps[run.slot]) for run in latest]
-    new = insert([replace(attempt, step=step) for attempt, step in again])
+    new = insert([replace(each, step=step, traceparent=actor.traceparent) for each, step in again])
     announce(News.RUNS)
     audit(actor.did("retried", f"run {run.pk}", jobs[run.job_id]) for run in latest)
     return list(Run.objects.filter(pk__in=new).order_by("pk"))

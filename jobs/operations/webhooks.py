@@ -24,6 +24,7 @@ from jobs.schedules import WebhookTrigger
 from jobs.schedules.triggers.webhook import Webhook
 from jobs.schedules.words import counted
 from jobs.specs.webhook_request import Unverified, WebhookRequest
+from jobs.tracing import received
 
 MOST_WAITING = MOST_A_MINUTE = 1000  # Runs of one trigger.
 KEPT = 200  # Verified deliveries of one job.
@@ -129,7 +130,7 @@ def _answer(trigger: Trigger, request: WebhookRequest) -> Answer:
     _refuse_a_flood(Run.objects.filter(job=job, trigger=trigger), now)
     defaults = job.spec.params.keys() | trigger.spec.params.keys()
     new = NewRun.of(trigger, now, Cause.WEBHOOK, origin=request.sender)
-    new.slot = slot
+    new.slot, new.traceparent = slot, received(request.headers.get("traceparent"))
     new.params = trigger.spec.params | request.params(webhook.params, defaults) or None
     before = trigger.planned
     insert_counted([new], [trigger])

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Annotated, Any, Self
 from uuid import UUID
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from jobs.actions.placeholders import LAST_SUCCESS
 from jobs.exceptions import Problem
@@ -26,9 +26,21 @@ from jobs.specs.work import (
     RetryPolicy,
     Timeout,
 )
+from jobs.tracing import received
 
 ShortText = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 ROUTING = ("pool", "priority", "labels")
+
+
+def _is_a_traceparent(text: str) -> str:
+    if not (traceparent := received(text)):
+        raise ValueError(
+            "must be a W3C traceparent: 00-, 32 hex digits, -, 16 more, and -01 or -00"
+        )
+    return traceparent
+
+
+Traceparent = Annotated[str, AfterValidator(_is_a_traceparent)]
 
 
 class TaskSpec(Actions):
@@ -52,6 +64,9 @@ class TaskSpec(Actions):
     pool: Name | None = Field(None, description="It waits for a place or a turn in this pool.")
     priority: Priority | None = Field(None, description="Higher goes first. Default: 5.")
     labels: Names | None = Field(None, description="Run only on a node that has all of these.")
+    traceparent: Traceparent | None = Field(
+        None, description="The span that its runs continue. Default: the request's header."
+    )
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:

@@ -78,7 +78,7 @@ RETURNING id, slot::text, attempt,
             job.work::jsonb || jsonb_build_object('needs_outputs', needs_outputs)
             || coalesce((SELECT work FROM jobs_task WHERE id = task_id), '{{}}'))::text END
         FROM jobs_job job WHERE id = run.job_id)),
-    reservation, {spacing}, inputs
+    reservation, {spacing}, inputs, traceparent
 """
 # A reservation that a crash forgets costs nothing, and the commit of a mark flushes it too.
 SKIP_FLUSH = "SET LOCAL synchronous_commit = off"

@@ -22,6 +22,7 @@ from jobs.engine.workflows.progress import Progress, read_progress, resumed, sto
 from jobs.exceptions import Refusal
 from jobs.models import Cause, Run, State, Workflow
 from jobs.models.run import IS_RUNNING
+from jobs.tracing import tracer
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ JOBS_VERSION = RawSQL("SELECT version FROM jobs_job WHERE id = job_id AND NOT ca
 # waited would read the old row, and so the run is locked too.
 LOCK = """
 SELECT id, job_id, slot, attempt, cause, date_part('epoch', scheduled_for), timezone, pinned_to,
-    params::text, inputs,
+    params::text, inputs, span,
     stop_request, stops_as, stops_all, needs_outputs, clock_timestamp(), digest,
     progress::text
 FROM jobs_workflow workflow JOIN jobs_run run ON run.id = run_id
@@ -55,20 +56,20 @@ made AS (
         parent_id, job_id, step, slot, position, item, work, inputs, timezone, pinned_to, due_at,
         ticket, lane, priority, nodes, labels, finished_at, attempt, recoveries, cause, state,
         reason, pool, exclusive, held, count, origin, stop_request, command, output, params,
-        owner, node, started_at, id)
+        owner, node, started_at, traceparent, id)
     SELECT parent_id, job_id, step, slot, position, item, work, inputs, timezone, pinned_to, due_at,
         ticket, lane, priority, nodes, labels, finished_at, coalesce(attempt, 1),
         coalesce(recoveries, 0), coalesce(cause, 'step'), coalesce(state, 'waiting'),
         coalesce(reason, ''),
         coalesce((SELECT definition->>'pool' FROM jobs_connection WHERE name = connection), pool),
         false, false, 1, '', '', '', '', params, owner, coalesce(node, ''), started_at,
-        coalesce(child.id, {NEXT_ID})
+        traceparent, coalesce(child.id, {NEXT_ID})
     FROM flow, json_to_recordset(flow.new) child (
         parent_id bigint, job_id bigint, step text, slot uuid, position int, item text, work text,
         inputs text, timezone text, pinned_to text, due_at timestamptz, ticket int, lane text,
         priority int, nodes text[], labels text[], finished_at timestamptz, attempt int,
         recoveries int, cause text, state text, reason text, pool text, connection text,
-        params jsonb, owner bigint, node text, started_at timestamptz, id bigint)
+        params jsonb, owner bigint, node text, started_at timestamptz, id bigint, traceparent text)
     RETURNING id, slot, state)
 SELECT (SELECT json_object_agg(replace(slot::text, '-', ''), id) FROM made WHERE state = 'running'),
     (SELECT {NEXT_ID} FROM made WHERE state = 'running' HAVING count(*) = 1),
@@ -167,6 +168,8 @@ def _workflow_of(run: Run) -> Workflow:
     new = Workflow(
         run=run, definition=definition, digest=digest, needs_outputs=run.job.needs_outputs
     )
+    if tracer.is_on:
+        new.span = tracer.span_of(str(run.slot), run.attempt, run.traceparent)
     plan = plan_for(digest, lambda: new.spec)
     if plan.spec.timeout and run.started_at:
         run.awaits_until = run.started_at + plan.spec.timeout

@@ -57,6 +57,7 @@ class Flow:
     pinned_to: str
     params: str | None
     packed_inputs: str | None
+    span: str | None
     stop_request: str
     stops_as: str
     stops_all: bool
@@ -238,6 +239,7 @@ class Flow:
             "step": step.name,
             "timezone": self.timezone,
             "params": self._own_params,
+            "traceparent": self.span,
             "pinned_to": self.pinned_to,
             "due_at": self.now + delay,
             "ticket": random.randrange(TICKETS),

@@ -27,13 +27,13 @@ class Handed(NamedTuple):
     params: str | None
     work: str
     inputs: str | None
+    traceparent: str | None = None
 
 
 def handed(run_id: int, flow: Flow, child: Child) -> Handed:
     identity = (run_id, child["lane"], str(UUID(child["slot"])), child.get("attempt", 1))
-    return Handed(
-        *identity, flow.scheduled_for, flow.timezone, flow.params, child["work"], child["inputs"]
-    )
+    given = (flow.params, child["work"], child["inputs"], flow.span)
+    return Handed(*identity, flow.scheduled_for, flow.timezone, *given)
 
 
 class Chain(NamedTuple):

@@ -39,7 +39,7 @@ class TaskForm:
         self.inputs.say_zone(self.zone)
         self.when, self.identity = self.inputs.only(TIMES), self.inputs.only(IDENTITY)
         self.job, self.params = self.inputs.only([JOB]), self.inputs.only(["params"])
-        self.collapsible = self.inputs.others(TIMES, IDENTITY, [JOB, "params"])
+        self.collapsible = self.inputs.others(TIMES, IDENTITY, [JOB, "params", "traceparent"])
         role = max(role for role, _ in actor.grants)
         self.actions = {
             kind: action_form(kind, start.get(kind, {}), posted)

@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from cluster.consumer.models import DeadLetter
-from cluster.models import Acknowledgement, Event, Leadership, Tally, TallyMark
+from cluster.models import Acknowledgement, Event, Leadership, Tally, TallyMark, TraceMark
 from jobs.engine.sql import database_now
 from jobs.models import Delivery, Grant, Retention, Role, StartMark, Workflow
 from jobs.operations import alerting, pausing
@@ -77,6 +77,7 @@ def build():
     StartMark.objects.create(reservation=1, owner=1, runs=[running.pk])
     Tally.objects.create(span=60, start=timezone.now(), state="failed", band=1, runs=1)
     TallyMark.objects.get_or_create(pk=1)
+    TraceMark.objects.create(pk=1, passed=0, pending=[], since=timezone.now())
     firsts = {
         model._meta.model_name: model._base_manager.order_by("pk").values_list("pk").first()
         for model in apps.get_models()
