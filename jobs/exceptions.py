@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import NamedTuple
-
-from pydantic import ValidationError
+from typing import TYPE_CHECKING, NamedTuple
 
 from jobs.specs.wording import in_plain_words
+
+if TYPE_CHECKING:  # A remote command loads this file, and does without pydantic.
+    from pydantic import ValidationError
 
 Place = tuple[str | int, ...]
 
@@ -48,7 +49,7 @@ class Invalid(Refusal):
         super().__init__("\n".join(map(str, self.problems)))
 
     @classmethod
-    def of(cls, error: ValidationError) -> "Invalid":
+    def of(cls, error: "ValidationError") -> "Invalid":
         """pydantic ends the place of a bad key with `[key]`, which nobody wrote."""
         return cls(
             Problem(tuple(step for step in each["loc"] if step != "[key]"), in_plain_words(each))

@@ -67,6 +67,8 @@ Q_CLUSTER = {
 # It fears redelivery of a task with no timeout, and this broker never delivers one twice.
 warnings.filterwarnings("ignore", "Retry and timeout are misconfigured", module="django_q")
 
+COMMAND_TRANSPORT = "scheduler_site.management.local.Local"  # For `call_command`.
+
 ROOT_URLCONF = "scheduler_site.urls"
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

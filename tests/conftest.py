@@ -36,7 +36,7 @@ settings.PASSWORD_HASHERS = [
     *settings.PASSWORD_HASHERS,
 ]
 
-pytest_plugins = ["tests.rig.fixtures"]
+pytest_plugins = ["tests.rig.fixtures", "tests.rig.commands"]
 
 
 def pytest_addoption(parser):

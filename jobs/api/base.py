@@ -1,5 +1,6 @@
 """django-ninja, with the project's tokens, errors, limits and way of writing times."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.http import HttpRequest
@@ -14,6 +15,7 @@ from jobs.api.errors import JSON, Error, handle_errors
 from jobs.api.query import checking_the_query
 from jobs.api.request import BearerToken, BoundedParser
 from jobs.exceptions import Invalid, Problem
+from jobs.operations.access import Actor
 
 ERROR_REPLIES = {
     "4XX": "Refused, and nothing was changed: 400 unreadable, 401 no valid token, 403 the role "
@@ -29,9 +31,9 @@ class _Renderer(JSONRenderer):
 
 
 class Api(NinjaAPI):
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, auth: Callable[[HttpRequest], Actor] | None = None, **options: Any) -> None:
         super().__init__(
-            auth=BearerToken(), parser=BoundedParser(), renderer=_Renderer(), **options
+            auth=auth or BearerToken(), parser=BoundedParser(), renderer=_Renderer(), **options
         )
         handle_errors(self)
         self.add_decorator(checking_the_query, mode="view")

@@ -25,6 +25,8 @@ JOB_FILE_BODY = {YAML: {"schema": {}}, JSON: {"schema": {"type": "object"}}}
 class Applying(Schema):
     dry_run: bool = Field(False, description="Change nothing, and say what would change.")
     prune: bool = Field(False, description="Delete the other jobs of the groups that it names.")
+    name: str = Field("the file", max_length=4096, description="What errors call the file.")
+    difference: bool = Field(False, description="Give each change as lines of YAML too.")
 
 
 class Exporting(Schema):
@@ -39,18 +41,25 @@ class Change(Schema):
     before: Written | None
     after: Written | None
     warnings: list[str]
+    difference: list[str] = Field([], description="Only if it was asked for.")
 
 
 @router.post(
     "apply",
     response=Page[Change],
+    exclude_unset=True,
     openapi_extra={"requestBody": {"required": True, "content": JOB_FILE_BODY}},
 )
 def apply_job_file(request: ApiRequest, options: Query[Applying]) -> dict[str, Any]:
     """The body is a job file, in YAML or JSON. All of it is applied, or none."""
     request.auth.require_somewhere(Role.EDITOR)
-    outcomes = apply_file(request.auth, read(request.body, "the file"), **options.model_dump())
-    return {"items": [{"change": each.verb, **asdict(each)} for each in outcomes], "next": None}
+    file = read(request.body, options.name)
+    outcomes = apply_file(request.auth, file, dry_run=options.dry_run, prune=options.prune)
+    changes = [{"change": each.verb, **asdict(each)} for each in outcomes]
+    for change, outcome in zip(changes, outcomes, strict=True):
+        if options.difference and outcome.verb != "unchanged":
+            change["difference"] = outcome.difference()
+    return {"items": changes, "next": None}
 
 
 @router.get("export", openapi_extra={"responses": {200: {"content": JOB_FILE_BODY}}})

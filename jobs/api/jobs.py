@@ -1,6 +1,7 @@
 """Reading, saving and deleting jobs."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from django.db.models import Q
@@ -24,7 +25,7 @@ from jobs.operations.access import Actor
 from jobs.operations.reschedule import editing
 from jobs.queries.deliveries import DeliveryRow, delivery_rows
 from jobs.queries.jobs import JOB_STATES, find_job, matching
-from jobs.queries.rows import JobRow, job_rows
+from jobs.queries.rows import JobRow, ScheduledJobRow, job_rows, scheduled_job_rows
 from jobs.specs.credentials import MASK
 from jobs.specs.job import JobSpec
 from jobs.specs.names import DEFAULT_GROUP, Name
@@ -38,9 +39,10 @@ IF_MATCH: Any = Header("", alias="If-Match", description="An ETag: a later chang
 
 
 class JobFilters(Paging):
-    group: str = ""
+    group: list[str] = Field([], max_length=100, description="Only these. May be repeated.")
     state: Literal["all", "active", "paused", "failing", "running"] = "all"
     q: str = Field("", max_length=200, description="Words in its name, description or action.")
+    schedule: bool = Field(False, description="Add `schedule` and `held`, which takes longer.")
 
 
 class TriggerRow(Schema):
@@ -61,16 +63,18 @@ class NewName(Strict):
     group: Name | None = Field(None, description="Default: the one it is in.")
 
 
-@router.get("jobs", response=Page[JobRow])
+@router.get("jobs", response=Page[ScheduledJobRow])
 def list_jobs(
     request: ApiRequest, filters: Query[JobFilters], response: HttpResponse
 ) -> dict[str, Any]:
     """By group and name."""
-    warn_of_unknown(request, response, {"group": filters.group})
+    groups = [group for group in filters.group if group]
+    warn_of_unknown(request, response, {"groups": groups})
     jobs = matching(request.auth, request.auth.visible(Job.objects.defer("work")), filters.q)
     jobs = jobs.filter(JOB_STATES.get(filters.state, Q()))
-    jobs = jobs.filter(group=filters.group) if filters.group else jobs
-    return page_of(jobs, filters, ["group", "name"], job_rows)
+    jobs = jobs.filter(group__in=groups) if groups else jobs
+    shape = partial(scheduled_job_rows, request.auth) if filters.schedule else job_rows
+    return page_of(jobs, filters, ["group", "name"], shape)
 
 
 @router.get(JOB_PATH, **replies_with(documents.Job, 200))

@@ -11,6 +11,7 @@ from pydantic import Field
 from jobs.api.paging import Page
 from jobs.api.request import ApiRequest
 from jobs.queries.names import MOST_OFFERED, Names
+from jobs.specs.names import MOST_NAMES
 
 router = Router(tags=["Names"])
 
@@ -19,7 +20,7 @@ LONGEST_HEADER = 2000  # nginx refuses a reply whose headers together are over 4
 
 class Typed(Schema):
     q: str = Field("", max_length=200, description="Words that the name must have.")
-    limit: int = Field(MOST_OFFERED, ge=1, le=1000)
+    limit: int = Field(MOST_OFFERED, ge=1, le=MOST_NAMES)
 
 
 @router.get("names/{kind}", response=Page[str])

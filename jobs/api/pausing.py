@@ -12,10 +12,11 @@ from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
 from jobs.exceptions import NotFound
-from jobs.models import Pause
+from jobs.models import Pause, Role
 from jobs.operations import pausing
 from jobs.operations.access import EVERY_GROUP
 from jobs.queries.jobs import find_job
+from jobs.queries.pauses import still_paused
 from jobs.specs.names import Name
 
 router = Router(tags=["Pauses"])
@@ -25,6 +26,15 @@ class PauseRow(Schema):
     group: str = Field(description="Empty for the whole cluster.")
     since: datetime
     by: str
+
+
+class Target(Schema):
+    job: str = Field("", max_length=500, description="group/name.")
+    group: str = Field("", max_length=200, description="With neither, the cluster.")
+
+
+class StillPaused(Schema):
+    sentence: str = Field(description="Empty if nothing is paused.")
 
 
 @router.post(f"{JOB_PATH}/pause", response=JobStatus)
@@ -94,3 +104,12 @@ def list_pauses(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """The groups that are paused, and the cluster if it is."""
     pauses = request.auth.visible(Pause.objects.all()) | Pause.objects.filter(group=EVERY_GROUP)
     return page_of(pauses, paging, ["group"], list)
+
+
+@router.get("pauses/remaining", response=StillPaused)
+def get_remaining_pauses(request: ApiRequest, target: Query[Target]) -> StillPaused:
+    """What still keeps a job or a group from running, as is worth saying after a resume."""
+    if target.job:
+        return StillPaused(sentence=still_paused([find_job(request.auth, target.job)]))
+    request.auth.require(Role.VIEWER, [target.group])
+    return StillPaused(sentence=still_paused(groups=[target.group]))

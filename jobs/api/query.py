@@ -7,7 +7,6 @@ from typing import Any
 from django.http import HttpRequest, HttpResponseBase, QueryDict
 from ninja.operation import Operation
 
-from jobs.api.request import BearerToken
 from jobs.exceptions import Invalid, Problem, suggestion
 from jobs.schedules.words import listed
 
@@ -24,7 +23,8 @@ def checking_the_query(run: Run) -> Run:
     @wraps(run)
     def checked(request: HttpRequest, **route: Any) -> HttpResponseBase:
         # A caller with no valid token is told that first, by `run`.
-        if (problems := list(_problems(request.GET, known, lists))) and BearerToken()(request):
+        problems = list(_problems(request.GET, known, lists))
+        if problems and any(identify(request) for identify in operation.auth_callbacks):
             return operation.api.on_exception(request, Invalid(problems))
         return run(request, **route)
 

@@ -21,6 +21,7 @@ from jobs.operations.reschedule import editing
 from jobs.operations.saving import delete_jobs, save_jobs, verb_for
 from jobs.queries.calendars import holiday_warnings, holiday_warnings_of_jobs
 from jobs.queries.names import Names
+from jobs.specs.wording import each_once
 
 
 @dataclass
@@ -74,12 +75,7 @@ def apply_file(
 
 
 def warnings_of(outcomes: Sequence[Outcome]) -> list[str]:
-    """Each one once, with the first entry that it concerns."""
-    told: dict[str, str] = {}
-    for outcome in outcomes:
-        for warning in outcome.warnings:
-            told.setdefault(warning, f"{outcome.kind} {outcome.name}: {warning}")
-    return list(told.values())
+    return each_once((f"{each.kind} {each.name}", each.warnings) for each in outcomes)
 
 
 def _pools(actor: Actor, file: JobFile) -> list[Outcome]:

@@ -1,17 +1,26 @@
-"""The arguments that several commands take."""
+"""The arguments that several commands take. What is slow to load is imported where it is used."""
 
 import sys
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError
 from contextlib import nullcontext
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from django.core.management import CommandParser
-
 from jobs.exceptions import Refusal
-from jobs.schedules import parse_duration, parse_instant
+from jobs.management.api import segment
+from jobs.specs.names import split_job
 
 JOB_HELP = "group/name, or a name in the group default"
+
+
+def job_key(job: str) -> str:
+    return "/".join(split_job(job))
+
+
+def job_path(job: str) -> tuple[str, str, str]:
+    """Where the API has the job that was typed as JOB."""
+    group, name = split_job(job)
+    return "jobs", segment("group", group), segment("job", name)
 
 
 def positive(text: str) -> int:
@@ -20,20 +29,22 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_json(parser: CommandParser) -> None:
+def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON array, for scripts")
 
 
-def add_search(parser: CommandParser, where: str) -> None:
+def add_search(parser: ArgumentParser, where: str) -> None:
     parser.add_argument("--search", default="", metavar="WORDS", help=f"Words in {where}")
 
 
-def add_limit(parser: CommandParser) -> None:
+def add_limit(parser: ArgumentParser) -> None:
     parser.add_argument("--limit", type=positive, default=50, help="Default: %(default)s")
 
 
-def add_last(parser: CommandParser) -> None:
+def add_last(parser: ArgumentParser) -> None:
     def duration(text: str) -> timedelta:
+        from jobs.schedules import parse_duration
+
         try:
             return parse_duration(text)
         except ValueError as error:
@@ -42,17 +53,19 @@ def add_last(parser: CommandParser) -> None:
     parser.add_argument("--last", type=duration, metavar="T", help="Only so far back, such as 1h")
 
 
-def add_run(parser: CommandParser) -> None:
+def add_run(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", type=positive, help="Its id, as `runs` shows it")
 
 
-def add_wait(parser: CommandParser) -> None:
+def add_wait(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--wait", action="store_true", help="Print its output instead, and exit as it does"
     )
 
 
 def instant(option: str, text: str, zone: str) -> datetime:
+    from jobs.schedules import parse_instant
+
     try:
         return parse_instant(text, zone)
     except ValueError as error:
@@ -61,9 +74,7 @@ def instant(option: str, text: str, zone: str) -> datetime:
 
 def read_input(file: str) -> bytes:
     """`-` is standard input. It reads one byte past the limit, for the parser to refuse."""
-    from jobs.jobfile.syntax import (
-        LARGEST_JOB_FILE,  # It loads YAML, which most commands do without.
-    )
+    from jobs.jobfile.syntax import LARGEST_JOB_FILE
 
     try:
         with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:

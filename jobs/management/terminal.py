@@ -1,12 +1,10 @@
 """What commands print. Control characters in users' and jobs' text are shown as escapes."""
 
+import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-
-from pydantic_core import to_json
 
 from jobs.exceptions import as_sentence
 
@@ -37,8 +35,20 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def print_json(rows: object) -> None:
-    text = UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", to_json(rows).decode())
+    text = json.dumps(rows, ensure_ascii=False, separators=(",", ":"), default=_as_json)
+    text = UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     sys.stdout.buffer.write(f"{text}\n".encode())
+
+
+def _as_json(value: object) -> object:
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value)
+
+
+def moment(text: str | None) -> datetime | None:
+    """A time from the API, for a table's cell."""
+    return datetime.fromisoformat(text) if text else None
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
@@ -70,16 +80,3 @@ def _cell(value: object) -> str:
     if isinstance(value, datetime):
         return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
     return "-" if value is None else printable(" ".join(str(value).split()))
-
-
-@contextmanager
-def working(doing: str) -> Iterator[None]:
-    """Shows a spinner, if standard error is a terminal."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.text import Text
-
-    with Console(stderr=True).status(Text(printable(doing))):
-        yield

@@ -34,12 +34,9 @@ def find_job(
     if job := jobs.filter(group=its_group, name=its_name).first():
         return job
     key, visible = f"{its_group}/{its_name}", actor.visible(Job.objects.all())
-    if group is None:  # The group may be what was mistyped, or left out.
-        near = visible.filter(Q(group=its_group) | Q(name=its_name)).values_list("group", "name")
-        hint = suggestion(key, map("/".join, near[:1000]))
-    else:
-        names = visible.filter(group=group).values_list("name", flat=True)
-        hint = suggestion(name[:200], names[:200])
+    # The group may be what was mistyped, or left out.
+    near = visible.filter(Q(group=its_group) | Q(name=its_name)).values_list("group", "name")
+    hint = suggestion(key[:400], map("/".join, near[:1000]))
     raise NotFound(f"there is no job {key}{hint}")
 
 

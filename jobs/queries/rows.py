@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
-from typing import cast
+from typing import NotRequired, cast
 
 from django.db.models import QuerySet
 from pydantic import JsonValue
@@ -13,6 +13,7 @@ from jobs.actions.base import Lane
 from jobs.engine import pauses
 from jobs.models import Job, Run, State, Task
 from jobs.models.job import is_paused
+from jobs.operations.access import Actor
 from jobs.queries.upcoming import next_runs
 
 
@@ -45,6 +46,11 @@ class JobRow(TypedDict):
     next_run: datetime | None
     description: str
     failures: int
+
+
+class ScheduledJobRow(JobRow):
+    schedule: NotRequired[str]  # Its triggers in words, or why they can't be read.
+    held: NotRequired[bool]  # Only its group or the cluster is paused, and it is not.
 
 
 def run_rows(runs: QuerySet[Run]) -> list[RunRow]:
@@ -87,4 +93,16 @@ def job_rows(jobs: Sequence[Job]) -> list[JobRow]:
             failures=job.failures,
         )
         for job in jobs
+    ]
+
+
+def scheduled_job_rows(actor: Actor, jobs: Sequence[Job]) -> list[ScheduledJobRow]:
+    def in_words(job: Job) -> str:
+        if job.fault:
+            return actor.shown(job.fault, job.group, job.definition)
+        return "; ".join(trigger.sentence() for trigger in job.spec.triggers) or "On request"
+
+    return [
+        ScheduledJobRow(**row, schedule=in_words(job), held=job.held and not job.paused)
+        for job, row in zip(jobs, job_rows(jobs), strict=True)
     ]

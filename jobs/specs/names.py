@@ -10,6 +10,7 @@ DEFAULT_GROUP = "default"
 # own action and so belong to no real job.
 CARRIER = "(tasks)"
 LONGEST_NAME = 200
+MOST_NAMES = 1_000_000  # Of one kind, in one reply.
 
 
 def check_name(name: str) -> str:

@@ -1,6 +1,10 @@
-"""Plain words for pydantic's errors, which are written for programmers of Python."""
+"""Plain words for what is wrong with a definition. pydantic's are for programmers of Python."""
 
-from pydantic_core import ErrorDetails
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
 
 MAPPING = "must be a mapping of keys to values"
 LIST = "must be a list"
@@ -49,7 +53,7 @@ WORDS = {
 }
 
 
-def in_plain_words(error: ErrorDetails) -> str:
+def in_plain_words(error: "ErrorDetails") -> str:
     kind, context = error["type"], error.get("ctx", {})
     if context.get("min_length") == 1:
         return "can't be empty"
@@ -57,3 +61,12 @@ def in_plain_words(error: ErrorDetails) -> str:
     return words.format_map(
         {name: f"{value:,}" if isinstance(value, int) else value for name, value in context.items()}
     )
+
+
+def each_once(warnings_by_subject: Iterable[tuple[str, Iterable[str]]]) -> list[str]:
+    """Each warning, with the first subject that it concerns."""
+    told: dict[str, str] = {}
+    for subject, warnings in warnings_by_subject:
+        for warning in warnings:
+            told.setdefault(warning, f"{subject}: {warning}")
+    return list(told.values())

@@ -10,6 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
 
 KEY_FILE = "secret-key"
+LONGEST_TIMEOUT = 86_400  # A socket refuses a far longer one.
 # With fewer, one slow commit would have a healthy node declared dead.
 FEWEST_HEARTBEATS_IN_A_LEASE = 3
 # Clouds' metadata services, which give the machine's credentials to any caller on it.
@@ -31,6 +32,19 @@ def home() -> Path:
 
 def database_url() -> str:
     return os.environ.get("DATABASE_URL", "")
+
+
+def has_database() -> bool:
+    """Whether one is named, or a private one has been made. It need not be running."""
+    return bool(database_url()) or os.path.isdir(home() / "database")  # noqa: PTH112
+
+
+def token() -> str:
+    return os.environ.get("TICKWELL_TOKEN", "")
+
+
+def remote_timeout() -> float:
+    return min(_seconds("TICKWELL_TIMEOUT", 60), LONGEST_TIMEOUT)
 
 
 def secret_key() -> str:

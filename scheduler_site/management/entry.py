@@ -1,40 +1,25 @@
-"""The `tickwell` command: Django's management commands, with failures told in a sentence."""
+"""The `tickwell` command. It loads Django only if it has to, and tells a failure in a sentence."""
 
 import gc
 import os
 import signal
 import sys
-import warnings
-from importlib.metadata import version
+from argparse import ArgumentParser
+from importlib import import_module
 
-import django
-from django.core.exceptions import ImproperlyConfigured
-from django.core.management import BaseCommand, CommandError, get_commands, load_command_class
-from django.db import InterfaceError, OperationalError
+from jobs.exceptions import Refusal
+from jobs.management.api import Api, Transport
+from jobs.management.base import ApiCommand, PlainCommand
+from jobs.management.terminal import remark
+from scheduler_site.management.catalogue import product_commands
 
-from jobs.exceptions import Refusal, suggestion
-
-PRODUCT_APPS = {"scheduler_site", "cluster", "jobs"}
-DJANGO_Q_COMMANDS = {"qcluster", "qinfo", "qmemory", "qmonitor"}
-AUDITED_DJANGO_COMMANDS = {"changepassword", "createsuperuser"}
-# Django's commands that use no database, or that help to look into one that is refused.
-UNCHECKED_COMMANDS = {
-    "check",
-    "dbshell",
-    "diffsettings",
-    "findstatic",
-    "makemigrations",
-    "shell",
-    "showmigrations",
-}
-REPLY_SECONDS = 600  # Enough for any statement of the largest `apply`, or to wait behind one.
+# django-q2's, which only point to `node`, and two of Django's, to which we only add an audit entry.
+UNLISTED = {"qcluster", "qinfo", "qmemory", "qmonitor", "changepassword", "createsuperuser"}
 
 
 def main() -> None:
-    os.environ["DJANGO_SETTINGS_MODULE"] = "scheduler_site.settings"
-    warnings.filterwarnings("ignore", "Got an error checking a consistent migration history")
+    gc.disable()  # Until the code is loaded, none of which is garbage.
     try:
-        _load_django()
         _dispatch(sys.argv[1:])
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -45,95 +30,91 @@ def main() -> None:
     except Exception as error:
         if "--traceback" in sys.argv:
             raise
-        print(_explain(error), file=sys.stderr)
-        sys.exit(error.returncode if isinstance(error, CommandError) else 1)
-
-
-def _load_django() -> None:
-    """Load Django with no garbage collection, and keep later ones off what it has loaded.
-
-    Those objects are never freed. Left unscanned, they load sooner, and forks share their memory.
-    """
-    gc.disable()
-    django.setup()
-    gc.freeze()
-    gc.enable()
+        remark(_explain(error))
+        sys.exit(getattr(error, "returncode", 1) if _is_expected(error) else 1)
 
 
 def _dispatch(arguments: list[str]) -> None:
     match arguments:
-        case [] | ["help" | "--help" | "-h"]:
+        case [] | ["help" | "--help" | "-h" | "--remote"]:
             print(_overview())
         case ["version" | "--version"]:
+            from importlib.metadata import version
+
             print(f"tickwell {version('tickwell')}")
         case ["help", name, *_]:
             _run(name, ["--help"])
+        case ["--remote", name, *rest]:
+            _run(name, ["--remote", *rest])
         case [name, *rest]:
             _run(name, rest)
 
 
 def _run(name: str, arguments: list[str]) -> None:
-    from cluster.database.deadlines import limit_waits
-    from scheduler_site.management import preflight
+    if not (command := _plain_command(name)):
+        from scheduler_site.management import with_django
 
-    command = _load(name)
-    parser = command.create_parser("tickwell", name)
-    parser.called_from_command_line = True
-    options = vars(parser.parse_args(arguments))
-    if getattr(command, "waits_for_database", False):
-        preflight.check_when_reachable()
-    elif getattr(command, "needs_database", name not in UNCHECKED_COMMANDS):
-        preflight.check()
-        limit_waits(REPLY_SECONDS)
-    command.execute(*options.pop("args", ()), **options)
+        with_django.run(name, arguments)
+        return
+    parser = ArgumentParser(prog=f"tickwell {name}", description=command.help)
+    options = vars(command.with_arguments(parser).parse_args(arguments))
+    if isinstance(command, ApiCommand):
+        options["api"] = Api(_transport(options["remote"]))
+    gc.freeze()
+    gc.enable()
+    command.execute(**options)
 
 
-def _load(name: str) -> BaseCommand:
-    apps = get_commands()
-    if name not in apps:
-        raise Refusal(
-            f"Unknown command {name!r}{suggestion(name, apps) or '.'} See tickwell --help."
-        )
-    command = load_command_class(apps[name], name)
-    if apps[name] in PRODUCT_APPS:
-        command.requires_system_checks = []  # They import every page, and the tests run them.
-        command.suppressed_base_arguments = {
-            "--force-color",
-            "--no-color",
-            "--pythonpath",
-            "--settings",
-            "--verbosity",
-            "--version",
-        }
-    return command
+def _plain_command(name: str) -> PlainCommand | None:
+    listed = product_commands().get(name)
+    command = listed and not listed.needs_django and import_module(listed.module).Command()
+    return command if isinstance(command, PlainCommand) else None
+
+
+def _transport(insists_on_remote: bool) -> Transport:
+    from scheduler_site.configuration import environment
+
+    url = os.environ.get("TICKWELL_URL", "")
+    if insists_on_remote or (url and not environment.has_database()):
+        from jobs.management.remote import Remote
+
+        return Remote(url, environment.token(), environment.remote_timeout())
+    if url and sys.stderr.isatty():
+        remark("Using this machine's database. For TICKWELL_URL, add --remote.")
+    from scheduler_site.management import with_django
+
+    return with_django.local_transport()
 
 
 def _overview() -> str:
-    apps = get_commands()
-    names = sorted(apps.keys() - DJANGO_Q_COMMANDS - AUDITED_DJANGO_COMMANDS)
-    ours = {
-        name: _load(name).help.partition("\n")[0] for name in names if apps[name] in PRODUCT_APPS
-    }
+    commands = product_commands()
     return "\n".join(
         [
             "usage: tickwell COMMAND [--help]",
             "",
             "A highly available job scheduler. To try it: tickwell up --demo",
             "",
-            *(f"  {name:<11} {summary}" for name, summary in ours.items()),
+            *(f"  {name:<11} {commands[name].summary}" for name in sorted({*commands} - UNLISTED)),
             "",
+            "With TICKWELL_URL and TICKWELL_TOKEN, most of these work through the API.",
             "Django's commands work too, such as createsuperuser, changepassword and shell.",
         ]
     )
 
 
-def _explain(error: Exception) -> str:
-    match error:
-        case Refusal() | CommandError() | ImproperlyConfigured() | OSError():
-            return str(error)
-        case OperationalError() | InterfaceError():
-            from scheduler_site.management.preflight import describe_outage
+def _is_expected(error: Exception) -> bool:
+    if isinstance(error, Refusal | OSError):
+        return True
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import CommandError
 
-            return describe_outage(error)
-        case _:
-            return f"Unexpected {type(error).__name__}: {error}\nAdd --traceback to see where."
+    return isinstance(error, CommandError | ImproperlyConfigured)
+
+
+def _explain(error: Exception) -> str:
+    if _is_expected(error):
+        return str(error)
+    from scheduler_site.management.with_django import describe_outage
+
+    unexpected = f"Unexpected {type(error).__name__}: {error}\nAdd --traceback to see where."
+    return describe_outage(error) or unexpected

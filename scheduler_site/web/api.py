@@ -19,30 +19,7 @@ from jobs.api.errors import unauthenticated
 from jobs.api.request import BearerToken
 from jobs.operations.access import Actor
 from jobs.pages.context import Context, page
-
-ROUTERS = [
-    "jobs.api.jobs.router",
-    "jobs.api.runs.router",
-    "jobs.api.watermarks.router",
-    "jobs.api.tasks.router",
-    "jobs.api.pausing.router",
-    "jobs.api.files.router",
-    "jobs.api.convert.router",
-    "jobs.api.calendars.router",
-    "jobs.api.triggers.router",
-    "jobs.api.pools.router",
-    "jobs.api.connections.router",
-    "jobs.api.apps.router",
-    "jobs.api.alerts.router",
-    "jobs.api.retention.router",
-    "cluster.api.nodes.router",
-    "cluster.api.attention.router",
-    "jobs.api.secrets.router",
-    "jobs.api.tokens.router",
-    "jobs.api.audit.router",
-    "jobs.api.names.router",
-    "scheduler_site.accounts.api.router",
-]
+from scheduler_site.web.routers import ROUTERS
 
 api = Api(title="Tickwell", version="1", urls_namespace="api", openapi_url=None)
 for router in ROUTERS:

@@ -1,25 +1,24 @@
 import gc
+from argparse import ArgumentParser
 from collections import Counter
-from dataclasses import asdict
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
 from jobs.exceptions import Refusal
-from jobs.jobfile.applying import Outcome, apply_file, warnings_of
-from jobs.jobfile.reading import read
+from jobs.management.api import Unavailable
 from jobs.management.arguments import add_json, read_input
-from jobs.management.terminal import print_json, printable, warn, working
-from jobs.operations.access import Actor
+from jobs.management.base import ApiCommand
+from jobs.management.progress import working
+from jobs.management.terminal import print_json, printable, warn
+from jobs.specs.wording import each_once
 
 MOST_CHANGES_LISTED = 50
 CHANGE_VERBS = ("created", "changed", "deleted", "unchanged")
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "Create and update jobs from a YAML or JSON file: all of them, or none."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", metavar="FILE", help="- is standard input")
         parser.add_argument(
             "--dry-run", action="store_true", help="Show the difference and change nothing"
@@ -36,31 +35,32 @@ class Command(BaseCommand):
         # Nearly every object made here lives until the exit, so garbage collection only costs time.
         gc.disable()
         try:
-            with working(f"Reading {name}"):
-                parsed = read(content, name)
-            with working(f"Comparing and saving {len(parsed.jobs):,} jobs"):
-                outcomes = apply_file(Actor.at_command_line(), parsed, dry_run=dry_run, prune=prune)
+            with working(f"{'Comparing' if dry_run else 'Applying'} {name}"):
+                options = {"dry_run": dry_run, "prune": prune, "difference": dry_run and not json}
+                reply = self.api.post("apply", body=content, name=name, **options)
+        except Unavailable:
+            raise
         except Refusal as refusal:
-            raise Refusal(f"{printable(str(refusal))}\nNothing was changed.") from None
+            raise Refusal(f"{refusal}\nNothing was changed.") from None
         finally:
             gc.freeze()
             gc.enable()
+        entries = reply["items"]
         if json:
-            print_json([{"change": outcome.verb, **asdict(outcome)} for outcome in outcomes])
+            print_json(entries)
         else:
-            _report(outcomes, dry_run)
-        warn(warnings_of(outcomes))
+            _report(entries, dry_run)
+        warn(each_once((f"{each['kind']} {each['name']}", each["warnings"]) for each in entries))
 
 
-def _report(outcomes: list[Outcome], dry_run: bool) -> None:
-    changed = [outcome for outcome in outcomes if outcome.verb != "unchanged"]
+def _report(entries: list[dict[str, Any]], dry_run: bool) -> None:
+    changed = [entry for entry in entries if entry["change"] != "unchanged"]
     shown = changed if dry_run else changed[:MOST_CHANGES_LISTED]
-    for outcome in shown:
-        lines = [f"{outcome.verb} {outcome.kind} {outcome.name}"]
-        lines += outcome.difference() if dry_run else ()
+    for entry in shown:
+        lines = [f"{entry['change']} {entry['kind']} {entry['name']}", *entry.get("difference", ())]
         print(printable("\n  ".join(lines)))
     if len(changed) > len(shown):
         print(f"and {len(changed) - len(shown):,} more")
-    counts = Counter(outcome.verb for outcome in outcomes)
+    counts = Counter(entry["change"] for entry in entries)
     summary = ", ".join(f"{counts[verb]:,} {verb}" for verb in CHANGE_VERBS if counts[verb])
     print(f"{summary or 'Nothing to apply'}.{' This was a dry run.' if dry_run else ''}")

@@ -1,17 +1,15 @@
 import sys
+from argparse import ArgumentParser
 from json import dumps
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
-from jobs.jobfile.exporting import export, exported
-from jobs.operations.access import Actor
+from jobs.management.base import ApiCommand
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "Print the jobs as a job file. Applying it changes nothing."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
             "--group",
             action="append",
@@ -21,8 +19,7 @@ class Command(BaseCommand):
         parser.add_argument("--json", action="store_true", help="Write JSON instead of YAML")
 
     def handle(self, *, group: list[str], json: bool, **_: Any) -> None:
-        actor = Actor.at_command_line()
         if json:
-            print(dumps(exported(actor, group), indent=2))
+            print(dumps(self.api.get("export", group=group, format="json"), indent=2))
         else:  # A job file is UTF-8, whatever the locale.
-            sys.stdout.buffer.write(export(actor, group).encode())
+            sys.stdout.buffer.write(self.api.send("GET", "export", group=group))

@@ -1,25 +1,18 @@
-from collections.abc import Sequence
+from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
 from jobs.exceptions import NotFound, Refusal, suggestion
-from jobs.management.arguments import JOB_HELP, positive
+from jobs.management.arguments import JOB_HELP, job_key, job_path, positive
+from jobs.management.base import ApiCommand
 from jobs.management.terminal import printable, remark
-from jobs.models import Job, Pause, Trigger
-from jobs.operations.access import EVERY_GROUP, Actor
-from jobs.operations.pausing import set_group_paused, set_jobs_paused, set_triggers_paused
-from jobs.queries.jobs import find_job
-from jobs.queries.names import Names
-from jobs.queries.pauses import still_paused
-from jobs.specs.names import check_name
+from jobs.specs.names import MOST_NAMES, check_name
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "Pause a job, one of its triggers, a group or the cluster. Running jobs go on."
-    paused = True
+    verb = "pause"
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         target = parser.add_mutually_exclusive_group(required=True)
         target.add_argument("job", metavar="JOB", nargs="?", help=JOB_HELP)
         target.add_argument("--group", help="Its jobs, and any that are added to it later")
@@ -29,44 +22,41 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, job: str | None, group: str | None, trigger: int | None, **_: Any) -> None:
-        actor = Actor.at_command_line()
-        if job is None:
-            if trigger:
-                raise Refusal("--trigger needs a JOB")
-            scope = EVERY_GROUP if group is None else _group(actor, group)
-            set_group_paused(actor, scope, self.paused)
-            self._report(str(Pause(group=scope)), groups=[scope])
-            return
-        found = find_job(actor, job)
-        if trigger:
-            chosen = _trigger(found, trigger)
-            set_triggers_paused(actor, [chosen], self.paused)
-            self._report(f"trigger {trigger} of {found}: {chosen}", [found])
+        path: tuple[object, ...]
+        if job is not None and trigger:
+            found = self._trigger(job, trigger)
+            path = (*job_path(job), "triggers", found["position"])
+            subject = f"trigger {trigger} of {job_key(job)}: {found['sentence']}"
+        elif job is not None:
+            path, subject = job_path(job), job_key(job)
+        elif trigger:
+            raise Refusal("--trigger needs a JOB")
+        elif group is not None:
+            group = self._group(group)
+            path, subject = ("groups", group), f"the group {group}"
         else:
-            set_jobs_paused(actor, [found], self.paused)
-            self._report(str(found), [found])
-
-    def _report(self, subject: str, jobs: Sequence[Job] = (), groups: Sequence[str] = ()) -> None:
-        print(printable(f"{'Paused' if self.paused else 'Resumed'} {subject}."))
-        if not self.paused and (obstacle := still_paused(jobs, groups)):
+            path, subject = ("cluster",), "the cluster"
+        self.api.post(*path, self.verb)
+        print(printable(f"{self.verb.title()}d {subject}."), flush=True)
+        if self.verb == "resume" and (
+            obstacle := self.api.get("pauses", "remaining", job=job, group=group)["sentence"]
+        ):
             remark(obstacle)
 
+    def _group(self, name: str) -> str:
+        """An empty name, as from an unset shell variable, must not mean the whole cluster."""
+        try:
+            name = check_name(name)
+        except ValueError as error:
+            raise Refusal(f"--group: {error}") from None
+        known = set(self.api.get("names", "groups", limit=MOST_NAMES)["items"])
+        if name not in known and all(each["group"] != name for each in self.api.items("pauses")):
+            raise NotFound(f"there is no group {name!r}{suggestion(name, known)}")
+        return name
 
-def _group(actor: Actor, name: str) -> str:
-    """An empty name, as from an unset shell variable, must not mean the whole cluster."""
-    try:
-        name = check_name(name)
-    except ValueError as error:
-        raise Refusal(f"--group: {error}") from None
-    known = Names(actor).every("groups") | set(Pause.objects.values_list("group", flat=True))
-    if name not in known:
-        raise NotFound(f"there is no group {name!r}{suggestion(name, known)}")
-    return name
-
-
-def _trigger(job: Job, number: int) -> Trigger:
-    triggers = list(job.triggers.all())
-    if number > len(triggers):
-        choices = "".join(f"\n  {n}  {trigger}" for n, trigger in enumerate(triggers, 1))
-        raise NotFound(printable(f"{job} has no trigger {number}{choices}"))
-    return triggers[number - 1]
+    def _trigger(self, job: str, number: int) -> Any:
+        triggers = self.api.get(*job_path(job), "status")["triggers"]
+        if number > len(triggers):
+            choices = "".join(f"\n  {n}  {each['sentence']}" for n, each in enumerate(triggers, 1))
+            raise NotFound(f"{job_key(job)} has no trigger {number}{choices}")
+        return triggers[number - 1]

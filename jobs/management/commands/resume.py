@@ -3,4 +3,4 @@ from jobs.management.commands import pause
 
 class Command(pause.Command):
     help = "Undo a pause. The slots that passed meanwhile never run."
-    paused = False
+    verb = "resume"

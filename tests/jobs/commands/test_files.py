@@ -6,20 +6,20 @@ from tests.jobs.jobfile.files import SAMPLE
 NO_DATABASE = {"DATABASE_URL": "", "TICKWELL_SECRET_KEY": ""}
 
 
-def test_an_export_piped_into_apply_changes_nothing_even_in_an_ascii_locale(tickwell, tmp_path):
+def test_an_export_piped_into_apply_changes_nothing_even_in_an_ascii_locale(cli, tmp_path):
     (path := tmp_path / "jobs.yaml").write_text(SAMPLE)
     in_ascii = {"PYTHONIOENCODING": "ascii"}
 
-    first = tickwell("apply", path, env=in_ascii)
-    again = tickwell("apply", "-", "--prune", input=tickwell("export", env=in_ascii).stdout)
+    first = cli("apply", path, env=in_ascii)
+    again = cli("apply", "-", "--prune", input=cli("export", env=in_ascii).stdout)
 
     assert "created job billing/caf\\xe9\n" in first.stdout
     assert (again.returncode, again.stdout) == (0, "5 unchanged.\n")
 
 
-def test_a_bad_file_fails_with_a_message_and_no_traceback(tickwell, tmp_path):
-    broken = tickwell("apply", "-", input='jobs:\n  - {name: "a\\e[2J", shel: {}}\n')
-    absent = tickwell("apply", tmp_path / "absent.yaml")
+def test_a_bad_file_fails_with_a_message_and_no_traceback(cli, tmp_path):
+    broken = cli("apply", "-", input='jobs:\n  - {name: "a\\e[2J", shel: {}}\n')
+    absent = cli("apply", tmp_path / "absent.yaml")
 
     assert (broken.returncode, absent.returncode) == (1, 1)
     assert broken.stderr == (

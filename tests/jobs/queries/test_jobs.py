@@ -38,11 +38,11 @@ def test_a_deleted_job_is_found_only_on_request_and_never_suggested():
     assert "mean" not in refusal(NotFound, find_job, ADMIN, "tidi", include_deleted=True)
 
 
-def test_the_hint_is_spelt_as_the_question_was():
+def test_the_hint_has_the_group_however_the_job_was_named():
     save("tidy", group="ops")
 
     assert refusal(NotFound, find_job, EDITOR_OF_OPS, "ops/tidi").endswith("mean 'ops/tidy'?")
-    assert refusal(NotFound, find_job, EDITOR_OF_OPS, "tidi", group="ops").endswith("mean 'tidy'?")
+    assert refusal(NotFound, find_job, EDITOR_OF_OPS, "tidi", group="ops").endswith("'ops/tidy'?")
 
 
 def test_a_group_that_the_actor_cannot_view_answers_alike_for_every_name():

@@ -37,6 +37,8 @@ OPERATIONS = [
     (OPERATOR, "POST cluster/pause"),
     (OPERATOR, "POST cluster/resume"),
     (VIEWER, "GET pauses"),
+    (VIEWER, f"GET pauses/remaining?job={JOB}"),
+    (VIEWER, "GET pauses/remaining?group=payroll"),
     (VIEWER, "GET runs"),
     (VIEWER, "GET runs/{run}"),
     (VIEWER, "GET runs/{run}/output"),

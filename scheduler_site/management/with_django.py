@@ -1,0 +1,100 @@
+"""Runs what needs Django: its own kind of command, and the API in this process."""
+
+import gc
+import os
+import warnings
+
+import django
+from django.core.management import BaseCommand, get_commands, load_command_class
+from django.db import InterfaceError, OperationalError
+
+from jobs.exceptions import Refusal, suggestion
+from jobs.management.api import Transport
+from scheduler_site.management.catalogue import PRODUCT_APPS
+
+# Django's commands that use no database, or that help to look into one that is refused.
+UNCHECKED_COMMANDS = {
+    "check",
+    "dbshell",
+    "diffsettings",
+    "findstatic",
+    "makemigrations",
+    "shell",
+    "showmigrations",
+}
+REPLY_SECONDS = 600  # Enough for any statement of the largest `apply`, or to wait behind one.
+
+
+def run(name: str, arguments: list[str]) -> None:
+    _set_up("scheduler_site.settings")
+    from scheduler_site.management import preflight
+
+    command = _load(name)
+    parser = command.create_parser("tickwell", name)
+    parser.called_from_command_line = True
+    parsed, unknown = parser.parse_known_args(arguments)
+    if "--remote" in unknown:
+        raise Refusal(f"`tickwell {name}` does not work through the API, so it has no --remote.")
+    options = vars(parser.parse_args(arguments) if unknown else parsed)
+    if getattr(command, "waits_for_database", False):
+        preflight.check_when_reachable()
+    elif getattr(command, "needs_database", name not in UNCHECKED_COMMANDS):
+        _check_database()
+    command.execute(*options.pop("args", ()), **options)
+
+
+def local_transport() -> Transport:
+    _set_up("scheduler_site.settings")
+    _check_database()
+    from scheduler_site.management.local import Local
+
+    return Local()
+
+
+def describe_outage(error: Exception) -> str | None:
+    """None if the error is of another kind."""
+    if not isinstance(error, OperationalError | InterfaceError):
+        return None
+    from scheduler_site.management import preflight
+
+    return preflight.describe_outage(error)
+
+
+def _set_up(settings: str) -> None:
+    """Keeps later garbage collections off what has been loaded.
+
+    Those objects are never freed. Left unscanned, they load sooner, and forks share their memory.
+    """
+    os.environ["DJANGO_SETTINGS_MODULE"] = settings
+    warnings.filterwarnings("ignore", "Got an error checking a consistent migration history")
+    django.setup()
+    gc.freeze()
+    gc.enable()
+
+
+def _check_database() -> None:
+    from cluster.database.deadlines import limit_waits
+    from scheduler_site.management import preflight
+
+    preflight.check()
+    limit_waits(REPLY_SECONDS)
+
+
+def _load(name: str) -> BaseCommand:
+    apps = get_commands()
+    if name not in apps:
+        raise Refusal(
+            f"Unknown command {name!r}{suggestion(name, apps) or '.'} See tickwell --help."
+        )
+    command = load_command_class(apps[name], name)
+    if apps[name] in PRODUCT_APPS:
+        command.requires_system_checks = []  # They import every page, and the tests run them.
+        command.suppressed_base_arguments = {
+            "--force-color",
+            "--no-color",
+            "--pythonpath",
+            "--settings",
+            "--verbosity",
+            "--version",
+        }
+    return command

@@ -1,0 +1,25 @@
+"""The parts of the REST API. A command loads only the one that it calls."""
+
+ROUTERS = [
+    "jobs.api.jobs.router",
+    "jobs.api.runs.router",
+    "jobs.api.watermarks.router",
+    "jobs.api.tasks.router",
+    "jobs.api.pausing.router",
+    "jobs.api.files.router",
+    "jobs.api.convert.router",
+    "jobs.api.calendars.router",
+    "jobs.api.triggers.router",
+    "jobs.api.pools.router",
+    "jobs.api.connections.router",
+    "jobs.api.apps.router",
+    "jobs.api.alerts.router",
+    "jobs.api.retention.router",
+    "cluster.api.nodes.router",
+    "cluster.api.attention.router",
+    "jobs.api.secrets.router",
+    "jobs.api.tokens.router",
+    "jobs.api.audit.router",
+    "jobs.api.names.router",
+    "scheduler_site.accounts.api.router",
+]
