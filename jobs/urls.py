@@ -19,6 +19,7 @@ from jobs.pages import (
     tasks,
     tokens,
     upcoming,
+    versions,
 )
 from jobs.pages.editor import step_views
 from jobs.pages.editor import views as editor
@@ -41,6 +42,8 @@ urlpatterns = [
     path("jobs/<group>/<name>/run/", manual_runs.run_with_params, name="run-with-params"),
     path("jobs/<group>/<name>/backfill/", manual_runs.backfill, name="backfill"),
     path("jobs/<group>/<name>/reset/", job.reset_watermark, name="reset-watermark"),
+    path("jobs/<group>/<name>/versions/", versions.version_list, name="versions"),
+    path("jobs/<group>/<name>/rollback/", versions.roll_back, name="roll-back"),
     path("groups/pause/", job_list.pause_group, PAUSE, name="pause-group"),
     path("groups/resume/", job_list.pause_group, RESUME, name="resume-group"),
     path("steps/change/", step_views.change, name="change-steps"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from benchmarks.faults.api import seconds
+from benchmarks.faults.api import Api, seconds
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.jobs import JOBS
 from benchmarks.faults.log import TAKEN_AHEAD, Log
@@ -55,6 +55,7 @@ class Run:
     parent: int | None = None
     step: str | None = None
     item: Any = None
+    version: int | None = None
     children: list["Run"] = field(default_factory=list, repr=False)  # Oldest first.
 
     @classmethod
@@ -105,6 +106,11 @@ def calls_in(hits: list[Hit]) -> list[Call]:
     ]
 
 
+def _versions_of(api: Api, job: str) -> dict[int, dict | None]:
+    numbers = [row["version"] for row in api.items(f"jobs/{job}/versions")]
+    return {n: api.surely("GET", f"jobs/{job}/versions/{n}").body["definition"] for n in numbers}
+
+
 @dataclass
 class Evidence:
     log: Log
@@ -113,6 +119,7 @@ class Evidence:
     runs: list[Run]  # The children of workflows are moved from here to their parents.
     calls: list[Call] = field(default_factory=list)
     deaths: list[tuple[str, float]] = field(default_factory=list)  # As the cluster declared them.
+    versions: dict[str, dict[int, dict | None]] = field(default_factory=dict)  # By job and number.
 
     def __post_init__(self) -> None:
         self.by_id = {run.id: run for run in sorted(self.runs, key=lambda run: run.id)}
@@ -141,7 +148,9 @@ class Evidence:
             rows = api.items("runs", f"parent={parent}")  # Also those kept from earlier attempts.
             runs += [Run.of(row) for row in rows if row["parent"] == parent]
         deaths = [(e["node"], seconds(e["at"])) for e in api.items("events") if e["kind"] == "died"]
-        return cls(cluster.log, cluster.lease, until, runs, calls_in(cluster.rig.hits()), deaths)
+        versions = {job: _versions_of(api, job) for job in cluster.jobs if cluster.is_new}
+        calls = calls_in(cluster.rig.hits())
+        return cls(cluster.log, cluster.lease, until, runs, calls, deaths, versions)
 
     @cached_property
     def slots(self) -> dict[tuple[str, int], dict[int, Slot]]:

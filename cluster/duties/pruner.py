@@ -21,6 +21,7 @@ from jobs.engine.pruning import KEPT_AT_LEAST, KEYS_HOLD_FOR, REMOVE, SURVEY, Ed
 from jobs.engine.reservations import spent_marks
 from jobs.models import Delivery, Message, Retention, Run, State, Task, Workflow
 from jobs.models.run import FAILURES
+from jobs.models.version import expired_versions
 
 BATCH = 2000
 SWEEP_SECONDS = 20  # The shortest wait between two sweeps of the runs.
@@ -112,6 +113,7 @@ def tidy() -> Iterator[int]:
         Receipt.objects.filter(at__lt=Now() - RECEIPTS_KEPT),
         DeadLetter.objects.filter(at__lt=Now() - age),
         Delivery.objects.filter(at__lt=Now() - age),
+        expired_versions(age),
         Session.objects.filter(expire_date__lt=Now()),
     ]
     for rows in expired:

@@ -11,6 +11,7 @@ from jobs.admin import (
     pauses,
     pools,
     tasks,
+    versions,
     workflows,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "pauses",
     "pools",
     "tasks",
+    "versions",
     "workflows",
 ]

@@ -53,6 +53,7 @@ class TriggerRow(Schema):
 
 
 class JobStatus(JobRow):
+    version: int
     updated_at: datetime
     error: Annotated[str, Field(description="Why this version can't read its definition.")]
     triggers: list[TriggerRow]
@@ -152,12 +153,17 @@ def status_of(actor: Actor, job: Job) -> JobStatus:
     ]
     error = actor.shown(job.fault, job.group, job.definition)
     return JobStatus(
-        **job_rows([job])[0], updated_at=job.updated_at, error=error, triggers=triggers
+        **job_rows([job])[0],
+        version=job.version,
+        updated_at=job.updated_at,
+        error=error,
+        triggers=triggers,
     )
 
 
 def _etag(job: Job) -> str:
-    return f'"{job.pk}.{job.version}"'
+    """The `v` keeps a tag from 0.1.0, whose numbers have been given out again, from matching."""
+    return f'"{job.pk}.v{job.version}"'
 
 
 def _written(actor: Actor, job: Job, response: HttpResponse) -> Written:

@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from jobs.engine.sql import update_each
 from jobs.models import Job, Trigger
+from jobs.operations.numbering import amend_versions
 from jobs.specs.job import JobSpec
 
 BY_HAND = Q(paused=True) ^ Q(definition__has_key="paused")
@@ -46,4 +47,5 @@ def adopt(specs: Sequence[JobSpec]) -> None:
     for trigger in triggers:
         _write(trigger.definition, trigger.paused)
     update_each([*agreed.values()], "definition")
+    amend_versions(agreed.values())
     update_each(triggers, "definition")

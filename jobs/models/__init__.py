@@ -10,6 +10,7 @@ from jobs.models.retention import Retention
 from jobs.models.run import Cause, Run, StartMark, State
 from jobs.models.secret import Secret
 from jobs.models.task import Task
+from jobs.models.version import JobVersion
 from jobs.models.workflow import Watermark, Workflow
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Delivery",
     "Grant",
     "Job",
+    "JobVersion",
     "Message",
     "Pause",
     "Pool",

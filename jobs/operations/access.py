@@ -92,7 +92,9 @@ class Actor:
         """The run with its credentials masked as by `shown`. Never save it afterwards."""
         group, own = run.job.group, run.task.definition if run.task else {}
         work = json.loads(run.work or "{}") if run.parent_id else {}
-        sources = (run.job.definition, own, work, run.command, run.params)
+        ran = run.job.versions.filter(number=run.version or 0).values_list("definition", flat=True)
+        then = None if self.may(Role.EDITOR, group) else ran.first()
+        sources = (run.job.definition, then, own, work, run.command, run.params)
         run.output = self.shown(run.output, group, *sources)
         run.command = self.shown(self.shown(run.command, group, *sources), group)
         run.params = self.shown(run.params, group)

@@ -21,6 +21,7 @@ from jobs.operations.access import Actor, audit, role_to_save
 from jobs.operations.apps import check_apps
 from jobs.operations.connections import check_connections
 from jobs.operations.handed_outputs import check_holders, check_readers, mark_read_outputs
+from jobs.operations.numbering import keep_missed_versions, keep_versions
 from jobs.operations.references import check_references
 from jobs.operations.reschedule import (
     editing,
@@ -117,7 +118,9 @@ def delete_jobs(actor: Actor, jobs: Sequence[Job]) -> list[Change]:
     mark_read_outputs()
     for job in doomed:
         job.deleted_at, job.version, job.failures = now, job.version + 1, 0
+    keep_missed_versions(doomed)
     update_each(doomed, "deleted_at", "version", "failures")
+    keep_versions(actor, doomed)
     cancel_unplanned(Task.objects.filter(job__in=doomed), JOB_DELETED)
     reservations.revoke(own_runs(doomed))
     stop_runs(own_runs(doomed).filter(state=State.WAITING), JOB_DELETED)
@@ -180,6 +183,7 @@ def _notice_stray_triggers(changes: Sequence[Change]) -> None:
 def _write(actor: Actor, edited: Sequence[tuple[Job, JobSpec]]) -> None:
     jobs = [job for job, _ in edited]
     existing = [job for job in jobs if job.pk]
+    keep_missed_versions(existing)
     locked = lock_jobs((job.pk for job in existing), to_change=True)
     triggers = TriggerEdits(edited, lock_triggers(locked), actor.name)
     for job, spec in edited:
@@ -189,6 +193,7 @@ def _write(actor: Actor, edited: Sequence[tuple[Job, JobSpec]]) -> None:
     stopped = {*triggers.outdated, *with_other_pause(triggers.kept, holds)}
     now = replanning.stop(list(stopped))
     _store(existing, now)
+    keep_versions(actor, jobs)
     created = triggers.write(now, _targets(edited))
     mark_read_outputs()
     rescheduled = [trigger for trigger in triggers.kept if trigger in stopped] + created

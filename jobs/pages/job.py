@@ -26,6 +26,7 @@ from jobs.pages.charts import Chart, Column, column_chart, round_seconds
 from jobs.pages.context import Context, action, page
 from jobs.pages.job_map import job_map
 from jobs.pages.step_grid import step_grid
+from jobs.pages.versions import latest_versions
 from jobs.queries.pauses import resumed
 from jobs.queries.previews import next_times
 from jobs.queries.upcoming import next_runs
@@ -78,6 +79,7 @@ def job_page(context: Context, group: str, name: str) -> HttpResponse:
         success=ran and 100 * sum(run.state == State.SUCCEEDED for run in ran) // len(ran),
         typical=median(durations) if ran else None,
         longest=max(durations, default=None),
+        versions=latest_versions(context, job),
         changes=latest_changes(context, str(job)),
         last_failure=next((run for run in ran if run.state in FAILURES), None),
         chart=_duration_chart(ran[:CHARTED][::-1]),

@@ -3,6 +3,7 @@
 from django.http import HttpResponse
 
 from jobs.models import Retention, Role
+from jobs.models.version import VERSIONS_KEPT
 from jobs.pages.context import Context, edit_page
 from jobs.pages.spec_forms import RetentionForm
 
@@ -20,4 +21,5 @@ def retention(context: Context) -> HttpResponse:
         "runs/retention.html",
         form=form if context.actor.may(Role.ADMIN) else None,
         retention=before,
+        versions_kept=VERSIONS_KEPT,
     )

@@ -16,7 +16,7 @@ STORED = (
     *("id", "job", "state", "reason", "attempt", "cause", "node", "code", "count"),
     *("scheduled_for", "started_at", "finished_at", "task"),
 )
-COLUMNS = (*STORED, "lateness_seconds", "duration_seconds", "time_zone")
+COLUMNS = (*STORED, "lateness_seconds", "duration_seconds", "time_zone", "version")
 OF_A_CHILD = (
     *("id", "parent", "job", "step", "item", "state", "reason", "attempt", "node", "code"),
     *("started_at", "finished_at", "outputs"),
@@ -57,6 +57,7 @@ def _row(run: Run, zone: tzinfo) -> list[object]:
         _seconds(run.due_at, run.started_at),
         _seconds(run.started_at, run.finished_at),
         zone,
+        run.version,
     ]
 
 

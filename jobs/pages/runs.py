@@ -83,6 +83,7 @@ def run_page(context: Context, pk: int) -> HttpResponse:
         outputs=outputs,
         parent=parent,
         scheduled_for=(parent or run).scheduled_for,
+        version=(parent or run).version,
         workflow=workflow,
         if_cancelled=_if_cancelled(run, workflow),
         why=explained[0][1],

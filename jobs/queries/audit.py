@@ -12,7 +12,9 @@ from jobs.models import AuditEntry, Job, Pause, Role
 from jobs.operations.access import EVERY_GROUP, Actor
 from jobs.queries.words import has_words
 from jobs.specs.credentials import hidden
-from jobs.specs.names import split_job
+from jobs.specs.names import group_in, split_job
+
+SAVES = ("created", "changed", "deleted")
 
 
 class AuditRow(TypedDict):
@@ -63,8 +65,8 @@ def as_shown(actor: Actor, entries: Sequence[AuditEntry]) -> Sequence[AuditEntry
         for side in ("before", "after"):
             value = getattr(entry, side)
             if entry.job:
-                was_in = value.get("group") if isinstance(value, dict) else None
-                value = actor.shown(value, was_in) if isinstance(was_in, str) else value
+                if isinstance(value, dict) and entry.verb in SAVES:
+                    value = actor.shown(value, group_in(value))
                 setattr(entry, side, actor.shown(value, entry.job.group))
             elif not actor.may(Role.ADMIN):
                 setattr(entry, side, hidden(value))

@@ -37,6 +37,7 @@ class RunRow(TypedDict):
     parent: int | None  # The workflow that it is a step or an item of.
     step: str | None
     item: JsonValue
+    version: int | None  # Of its job, as it started.
 
 
 class JobRow(TypedDict):
@@ -56,7 +57,7 @@ class ScheduledJobRow(JobRow):
 def run_rows(runs: QuerySet[Run]) -> list[RunRow]:
     rows = list(runs.values(*RunRow.__annotations__, "lane"))
     parents = Run.objects.filter(pk__in={row["parent"] for row in rows})
-    times = dict(parents.values_list("pk", "scheduled_for"))
+    inherited = {pk: rest for pk, *rest in parents.values_list("pk", "scheduled_for", "version")}
     jobs = Job.with_deleted.filter(pk__in={row["job"] for row in rows}).order_by()
     names = {pk: f"{group}/{name}" for pk, group, name in jobs.values_list("pk", "group", "name")}
     tasks = Task.objects.filter(pk__in={row["task"] for row in rows})
@@ -69,7 +70,8 @@ def run_rows(runs: QuerySet[Run]) -> list[RunRow]:
             row["count"], row["last_slot"] = stretch.count, stretch.last_slot
         row["task"] = keys.get(row["task"])
         if row["parent"]:
-            row["scheduled_for"] = times.get(row["parent"], row["due_at"])
+            if_pruned = [row["due_at"], None]
+            row["scheduled_for"], row["version"] = inherited.get(row["parent"], if_pruned)
         row["step"] = (row["parent"] and row["step"]) or None
         row["item"] = row["item"] and json.loads(row["item"])
         is_workflow = row.pop("lane") == Lane.WORKFLOW

@@ -1,6 +1,7 @@
 """What jobs, groups, pools and labels may be called."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -32,3 +33,8 @@ def split_job(job: str) -> tuple[str, str]:
     """The group and name of `group/name`, or of a bare name."""
     group, _, name = job.rpartition("/")
     return group or DEFAULT_GROUP, name
+
+
+def group_in(definition: Mapping[str, object]) -> str:
+    """A job's stored definition leaves the default group out."""
+    return str(definition.get("group", DEFAULT_GROUP))

@@ -56,6 +56,7 @@ def failed_checks(runs, asked, deaths=()):
         if run.call:
             run.call.run_id, run.call.key = number, f"key {number}"
     evidence = Evidence(log, 3, 13, runs, [run.call for run in runs if run.call], list(deaths))
+    evidence.versions = {name: log.latest(("versions", name)) for name in log.subjects("versions")}
     return {check.__name__ for check in CHECKS if list(check(evidence))}
 
 
@@ -191,6 +192,32 @@ BROKEN = [
     ),
     ("tasks_run_once", ALL, TASK),
     ("tasks_run_once", [*ALL, *(ran(20, late=n, cause="task", task="key") for n in (0, 1))], TASK),
+]
+
+
+def revision(number):
+    return {"http": {"url": f"/quick/{JOB}/{number}/"}, "triggers": [EVERY_SECOND]}
+
+
+def edited(versions):
+    saves = [(revision(7), 9.1, 9.5), (revision(8), 11.4, 11.5)]
+    kept = {number: revision(each) for number, each in versions.items()}
+    return {("job", JOB): saves, ("versions", JOB): [(kept, 0, 0)]}
+
+
+def naming(*versions):
+    """The edit came between the second run and the third."""
+    paths = (f"/quick/{JOB}/{number}/" for number in (7, 7, 8, 8))
+    return [ran(at, path=p, version=v) for at, p, v in zip(ALL, paths, versions, strict=True)]
+
+
+SOUND += [(naming(1, 1, 2, 2), edited({1: 7, 2: 8}))]
+BROKEN += [
+    ("runs_name_their_version", naming(1, 1, 1, 2), edited({1: 7, 2: 8})),
+    ("runs_name_their_version", naming(1, None, 2, 2), edited({1: 7, 2: 8})),
+    ("saves_are_versions", naming(1, 1, 3, 3), edited({1: 7, 3: 8})),
+    ("saves_are_versions", naming(1, 1, 2, 2), edited({1: 7, 2: 8, 3: 8})),
+    ("saves_are_versions", naming(1, 1, 1, 1), edited({1: 7})),
 ]
 SOUND += [([*ALL, *runs], asked) for runs, asked in workflow_histories.SOUND]
 BROKEN += [(check, [*ALL, *runs], asked) for check, runs, asked in workflow_histories.BROKEN]

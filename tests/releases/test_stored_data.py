@@ -17,7 +17,8 @@ from tests.releases.conftest import FACTS, new_database, with_token
 # Django keeps its own record of models and migrations in these, and adds to it.
 BOOKKEEPING = {"django_migrations", "django_content_type", "auth_permission"}
 # A content type is named after its model's class, which may be renamed while its table stays.
-MAY_CHANGE = {"django_content_type": {"model"}}
+# Jobs start at version 1: 0.1.0 showed that count to nobody, and its nodes don't read it.
+MAY_CHANGE = {"django_content_type": {"model"}, "jobs_job": {"version"}}
 
 # For each page with an id in its address, the model whose id that is.
 PAGES_OF = {
@@ -30,7 +31,7 @@ PAGES_OF = {
     "channel": Channel,
     "user": User,
 }
-JOB_PAGES = ("job", "edit-job", "run-with-params", "backfill")
+JOB_PAGES = ("job", "edit-job", "run-with-params", "backfill", "versions")
 API_LISTS = (
     *("jobs", "runs", "tasks", "calendars", "pools", "pauses", "nodes", "events", "audit"),
     *("secrets", "users", "tokens", "channels", "alerts", "alert-messages", "retention"),
@@ -176,7 +177,11 @@ def test_the_admin_lists_every_model_and_opens_its_rows(browser):
 def test_the_api_reads_every_list_job_and_run(upgraded):
     paths = [
         *API_LISTS,
-        *(f"jobs/{job}{part}" for job in Job.objects.all() for part in ("", "/status")),
+        *(
+            f"jobs/{job}{part}"
+            for job in Job.objects.all()
+            for part in ("", "/status", "/versions/1")
+        ),
         *(f"runs/{run.pk}" for run in Run.objects.all()),
     ]
 

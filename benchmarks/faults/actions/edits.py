@@ -152,7 +152,10 @@ def edit_description(actor: Actor) -> None:
 
 
 def edit_times(actor: Actor) -> bool:
-    name = a_job(actor, "cron", "every", "at")
+    return retime(actor, a_job(actor, "cron", "every", "at"))
+
+
+def retime(actor: Actor, name: str) -> bool:
     if "max_runs" in JOBS[name].trigger_settings:  # New times would start its count afresh.
         return False
     with editing(actor, name) as job:

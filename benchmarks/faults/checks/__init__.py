@@ -3,7 +3,16 @@
 They judge order and counts, and never lateness, so that a busy machine can't change the verdict.
 """
 
-from benchmarks.faults.checks import accounted, limits, once, outcomes, requests, values, workflows
+from benchmarks.faults.checks import (
+    accounted,
+    limits,
+    once,
+    outcomes,
+    requests,
+    values,
+    versions,
+    workflows,
+)
 
 CHECKS = (
     once.started_once,
@@ -44,4 +53,6 @@ CHECKS = (
     values.outputs_arrive_whole,
     values.followers_get_their_leaders_values,
     values.watermarks_never_go_back,
+    versions.saves_are_versions,
+    versions.runs_name_their_version,
 )
