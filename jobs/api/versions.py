@@ -49,6 +49,7 @@ class RolledBack(Schema):
     restores: int
     changed: bool = Field(description="False if it was already as in that version.")
     difference: Difference
+    summary: str
     warnings: list[str]
 
 
@@ -92,5 +93,6 @@ def roll_back_job(
         restores=done.restores,
         changed=done.is_change,
         difference=difference(done.before, done.job.definition),
+        summary=done.sentence(),
         warnings=done.warnings,
     )

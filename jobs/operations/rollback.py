@@ -21,12 +21,14 @@ class Rollback:
     restores: int
     before: dict[str, Any] | None
     is_change: bool
+    is_dry_run: bool
     warnings: list[str]
 
     def sentence(self) -> str:
         if not self.is_change:
             return f"Nothing changed: {self.job} is already as in version {self.restores}."
-        return f"Rolled {self.job} back to version {self.restores}, as version {self.job.version}."
+        verb = "This would roll" if self.is_dry_run else "Rolled"
+        return f"{verb} {self.job} back to version {self.restores}, as version {self.job.version}."
 
 
 @editing()
@@ -46,10 +48,10 @@ def roll_back(
         if seen not in (None, latest):
             raise Conflict(f"{job} has been changed since, and is now at version {latest}")
         saved.versions.filter(number=saved.version).update(restores=old.number)
-    warnings = list(Names(actor).warnings(saved.definition))
+    warnings = Names(actor).warnings(saved.definition)
     if dry_run:
         transaction.set_rollback(True)
-    return Rollback(saved, old.number, before, is_change, warnings)
+    return Rollback(saved, old.number, before, is_change, dry_run, warnings)
 
 
 def may_roll_back(actor: Actor, version: JobVersion) -> bool:

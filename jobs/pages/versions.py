@@ -20,7 +20,6 @@ from jobs.pages.context import Context, action, page
 from jobs.queries.versions import (
     LARGEST_NUMBER,
     find_version,
-    in_words,
     shown_definition,
     version_before,
     version_rows,
@@ -65,7 +64,7 @@ class Comparison:
 
 def _listed(actor: Actor, versions: Sequence[JobVersion]) -> list[Listed]:
     return [
-        Listed(version, in_words(row), rollback.may_roll_back(actor, version))
+        Listed(version, row["summary"], rollback.may_roll_back(actor, version))
         for version, row in zip(versions, version_rows(versions), strict=True)
     ]
 

@@ -24,6 +24,7 @@ class VersionRow(TypedDict):
     change: str  # created, changed or deleted.
     settings: list[str]  # Those that differ from the version before, if that is kept.
     restores: int | None  # The version that it was a rollback to.
+    summary: str  # Those three, in words.
 
 
 def find_version(job: Job, number: int) -> JobVersion:
@@ -59,25 +60,23 @@ def version_rows(versions: Sequence[JobVersion]) -> list[VersionRow]:
 
 
 def _row(version: JobVersion, before: dict[str, Any] | None) -> VersionRow:
-    after = version.definition
+    after, restores = version.definition, version.restores
+    change = "deleted" if after is None else "created" if before is None else "changed"
+    settings = _differing(before, after) if before and after else []
+    summary = f"{change} {', '.join(settings)}".strip()
     return VersionRow(
         version=version.number,
         current=version.number == version.job.version,
         at=version.at,
         actor=version.actor,
         interface=version.interface,
-        change="deleted" if after is None else "created" if before is None else "changed",
-        settings=_differing(before, after) if before and after else [],
-        restores=version.restores,
+        change=change,
+        settings=settings,
+        restores=restores,
+        summary=f"rolled back to version {restores}" if restores else summary,
     )
 
 
 def _differing(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     keys = sorted(before.keys() | after.keys())
     return [key for key in keys if verb_for([before.get(key)], [after.get(key)]) != "unchanged"]
-
-
-def in_words(row: VersionRow) -> str:
-    if row["restores"]:
-        return f"rolled back to version {row['restores']}"
-    return f"{row['change']} {', '.join(row['settings'])}".strip()

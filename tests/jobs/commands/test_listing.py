@@ -47,6 +47,7 @@ def test_runs_lists_what_is_or_was_due_newest_first(command):
         "parent": None,
         "step": None,
         "item": None,
+        "version": None,
         "cause": "manual",
         "code": None,
         "task": None,

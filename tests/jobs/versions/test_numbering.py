@@ -15,7 +15,7 @@ from jobs.operations.access import Actor
 from jobs.operations.pausing import set_jobs_paused
 from jobs.operations.rollback import roll_back
 from jobs.operations.saving import delete_jobs, save_jobs
-from jobs.queries.versions import in_words, version_rows
+from jobs.queries.versions import version_rows
 from tests.rig.api import Caller
 from tests.rig.jobs import ADMIN, save, save_all, spec
 
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.django_db
 
 def story():
     rows = version_rows(list(Job.with_deleted.get().versions.all()))
-    return [(row["version"], in_words(row)) for row in rows[::-1]]
+    return [(row["version"], row["summary"]) for row in rows[::-1]]
 
 
 def test_each_change_is_numbered_with_who_made_it_when_and_through_what():
@@ -108,9 +108,5 @@ def test_the_latest_versions_stay_and_so_do_those_that_were_in_use_lately():
     JobVersion.objects.update(at=F("at") - timedelta(days=91))
     list(pruner.tidy())
     assert (busy.versions.count(), quiet.versions.count()) == (VERSIONS_KEPT, 1)
-    assert story_of_oldest(busy) == (6, "changed")
-
-
-def story_of_oldest(job):
-    [row] = version_rows([job.versions.last()])
-    return row["version"], in_words(row)
+    [oldest] = version_rows([busy.versions.last()])
+    assert (oldest["version"], oldest["summary"]) == (6, "changed")
