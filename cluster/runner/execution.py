@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import signal
+import time
 import traceback
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
 
@@ -19,7 +21,7 @@ from jobs.actions.attempt import (
     WorkerDied,
     Workers,
 )
-from jobs.actions.base import Lane
+from jobs.actions.base import Action, Lane
 from jobs.actions.output import Output
 from jobs.actions.outputs import Outputs
 from jobs.actions.process_family import Family
@@ -37,6 +39,10 @@ from jobs.specs.work import ClaimedWork
 
 log = logging.getLogger(__name__)
 LOGS_SUCCESSES = log.isEnabledFor(logging.DEBUG)
+# A timer costs a tenth of a quick run, so one with a longer timeout gets it only if it lasts.
+TIMER_AFTER = 0.5
+# Python 3.11 is slow to find an enum's member, and these are needed for every run.
+RUNNING, SUCCEEDED, WORKFLOW = State.RUNNING, State.SUCCEEDED, Lane.WORKFLOW
 
 read_work = lru_cache(maxsize=8192)(ClaimedWork.model_validate_json)
 read_connection = lru_cache(maxsize=256)(ConnectionSpec.model_validate_json)
@@ -47,11 +53,15 @@ def in_zone(instant: float, zone: str) -> str:
     return datetime.fromtimestamp(instant, zone_named(zone)).isoformat()
 
 
+Prepared = tuple[Action, Attempt, State]  # The last is its state if the action succeeds.
+
+
 class Execution:
     def __init__(self, claimed: Claimed, lane: str, claim: Claim) -> None:
         self.claimed, self.lane, self._secrets = claimed, lane, claim.secrets
         self._connections = claim.connections
-        self.attempt: Attempt | None = None
+        self.attempt: Attempt | None = None  # Once it has begun.
+        self._prepared: Prepared | None = None
         self.started_at: datetime | None = None
         self.stops_if_isolated = False
         self.shown = -1  # How much of the output has been written to the history.
@@ -60,7 +70,7 @@ class Execution:
         self._suspension: asyncio.Task[None] | None = None
         self.is_suspended = self._was_unreachable = self._seals_outputs = False
         self._timer: asyncio.TimerHandle | None = None
-        self._time_limit, self._seconds_left = timedelta(), 0.0
+        self._seconds_left, self._deadline = 0.0, 0.0  # The second only while its time runs.
         self.task: asyncio.Task[None] | None = None  # The loop holds it only weakly.
         self._stopped: tuple[State, str] | None = None
 
@@ -88,13 +98,14 @@ class Execution:
         elif self.attempt and self.attempt.process and not self.is_suspended:
             log.warning("suspending run %s of %s: no database answers", *self._names())
             self.is_suspended = True
-            self._stop_timer()
+            self._stop_clock()
             self._signal_in_order(signal.SIGSTOP)
 
     def resume(self) -> None:
         log.info("resuming run %s of %s", *self._names())
         self.is_suspended = False
-        self._start_timer()
+        self._start_clock()
+        self.set_timer()
         self._signal_in_order(signal.SIGCONT)
 
     def _names(self) -> tuple[int, str]:
@@ -110,6 +121,14 @@ class Execution:
 
         self._suspension = asyncio.create_task(send(self._suspension))
 
+    def prepare(self, workers: Workers) -> None:
+        """Do ahead of its instant what has no effect. A fault is met again as it begins."""
+        if not (self.started_at or self.claimed.inputs):
+            with suppress(Exception):
+                action, attempt, _ = prepared = self._new_attempt(workers)
+                action.prepare(attempt)
+                self._prepared = prepared
+
     async def perform(self, workers: Workers) -> tuple[State, str]:
         """`running` means that the call was accepted, and its result is to be reported.
 
@@ -117,10 +136,14 @@ class Execution:
         """
         if self._stopped:
             return self._stopped
-        if self.lane == Lane.WORKFLOW:
-            return State.RUNNING, ""
+        if self.lane == WORKFLOW:
+            return RUNNING, ""
         try:
-            return await self._perform(workers), ""
+            action, self.attempt, success = self._prepared or self._new_attempt(workers)
+            if self.claimed.inputs:
+                self._take_inputs(self.attempt)
+            self._start_clock()
+            await action.perform(self.attempt)
         except asyncio.CancelledError:
             return self._stopped or (State.LOST, "its node stopped")
         except (Failure, Refusal) as failure:
@@ -135,37 +158,31 @@ class Execution:
             trace = "".join(traceback.format_tb(error.__traceback__))
             log.error("run %s raised %s. Traceback:\n%s", self.claimed.id, type(error), trace)
             return State.FAILED, f"{type(error).__name__}: {error}"
-
-    async def _perform(self, workers: Workers) -> State:
-        run_id, slot, number, scheduled_for, zone, _, own_params, text, *_ = self.claimed
-        work = read_work(text)
-        params = work.params | from_json(own_params) if own_params else work.params
-        self.stops_if_isolated = work.stop_if_isolated
-        connection = self._connection(name) if (name := work.action.connection_name) else None
-        users = (work, connection) if self._secrets else ()
-        secrets = {name: self._reveal(name) for user in users if user for name in user.secrets}
-        when, output = in_zone(scheduled_for, zone), Output(secrets.values())
-        self.attempt = Attempt(
-            run_id, slot, number, work.key, when, params, secrets, workers, output
-        )
-        self.attempt.step, self.attempt.needs_outputs = work.step, work.needs_outputs
-        self.attempt.connection, self.attempt.task = connection, work.task
-        self.attempt.continues = self.claimed.traceparent
-        self._seals_outputs = bool(secrets or connection or work.seals_outputs)
-        if self.claimed.inputs:
-            self._take_inputs(self.attempt)
-        self.attempt.kill_after = work.kill_after.total_seconds()
-        if work.time_limit:
-            self._time_limit, self._seconds_left = work.time_limit, work.time_limit.total_seconds()
-            self._start_timer()
-        try:
-            await work.action.perform(self.attempt)
         finally:
-            self._stop_timer()
+            self._stop_clock()
             if self.is_suspended:  # If it ended just then, its worker must not stay frozen.
                 self.is_suspended = False
                 self._signal_in_order(signal.SIGCONT)
-        return State.RUNNING if work.await_result else State.SUCCEEDED
+        return success, ""
+
+    def _new_attempt(self, workers: Workers) -> Prepared:
+        run_id, slot, number, scheduled_for, zone, _, own_params, text, *_ = self.claimed
+        work = read_work(text)
+        action = work.action
+        params = work.params | from_json(own_params) if own_params else work.params
+        self.stops_if_isolated = work.stop_if_isolated
+        connection = self._connection(name) if (name := action.connection_name) else None
+        users = (work, connection) if self._secrets else ()
+        secrets = {name: self._reveal(name) for user in users if user for name in user.secrets}
+        when, output = in_zone(scheduled_for, zone), Output(secrets.values())
+        attempt = Attempt(run_id, slot, number, work.key, when, params, secrets, workers, output)
+        attempt.step, attempt.needs_outputs = work.step, work.needs_outputs
+        attempt.connection, attempt.task = connection, work.task
+        attempt.continues = self.claimed.traceparent
+        attempt.kill_after = work.kill_after.total_seconds()
+        self._seals_outputs = bool(secrets or connection or work.seals_outputs)
+        self._seconds_left = limit.total_seconds() if (limit := work.time_limit) else 0
+        return action, attempt, RUNNING if work.await_result else SUCCEEDED
 
     def _take_inputs(self, attempt: Attempt) -> None:
         inputs = Values.unpacked(self.claimed.inputs, self._outputs_key)
@@ -188,33 +205,44 @@ class Execution:
             raise Failure(f"there is no secret {name!r}")
         return decrypt(name, sealed)
 
-    def _start_timer(self) -> None:
-        if self._time_limit:
-            self._timer = asyncio.get_running_loop().call_later(self._seconds_left, self._expire)
+    def _start_clock(self) -> None:
+        if self._seconds_left:
+            self._deadline = time.monotonic() + self._seconds_left
+            if self._seconds_left < 2 * TIMER_AFTER:
+                self.set_timer()
 
-    def _stop_timer(self) -> None:
-        if timer := self._timer:
-            timer.cancel()
-            self._timer, self._seconds_left = None, timer.when() - asyncio.get_running_loop().time()
+    def set_timer(self) -> None:
+        """Must be called within `TIMER_AFTER` of its beginning, if it has not ended by then."""
+        if self._deadline and not self._timer:
+            left = self._deadline - time.monotonic()
+            self._timer = asyncio.get_running_loop().call_later(left, self._expire)
+
+    def _stop_clock(self) -> None:
+        if self._deadline:
+            self._seconds_left, self._deadline = self._deadline - time.monotonic(), 0
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
 
     def _expire(self) -> None:
-        self.stop(State.TIMED_OUT, f"it ran for longer than {spell_duration(self._time_limit)}")
+        limit = read_work(self.claimed.work).time_limit or timedelta()
+        self.stop(State.TIMED_OUT, f"it ran for longer than {spell_duration(limit)}")
 
     def result(self, owner: int, state: State, reason: str, at: datetime) -> Result:
-        result = Result(self.claimed.id, owner, state, at, "", self.started_at)
-        output = self.attempt.output if self.attempt else Output()
-        result.reason, result.output = reason and hidden(output.masked(reason)), output.text()
-        if self.attempt:
-            result.command, result.code = output.masked(self.attempt.command), self.attempt.code
-            result.retry_after = self.attempt.retry_after
-            result.is_child = self.attempt.step is not None
-            if self.attempt.outputs and state != State.RUNNING:
-                result.outputs = self._packed(self.attempt.outputs, output)
-        result.was_unreachable = self._was_unreachable
-        if state == State.RUNNING:
-            result.opens_workflow = self.lane == Lane.WORKFLOW
+        attempt = self.attempt
+        output = attempt.output if attempt else Output()
+        reason = reason and hidden(output.masked(reason))
+        result = Result(self.claimed.id, owner, state, at, reason, self.started_at)
+        result.output, result.was_unreachable = output.text(), self._was_unreachable
+        if attempt:
+            result.command, result.code = output.masked(attempt.command), attempt.code
+            result.retry_after, result.is_child = attempt.retry_after, attempt.step is not None
+            if attempt.outputs and state is not RUNNING:
+                result.outputs = self._packed(attempt.outputs, output)
+        if state is RUNNING:
+            result.opens_workflow = self.lane == WORKFLOW
             result.finished_at += timedelta(seconds=self._seconds_left)
-        elif LOGS_SUCCESSES or state is not State.SUCCEEDED:
+        elif LOGS_SUCCESSES or state is not SUCCEEDED:
             self._log(result)
         return result
 

@@ -45,12 +45,15 @@ class Starter:
         shared: SharedState,
         timer: ClaimTimer,
         room_to_begin: Callable[[str], int],
+        prepare: Handler,
         begin: Handler,
         drop: Handler,
         on_error: Callable[[Exception], None],
     ) -> None:
         self._store, self._shared, self._timer = store, shared, timer
         self._room_to_begin, self._begin, self._drop = room_to_begin, begin, drop
+        self._prepare = prepare
+        self._unprepared = deque[Execution]()
         self._due = defaultdict[str, deque[Execution]](deque)  # By lane.
         self._on_error, self._failures_in_a_row = on_error, 0
         self._mark_seconds = deque[float](maxlen=8)
@@ -63,9 +66,22 @@ class Starter:
 
         for instant, together in groupby(sorted(executions, key=due_at), due_at):
             if (early := self._timer.seconds_until(instant) - MARK_AHEAD) > 0:
-                asyncio.get_running_loop().call_later(early, fall_due, list(together))
+                asyncio.get_running_loop().call_later(early, fall_due, ahead := list(together))
+                self._prepare_soon(ahead)
             else:
                 fall_due(list(together))
+
+    def _prepare_soon(self, executions: Sequence[Execution]) -> None:
+        if not self._unprepared:
+            asyncio.get_running_loop().call_soon(self._prepare_a_slice)
+        self._unprepared += executions
+
+    def _prepare_a_slice(self) -> None:
+        """The loop gets a turn after each, so that no run which is due waits for long."""
+        waiting = self._unprepared
+        self._prepare([waiting.popleft() for _ in range(min(SLICE, len(waiting)))])
+        if waiting:
+            asyncio.get_running_loop().call_soon(self._prepare_a_slice)
 
     def drop_due(self, lane: str) -> None:
         self._drop(self._due.pop(lane, ()))

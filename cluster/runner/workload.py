@@ -20,13 +20,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 from cluster.node.shared_state import SharedState
 from cluster.runner.claim_timer import ClaimTimer
-from cluster.runner.execution import Execution
+from cluster.runner.execution import TIMER_AFTER, WORKFLOW, Execution
 from cluster.runner.handovers import Handovers
 from cluster.runner.recorder import Recorder
 from cluster.runner.starter import SLICE, Starter
 from cluster.runner.store import Claim, Claimed, Store
 from jobs.actions.attempt import NoWorkerFree, Workers
-from jobs.actions.base import SPARE_SHARE, Lane, kind_of
+from jobs.actions.base import SPARE_SHARE, kind_of
 from jobs.engine.results import Result
 from jobs.engine.workflows.handover import Handed
 from jobs.models import State
@@ -60,12 +60,20 @@ class Workload:
         self._recorder, self._timer = recorder, timer
         self._on_room, self._on_drop = on_room, on_drop
         self.starter = Starter(
-            store, shared, timer, self._room_to_begin, self._begin, self._drop, on_error
+            store,
+            shared,
+            timer,
+            self._room_to_begin,
+            self._prepare,
+            self._begin,
+            self._drop,
+            on_error,
         )
         self.handovers = Handovers(
             store, shared, self._free_lanes, self._begin_handed, self._drop_handed
         )
         self._burst_until = 0.0
+        self._freed: set[str] = set()  # Lanes in which runs have ended in this turn of the loop.
         self._begun = Counter[str]()
         self._slow = Counter[str]()
         self._busy = Counter[str]()
@@ -138,6 +146,10 @@ class Workload:
         """A run that queues for a worker is marked already, so only a slice or so of them may."""
         return self._capacity[lane] + SLICE + SLICE // 2 - self._begun[lane]
 
+    def _prepare(self, executions: Sequence[Execution]) -> None:
+        for execution in executions:
+            execution.prepare(self._workers)
+
     def _begin(self, executions: Sequence[Execution]) -> None:
         # Recording would slow the runs that are starting, for longer the more of them there are.
         calm_at = time.monotonic() + PACE_SECONDS * (len(executions) - 1) / SLICE
@@ -147,6 +159,13 @@ class Workload:
             self._begun[execution.lane] += 1
             execution.started_at = now
             execution.task = loop.create_task(self._carry_out(execution))
+        # Counted from after the tasks' first steps, however late the loop gets to those.
+        run_ids = [execution.claimed.id for execution in executions]
+        loop.call_soon(loop.call_later, TIMER_AFTER, self._set_timers, run_ids)
+
+    def _set_timers(self, run_ids: Sequence[int]) -> None:
+        for execution in filter(None, map(self.held.get, run_ids)):
+            execution.set_timer()
 
     async def _carry_out(self, execution: Execution) -> None:
         run_id, lane = execution.claimed.id, execution.lane
@@ -163,18 +182,11 @@ class Workload:
             log.error("run %s is lost: %s", run_id, reason)
             self.end(run_id, State.LOST, reason)
         finally:
-            if run_id not in self.dropped and lane != Lane.WORKFLOW:
-                self._note_performed(execution)
+            if run_id not in self.dropped and lane != WORKFLOW:
+                self._endings[lane].append(time.monotonic())
+                self.performed.append(run_id)
             self._begun[lane] -= 1
             self._forget(execution)
-            if kind_of(lane).queues_runs:
-                self.starter.woken.set()
-
-    def _note_performed(self, execution: Execution) -> None:
-        self._endings[execution.lane].append(time.monotonic())
-        self.performed.append(execution.claimed.id)
-        if len(self.performed) > REMEMBERED:
-            del self.performed[: REMEMBERED // 2]
 
     def _drop(self, executions: Sequence[Execution]) -> None:
         for execution in executions:
@@ -187,7 +199,18 @@ class Workload:
         del self.held[execution.claimed.id]
         execution.task = None  # The two refer to each other, which only the collector would free.
         self._busy[execution.lane] -= 1
-        self._on_room(execution.lane)
+        if not self._freed:
+            asyncio.get_running_loop().call_soon(self._offer_room)
+        self._freed.add(execution.lane)
+
+    def _offer_room(self) -> None:
+        freed, self._freed = self._freed, set()
+        for lane in freed:
+            self._on_room(lane)
+            if kind_of(lane).queues_runs:
+                self.starter.woken.set()
+        if len(self.performed) > REMEMBERED:
+            del self.performed[: REMEMBERED // 2]
 
     async def write_output(self) -> None:
         seen: set[int] = set()

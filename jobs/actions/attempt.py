@@ -64,6 +64,7 @@ class Attempt:
     step: str | None = None  # Empty for an item of a job with no steps.
     needs_outputs: bool = False  # Something refers to them.
     command: str = ""
+    prepared: Any = None  # By its action, for itself.
     outputs: dict[str, JsonValue] | None = None
     code: int | None = None
     connection: "ConnectionSpec | None" = None

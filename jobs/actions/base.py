@@ -88,6 +88,9 @@ class Action(Strict):
             name for _, text in self.placeholders for name in names_in(text, "secrets")
         )
 
+    def prepare(self, attempt: Attempt) -> None:
+        """Save `perform` some time. It must have no effect, since the run may never begin."""
+
     @abstractmethod
     async def perform(self, attempt: Attempt) -> None:
         """Do the work or raise `Failure`. When cancelled, leave none of it running."""

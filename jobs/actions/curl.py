@@ -14,6 +14,7 @@ from django.conf import settings
 
 from jobs.actions import trust
 from jobs.actions.attempt import Failure, Unreachable
+from jobs.actions.curl_multi import Multi
 from jobs.actions.network import is_denied
 
 # Servers close an idle connection after as little as 2 s, and a request that crosses the close is
@@ -76,7 +77,7 @@ class Client:
     def __init__(self, route: Route) -> None:
         self._route, self._idle = route, list[_Handle]()
         self._authorities = _bundle(route.authority)
-        self._multi = pycurl.AsyncCurlMulti()
+        self._multi = Multi()
         # With the total limited, an idle connection is closed to make room for a new one.
         self._multi.setopt(pycurl.M_MAXCONNECTS, self.most_connections)
         self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, self.most_connections)
@@ -86,7 +87,7 @@ class Client:
         handle = self._idle.pop() if self._idle else _Handle(self._route, self._authorities)
         handle.prepare(request, reader)
         try:
-            await self._multi.add_handle(handle.curl)
+            await self._multi.perform(handle.curl)
         except pycurl.error as error:
             if error.args[0] != pycurl.E_BAD_CONTENT_ENCODING:
                 raise handle.failure(*error.args) from None

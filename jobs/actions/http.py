@@ -134,30 +134,24 @@ class HttpAction(CallAction):
     def templates(self) -> Iterator[tuple[Place, str]]:
         return strings_in(self._texts())
 
+    def prepare(self, attempt: Attempt) -> None:
+        attempt.prepared = self._exchange(attempt), _ReplyReader(attempt, self.expect or ANY_2XX)
+
     async def perform(self, attempt: Attempt) -> None:
-        call = self._prepare(attempt)
-        expect, kept = self.expect or ANY_2XX, bytearray()
-
-        def keep_too(data: bytes) -> None:
-            attempt.output.write(data)
-            if len(kept) <= LARGEST_REPLY:
-                kept.extend(data)
-
-        def reader(status: int) -> Callable[[bytes], None]:
-            attempt.code = status  # Now, in case the body never ends.
-            is_read = attempt.needs_outputs or expect.json_body is not None
-            return keep_too if is_read else attempt.output.write
-
+        if not attempt.prepared:
+            self.prepare(attempt)
+        (call, reader), attempt.prepared = attempt.prepared, None  # Or they would be a cycle.
         if self.follow_redirects:
-            reply = await call.follow(reader, for_any_host=identity_headers(attempt))
+            reply = await call.follow(reader.begin, for_any_host=identity_headers(attempt))
         else:
-            reply = await call.send(reader)
+            reply = await call.send(reader.begin)
         attempt.code, attempt.retry_after = reply.status, reply.retry_after
-        expect.check(reply.status, bytes(kept))
+        if reader.expect is not ANY_2XX or not 200 <= reply.status < 300:
+            reader.expect.check(reply.status, bytes(reader.kept))
         if attempt.needs_outputs:
-            attempt.outputs = call.without_credentials(outputs_in_reply(bytes(kept)))
+            attempt.outputs = call.without_credentials(outputs_in_reply(bytes(reader.kept)))
 
-    def _prepare(self, attempt: Attempt) -> "Exchange":
+    def _exchange(self, attempt: Attempt) -> "Exchange":
         # These are slow to load, and only a node needs them.
         from jobs.actions import connected_call, http_client
 
@@ -187,6 +181,23 @@ class HttpAction(CallAction):
         if DOT_SEGMENT.search(url.partition("?")[0]) and not DOT_SEGMENT.search(self.url):
             raise Failure("a value in the URL's path can't be . or ..")
         return url
+
+
+class _ReplyReader:
+    """A reply's body is the run's output. It is also kept whole if anything is to read it."""
+
+    def __init__(self, attempt: Attempt, expect: Expectation) -> None:
+        self._attempt, self.expect, self.kept = attempt, expect, bytearray()
+        self._keeps = attempt.needs_outputs or expect.json_body is not None
+
+    def begin(self, status: int) -> Callable[[bytes], None]:
+        self._attempt.code = status  # Now, in case the body never ends.
+        return self._keep_too if self._keeps else self._attempt.output.write
+
+    def _keep_too(self, data: bytes) -> None:
+        self._attempt.output.write(data)
+        if len(self.kept) <= LARGEST_REPLY:
+            self.kept.extend(data)
 
 
 def identity_headers(attempt: Attempt, traceparent: str = "Traceparent") -> dict[str, str]:

@@ -53,7 +53,8 @@ class Output:
                 return
             data, self._unmasked[:] = masker.split(bytes(self._unmasked), end)
         self._kept += data
-        self._cut += _cut_middle(self._kept)
+        if self.size > HEAD_BYTES or masker:
+            self._cut += _cut_middle(self._kept)
 
     def text(self, is_complete: bool = True) -> str:
         kept, cut = self._kept, self._cut
@@ -67,6 +68,8 @@ class Output:
 
     def masked(self, text: str) -> str:
         """Any other text about the run, made as safe to store as its output."""
+        if not self._masker and text.isprintable():
+            return text[:LONGEST_LINE]
         data = text.encode(errors="replace")
         return _storable(self._masker.masked(data) if self._masker and data else data)[
             :LONGEST_LINE
@@ -82,4 +85,4 @@ def _cut_middle(data: bytearray) -> int:
 
 
 def _storable(data: bytes | bytearray) -> str:
-    return data.decode(errors="replace").replace("\0", "\ufffd")  # PostgreSQL's text has no NUL.
+    return data.decode("utf-8", "replace").replace("\0", "\ufffd")  # PostgreSQL's text has no NUL.

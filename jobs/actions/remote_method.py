@@ -52,5 +52,8 @@ class RemoteMethodAction(CallAction):
     def templates(self) -> Iterator[tuple[Place, str]]:
         return strings_in(self.model_dump(exclude={"connection", "ca_file", "expect"}))
 
+    def prepare(self, attempt: Attempt) -> None:
+        self.call.prepare(attempt)
+
     async def perform(self, attempt: Attempt) -> None:
         await self.call.perform(attempt)
