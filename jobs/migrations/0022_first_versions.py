@@ -8,37 +8,40 @@ from typing import Any
 
 from django.db import migrations
 
-BATCH = 2000
+BATCH = 1000
 
+# Each table is read once for a batch: a look-up for each job would depend on good statistics.
 FIRST_VERSIONS = """
 WITH job AS MATERIALIZED (
-    SELECT id, definition, updated_at, deleted_at, 1 + (deleted_at IS NOT NULL)::int AS latest
-    FROM jobs_job WHERE id > %(after)s AND id <= %(after)s + %(batch)s AND NOT carrier
-        AND NOT EXISTS (SELECT FROM jobs_jobversion WHERE job_id = jobs_job.id OFFSET 0)
+    SELECT id, definition, updated_at, deleted_at
+    FROM jobs_job WHERE id BETWEEN %(first)s AND %(last)s AND NOT carrier
+        AND id NOT IN (
+            SELECT job_id FROM jobs_jobversion WHERE job_id BETWEEN %(first)s AND %(last)s)
     ORDER BY id FOR NO KEY UPDATE),
 renumbered AS (
-    UPDATE jobs_job SET version = latest FROM job
-    WHERE jobs_job.id = job.id AND version <> latest
-        AND jobs_job.id > %(after)s AND jobs_job.id <= %(after)s + %(batch)s)
+    UPDATE jobs_job SET version = 1 + (deleted_at IS NOT NULL)::int
+    WHERE id = ANY(ARRAY(SELECT id FROM job)) AND version <> 1 + (deleted_at IS NOT NULL)::int),
+author AS MATERIALIZED (
+    SELECT DISTINCT ON (job_id, number)
+        job_id, 1 + (verb = 'deleted')::int AS number, actor, interface
+    FROM jobs_auditentry WHERE job_id BETWEEN %(first)s AND %(last)s
+        AND verb IN ('created', 'changed', 'deleted') AND NOT starts_with(subject, 'the alert ')
+    ORDER BY job_id, number, id DESC),
+saved AS (
+    SELECT id AS job_id, 1 AS number, definition, updated_at AS at FROM job
+    UNION ALL SELECT id, 2, NULL, deleted_at FROM job WHERE deleted_at IS NOT NULL)
 INSERT INTO jobs_jobversion (job_id, number, definition, at, actor, interface)
-SELECT job.id, number, saved.definition, saved.at, coalesce(actor, ''), coalesce(interface, '')
-FROM job CROSS JOIN LATERAL (
-    VALUES (1, definition, updated_at, '{created,changed}'::text[]),
-        (2, NULL, deleted_at, '{deleted}')) saved (number, definition, at, verbs)
-LEFT JOIN LATERAL (
-    SELECT actor, interface FROM jobs_auditentry
-    WHERE job_id = job.id AND verb = ANY(verbs) AND strpos(subject, 'the alert ') <> 1
-    ORDER BY id + 0 DESC LIMIT 1) author ON true
-WHERE number <= latest
+SELECT job_id, number, definition, at, coalesce(actor, ''), coalesce(interface, '')
+FROM saved LEFT JOIN author USING (job_id, number)
 """
 
 
 def number_jobs(_: object, schema_editor: Any) -> None:
     with schema_editor.connection.cursor() as cursor:
         cursor.execute("SELECT coalesce(min(id), 1), coalesce(max(id), 0) FROM jobs_job")
-        first, last = cursor.fetchone()
-        for after in range(first - 1, last, BATCH):
-            cursor.execute(FIRST_VERSIONS, {"after": after, "batch": BATCH})
+        lowest, highest = cursor.fetchone()
+        for first in range(lowest, highest + 1, BATCH):
+            cursor.execute(FIRST_VERSIONS, {"first": first, "last": first + BATCH - 1})
 
 
 class Migration(migrations.Migration):

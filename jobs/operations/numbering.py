@@ -14,8 +14,8 @@ KEEP = """
 INSERT INTO jobs_jobversion (job_id, number, definition, at, actor, interface)
 SELECT id, version, CASE WHEN deleted_at IS NULL THEN definition END,
     coalesce(deleted_at, updated_at), %s, %s
-FROM jobs_job job WHERE id = ANY(%s::bigint[]) AND NOT EXISTS (
-    SELECT FROM jobs_jobversion WHERE job_id = job.id AND number = job.version OFFSET 0)
+FROM jobs_job WHERE id = ANY(%s::bigint[])
+ON CONFLICT (job_id, number) DO NOTHING
 """
 AMEND = """
 UPDATE jobs_jobversion SET definition = job.definition FROM jobs_job job
