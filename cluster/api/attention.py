@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ninja import Router
+from ninja import Router, Schema
 from pydantic import AwareDatetime, Field
 
 from cluster.attention import acknowledging
@@ -26,16 +26,21 @@ class Seen(Keys):
     )
 
 
+class Acknowledged(Schema):
+    acknowledged: int = Field(description="How many items.")
+
+
 @router.get("attention", response=Page[FindingRow])
 def list_attention(request: ApiRequest) -> dict[str, Any]:
     """What the overview lists, worst first and on one page. It is empty when all is well."""
     return {"items": finding_rows(Survey(request.auth, database_now())), "next": None}
 
 
-@router.post("attention/acknowledge", response={204: None})
-def acknowledge(request: ApiRequest, body: Seen) -> None:
+@router.post("attention/acknowledge", response=Acknowledged)
+def acknowledge(request: ApiRequest, body: Seen) -> Acknowledged:
     """It holds until the trouble ends or happens anew. A 404 means that no key is listed."""
-    acknowledging.acknowledge(request.auth, body.keys, body.seen_at)
+    count = acknowledging.acknowledge(request.auth, body.keys, body.seen_at)
+    return Acknowledged(acknowledged=count)
 
 
 @router.post("attention/unacknowledge", response={204: None})

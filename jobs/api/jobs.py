@@ -19,13 +19,14 @@ from jobs.engine.planning import calendars_for
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.jobfile import pauses
 from jobs.jobfile.writing import in_order
-from jobs.models import Job, Role
+from jobs.models import Job, Role, Trigger
 from jobs.operations import saving
 from jobs.operations.access import Actor
 from jobs.operations.reschedule import editing
 from jobs.queries.deliveries import DeliveryRow, delivery_rows
 from jobs.queries.jobs import JOB_STATES, find_job, matching
 from jobs.queries.rows import JobRow, ScheduledJobRow, job_rows, scheduled_job_rows
+from jobs.schedules import ClockTrigger
 from jobs.specs.credentials import MASK
 from jobs.specs.job import JobSpec
 from jobs.specs.names import DEFAULT_GROUP, Name
@@ -50,6 +51,7 @@ class TriggerRow(Schema):
     sentence: str
     paused: bool
     error: str = Field(description="Why its next slot can't be computed.")
+    slots_in: str | None = Field(description="Its zone, if it is a cron, every or at trigger.")
 
 
 class JobStatus(JobRow):
@@ -57,6 +59,10 @@ class JobStatus(JobRow):
     updated_at: datetime
     error: Annotated[str, Field(description="Why this version can't read its definition.")]
     triggers: list[TriggerRow]
+
+
+class Which(Schema):
+    deleted: bool = Field(False, description="Find it even if it has been deleted.")
 
 
 class NewName(Strict):
@@ -125,9 +131,10 @@ def rename_job(
 
 
 @router.get(f"{JOB_PATH}/status", response=JobStatus)
-def get_job_status(request: ApiRequest, group: str, name: str) -> JobStatus:
+def get_job_status(request: ApiRequest, group: str, name: str, which: Query[Which]) -> JobStatus:
     """How it is doing. `paused` is also true while its group, the cluster or each trigger is."""
-    return status_of(request.auth, find_job(request.auth, name, group=group))
+    job = find_job(request.auth, name, group=group, include_deleted=which.deleted)
+    return status_of(request.auth, job)
 
 
 @router.get(f"{JOB_PATH}/deliveries", response=Page[DeliveryRow])
@@ -148,6 +155,7 @@ def status_of(actor: Actor, job: Job) -> JobStatus:
             sentence=str(each),
             paused=each.paused,
             error=each.fault_with(calendars) or each.error,
+            slots_in=_zone_of_slots(each),
         )
         for each in stored
     ]
@@ -159,6 +167,11 @@ def status_of(actor: Actor, job: Job) -> JobStatus:
         error=error,
         triggers=triggers,
     )
+
+
+def _zone_of_slots(trigger: Trigger) -> str | None:
+    is_clock = not trigger.fault and isinstance(trigger.spec, ClockTrigger)
+    return trigger.spec.timezone if is_clock else None
 
 
 def _etag(job: Job) -> str:

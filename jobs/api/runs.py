@@ -1,18 +1,20 @@
 """Starting runs, reading the history, cancelling and retrying."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from django.http import HttpResponse
 from ninja import Query, Router, Schema
 from ninja.params.functions import Header
 from pydantic import Field, JsonValue
 
+from jobs.actions.base import Lane
 from jobs.api.jobs import JOB_PATH
 from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest, Id
+from jobs.engine.sql import database_now
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem
-from jobs.models import Run
+from jobs.models import Run, State
 from jobs.operations import running
 from jobs.operations.access import Actor
 from jobs.queries.cursor import Cursor
@@ -20,6 +22,8 @@ from jobs.queries.history import STATE_FILTERS, Filters, History, job_to_search
 from jobs.queries.jobs import find_job
 from jobs.queries.rows import RunRow, run_rows
 from jobs.queries.runs import find_run, later_attempts
+from jobs.queries.step_news import StepNews, step_news
+from jobs.queries.waiting import explain
 from jobs.queries.workflows import (
     RowWithOutputs,
     StepRow,
@@ -40,12 +44,13 @@ TEXT = "text/plain; charset=utf-8"
 IDEMPOTENCY_KEY: Any = Header(
     "", alias="Idempotency-Key", max_length=255, description="A repeat gives the same run again."
 )
+StateName = Annotated[str, Field(json_schema_extra={"enum": [*STATE_FILTERS]})]
 
 
 class RunFilters(Paging):
     job: str = Field("", max_length=500, description="group/name. It may have been deleted.")
     q: str = Field("", max_length=200, description="Words in the job's group or name.")
-    state: str = Field("", json_schema_extra={"enum": [*STATE_FILTERS]})
+    state: list[StateName] = Field([], max_length=20, description="May be repeated.")
     node: str = Field("", max_length=200)
     since: Instant | None = Field(None, description="Scheduled for this time or later.")
     until: Instant | None = Field(None, description="Scheduled for this time or earlier.")
@@ -68,6 +73,19 @@ class RunDetail(RunRow):
     outputs: dict[str, JsonValue]
     steps: list[StepRow]
     retried_as: int | None  # If it failed and was retried, the latest attempt.
+    next_attempt: int | None  # The one after this, however this one ended.
+    subject: str  # What it is a run of, in words.
+    is_workflow: bool
+    exit_code: int | None  # `code`, unless that is an HTTP status.
+    waiting_for: str | None  # Only with `explain`.
+
+
+class Explaining(Schema):
+    explain: bool = Field(False, description="If it is waiting, say why in `waiting_for`.")
+
+
+class OneStep(Schema):
+    name: str = Field("", max_length=200, description="Empty for a job with only `for_each`.")
 
 
 class RetryRequest(Strict):
@@ -92,8 +110,8 @@ class Backfilled(Schema):
 
 def _parse(actor: Actor, given: RunFilters) -> tuple[Filters, Cursor | None]:
     problems, cursor, job = [], None, None
-    if given.state and given.state not in STATE_FILTERS:
-        message = f"Select a valid choice. {given.state} is not one of the available choices."
+    for unknown_state in {*given.state} - {"", *STATE_FILTERS}:
+        message = f"Select a valid choice. {unknown_state} is not one of the available choices."
         problems.append(Problem(("state",), message))
     try:
         cursor = Cursor.parse(given.cursor) if given.cursor and not given.parent else None
@@ -108,7 +126,8 @@ def _parse(actor: Actor, given: RunFilters) -> tuple[Filters, Cursor | None]:
     problems += [Problem((name,), rule) for name in others if getattr(given, name)]
     if problems:
         raise Invalid(problems)
-    states, node = STATE_FILTERS.get(given.state, ()), given.node.strip()
+    states = [*dict.fromkeys(each for name in given.state for each in STATE_FILTERS.get(name, ()))]
+    node = given.node.strip()
     times = {name: getattr(given, name) for name in ("since", "until", "last")}
     return Filters(job=job, name=given.q.strip(), states=states, node=node, **times), cursor
 
@@ -143,6 +162,7 @@ def list_runs(
 ) -> dict[str, Any]:
     """What is or was due, newest first. A page may be short, or empty, before the last."""
     wanted, before = _parse(request.auth, filters)
+    warn_of_unknown(request, response, {"nodes": wanted.node})
     if filters.parent:
         parent = find_run(request.auth, filters.parent)
         children = matching_children(parent, wanted.states, wanted.node, filters.step).only("pk")
@@ -153,18 +173,19 @@ def list_runs(
             lambda runs: child_rows(request.auth, parent, [run.pk for run in runs]),
         )
     rows, older = History(request.auth, wanted).page_of_rows(before, filters.limit)
-    warn_of_unknown(request, response, {"nodes": wanted.node})
     return {"items": rows, "next": str(older) if older else None}
 
 
 @router.get("runs/{id}", response=RunDetail)
-def get_run(request: ApiRequest, id: Id) -> RunDetail:  # noqa: A002
+def get_run(request: ApiRequest, id: Id, options: Query[Explaining]) -> RunDetail:  # noqa: A002
     """With its request or command, and what it has printed or been answered so far."""
     # The state is read before the output, so that a run shown as ended has all of its output.
     row = _row(find_run(request.auth, id).pk)
     run = request.auth.shown_run(find_run(request.auth, id))
     row["item"] = request.auth.shown(row["item"], run.job.group)
     retry = later_attempts([run]).get(run.pk)
+    following = Run.objects.filter(slot=run.slot, attempt=run.attempt + 1)
+    explains = options.explain and run.state == State.WAITING
     return RunDetail(
         **row,
         key=str(run.slot),
@@ -175,7 +196,18 @@ def get_run(request: ApiRequest, id: Id) -> RunDetail:  # noqa: A002
         outputs=shown_values(request.auth, run.job.group, run.outputs),
         steps=step_rows(workflow) if (workflow := workflow_of(run)) else [],
         retried_as=retry.pk if retry else None,
+        next_attempt=following.values_list("pk", flat=True).first() if run.finished_at else None,
+        subject=run.subject,
+        is_workflow=run.is_workflow,
+        exit_code=None if run.lane == Lane.CALL else row["code"],
+        waiting_for=explain([run], database_now())[0][1] if explains else None,
     )
+
+
+@router.get("runs/{id}/step", response=StepNews)
+def get_step(request: ApiRequest, id: Id, step: Query[OneStep]) -> StepNews:  # noqa: A002
+    """A workflow's step in words. Once it has ended, what it or a few of its items printed."""
+    return step_news(request.auth, find_run(request.auth, id), step.name)
 
 
 @router.get(

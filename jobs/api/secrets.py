@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Schema
 from pydantic import Field
 
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
+from jobs.exceptions import NotFound
 from jobs.models import Role, Secret
 from jobs.operations.secrets import delete_secrets, set_secret
 from jobs.specs.strict import Strict
@@ -43,4 +43,6 @@ def save_secret(request: ApiRequest, name: str, body: SecretValue) -> Secret:
 def delete_secret(request: ApiRequest, name: str) -> None:
     """A 409 while a job, a channel or a task that has yet to end uses it."""
     request.auth.require(Role.ADMIN)
-    delete_secrets(request.auth, [get_object_or_404(Secret, name=name)])
+    if not (secret := Secret.objects.filter(name=name).first()):
+        raise NotFound(f"there is no secret {name!r}")
+    delete_secrets(request.auth, [secret])

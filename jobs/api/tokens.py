@@ -11,6 +11,7 @@ from pydantic import Field
 from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest, Id
+from jobs.exceptions import NotFound
 from jobs.models import Role, Token
 from jobs.operations.tokens import RoleName, TokenSpec, create_token, revoke_tokens
 
@@ -37,6 +38,14 @@ class NewToken(TokenRow):
     token: str = Field(description="It is shown only here.")
 
 
+class Named(Schema):
+    name: str = Field(max_length=200)
+
+
+class Revoked(Schema):
+    revoked: int = Field(description="How many.")
+
+
 @router.get("tokens", response=Page[TokenRow])
 def list_tokens(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """Newest first, with those that have expired or been revoked."""
@@ -53,6 +62,16 @@ def make_token(request: ApiRequest, body: TokenSpec, response: HttpResponse) -> 
         "user_name": record.user_name,
         "token": token,
     }
+
+
+@router.delete("tokens", response=Revoked)
+def revoke_tokens_by_name(request: ApiRequest, named: Query[Named]) -> Revoked:
+    """Every token of that name, even the one that is calling."""
+    request.auth.require(Role.ADMIN)
+    if not (tokens := list(Token.objects.filter(name=named.name, revoked_at=None))):
+        raise NotFound(f"there is no token {named.name!r} to revoke")
+    revoke_tokens(request.auth, tokens)
+    return Revoked(revoked=len(tokens))
 
 
 @router.delete("tokens/{id}", response={204: None})

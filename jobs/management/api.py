@@ -89,7 +89,7 @@ class Api:
                 method,
                 "/".join(quote(str(part), safe="", errors="replace") for part in path),
                 urlencode(given, doseq=True, errors="replace"),
-                body if isinstance(body, bytes) else json.dumps(body).encode(),
+                body if isinstance(body, bytes) else _as_json(body),
                 headers or {},
             )
         )
@@ -110,6 +110,15 @@ def segment(kind: str, name: str) -> str:
     if "/" in name or not name.strip("."):
         raise NotFound(f"there is no {kind} {name!r}")
     return name
+
+
+def _as_json(body: object) -> bytes:
+    try:
+        return json.dumps(body, ensure_ascii=False).encode()
+    except UnicodeEncodeError:  # An argument, or standard input, was not UTF-8.
+        from jobs.specs.values import unstorable
+
+        raise Invalid(unstorable(body)) from None
 
 
 def _refusal(reply: Reply) -> Refusal:

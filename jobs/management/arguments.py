@@ -3,14 +3,31 @@
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from contextlib import nullcontext
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 from jobs.exceptions import Refusal
-from jobs.management.api import segment
+from jobs.management.api import Api, segment
 from jobs.specs.names import split_job
 
 JOB_HELP = "group/name, or a name in the group default"
+# The models' choices, which can't be imported without Django. A test keeps them equal.
+TASK_STATES = (
+    "waiting",
+    "running",
+    "succeeded",
+    "failed",
+    "timed_out",
+    "cancelled",
+    "lost",
+    "expired",
+)
+RUN_STATES = (*TASK_STATES[:-1], "skipped", "missed", "expired")
+ROLES = ("viewer", "operator", "editor", "admin")
+KINDS_OF_NAME = (
+    *("apps", "calendars", "connections", "groups", "jobs", "labels"),
+    *("nodes", "pools", "secrets", "users", "zones"),
+)
 
 
 def job_key(job: str) -> str:
@@ -21,6 +38,14 @@ def job_path(job: str) -> tuple[str, str, str]:
     """Where the API has the job that was typed as JOB."""
     group, name = split_job(job)
     return "jobs", segment("group", group), segment("job", name)
+
+
+def known_job(api: Api, job: str | None) -> str | None:
+    """`group/name`, for a filter. A job that never existed is refused, and a deleted one is not."""
+    if job is None:
+        return None
+    api.get(*job_path(job), "status", deleted=True)
+    return job_key(job)
 
 
 def positive(text: str) -> int:
@@ -42,13 +67,14 @@ def add_limit(parser: ArgumentParser) -> None:
 
 
 def add_last(parser: ArgumentParser) -> None:
-    def duration(text: str) -> timedelta:
+    def duration(text: str) -> str:
         from jobs.schedules import parse_duration
 
         try:
-            return parse_duration(text)
+            parse_duration(text)
         except ValueError as error:
             raise ArgumentTypeError(str(error)) from None
+        return text
 
     parser.add_argument("--last", type=duration, metavar="T", help="Only so far back, such as 1h")
 

@@ -2,20 +2,15 @@
 
 import re
 import time
+from typing import Any
 
-from django.core.management import CommandError
-
-from jobs.actions.base import Lane
 from jobs.actions.output import HEAD_BYTES, TAIL_BYTES
-from jobs.engine.sql import database_now
+from jobs.management.api import Api, Unavailable
+from jobs.management.base import Failure
 from jobs.management.step_tail import StepTail
 from jobs.management.terminal import printable, remark
-from jobs.models import Run, State
-from jobs.operations.access import Actor
-from jobs.queries.runs import find_run
-from jobs.queries.waiting import explain
 
-COMMAND_POLL_SECONDS = 0.1
+FIRST_POLL_SECONDS = 0.05
 WARN_AFTER_SECONDS = 2  # A free node starts a run well within this.
 COUNTDOWN = re.compile(r" in [\d.,]+ .*")
 CUT = re.compile(r"\n\[… ([\d,]+) bytes cut …\]\n")
@@ -44,56 +39,56 @@ class OutputTail:
         return new.decode(errors="replace")
 
 
-def announce_and_follow(run: Run, wait: bool) -> None:
-    remark(f"Run {run.pk} of {run.subject} is queued.")
+def announce_and_follow(api: Api, number: int, subject: str, wait: bool) -> None:
+    remark(f"Run {number} of {subject} is queued.")
     if wait:
-        follow(run)
+        follow(api, number)
     else:
-        print(run.pk)
+        print(number)
 
 
-def follow(run: Run) -> None:
+def follow(api: Api, number: int) -> None:
     """Print its output and its retries' until the last attempt ends.
 
     Returns on success. Otherwise exits with the job's own exit code, or else with 1.
     """
     try:
-        run = _watch(run)
-        while retry := Run.objects.filter(slot=run.slot, attempt=run.attempt + 1).first():
-            remark(f"{_outcome(run)}. Attempt {retry.attempt} is run {retry.pk}.")
-            run = _watch(retry)
+        while (run := _watch(api, number))["next_attempt"]:
+            number = run["next_attempt"]
+            remark(f"{_outcome(run)}. Attempt {run['attempt'] + 1} is run {number}.")
     except KeyboardInterrupt:
-        remark(f"Run {run.pk} goes on. To stop it: tickwell cancel {run.pk}")
+        remark(f"Run {number} goes on. To stop it: tickwell cancel {number}")
         raise
-    if run.state != State.SUCCEEDED:
-        exited = run.state == State.FAILED and run.lane != Lane.CALL
-        code = run.code if exited and run.code and 0 < run.code < 256 else 1
-        raise CommandError(printable(_outcome(run)), returncode=code)
+    except Unavailable as error:
+        advice = f"Run {number} is unaffected. To follow it again: tickwell output {number} --wait"
+        raise Failure(f"{error}\n{advice}", 1) from error
+    if run["state"] != "succeeded":
+        code = run["exit_code"] if run["state"] == "failed" else None
+        raise Failure(_outcome(run), code if code and 0 < code < 256 else 1)
     remark(_outcome(run))
 
 
-def _watch(run: Run) -> Run:
-    stream, steps, told = OutputTail(), StepTail(), ""
+def _watch(api: Api, number: int) -> Any:
+    stream, steps, told = OutputTail(), StepTail(api), ""
     warn_at = time.monotonic() + WARN_AFTER_SECONDS
+    pause = FIRST_POLL_SECONDS
     while True:
-        ended = run.finished_at is not None
-        print(printable(stream.unseen_part(run.output, ended)), end="", flush=True)
+        run = api.get("runs", number, explain=time.monotonic() > warn_at)
+        ended = run["finished_at"] is not None
+        print(printable(stream.unseen_part(run["output"], ended)), end="", flush=True)
         steps.show_news(run)
         if ended:
             return run
-        overdue = run.state == State.WAITING and time.monotonic() > warn_at
-        if overdue:
-            [(_, why)] = explain([run], database_now())
-            # A countdown is told once, and not again at each tick.
-            if (cause := COUNTDOWN.sub("", why)) != told:
-                told = cause
-                remark(f"Run {run.pk} is waiting: {why}")
-        time.sleep(COMMAND_POLL_SECONDS)
-        run = find_run(Actor.at_command_line(), run.pk)
+        # A countdown is told once, and not again at each tick.
+        if (why := run["waiting_for"]) and (cause := COUNTDOWN.sub("", why)) != told:
+            told = cause
+            remark(f"Run {number} is waiting: {why}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, api.transport.poll_seconds)
 
 
-def _outcome(run: Run) -> str:
-    where = f" on {run.node}" if run.node and not run.is_workflow else ""
-    why = f": {run.reason}" if run.reason else ""
-    was = "" if run.state in (State.SUCCEEDED, State.FAILED, State.TIMED_OUT) else "was "
-    return f"Run {run.pk} {was}{State(run.state).label.lower()}{where}{why}"
+def _outcome(run: dict[str, Any]) -> str:
+    where = f" on {run['node']}" if run["node"] and not run["is_workflow"] else ""
+    why = f": {run['reason']}" if run["reason"] else ""
+    was = "" if run["state"] in ("succeeded", "failed", "timed_out") else "was "
+    return f"Run {run['id']} {was}{run['state'].replace('_', ' ')}{where}{why}"

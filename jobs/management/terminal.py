@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from jobs.exceptions import as_sentence
 
@@ -49,6 +50,18 @@ def _as_json(value: object) -> object:
 def moment(text: str | None) -> datetime | None:
     """A time from the API, for a table's cell."""
     return datetime.fromisoformat(text) if text else None
+
+
+def shortened(value: Any, most: int) -> str:
+    """Text as it is and anything else as JSON, in at most so many characters."""
+    from jobs.actions.placeholders import as_text
+
+    text = as_text(value)
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def short_item(item: Any) -> str:
+    return shortened(item, 40)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:

@@ -15,9 +15,8 @@ from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
 from jobs.queries.workflows import workflows_under_way
 from jobs.specs.task import TaskSpec
-from jobs.specs.values import NAME_RULE, is_variable_name, unstorable
+from jobs.specs.values import LONGEST_SECRET, NAME_RULE, is_variable_name, unstorable
 
-LONGEST_SECRET = 32_768
 SHARE_SECRETS = """
 SELECT name FROM jobs_secret WHERE name IN (SELECT json_array_elements_text(%s::json)) FOR KEY SHARE
 """

@@ -6,7 +6,7 @@ the floor, so following the cursors finds every match however large the history 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -31,7 +31,6 @@ from jobs.specs.names import split_job
 MOST_RUNS_COUNTED = 1000
 # No index has the node, the reason or the group, so such a search reads this many runs a page.
 MOST_SEARCHED = 20_000
-ROWS_PER_QUERY = 10_000
 NEWEST_FIRST = ("-scheduled_for", "-pk")
 STATE_FILTERS: dict[str, Sequence[State]] = {"failures": FAILURES}
 STATE_FILTERS |= {state.value: (state,) for state in State}
@@ -105,14 +104,6 @@ class History:
         found, floor = self._search(before)
         rows = run_rows(found[: size + 1])
         return _cut(rows, size, floor, lambda row: Cursor(row["scheduled_for"], row["id"]))
-
-    def rows(self, limit: int) -> Iterator[RunRow]:
-        """The newest `limit` matches, from as many pages as that takes."""
-        cursor = None
-        while limit:
-            rows, cursor = self.page_of_rows(cursor, min(limit, ROWS_PER_QUERY))
-            yield from rows
-            limit = limit - len(rows) if cursor else 0
 
     def counts(self) -> Counter[str]:
         """The matches by state, ignoring the state filter. Each stops just past the limit."""

@@ -15,6 +15,7 @@ Checked = TypeVar("Checked")
 
 CONTAINERS = (dict, list)
 WITH_AN_EXPONENT = 1e16  # PostgreSQL writes such a float in full, and so as a whole number.
+LONGEST_SECRET = 32_768
 NAME_RULE = "a name has letters, digits and _, and does not start with a digit"
 HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 

@@ -1,7 +1,6 @@
 import json
 import subprocess
 
-from django.core.management import call_command
 from django.db.models.functions import Now
 
 from cluster.models import Node
@@ -13,29 +12,27 @@ from tests.rig.jobs import ADMIN, ended, reaches, save, start
 from tests.rig.processes import TICKWELL
 
 
-def test_nodes_lists_each_nodes_latest_start_and_the_leader(nodes, tickwell):
+def test_nodes_lists_each_nodes_latest_start_and_the_leader(nodes, cli):
     for node in nodes.start_all("a", "b"):
         node.stop()
     nodes.start("a", "--label", "gpu")
     nodes.leader()
 
-    rows = json.loads(tickwell("nodes", "--json").stdout)
+    rows = json.loads(cli("nodes", "--json").stdout)
 
     assert [(row["name"], row["state"], row["leader"], row["labels"]) for row in rows] == [
         ("a", "alive", True, ["gpu"]),
         ("b", "stopped", False, []),
     ]
-    assert tickwell("nodes").stdout.splitlines()[1].split()[:3] == ["a", "alive", "leader"]
+    assert cli("nodes").stdout.splitlines()[1].split()[:3] == ["a", "alive", "leader"]
 
 
-def test_drain_waits_for_the_nodes_runs_and_undrain_puts_it_back(
-    nodes, target, tickwell, tickwell_env
-):
+def test_drain_waits_for_the_nodes_runs_and_undrain_puts_it_back(nodes, target, command_env, cli):
     nodes.start("a")
     held = reaches(start(save("held", http=f"{target.url}/hold")), "running")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
-    with subprocess.Popen([TICKWELL, "drain", "a", "--wait"], env=tickwell_env, **pipes) as drain:
+    with subprocess.Popen([TICKWELL, "drain", "a", "--wait"], env=command_env, **pipes) as drain:
         told = next(line for line in drain.stderr if line.startswith("Waiting"))
         later = start(save("later"))
         target.release()
@@ -43,9 +40,9 @@ def test_drain_waits_for_the_nodes_runs_and_undrain_puts_it_back(
 
     assert told == "Waiting for 1 run to end.\n"
     assert Run.objects.get(pk=held.pk).state == "succeeded"
-    assert json.loads(tickwell("nodes", "--json").stdout)[0]["state"] == "draining"
+    assert json.loads(cli("nodes", "--json").stdout)[0]["state"] == "draining"
     assert Run.objects.get(pk=later.pk).state == "waiting"
-    assert tickwell("undrain", "a").returncode == 0
+    assert cli("undrain", "a").returncode == 0
     assert ended(later).state == "succeeded"
 
 
@@ -65,17 +62,17 @@ def test_a_drain_holds_through_crashes_and_ends_with_a_clean_stop(nodes):
     assert ended(run).state == "succeeded"
 
 
-def test_draining_an_unknown_node_fails(tickwell):
-    result = tickwell("drain", "nobody")
+def test_draining_an_unknown_node_fails(cli):
+    result = cli("drain", "nobody")
 
     assert (result.returncode, result.stderr) == (1, "no live node is called 'nobody'\n")
 
 
-def test_nodes_says_why_a_live_node_cannot_work(transactional_db, capsys):
+def test_nodes_says_why_a_live_node_cannot_work(transactional_db, capsys, call):
     engine.node("a", trouble="it can't claim")
     engine.node("b", trouble="it can't claim", ended_at=Now())
 
-    call_command("nodes")
+    call("nodes")
 
     assert "alive, but it can't claim" in capsys.readouterr().out
     assert [row["trouble"] for row in node_rows()] == ["it can't claim", ""]

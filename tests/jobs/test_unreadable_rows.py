@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 import pytest
-from django.core.management import call_command
 from django.db import transaction
 
 from cluster.duties import planner
@@ -141,7 +140,7 @@ def test_everything_can_be_paused_and_resumed(fault):
     assert job("good").triggers.get().next_at > database_now()
 
 
-def test_lists_and_pages_work_and_show_the_cause(fault, capsys):
+def test_lists_and_pages_work_and_show_the_cause(fault, capsys, call):
     (kind, cause), browser, api = fault, signed_in(), Caller()
     run, rule = start(job("bad")), AlertRule.objects.get(name="bad")
     [task] = schedule_tasks(ADMIN, [TaskSpec.parse({"job": "bad", "at": "2100-01-01"})])
@@ -167,7 +166,7 @@ def test_lists_and_pages_work_and_show_the_cause(fault, capsys):
         assert reply.status_code == 200, address
         if address in telling[kind]:
             assert cause in reply.text.partition("this version can")[2], address
-    call_command("jobs")
+    call("jobs")
     assert "default/good" in (listed := capsys.readouterr().out)
     assert kind != "job" or cause in listed
 

@@ -5,15 +5,13 @@ from contextlib import contextmanager
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 import pytest
-from django.core.management import call_command, get_commands, load_command_class
-from django.core.signals import request_finished, request_started
+from django.core.management import call_command
 from django.core.wsgi import get_wsgi_application
-from django.db import close_old_connections, connection, connections
+from django.db import connection, connections
 
-from jobs.management.api import Api
-from jobs.management.base import ApiCommand
 from jobs.management.remote import Remote
 from jobs.models import Role, Token
+from scheduler_site.management.local import Local
 
 TOKEN = "tw_of-the-command-line"
 
@@ -35,22 +33,26 @@ def serving(application):
 
 
 @pytest.fixture
-def site_application(db):
-    """The WSGI application. In any thread it sees what the test has not committed."""
-    handle, shared = get_wsgi_application(), connections["default"]
+def site_application(db, monkeypatch):
+    """The WSGI application, for another thread. It sees what the test has not committed."""
+    handle, tests_own = get_wsgi_application(), connections["default"]
+    is_shared = tests_own.in_atomic_block
 
     def application(environ, start_response):
-        connections["default"] = shared
-        return handle(environ, start_response)
+        if is_shared:
+            connections["default"] = tests_own
+        try:
+            return handle(environ, start_response)
+        finally:
+            if not is_shared:
+                connection.close()
 
     Token.objects.create(name="remote", digest=Token.digest_of(TOKEN), role=Role.ADMIN)
-    connection.inc_thread_sharing()
-    for signal in (request_started, request_finished):
-        signal.disconnect(close_old_connections)
+    tests_own.inc_thread_sharing()
+    if is_shared:  # The end of a request would close it.
+        monkeypatch.setattr(tests_own, "close_if_unusable_or_obsolete", lambda: None)
     yield application
-    for signal in (request_started, request_finished):
-        signal.connect(close_old_connections)
-    connection.dec_thread_sharing()
+    tests_own.dec_thread_sharing()
 
 
 @pytest.fixture
@@ -66,18 +68,15 @@ def remote_url(request, db):
 
 
 @pytest.fixture
-def call(remote_url, monkeypatch):
+def transport(remote_url):
+    return Remote(remote_url, TOKEN, 30) if remote_url else Local()
+
+
+@pytest.fixture
+def call(transport, monkeypatch):
     """Django's `call_command`, both ways."""
-
-    def run(name, *arguments, **options):
-        command = load_command_class(get_commands()[name], name)
-        with monkeypatch.context() as patch:
-            if remote_url and isinstance(command, ApiCommand):
-                execute, api = ApiCommand.execute, Api(Remote(remote_url, TOKEN, 30))
-                patch.setattr(ApiCommand, "execute", lambda it, **given: execute(it, api, **given))
-            call_command(name, *map(str, arguments), **options)
-
-    return run
+    monkeypatch.setattr("scheduler_site.management.local.Local", lambda: transport)
+    return lambda *arguments, **options: call_command(*map(str, arguments), **options)
 
 
 @pytest.fixture

@@ -1,25 +1,21 @@
+from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
-from cluster.attention.findings import finding_rows
-from cluster.attention.items import Survey
-from jobs.engine.sql import database_now
 from jobs.management.arguments import add_json
+from jobs.management.base import ApiCommand
 from jobs.management.terminal import print_json, print_table
-from jobs.operations.access import Actor
 
 HEADINGS = ("KEY", "ACKNOWLEDGED BY", "TROUBLE", "DETAIL")
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "List what needs attention, as the overview does."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         add_json(parser)
 
     def handle(self, *, json: bool, **_: Any) -> None:
-        rows = finding_rows(Survey(Actor.at_command_line(), database_now()))
+        rows = self.api.get("attention")["items"]
         if json:
             print_json(rows)
         else:

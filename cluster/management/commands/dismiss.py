@@ -1,18 +1,17 @@
+from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
-from cluster.operations import dismiss
+from jobs.management.api import segment
+from jobs.management.base import ApiCommand
 from jobs.management.terminal import printable
-from jobs.operations.access import Actor
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "Stop listing a node that has stopped or died."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("node", metavar="NODE", help="Its name")
 
     def handle(self, *, node: str, **_: Any) -> None:
-        dismiss(Actor.at_command_line(), node)
+        self.api.post("nodes", segment("node", node), "dismiss")
         print(printable(f"Dismissed {node}."))

@@ -1,34 +1,34 @@
+from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
-from cluster.monitoring.nodes import NodeRow, node_rows
 from jobs.management.arguments import add_json
-from jobs.management.terminal import print_json, print_table
+from jobs.management.base import ApiCommand
+from jobs.management.terminal import moment, print_json, print_table
 
 HEADINGS = ("NODE", "STATE", "LEADER", "RUNNING", "HEARTBEAT (UTC)", "ROLE", "HOST", "LABELS")
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "List the nodes, their health, and which one leads."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         add_json(parser)
 
     def handle(self, *, json: bool, **_: Any) -> None:
+        rows = self.api.get("nodes")["items"]
         if json:
-            print_json(node_rows())
+            print_json(rows)
         else:
-            print_table(HEADINGS, map(_cells, node_rows()), "No nodes. Start one: `tickwell node`.")
+            print_table(HEADINGS, map(_cells, rows), "No nodes. Start one: `tickwell node`.")
 
 
-def _cells(node: NodeRow) -> tuple[object, ...]:
+def _cells(node: dict[str, Any]) -> tuple[object, ...]:
     return (
         node["name"],
         f"{node['state']}, but {node['trouble']}" if node["trouble"] else node["state"],
         "leader" if node["leader"] else None,
         node["running"],
-        node["last_heartbeat"],
+        moment(node["last_heartbeat"]),
         f"{node['role']} (backup)" if node["backup"] else node["role"],
         node["host"],
         ", ".join(node["labels"]),

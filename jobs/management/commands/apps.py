@@ -1,24 +1,21 @@
+from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
 from jobs.management.arguments import add_json
+from jobs.management.base import ApiCommand
 from jobs.management.terminal import print_json, print_table
-from jobs.operations.access import Actor
-from jobs.queries.apps import app_rows, visible_apps
 
 HEADINGS = ("NAME", "GROUP", "WORKERS", "NODES", "FAULTS")
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "List the apps, with the live nodes that have each."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         add_json(parser)
 
     def handle(self, *, json: bool, **_: Any) -> None:
-        actor = Actor.at_command_line()
-        rows = app_rows(actor, visible_apps(actor))
+        rows = list(self.api.items("apps"))
         if json:
             print_json(rows)
             return

@@ -1,20 +1,19 @@
+from argparse import ArgumentParser
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
 from jobs.exceptions import Refusal
 from jobs.management.arguments import instant, positive
+from jobs.management.base import PlainCommand
 from jobs.schedules import cron_instants
 from jobs.schedules.instants import zone_named
 
 
-class Command(BaseCommand):
+class Command(PlainCommand):
     help = "Print the next times at which a cron expression fires."
-    needs_database = False
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("expression", metavar="EXPRESSION", help='In quotes: "0 9 * * mon"')
         parser.add_argument("--dialect", help="unix, spring or quartz, where they disagree")
         parser.add_argument("--timezone", default="UTC", help="Default: %(default)s")

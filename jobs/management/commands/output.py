@@ -1,19 +1,16 @@
+from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
 from jobs.management.arguments import add_run
+from jobs.management.base import ApiCommand
 from jobs.management.tail import follow
 from jobs.management.terminal import print_json, printable, remark
-from jobs.operations.access import Actor
-from jobs.queries.runs import find_run
-from jobs.queries.workflows import shown_values
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "Print what a run printed, or was answered."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         add_run(parser)
         mode = parser.add_mutually_exclusive_group()
         mode.add_argument("--wait", action="store_true", help="Follow it, and exit as it does")
@@ -21,16 +18,15 @@ class Command(BaseCommand):
         mode.add_argument("--outputs", action="store_true", help="Its named outputs, as JSON")
 
     def handle(self, *, run: int, wait: bool, raw: bool, outputs: bool, **_: Any) -> None:
-        actor = Actor.at_command_line()
-        found = find_run(actor, run)
         if wait:
-            follow(found)
+            follow(self.api, run)
             return
+        found = self.api.get("runs", run)
         if outputs:
-            print_json(shown_values(actor, found.job.group, found.outputs))
-        elif found.is_workflow:
+            print_json(found["outputs"])
+        elif found["is_workflow"]:
             remark(f"Its steps have the output. To list them: tickwell runs --parent {run}")
         else:
-            print(found.output if raw else printable(found.output), end="", flush=True)
-        if not found.finished_at:
-            remark(f"Run {run} is still {found.state}.")
+            print(found["output"] if raw else printable(found["output"]), end="", flush=True)
+        if not found["finished_at"]:
+            remark(f"Run {run} is still {found['state']}.")

@@ -1,19 +1,17 @@
+from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
-from jobs.operations.access import Actor
-from jobs.operations.apps import reload_apps
-from jobs.queries.apps import find_app
+from jobs.management.api import segment
+from jobs.management.base import ApiCommand
+from jobs.management.terminal import printable
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "Replace an app's workers on every node, each after its current run."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("app", metavar="APP")
 
     def handle(self, *, app: str, **_: Any) -> None:
-        actor = Actor.at_command_line()
-        reload_apps(actor, [find_app(actor, app)])
-        self.stdout.write(f"Reloaded {app}: its next runs get new workers.")
+        self.api.post("apps", segment("app", app), "reload")
+        print(printable(f"Reloaded {app}: its next runs get new workers."))

@@ -1,18 +1,15 @@
+from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
-
 from jobs.management.arguments import add_run, add_wait
+from jobs.management.base import ApiCommand
 from jobs.management.tail import announce_and_follow
-from jobs.operations.access import Actor
-from jobs.operations.running import rerun
-from jobs.queries.runs import find_run
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "Make one more attempt at a run that has ended. Prints the new run's id."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         add_run(parser)
         add_wait(parser)
         parser.add_argument(
@@ -20,6 +17,7 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, run: int, wait: bool, start: str | None, **_: Any) -> None:
-        actor = Actor.at_command_line()
-        [attempt] = rerun(actor, [find_run(actor, run)], start=start)
-        announce_and_follow(attempt, wait)
+        attempt = self.api.post("runs", run, "retry", body={"from": start})
+        number = attempt["id"]
+        subject = self.api.get("runs", number)["subject"] if attempt["task"] else attempt["job"]
+        announce_and_follow(self.api, number, subject, wait)

@@ -1,13 +1,10 @@
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
+from uuid import uuid4
 
-from django.core.management import BaseCommand, CommandParser
-
-from jobs.management.arguments import JOB_HELP, add_wait
+from jobs.management.arguments import JOB_HELP, add_wait, job_path
+from jobs.management.base import ApiCommand
 from jobs.management.tail import announce_and_follow
-from jobs.operations.access import Actor
-from jobs.operations.running import run_now
-from jobs.queries.jobs import find_job
 
 
 def _param(text: str) -> tuple[str, str]:
@@ -17,10 +14,10 @@ def _param(text: str) -> tuple[str, str]:
     return name, value
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "Run a job now, even if it is paused. Prints the run's id."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("job", metavar="JOB", help=JOB_HELP)
         add_wait(parser)
         parser.add_argument(
@@ -33,6 +30,6 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, job: str, wait: bool, param: list[tuple[str, str]], **_: Any) -> None:
-        actor = Actor.at_command_line()
-        [run] = run_now(actor, [find_job(actor, job)], dict(param))
-        announce_and_follow(run, wait)
+        once = {"Idempotency-Key": uuid4().hex}  # So it can be sent again, if the reply is lost.
+        run = self.api.post(*job_path(job), "run", body={"params": dict(param)}, headers=once)
+        announce_and_follow(self.api, run["id"], run["job"], wait)

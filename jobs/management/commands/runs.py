@@ -1,32 +1,31 @@
+from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError, CommandParser
-from django.utils.text import Truncator
-
-from jobs.actions.placeholders import as_text
-from jobs.management.arguments import JOB_HELP, add_json, add_last, add_limit, add_search, positive
-from jobs.management.step_tail import short_item
-from jobs.management.terminal import print_json, print_table, warn
-from jobs.models import Run, State
-from jobs.operations.access import Actor
-from jobs.queries.history import Filters, History
-from jobs.queries.jobs import find_job
-from jobs.queries.names import Names
-from jobs.queries.rows import RunRow
-from jobs.queries.runs import find_run
-from jobs.queries.workflows import RowWithOutputs, all_child_rows, matching_children
+from jobs.exceptions import Refusal
+from jobs.management.arguments import (
+    JOB_HELP,
+    RUN_STATES,
+    add_json,
+    add_last,
+    add_limit,
+    add_search,
+    known_job,
+    positive,
+)
+from jobs.management.base import ApiCommand
+from jobs.management.terminal import moment, print_json, print_table, short_item, shortened
 from jobs.specs.names import CARRIER
 
 RUN_HEADINGS = ("RUN", "JOB", "STATE", "DUE (UTC)", "LATE", "TOOK", "ATTEMPT", "NODE", "REASON")
 CHILD_HEADINGS = ("RUN", "STEP", "ITEM", "STATE", "TOOK", "ATTEMPT", "NODE", "OUTPUTS", "REASON")
 
 
-class Command(BaseCommand):
+class Command(ApiCommand):
     help = "List the runs that are or were due, newest first."
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--job", help=f"{JOB_HELP}. It may have been deleted")
-        parser.add_argument("--state", choices=State.values, action="append", help="Repeatable")
+        parser.add_argument("--state", choices=RUN_STATES, action="append", help="Repeatable")
         parser.add_argument("--node", help="Only those that this node started")
         parser.add_argument(
             "--parent",
@@ -43,53 +42,45 @@ class Command(BaseCommand):
     def handle(
         self, *, job: str | None, state: list[str], node: str, limit: int, json: bool, **given: Any
     ) -> None:
-        actor = Actor.at_command_line()
-        filters = Filters(
-            job=None if job is None else find_job(actor, job, include_deleted=True),
-            states=[State(name) for name in state or ()],
-            node=node or "",
-            name=given["search"].strip(),
-            last=given["last"],
-        )
-        warn(Names(actor).warnings({"nodes": node}))
-        if given["parent"]:
-            if job or filters.name or filters.last:
-                raise CommandError("--parent goes only with --state, --node and --step")
-            _list_children(actor, find_run(actor, given["parent"]), filters, given["step"], json)
-            return
-        if given["step"]:
-            raise CommandError("--step needs --parent")
-        rows = list(History(actor, filters).rows(limit))
+        parent, words = given["parent"], given["search"].strip()
+        if parent and (job is not None or words or given["last"]):
+            raise Refusal("--parent goes only with --state, --node and --step")
+        if given["step"] and not parent:
+            raise Refusal("--step needs --parent")
+        filters: dict[str, Any] = {"state": state, "node": node}
+        if parent:
+            filters |= {"parent": parent, "step": given["step"]}
+        else:
+            filters |= {"job": known_job(self.api, job), "q": words, "last": given["last"]}
+        rows = list(self.api.items("runs", most=None if parent else limit, **filters))
         if json:
             print_json(rows)
+        elif parent:
+            cells = (_child_cells(row, parent) for row in rows)
+            print_table(CHILD_HEADINGS, cells, f"Run {parent} has no such steps.")
         else:
             print_table(RUN_HEADINGS, map(_cells, rows), "No runs.")
 
 
-def _list_children(actor: Actor, parent: Run, filters: Filters, step: str, json: bool) -> None:
-    children = matching_children(parent, filters.states, filters.node, step).order_by("pk")
-    rows = list(all_child_rows(actor, parent, children))
-    if json:
-        print_json(rows)
-    else:
-        cells = (_child_cells(row, parent) for row in rows)
-        print_table(CHILD_HEADINGS, cells, f"Run {parent.pk} has no such steps.")
-
-
-def _child_cells(run: RowWithOutputs, parent: Run) -> tuple[object, ...]:
+def _child_cells(run: dict[str, Any], parent: int) -> tuple[object, ...]:
     number, _, state, _, _, took, attempt, node, reason = _cells(run)
     item = None if run["item"] is None else short_item(run["item"])
-    outputs = Truncator(as_text(run["outputs"])).chars(60) if run["outputs"] else None
-    reason = reason if run["parent"] == parent.pk else f"kept from run {run['parent']}"
+    outputs = shortened(run["outputs"], 60) if run["outputs"] else None
+    reason = reason if run["parent"] == parent else f"kept from run {run['parent']}"
     return number, run["step"], item, state, took, attempt, node, outputs, reason
 
 
-def _cells(run: RunRow) -> tuple[object, ...]:
-    due, started, finished = run["scheduled_for"], run["started_at"], run["finished_at"]
-    late = f"{(started - run['due_at']).total_seconds():.3f}s" if started else None
-    took = f"{(finished - started).total_seconds():.3f}s" if started and finished else None
+def _cells(run: dict[str, Any]) -> tuple[object, ...]:
+    due = moment(run["scheduled_for"])
+    late = _between(run["due_at"], run["started_at"])
+    took = _between(run["started_at"], run["finished_at"])
     reason = f"{run['count']:,} slots: {run['reason']}" if run["count"] > 1 else run["reason"]
-    if run["awaits_until"]:
-        reason = f"awaits its result until {run['awaits_until']:%Y-%m-%d %H:%M:%S}"
+    if until := moment(run["awaits_until"]):
+        reason = f"awaits its result until {until:%Y-%m-%d %H:%M:%S}"
     job = run["job"].replace(CARRIER, f"(task {run['task']})") if run["task"] else run["job"]
     return run["id"], job, run["state"], due, late, took, run["attempt"], run["node"], reason
+
+
+def _between(start: str | None, end: str | None) -> str | None:
+    first, last = moment(start), moment(end)
+    return f"{(last - first).total_seconds():.3f}s" if first and last else None

@@ -42,7 +42,7 @@ def test_each_interface_lists_acknowledges_once_and_takes_it_back(failing, throu
         if through == "browser":
             assert browser.post(f"/attention/{verb}/", {"keys": KEY}).status_code == 302
         elif through == "API":
-            assert api.post(f"attention/{verb}", {"keys": [KEY]}).status_code == 204
+            assert api.post(f"attention/{verb}", {"keys": [KEY]}).status_code in (200, 204)
         else:
             call_command("acknowledge", KEY, undo=verb == "unacknowledge")
 

@@ -2,7 +2,6 @@ import re
 from datetime import timedelta
 
 import pytest
-from django.core.management import call_command
 from django.utils import timezone
 
 from cluster.models import Event, Leadership, Node, Tally
@@ -67,7 +66,9 @@ def test_a_node_is_drained_and_undrained(browser):
 
 
 @pytest.mark.parametrize("through", ["page", "admin", "command"])
-def test_a_dismissed_node_needs_no_attention_and_its_earlier_starts_stay_hidden(browser, through):
+def test_a_dismissed_node_needs_no_attention_and_its_earlier_starts_stay_hidden(
+    browser, through, call
+):
     add_node("a", leads=True)
     for silence in (600, 60):
         add_node("b", silent_for=silence, ended_at=ago(silence - 5))
@@ -79,7 +80,7 @@ def test_a_dismissed_node_needs_no_attention_and_its_earlier_starts_stay_hidden(
         every_node = list(Node.objects.values_list("pk", flat=True))
         browser.post("/admin/cluster/node/", {"action": "dismiss", "_selected_action": every_node})
     else:
-        call_command("dismiss", "b")
+        call("dismiss", "b")
     assert "All is well" in browser.get("/").text
 
 

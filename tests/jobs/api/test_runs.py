@@ -2,7 +2,6 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.core.management import call_command
 from django.db import connection
 
 from jobs.models import AuditEntry, Run
@@ -57,10 +56,10 @@ def test_a_bad_param_or_key_is_named(api):
     assert fields(api.post(RUN, **{"Idempotency-Key": "k" * 256})) == ["Idempotency-Key"]
 
 
-def test_lists_are_what_the_command_line_prints(api, capsys):
+def test_lists_are_what_the_command_line_prints(api, capsys, call):
     add_run(save("job", {"cron": "0 9 1 1 *"}))
     for what in ("runs", "jobs"):
-        call_command(what, json=True)
+        call(what, json=True)
         assert api.every(what) == json.loads(capsys.readouterr().out) != []
 
 

@@ -99,13 +99,13 @@ def test_a_result_finds_its_attempt_by_number_or_key(api):
     assert fields(api.post("runs/nonsense/result", {"success": True})) == ["id"]
 
 
-def test_commands_name_the_task_of_a_run(tickwell):
+def test_commands_name_the_task_of_a_run(cli):
     Caller().post("tasks", DUE | {"key": "order-7"})
     [run] = take(node(), lane="call")
     end(run, "failed")
 
-    followed = tickwell("output", run.pk, "--wait")
+    followed = cli("output", run.pk, "--wait")
 
-    assert "default/(task order-7)" in tickwell("runs").stdout
+    assert "default/(task order-7)" in cli("runs").stdout
     assert (followed.returncode, "Traceback" in followed.stderr) == (1, False)
-    assert "of the task default/order-7 is queued" in tickwell("retry", run.pk).stderr
+    assert "of the task default/order-7 is queued" in cli("retry", run.pk).stderr

@@ -20,12 +20,12 @@ def waiting_for(job, env):
             process.kill()
 
 
-def test_wait_prints_the_output_while_the_job_runs(nodes, tickwell_env, tmp_path):
+def test_wait_prints_the_output_while_the_job_runs(nodes, command_env, tmp_path):
     nodes.start("a")
     gate = tmp_path / "gate"
     save(shell=f"echo one; until [ -e {gate} ]; do sleep 0.05; done; echo two", timeout="20s")
 
-    with waiting_for("job", tickwell_env) as process:
+    with waiting_for("job", command_env) as process:
         assert process.stdout.readline() == "one\n"
         gate.touch()
 
@@ -33,23 +33,23 @@ def test_wait_prints_the_output_while_the_job_runs(nodes, tickwell_env, tmp_path
         assert process.wait() == 0
 
 
-def test_wait_follows_retries_and_exits_as_the_last_attempt_does(nodes, tickwell):
+def test_wait_follows_retries_and_exits_as_the_last_attempt_does(nodes, cli):
     nodes.start("a")
     retried = {"retries": 1, "retry_delay": "100ms"}
     save("recovers", shell="echo $TICKWELL_ATTEMPT; [ $TICKWELL_ATTEMPT = 2 ]", **retried)
     save("fails", shell="exit 7", **retried)
 
-    recovers, fails = tickwell("run", "recovers", "--wait"), tickwell("run", "fails", "--wait")
+    recovers, fails = cli("run", "recovers", "--wait"), cli("run", "fails", "--wait")
 
     assert (recovers.returncode, recovers.stdout) == (0, "1\n2\n")
     assert fails.returncode == 7
     assert "Attempt 2 is run" in fails.stderr
 
 
-def test_wait_says_that_no_node_takes_the_run_and_ctrl_c_leaves_it(tickwell_env):
+def test_wait_says_that_no_node_takes_the_run_and_ctrl_c_leaves_it(command_env):
     save()
 
-    with waiting_for("job", tickwell_env) as process:
+    with waiting_for("job", command_env) as process:
         assert "is queued" in process.stderr.readline()
         assert "is waiting: no node has taken it" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
@@ -59,10 +59,10 @@ def test_wait_says_that_no_node_takes_the_run_and_ctrl_c_leaves_it(tickwell_env)
     assert Run.objects.get().state == "waiting"
 
 
-def test_wait_gives_the_reason_that_the_pages_give(tickwell_env):
+def test_wait_gives_the_reason_that_the_pages_give(command_env):
     start(save())
 
-    with waiting_for("job", tickwell_env) as process:
+    with waiting_for("job", command_env) as process:
         process.stderr.readline()
 
         assert "is waiting: behind an earlier run of its job" in process.stderr.readline()

@@ -7,7 +7,6 @@ from datetime import timedelta
 from html import unescape
 
 import pytest
-from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -77,7 +76,7 @@ def test_a_pause_over_no_slot_leaves_no_row():
     assert not Run.objects.exists()
 
 
-def test_the_row_is_current_everywhere_during_the_pause_and_costs_no_write(capsys):
+def test_the_row_is_current_everywhere_during_the_pause_and_costs_no_write(capsys, call):
     job, browser = save("job", HOURLY), signed_in()
     set_jobs_paused(ALICE, [job], True)
     go_back(hours=1)
@@ -95,7 +94,7 @@ def test_the_row_is_current_everywhere_during_the_pause_and_costs_no_write(capsy
     exported = b"".join(browser.get("/runs/export/").streaming_content).decode()
     assert [row["count"] for row in csv.DictReader(exported.splitlines())] == ["7"]
     assert [row["count"] for row in Caller().every("runs")] == [7]
-    call_command("runs", "--json")
+    call("runs", "--json")
     assert [row["count"] for row in json.loads(capsys.readouterr().out)] == [7]
 
 

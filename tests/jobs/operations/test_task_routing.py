@@ -4,7 +4,6 @@ import json
 from datetime import timedelta
 
 import pytest
-from django.core.management import call_command
 
 from cluster.consumer.applying import apply
 from cluster.consumer.formats import Delivery, parse
@@ -123,13 +122,13 @@ def test_messages_move_a_task_in_the_order_they_were_sent():
     assert list(tasks) == [(3, "cancelled"), (5, "")]
 
 
-def test_the_command_moves_a_task_and_its_expiry():
+def test_the_command_moves_a_task_and_its_expiry(call):
     task = schedule(group="shop", expires_at=database_now() + DAY)
     command = ("move", "k", "--group=shop", "--to=2100-01-01T09:00+01:00")
     with pytest.raises(Refusal, match="--to: is after the task's expires_at"):
-        call_command(*command)
+        call(*command)
 
-    call_command(*command, "--expires-at=never")
+    call(*command, "--expires-at=never")
 
     assert Task.objects.values_list("slot", "at__hour", "expires_at").get() == (task.slot, 8, None)
 

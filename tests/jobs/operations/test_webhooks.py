@@ -4,7 +4,6 @@ import json
 from datetime import timedelta
 
 import pytest
-from django.core.management import call_command
 from django.db.models import F
 
 from cluster.duties import pruner
@@ -55,11 +54,11 @@ def test_only_an_admin_saves_or_changes_one_and_its_secret_stays():
         delete_secrets(ADMIN, list(Secret.objects.all()))
 
 
-def test_an_export_applies_with_no_change(capsys, tmp_path):
+def test_an_export_applies_with_no_change(capsys, tmp_path, call):
     hooked(webhook(verify="github", params={"ref": "commits.0.id"}))
-    call_command("export")
+    call("export")
     (file := tmp_path / "jobs.yaml").write_text(capsys.readouterr().out)
-    call_command("apply", str(file), "--json")
+    call("apply", str(file), "--json")
     assert [each["change"] for each in json.loads(capsys.readouterr().out)] == ["unchanged"]
 
 
@@ -159,7 +158,7 @@ def test_a_change_reaches_a_delivery_that_is_under_way(change, outcome):
     assert Run.objects.values(*outcome).get() == outcome
 
 
-def test_deliveries_are_listed_for_those_who_view_the_job(capsys):
+def test_deliveries_are_listed_for_those_who_view_the_job(capsys, call):
     hooked()
     run = send(key="one").json()["id"]
     send(secret="wrong")
@@ -168,9 +167,9 @@ def test_deliveries_are_listed_for_those_who_view_the_job(capsys):
         ("refused", None, "127.0.0.1"),
         ("accepted", run, "127.0.0.1"),
     ]
-    call_command("deliveries", "job", "--json")
+    call("deliveries", "job", "--json")
     assert json.loads(capsys.readouterr().out) == rows
-    call_command("deliveries", "job")
+    call("deliveries", "job")
     assert "its token is wrong" in capsys.readouterr().out
 
 

@@ -4,7 +4,6 @@ import re
 from html import unescape
 
 import pytest
-from django.core.management import call_command
 
 from cluster.monitoring.tallies import tally
 from jobs.operations import pausing
@@ -56,7 +55,7 @@ def test_a_resume_says_what_still_holds_the_jobs(browser, group, holder):
 
 
 @pytest.mark.parametrize(("triggers", "paused"), [(1, True), (2, False)])
-def test_a_job_is_paused_when_all_its_triggers_are(browser, capsys, triggers, paused):
+def test_a_job_is_paused_when_all_its_triggers_are(browser, capsys, triggers, paused, call):
     add_job("on-request")
     job = add_job(triggers=[{"every": f"{hours + 1}h"} for hours in range(triggers)])
     pausing.set_triggers_paused(ROOT, job.triggers.all()[:1], True)
@@ -69,7 +68,7 @@ def test_a_job_is_paused_when_all_its_triggers_are(browser, capsys, triggers, pa
     assert ("Every trigger is paused" in browser.get("/jobs/default/report/").text) == paused
     assert Caller().get("jobs/default/report/status").json()["paused"] == paused
     assert values()["jobs", "paused"] == paused
-    call_command("jobs")
+    call("jobs")
     assert ("paused" in capsys.readouterr().out) == paused
     said = browser.post("/jobs/-/resume/", {"job": job.pk}, follow=True).text
     assert ("every trigger of default/report is still paused" in said) == paused

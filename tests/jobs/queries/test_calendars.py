@@ -5,7 +5,6 @@ from datetime import date
 import holidays
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.core.management import call_command
 
 from jobs.schedules.public_holidays import _look_up
 from tests.jobs.jobfile.files import apply
@@ -31,14 +30,14 @@ def warning(year):
     return f"holidays package lacks the holidays of PE for {year}"
 
 
-def test_applying_warns_of_next_year_in_every_interface(data_ends, tmp_path, capsys):
+def test_applying_warns_of_next_year_in_every_interface(data_ends, tmp_path, capsys, call):
     data_ends(THIS_YEAR)
     (path := tmp_path / "jobs.yaml").write_text(CALENDARS)
     upload = {"file": SimpleUploadedFile("jobs.yaml", CALENDARS.encode())}
     browser = signed_in()
 
     preview = browser.post("/jobs/-/import/", upload)
-    call_command("apply", path)
+    call("apply", path)
     own, heir = Caller().post("apply", CALENDARS.encode()).json()["items"]
 
     assert f"Warning: calendar a: the {warning(THIS_YEAR + 1)}" in capsys.readouterr().err

@@ -5,7 +5,6 @@ from datetime import timedelta
 from itertools import product
 
 import pytest
-from django.core.management import call_command
 
 from jobs.engine.sql import database_now
 from jobs.exceptions import NotFound
@@ -48,10 +47,17 @@ def runs():
     return sorted(made, key=lambda run: (run.scheduled_for, run.pk), reverse=True)
 
 
+def ids_of_every_page(search, size):
+    rows, cursor = search.page_of_rows(None, size)
+    while cursor:
+        more, cursor = search.page_of_rows(cursor, size)
+        rows += more
+    return [row["id"] for row in rows]
+
+
 @pytest.mark.parametrize("most_searched", [10, 40])  # Fewer than the live runs, and more.
 def test_paging_finds_what_a_scan_of_everything_would(runs, monkeypatch, most_searched):
     monkeypatch.setattr(history, "MOST_SEARCHED", most_searched)
-    monkeypatch.setattr(history, "ROWS_PER_QUERY", 7)
     rng = random.Random(most_searched)
     mixes = [(), LIVE, *([state] for state in State), *(rng.sample([*State], 3) for _ in range(8))]
     for states in mixes:
@@ -66,8 +72,7 @@ def test_paging_finds_what_a_scan_of_everything_would(runs, monkeypatch, most_se
                 and actor.may(Role.VIEWER, run.job.group)
             ]
             search = History(actor, Filters(job=job, states=states, node=node))
-            for limit in (9, 1000):
-                assert [row["id"] for row in search.rows(limit)] == expected[:limit], states
+            assert ids_of_every_page(search, 7) == expected, states
 
 
 @pytest.mark.parametrize("most_jobs", [1, 3])  # Fewer than the jobs that match, and more.
@@ -88,7 +93,7 @@ def test_part_of_a_name_finds_what_a_scan_of_everything_would(runs, monkeypatch,
             and since <= run.scheduled_for <= until
         ]
         filters = Filters(name=name, states=states, node=node, since=since, until=until)
-        assert [row["id"] for row in History(ADMIN, filters).rows(1000)] == expected, filters
+        assert ids_of_every_page(History(ADMIN, filters), 1000) == expected, filters
 
 
 @pytest.mark.parametrize("most_jobs", [1, 3])
@@ -108,10 +113,10 @@ def test_a_search_that_no_index_serves_stops_early(runs, monkeypatch):
         assert cursor.id == runs[10].pk
 
 
-def test_the_command_gives_its_limit_however_many_pages_that_takes(runs, monkeypatch, capsys):
+def test_the_command_gives_its_limit_however_many_pages_that_takes(runs, monkeypatch, capsys, call):
     monkeypatch.setattr(history, "MOST_SEARCHED", 10)
 
-    call_command("runs", "--json", "--state=waiting", "--state=lost", "--node=x", "--limit=8")
+    call("runs", "--json", "--state=waiting", "--state=lost", "--node=x", "--limit=8")
 
     expected = [run.pk for run in runs if run.state in ("waiting", "lost") and run.node == "x"]
     assert len(expected) > 8

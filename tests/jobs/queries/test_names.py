@@ -2,7 +2,6 @@ import json
 
 import pytest
 from django.contrib.auth.models import User
-from django.core.management import call_command
 
 from jobs.models import Job, Role
 from jobs.operations.access import Actor
@@ -77,13 +76,13 @@ def test_a_definition_is_warned_of_each_name_that_nothing_has():
     assert "a comma does not separate names here" in two_in_one
 
 
-def test_apply_warns_and_saves_and_a_group_that_the_file_makes_is_known(tmp_path, capsys):
+def test_apply_warns_and_saves_and_a_group_that_the_file_makes_is_known(tmp_path, capsys, call):
     alerts = [{"name": group, "channel": "chat", "group": group} for group in ("biling", "new")]
     file = {"jobs": [{"group": "new", "name": "job", "nodes": "all", **CALL}], "alerts": alerts}
     (tmp_path / "jobs.json").write_text(json.dumps(file))
 
     previewed = Caller().post("apply?dry_run=true", file).json()["items"]
-    call_command("apply", str(tmp_path / "jobs.json"))
+    call("apply", str(tmp_path / "jobs.json"))
 
     assert [item["warnings"] for item in previewed] == [[NO_GROUP], [], [NO_NODE]]
     assert capsys.readouterr().err.splitlines() == [
@@ -145,10 +144,10 @@ def test_a_form_that_is_saved_with_an_unknown_name_says_so(address, typed):
     assert "'biling'" in warning.message
 
 
-def test_the_page_the_api_and_the_command_complete_alike(capsys):
+def test_the_page_the_api_and_the_command_complete_alike(capsys, call):
     expected = ["billing/Report", "billing/monthly-report"]
 
-    call_command("names", "jobs", "rep")
+    call("names", "jobs", "rep")
 
     assert capsys.readouterr().out.splitlines() == expected
     assert Caller("viewer").get("names/jobs?q=rep").json()["items"] == expected
@@ -156,10 +155,10 @@ def test_the_page_the_api_and_the_command_complete_alike(capsys):
     assert Caller().get("names/cats").status_code == 404
 
 
-def test_commands_warn_on_standard_error(capsys):
-    call_command("token", "a", "--role=viewer", "--group=biling")
-    call_command("jobs", "--group=biling", "--json")
-    call_command("runs", "--node=all", "--json")
+def test_commands_warn_on_standard_error(capsys, call):
+    call("token", "a", "--role=viewer", "--group=biling")
+    call("jobs", "--group=biling", "--json")
+    call("runs", "--node=all", "--json")
 
     warned = [line for line in capsys.readouterr().err.splitlines() if "Warning" in line]
     assert warned == [f"Warning: {text}" for text in (NO_GROUP, NO_GROUP, f"{NO_NODE}.")]

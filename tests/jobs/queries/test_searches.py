@@ -6,7 +6,6 @@ from datetime import timedelta
 from html import unescape
 
 import pytest
-from django.core.management import call_command
 from django.db.models import F
 
 from jobs.api import paging
@@ -24,7 +23,7 @@ pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture
-def listed(capsys):
+def listed(capsys, call):
     """The ids that a list's page, operation and command give, having checked that they agree."""
 
     def search(kind, on_page, in_api, *options):
@@ -35,7 +34,7 @@ def listed(capsys):
             further = re.search(r'href="([^"]+)"\s*>\s*Search further', text)
             query = further and unescape(further[1])
         capsys.readouterr()
-        call_command(kind, "--json", *options)
+        call(kind, "--json", *options)
         assert [row["id"] for row in json.loads(capsys.readouterr().out)] == shown
         assert [row["id"] for row in caller.every(f"{kind}?{in_api}")] == shown
         return shown
@@ -49,7 +48,7 @@ def found(actor, words):
     return [job.name for job in matching(actor, actor.visible(Job.objects.all()), words)]
 
 
-def test_a_job_is_found_by_its_url_command_or_function(capsys):
+def test_a_job_is_found_by_its_url_command_or_function(capsys, call):
     save("call", http="https://Billing.example.com/v2/close")
     save("dump", shell="pg_dump shop | gzip")
     save("digest", python="reports.old")
@@ -58,7 +57,7 @@ def test_a_job_is_found_by_its_url_command_or_function(capsys):
     assert found(ADMIN, "https://billing.example.com/V2") == ["call"]
     assert found(ADMIN, "gzip default/du") == ["dump"]
     assert (found(ADMIN, "reports.send"), found(ADMIN, "reports.old")) == (["digest"], [])
-    call_command("jobs", "--json", "--search=pg_dump")
+    call("jobs", "--json", "--search=pg_dump")
     assert [job["name"] for job in json.loads(capsys.readouterr().out)] == ["dump"]
     assert [job["name"] for job in Caller("viewer").every("jobs?q=pg_dump")] == ["dump"]
     assert "/jobs/default/dump/" in signed_in(Role.VIEWER).get("/jobs/?q=pg_dump").text

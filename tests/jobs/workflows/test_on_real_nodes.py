@@ -51,16 +51,16 @@ def outputs_of(run):
     return shown_values(ADMIN, "default", run.outputs)
 
 
-def test_a_nightly_job_is_applied_run_listed_and_resumed(node, target, tickwell, tmp_path):
+def test_a_nightly_job_is_applied_run_listed_and_resumed(node, target, tmp_path, cli):
     file, mended = tmp_path / "jobs.yaml", tmp_path / "mended"
     file.write_text(NIGHTLY.replace("URL", target.url).replace("MENDED", str(mended)))
-    tickwell("apply", file)
+    cli("apply", file)
 
-    failed = tickwell("run", "nightly", "--wait")
-    [run] = json.loads(tickwell("runs", "--json").stdout)
-    children = json.loads(tickwell("runs", "--parent", run["id"], "--json").stdout)
+    failed = cli("run", "nightly", "--wait")
+    [run] = json.loads(cli("runs", "--json").stdout)
+    children = json.loads(cli("runs", "--parent", run["id"], "--json").stdout)
     mended.touch()
-    resumed = tickwell("retry", run["id"], "--wait")
+    resumed = cli("retry", run["id"], "--wait")
 
     assert failed.returncode == 1
     assert "orders | counted\n" in failed.stdout
@@ -77,10 +77,10 @@ def test_a_nightly_job_is_applied_run_listed_and_resumed(node, target, tickwell,
     ]
     assert {child["scheduled_for"] for child in children} == {run["scheduled_for"]}
     assert "load: kept from an earlier attempt\n" in resumed.stderr
-    listed = tickwell("runs", "--parent", Run.objects.get(parent=None, attempt=2).pk).stdout
+    listed = cli("runs", "--parent", Run.objects.get(parent=None, attempt=2).pk).stdout
     assert listed.count(f"kept from run {run['id']}") == 4
     assert (len(target.calls), Run.objects.filter(step="mail").count()) == (1, 3)
-    again = tickwell("apply", "-", "--json", input=tickwell("export").stdout)
+    again = cli("apply", "-", "--json", input=cli("export").stdout)
     assert [change["change"] for change in json.loads(again.stdout)] == ["unchanged"]
 
 

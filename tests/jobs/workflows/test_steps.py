@@ -101,10 +101,7 @@ def test_it_is_one_run_to_lists_overlap_followers_and_failures_in_a_row(a):
         end(child, "failed")
 
     assert Job.objects.get(name="flow").failures == len(history(follower)) == 1
-    assert [row["id"] for row in History(ADMIN, Filters(job=run.job)).rows(9)] == [
-        second.pk,
-        run.pk,
-    ]
+    assert History(ADMIN, Filters(job=run.job)).page(None, 9) == ([second, run], None)
     assert open_due(a) == [second]
 
 

@@ -22,6 +22,7 @@ from jobs.specs.app import AppSpec
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.task import TaskSpec
 from tests.jobs.pages.conftest import add_run
+from tests.jobs.workflows.driving import opened, step
 from tests.rig import engine, jobs
 from tests.rig.api import new_token
 
@@ -78,10 +79,12 @@ def build():
     Tally.objects.create(span=60, start=timezone.now(), state="failed", band=1, runs=1)
     TallyMark.objects.get_or_create(pk=1)
     TraceMark.objects.create(pk=1, passed=0, pending=[], since=timezone.now())
+    flow = opened(engine.node("b"), step("first", http=CALL), group="payroll")
     firsts = {
         model._meta.model_name: model._base_manager.order_by("pk").values_list("pk").first()
         for model in apps.get_models()
         if model._meta.app_label != "django_q"
     }
     others = {"running": running.pk, "awaiting": awaiting.pk, "job_task": job_task.pk}
+    others["flow"] = flow.pk
     return {name: row[0] if row else 0 for name, row in firsts.items()} | others
