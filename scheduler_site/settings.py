@@ -92,6 +92,7 @@ MIDDLEWARE = [
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = None  # scheduler_site.limits decides, by the address.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000  # A job can have 100 triggers, of up to 40 fields each.
+DATA_UPLOAD_MAX_NUMBER_FILES = 500  # A folder of job files. Each may take a file descriptor.
 
 AUTHENTICATION_BACKENDS = ["scheduler_site.accounts.throttle.ThrottledBackend"]
 OIDC_PROVIDER = configured_provider()

@@ -84,7 +84,9 @@ def mistakes_in(template: str) -> Iterator[str]:
     facts = (*RUN_FACTS, LAST_SUCCESS)
     for reference in references_in(template):
         source, path = reference
-        if not (form := SOURCES.get(source)):
+        if source == "vars":
+            yield "a variable is filled in only as a job file is read: give its value here"
+        elif not (form := SOURCES.get(source)):
             yield f"a placeholder takes {', '.join(SOURCES)}, not {source!r}"
         elif len(path) < form.count(".") or (reference.is_trusted and len(path) > 1):
             yield f"this placeholder is written ${{{{ {form} }}}}"

@@ -22,13 +22,17 @@ class TokenAdmin(RoleAdmin[Token]):
     fields = list_display = (
         "name",
         "user",
-        "role",
+        "its_role",
         "groups",
         "expires_at",
         "revoked_at",
         "last_used_at",
     )
     search_fields = ("name",)
+
+    @admin.display(description="Role", ordering="role")
+    def its_role(self, token: Token) -> str:
+        return token.role_name.capitalize()
 
 
 @admin.register(Secret)

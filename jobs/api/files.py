@@ -5,16 +5,18 @@ from typing import Any, Literal
 
 from django.http import HttpResponse, JsonResponse
 from ninja import Query, Router, Schema
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from jobs.api.documents import Written
 from jobs.api.errors import JSON
 from jobs.api.paging import Page
 from jobs.api.request import ApiRequest
-from jobs.jobfile.applying import apply_file
+from jobs.jobfile.applying import apply_file, require_may_apply
 from jobs.jobfile.exporting import export, exported
-from jobs.jobfile.reading import read
-from jobs.models import Role
+from jobs.jobfile.inputs import REQUEST_BODY, Inputs
+from jobs.jobfile.reading import read_all
+from jobs.specs.json_body import read_json
+from jobs.specs.strict import Strict
 
 router = Router(tags=["Job files"])
 
@@ -25,8 +27,28 @@ JOB_FILE_BODY = {YAML: {"schema": {}}, JSON: {"schema": {"type": "object"}}}
 class Applying(Schema):
     dry_run: bool = Field(False, description="Change nothing, and say what would change.")
     prune: bool = Field(False, description="Delete the other jobs of the groups that it names.")
-    name: str = Field("the file", max_length=4096, description="What errors call the file.")
     difference: bool = Field(False, description="Give each change as lines of YAML too.")
+
+
+class ApplyingOne(Applying):
+    name: str = Field(
+        REQUEST_BODY, max_length=4096, description="What errors and its jobs call it."
+    )
+
+
+class Files(Strict):
+    model_config = ConfigDict(coerce_numbers_to_str=False)  # 1.10 would become 1.1.
+
+    files: dict[str, str] = Field(min_length=1, description="Each job file's text, by its path.")
+    vars_files: dict[str, str] = Field({}, description="The same, for files of variables.")
+    vars: dict[str, str] = Field({}, description="Variables. These go on top of the files'.")
+
+    def inputs(self) -> Inputs:
+        files, vars_files = (
+            {name: text.encode() for name, text in texts.items()}
+            for texts in (self.files, self.vars_files)
+        )
+        return Inputs(files, vars_files, self.vars)
 
 
 class Exporting(Schema):
@@ -44,22 +66,45 @@ class Change(Schema):
     difference: list[str] = Field([], description="Only if it was asked for.")
 
 
+class Changes(Page[Change]):
+    warnings: list[str] = Field(description="Those that are about no one entry.")
+
+
 @router.post(
     "apply",
     response=Page[Change],
     exclude_unset=True,
     openapi_extra={"requestBody": {"required": True, "content": JOB_FILE_BODY}},
 )
-def apply_job_file(request: ApiRequest, options: Query[Applying]) -> dict[str, Any]:
+def apply_job_file(request: ApiRequest, options: Query[ApplyingOne]) -> dict[str, Any]:
     """The body is a job file, in YAML or JSON. All of it is applied, or none."""
-    request.auth.require_somewhere(Role.EDITOR)
-    file = read(request.body, options.name)
+    require_may_apply(request.auth, options.dry_run)
+    return _applied(request, Inputs({options.name: request.body}), options)
+
+
+@router.post(
+    "apply/files",
+    response=Changes,
+    exclude_unset=True,
+    openapi_extra={
+        "requestBody": {"required": True, "content": {JSON: {"schema": Files.model_json_schema()}}}
+    },
+)
+def apply_job_files(request: ApiRequest, options: Query[Applying]) -> dict[str, Any]:
+    """Several job files as one change, with values for their variables."""
+    require_may_apply(request.auth, options.dry_run)
+    # Read here, as job files may be larger than other JSON bodies.
+    return _applied(request, Files.parse(read_json(request.body)).inputs(), options)
+
+
+def _applied(request: ApiRequest, inputs: Inputs, options: Applying) -> dict[str, Any]:
+    file = read_all(inputs)
     outcomes = apply_file(request.auth, file, dry_run=options.dry_run, prune=options.prune)
-    changes = [{"change": each.verb, **asdict(each)} for each in outcomes]
-    for change, outcome in zip(changes, outcomes, strict=True):
+    items = [{"change": each.verb, **asdict(each)} for each in outcomes]
+    for item, outcome in zip(items, outcomes, strict=True):
         if options.difference and outcome.verb != "unchanged":
-            change["difference"] = outcome.difference()
-    return {"items": changes, "next": None}
+            item["difference"] = outcome.difference()
+    return {"items": items, "next": None, "warnings": file.warnings}
 
 
 @router.get("export", openapi_extra={"responses": {200: {"content": JOB_FILE_BODY}}})

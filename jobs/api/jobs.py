@@ -110,7 +110,8 @@ def save_job(
             raise Conflict(f"{spec.key} has been changed or deleted since it was read")
         pauses.adopt([spec])
         job = saving.save_job(request.auth, spec, stored)
-    warn_of_unknown(request, response, spec.definition)
+    undone = job.file_warning if stored and stored.version != job.version else ""
+    warn_of_unknown(request, response, spec.definition, undone)
     return Status(200 if stored else 201, _written(request.auth, job, response))
 
 

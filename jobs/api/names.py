@@ -29,9 +29,11 @@ def complete_name(request: ApiRequest, kind: str, typed: Query[Typed]) -> dict[s
     return {"items": Names(request.auth).like(kind, typed.q, typed.limit), "next": None}
 
 
-def warn_of_unknown(request: ApiRequest, response: HttpResponse, given: Mapping[str, Any]) -> None:
+def warn_of_unknown(
+    request: ApiRequest, response: HttpResponse, given: Mapping[str, Any], *others: str
+) -> None:
     """In a header, because a reply's body may be a definition that is sent back as it is."""
-    warnings = Names(request.auth).warnings(given)
+    warnings = [*filter(None, others), *Names(request.auth).warnings(given)]
     while len(header := json.dumps(warnings)) > LONGEST_HEADER:
         del warnings[len(warnings) // 2 :]
     if warnings:

@@ -13,7 +13,7 @@ from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest, Id
 from jobs.exceptions import NotFound
 from jobs.models import Role, Token
-from jobs.operations.tokens import RoleName, TokenSpec, create_token, revoke_tokens
+from jobs.operations.tokens import TokenRole, TokenSpec, create_token, revoke_tokens
 
 router = Router(tags=["Secrets, tokens and the audit trail"])
 
@@ -22,7 +22,7 @@ class TokenRow(Schema):
     id: int
     name: str
     ending: str = Field(description="Its last four characters.")
-    role: RoleName = Field(validation_alias="role_name")
+    role: TokenRole = Field(validation_alias="role_name")
     groups: list[str] = Field(description="Empty: every group.")
     created_at: datetime
     created_by: str

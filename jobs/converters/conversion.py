@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from jobs.actions.placeholders import OPENING
 from jobs.converters.options import Options
 from jobs.exceptions import Invalid
+from jobs.jobfile.variables import escaped
 from jobs.jobfile.writing import in_order, to_yaml
 from jobs.schedules import CalendarSpec
 from jobs.schedules.words import counted
@@ -134,7 +135,7 @@ class Conversion:
     def job_file(self) -> str:
         calendars = [in_order(calendar.written()) for calendar in self.calendars.values()]
         jobs = [in_order(job.definition) for job in self.jobs.values()]
-        return to_yaml({"calendars": calendars, "jobs": jobs} if calendars else {"jobs": jobs})
+        return to_yaml(escaped(({"calendars": calendars} if calendars else {}) | {"jobs": jobs}))
 
     def summary(self) -> str:
         paused = sum(job.paused for job in self.jobs.values())

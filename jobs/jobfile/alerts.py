@@ -17,12 +17,12 @@ def apply(
     actor: Actor, file: JobFile, prune: bool
 ) -> Iterator[tuple[str, str, Written | None, Written | None]]:
     """Save them. Gives each entry's kind and name, and its definition before and after."""
-    with file.source.section("channels"):
+    with file.section("channels"):
         yield from (("channel", *saved) for saved in save_channels(actor, file.channels))
-    with file.source.section("alerts"):
+    with file.section("alerts"):
         yield from (("alert", *saved) for saved in save_rules(actor, file.alerts))
-    # A file with no `alerts` section prunes no rules: they may be managed in the browser.
-    if prune and "alerts" in file.source.data:
+    # With no `alerts` section, no rule is pruned: they may be managed in the browser.
+    if prune and file.has_section("alerts"):
         others = visible_rules(actor).exclude(name__in=[spec.name for spec in file.alerts])
         doomed = [rule for rule in others if rule.scope in file.groups]
         yield from (("alert", rule.name, RuleSpec.of(rule).definition, None) for rule in doomed)

@@ -1,60 +1,62 @@
-"""Make the stored pools, calendars and jobs match a file: all of it, or nothing."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+"""Make the stored pools, calendars and jobs match some files: all of it, or nothing."""
 
 from django.db import transaction
 
-from jobs.engine.sql import database_now
-from jobs.jobfile import alerts, pauses
+from jobs.engine.sql import database_now, update_each
+from jobs.exceptions import Forbidden
+from jobs.jobfile import alerts, pauses, planning
+from jobs.jobfile.inputs import NAMELESS
+from jobs.jobfile.outcomes import Outcome
 from jobs.jobfile.reading import JobFile
-from jobs.jobfile.writing import difference
-from jobs.models import Calendar, Job, Pool
+from jobs.models import Calendar, Job, Pool, Role
 from jobs.operations.access import Actor
 from jobs.operations.apps import save_apps
 from jobs.operations.calendars import save_calendars
 from jobs.operations.connections import save_connections
 from jobs.operations.pools import save_pools
 from jobs.operations.reschedule import editing
-from jobs.operations.saving import delete_jobs, save_jobs, verb_for
+from jobs.operations.saving import delete_jobs, save_jobs
 from jobs.queries.calendars import holiday_warnings, holiday_warnings_of_jobs
 from jobs.queries.names import Names
-from jobs.specs.wording import each_once
 
 
-@dataclass
-class Outcome:
-    """What applying did to one pool, calendar or job."""
-
-    kind: str
-    name: str
-    before: dict[str, Any] | None
-    after: dict[str, Any] | None
-    warnings: list[str] = field(default_factory=list)
-
-    @cached_property
-    def verb(self) -> str:
-        return verb_for(self.before, self.after)
-
-    def difference(self) -> list[str]:
-        return difference(self.before, self.after)
-
-
-@editing()
 def apply_file(
-    actor: Actor, file: JobFile, *, dry_run: bool = False, prune: bool = False
+    actor: Actor, file: JobFile, *, dry_run: bool = False, prune: bool = False, is_kept: bool = True
 ) -> list[Outcome]:
-    """A dry run does it all and rolls back, so it is refused exactly when a real one is."""
+    """A dry run does it all and rolls back, so it is refused exactly when a real one is.
+
+    `is_kept` says that someone has the files and may apply them again, so the jobs note theirs.
+    """
+    require_may_apply(actor, dry_run)
+    with editing():
+        outcomes = _save(planning.as_admin(actor) if actor.only_plans else actor, file, prune)
+        names = Names(actor)
+        for outcome in outcomes:
+            outcome.warnings = [*outcome.warnings, *names.warnings(outcome.after or {})]
+        if dry_run:
+            transaction.set_rollback(True)
+        elif is_kept:
+            _note_files(file)
+    return planning.masked(outcomes, file) if actor.only_plans else outcomes
+
+
+def require_may_apply(actor: Actor, dry_run: bool) -> None:
+    """What can be asked before the files are read."""
+    if not actor.only_plans:
+        actor.require_somewhere(Role.EDITOR)
+    elif not dry_run:
+        raise Forbidden("this token is a planner: it may make a dry run, and change nothing")
+
+
+def _save(actor: Actor, file: JobFile, prune: bool) -> list[Outcome]:
     outcomes = [*_pools(actor, file), *_calendars(actor, file)]
-    with file.source.section("connections"):
+    with file.section("connections"):
         saved = save_connections(actor, file.connections)
     outcomes += [Outcome("connection", *each) for each in saved]
-    with file.source.section("apps"):
+    with file.section("apps"):
         outcomes += [Outcome("app", *each) for each in save_apps(actor, file.apps)]
     pauses.adopt(file.jobs)
-    with file.source.section("jobs"):
+    with file.section("jobs"):
         changes = save_jobs(actor, file.jobs)
     outcomes += [Outcome(*change) for change in alerts.apply(actor, file, prune)]
     # After the save, which may have removed a kept job's `after` trigger on a pruned job.
@@ -66,16 +68,24 @@ def apply_file(
     outcomes += [
         Outcome("job", str(c.job), c.before, c.after, warnings.get(c.job.pk, [])) for c in changes
     ]
-    names = Names(actor)
-    for outcome in outcomes:
-        outcome.warnings = [*outcome.warnings, *names.warnings(outcome.after or {})]
-    if dry_run:
-        transaction.set_rollback(True)
     return outcomes
 
 
-def warnings_of(outcomes: Sequence[Outcome]) -> list[str]:
-    return each_once((f"{each.kind} {each.name}", each.warnings) for each in outcomes)
+def _note_files(file: JobFile) -> None:
+    """Each job notes its file, changed or not. One that its file no longer has forgets it."""
+    names = {source: "" if source.name in NAMELESS else source.name for source in file.sources}
+    sources = (source for source, _ in file.origins["jobs"])
+    wanted = {spec.key: names[source] for spec, source in zip(file.jobs, sources, strict=True)}
+    applied = set(names.values()) - {""}
+    members = Job.objects.filter(group__in=file.groups).values_list("pk", "group", "name", "file")
+    changed = [
+        Job(pk=pk, file=new)
+        for pk, group, name, old in members
+        if (new := wanted.get(f"{group}/{name}", None if old in applied else old)) != old
+    ]
+    in_order = Job.objects.filter(pk__in=[job.pk for job in changed]).order_by("pk")
+    list(in_order.select_for_update(no_key=True).values_list("pk"))  # As all locks of jobs go.
+    update_each(changed, "file")
 
 
 def _pools(actor: Actor, file: JobFile) -> list[Outcome]:
@@ -88,7 +98,7 @@ def _pools(actor: Actor, file: JobFile) -> list[Outcome]:
 
 def _calendars(actor: Actor, file: JobFile) -> list[Outcome]:
     before = dict(Calendar.objects.values_list("name", "definition"))
-    with file.source.section("calendars"):
+    with file.section("calendars"):
         save_calendars(actor, file.calendars)
     warnings = holiday_warnings(database_now()) if file.calendars else {}
     return [

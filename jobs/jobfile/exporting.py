@@ -5,6 +5,7 @@ from typing import Any
 
 from jobs.exceptions import NotFound, suggestion
 from jobs.jobfile import alerts, pauses
+from jobs.jobfile.variables import escaped
 from jobs.jobfile.writing import in_order, to_yaml
 from jobs.models import App, Calendar, Connection, Job, Pool, Role
 from jobs.operations.access import EVERY_GROUP, Actor
@@ -50,7 +51,8 @@ def exported(actor: Actor, groups: Collection[str] = ()) -> dict[str, Any]:
         "calendars": [*map(in_order, calendars.values())],
     }
     shared |= alerts.exported(actor, groups)
-    return {key: section for key, section in shared.items() if section} | {"jobs": jobs}
+    sections = {key: section for key, section in shared.items() if section} | {"jobs": jobs}
+    return dict(escaped(sections))
 
 
 def _used_by(jobs: list[dict[str, Any]], calendars: dict[str, Any]) -> dict[str, Any]:

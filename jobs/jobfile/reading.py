@@ -1,47 +1,34 @@
-"""A job file's bytes to its pools, calendars and jobs, or a refusal that lists what is wrong."""
+"""Job files to the one change that they make, or a refusal that lists what is wrong."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
-from pydantic import TypeAdapter, ValidationError
+from itertools import islice
+from typing import Any
 
 from jobs.exceptions import Invalid, Place, Problem, suggestion
-from jobs.jobfile import syntax
-from jobs.jobfile.defaults import Defaults, Written
-from jobs.jobfile.source import Source
-from jobs.jobfile.values import with_json_values
+from jobs.jobfile import sections, syntax
+from jobs.jobfile.inputs import Inputs, check_size
+from jobs.jobfile.sections import Entry
+from jobs.jobfile.source import MOST_PROBLEMS_LISTED, Finding, Misread, Source
+from jobs.jobfile.variables import Variables, problems_of
 from jobs.models.retention import RetentionSpec
 from jobs.schedules import CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec
 from jobs.specs.app import AppSpec
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.job import JobSpec
-from jobs.specs.names import Name
-from jobs.specs.pool import AnyPool, PoolSpec
-from jobs.specs.strict import refuse
+from jobs.specs.pool import PoolSpec
 
-Spec = TypeVar("Spec")
-
-SECTIONS = {"defaults": dict, "pools": dict, "apps": list, "calendars": list, "jobs": list}
-SECTIONS |= {"connections": list, "channels": list, "alerts": list, "retention": dict}
-EXTENSION = "x-"  # Such a key is ignored, so it can hold anchors.
-SHAPES = {dict: "a mapping of keys to values", list: "a list, with - before each entry"}
-# What to do about an error, in YAML.
-ADVICE = {
-    "must be a list": f"must be {SHAPES[list]}",
-    "must be text": "must be text; put it in quotes",
-}
-NEVER_EMPTY = {
-    "steps": "list them",
-    "for_each": "give it items",
-    "needs": "name steps, write [] to start at once",
-}
+ENOUGH = MOST_PROBLEMS_LISTED + 1  # To list, and to know that there are more.
 
 
 @dataclass
 class JobFile:
-    source: Source
+    """What some files hold, as if it were all in one."""
+
+    sources: list[Source] = field(default_factory=list)
     pools: dict[str, PoolSpec] = field(default_factory=dict)
     calendars: list[CalendarSpec] = field(default_factory=list)
     jobs: list[JobSpec] = field(default_factory=list)
@@ -50,113 +37,112 @@ class JobFile:
     channels: list[ChannelSpec] = field(default_factory=list)
     alerts: list[RuleSpec] = field(default_factory=list)
     retention: RetentionSpec | None = None
+    warnings: list[str] = field(default_factory=list)
+    # For each list above, the file and the place in it of each entry.
+    origins: dict[str, list[tuple[Source, Place]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    _first: dict[tuple[str, str], tuple[Source, Any]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.sources[0].name if len(self.sources) == 1 else f"{len(self.sources):,} files"
 
     @property
     def groups(self) -> set[str]:
-        """Its jobs' groups. With `jobs: []` it is the default one, so a file can empty that."""
-        default = (self.source.data.get("defaults") or {}).get("group")
-        if self.source.data.get("jobs") == [] and isinstance(default, str):
-            return {default}
-        return {job.group for job in self.jobs}
+        """Its jobs' groups. With `jobs: []` a file has its default one, so it can empty that."""
+        empty = (source.data for source in self.sources if source.data.get("jobs") == [])
+        defaults = ((data.get("defaults") or {}).get("group") for data in empty)
+        return {job.group for job in self.jobs} | {g for g in defaults if isinstance(g, str)}
+
+    def has_section(self, key: str) -> bool:
+        return any(key in source.data for source in self.sources)
+
+    def locate(self, section: str, problems: Iterable[Problem]) -> list[Finding]:
+        """Each problem's place starts with a position in that list of this object."""
+        by_source: dict[Source, list[Problem]] = defaultdict(list)
+        for (position, *inside), message in islice(problems, ENOUGH):
+            source, place = self.origins[section][int(position)]
+            by_source[source].append(Problem((*place, *inside), message))
+        return sorted(found for source, own in by_source.items() for found in source.locate(own))
+
+    @contextmanager
+    def section(self, key: str) -> Iterator[None]:
+        """Gives files and lines to the problems that an operation finds in one of the lists."""
+        try:
+            yield
+        except Invalid as error:
+            raise Misread(self.locate(key, error.problems)) from None
+
+    def add(self, source: Source, growth: syntax.Growth) -> Iterator[Problem]:
+        self.sources.append(source)
+        for found in sections.parse(source.data, growth):
+            yield from [found] if isinstance(found, Problem) else self._add_entry(source, found)
+
+    def _add_entry(self, source: Source, entry: Entry) -> Iterator[Problem]:
+        """Files may each have the same pool or the like, as exports of two groups do."""
+        place, name, spec = entry
+        section = str(place[0])
+        first, earlier = self._first.setdefault((section, name), (source, spec))
+        if first is not source:
+            if section == "jobs":
+                yield Problem(place, f"is defined in {first.name} too")
+            elif spec != earlier:
+                yield Problem(place, f"is defined differently in {first.name}")
+        elif section == "pools":
+            self.pools[name] = spec
+        elif section == "retention":
+            self.retention = spec
+        else:
+            getattr(self, section).append(spec)
+            self.origins[section].append((source, place))
+            if len(self.origins[section]) == syntax.MOST_ENTRIES + 1:
+                yield Problem(place, f"the files have more than {syntax.MOST_ENTRIES:,} {section}")
 
 
 def read(content: bytes, name: str) -> JobFile:
+    return read_all(Inputs({name: content}))
+
+
+def read_all(inputs: Inputs) -> JobFile:
     """Needs no database, so it can't tell whether the names that the jobs refer to exist."""
-    file = JobFile(Source(content, name))
-    if (refusal := file.source.refusal(_fill(file))).problems:
-        raise refusal
+    file, problems = read_what_is_valid(inputs)
+    if problems:
+        raise Misread(problems)
     return file
 
 
-def _fill(file: JobFile) -> Iterator[Problem]:
-    data = file.source.data
-    if not isinstance(data, dict):
-        found = "the file is empty" if data is None else "this is not a job file"
-        yield Problem((), f"{found}: it needs the key jobs, with a list of jobs under it")
-        return
-    for key in data:
-        if key not in SECTIONS and not key.startswith(EXTENSION):
-            hint = suggestion(key, SECTIONS) or f"; a job file has {', '.join(SECTIONS)}"
-            yield Problem((key,), f"unknown key{hint}")
-    if misshapen := list(_misshapen(data)):
-        yield from misshapen
-        return
-    defaults = Defaults(data.get("defaults") or {})
-    yield from defaults.problems()
+def read_what_is_valid(inputs: Inputs) -> tuple[JobFile, list[Finding]]:
+    """The entries that are right in themselves, and the problems of the others."""
+    for files in (inputs.files, inputs.vars_files):
+        check_size(len(files), sum(map(len, files.values())))
+    file, growth, problems = JobFile(), syntax.Growth(), list[Finding]()
     try:
-        file.pools = TypeAdapter(dict[Name, AnyPool]).validate_python(data.get("pools") or {})
-    except ValidationError as error:
-        yield from (Problem(("pools", place[0]), text) for place, text in _problems(error))
-
-    def calendar(own: Written) -> CalendarSpec:
-        return CalendarSpec.model_validate(defaults.calendar(own))
-
-    def job(own: Written) -> JobSpec:
-        _refuse_empty_keys(own)
-        return JobSpec.model_validate(with_json_values(defaults.job(own)))
-
-    yield from _parse_each(data, "calendars", calendar, file.calendars, defaults)
-    yield from _parse_each(data, "jobs", job, file.jobs, defaults)
-    plain = Defaults({})
-    yield from _parse_each(
-        data, "connections", ConnectionSpec.model_validate, file.connections, plain
-    )
-    yield from _parse_each(data, "apps", AppSpec.model_validate, file.apps, plain)
-    yield from _parse_each(data, "channels", ChannelSpec.model_validate, file.channels, plain)
-    yield from _parse_each(data, "alerts", RuleSpec.model_validate, file.alerts, plain)
-    try:
-        if data.get("retention") is not None:
-            file.retention = RetentionSpec.model_validate(data["retention"])
-    except ValidationError as error:
-        yield from (Problem(("retention", *place), text) for place, text in _problems(error))
-
-
-def _refuse_empty_keys(job: Written) -> None:
-    """Elsewhere an empty key opts out of a default. These have none, and decide what runs."""
-    steps = job["steps"] if isinstance(job.get("steps"), list) else []
-    parts: list[tuple[Place, Any]] = [((), job)]
-    parts += [(("steps", position), step) for position, step in enumerate(steps)]
-    if problems := [
-        Problem((*place, key), f"is empty: {advice}, or leave it out")
-        for place, part in parts
-        for key, advice in NEVER_EMPTY.items()
-        if isinstance(part, dict) and key in part and part[key] is None
-    ]:
-        refuse(*problems)
-
-
-def _misshapen(data: Written) -> Iterator[Problem]:
-    for key, shape in SECTIONS.items():
-        if not isinstance(data.get(key), shape | None):
-            yield Problem((key,), f"must be {SHAPES[shape]}")
-    if (
-        syntax.measure(data.get("defaults"))[0] * len(data.get("jobs") or ())
-        > 4 * syntax.LARGEST_JOB_FILE
-    ):
-        yield Problem(
-            ("defaults",), f"add more than {4 * syntax.LARGEST_JOB_FILE >> 20} MB to the jobs"
-        )
-
-
-def _parse_each(
-    data: Any, section: str, parse: Callable[[Written], Spec], specs: list[Spec], defaults: Defaults
-) -> Iterator[Problem]:
-    told = set()  # A bad default is one problem, however many jobs inherit it.
-    for position, own in enumerate(data.get(section) or ()):
-        if not isinstance(own, dict):
-            yield Problem((section, position), f"must be {SHAPES[dict]}, with a name")
-            continue
+        variables = Variables(_values(inputs, growth))
+    except Misread as error:
+        return file, [*error.findings]
+    for name, content in inputs.files.items():
         try:
-            specs.append(parse(own))
-        except ValidationError as error:
-            for place, message in _problems(error):
-                problem = Problem(
-                    defaults.origin(own, place) or (section, position, *place), message
-                )
-                if problem not in told:
-                    told.add(problem)
-                    yield problem
+            source = Source(content, name, variables, growth)
+            problems += source.locate(islice(file.add(source, growth), ENOUGH))
+        except Misread as error:
+            problems += error.findings
+        if len(problems) >= ENOUGH:
+            break
+    # Misspelt, it would leave a file's value in force. A file's own may be for other folders.
+    for name in [] if problems else sorted(inputs.vars.keys() - variables.used)[:ENOUGH]:
+        file.warnings.append(f"no file uses the variable {name}{suggestion(name, variables.used)}")
+    return file, problems
 
 
-def _problems(error: ValidationError) -> list[Problem]:
-    return [Problem(place, ADVICE.get(text, text)) for place, text in Invalid.of(error).problems]
+def _values(inputs: Inputs, growth: syntax.Growth) -> dict[str, str]:
+    values = {}
+    for name, content in inputs.vars_files.items():
+        source = Source(content, name, growth=growth)
+        written = {} if source.data is None else source.data
+        if problems := source.locate(islice(problems_of(written), ENOUGH)):
+            raise Misread(problems)
+        values |= written
+    for place, message in problems_of(inputs.vars):
+        raise Invalid([Problem((), f"the variable {place[0]!r}: {message}")])
+    return values | inputs.vars

@@ -1,4 +1,4 @@
-"""The job file's JSON Schema, for text editors. `apply` checks far more than it does."""
+"""The job file's JSON Schema, for text editors. `validate` checks far more than it does."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from jobs.jobfile.defaults import DEFAULTABLE_KEYS
-from jobs.jobfile.reading import EXTENSION
+from jobs.jobfile.sections import EXTENSION
 from jobs.models.retention import RetentionSpec
 from jobs.schedules import TRIGGER_KINDS, CalendarSpec
 from jobs.specs.alerts import ChannelSpec, RuleSpec

@@ -6,6 +6,7 @@ PyYAML's own loaders guess types, let a repeated key win in silence, and recurse
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -13,10 +14,10 @@ import yaml
 from yaml.reader import ReaderError
 
 from jobs.jobfile import spaces
+from jobs.jobfile.inputs import LARGEST_JOB_FILE
 from jobs.jobfile.text import NO_COMMENTS, SAVE_AS_UTF8, Unreadable, is_json, line_at
 from jobs.jobfile.values import LITERAL, NULLS, Literal
 
-LARGEST_JOB_FILE = 32 * 1024 * 1024
 DEEPEST_NESTING = 40
 MOST_KEYS = 10_000
 MOST_ENTRIES = 100_000
@@ -36,12 +37,25 @@ HINTS = {
 }
 
 
-def load(content: bytes) -> Any:
+# Gives the text to use for a scalar's event that has ${{ in it, given whether it is a key.
+Fill = Callable[[Any, bool], str]
+
+
+@dataclass
+class Growth:
+    """How much has been added to what was written. Its limits hold for several files together."""
+
+    by_aliases: int = 0
+    by_defaults: int = 0
+
+
+def load(content: bytes, fill: Fill | None = None, growth: Growth | None = None) -> Any:
     """The content is what `text.as_yaml` gave."""
     _refuse_misplaced_spaces(content)
     try:
         with _located(content):
-            return _Builder(yaml.CBaseLoader(content).get_event, is_json(content)).document()
+            events = yaml.CBaseLoader(content).get_event
+            return _Builder(events, is_json(content), fill, growth).document()
     except spaces.MisplacedSpace:
         raise
     except Unreadable as error:
@@ -115,12 +129,18 @@ def _unquoted(word: str) -> str | None:
 class _Builder:
     """`as_json` marks the value of a "quoted key" in braces: JSON, perhaps pasted into YAML."""
 
-    def __init__(self, next_event: Callable[[], Any], is_json: bool) -> None:
-        self._next, self._is_json = next_event, is_json
+    def __init__(
+        self,
+        next_event: Callable[[], Any],
+        is_json: bool,
+        fill: Fill | None = None,
+        growth: Growth | None = None,
+    ) -> None:
+        self._next, self._is_json, self._fill = next_event, is_json, fill
         # Words repeat, and a copy of a short one takes many times its size.
         self._unquoted = lru_cache(maxsize=4096)(_unquoted)
         self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._repeated = 0
+        self._growth = growth or Growth()
 
     def document(self) -> Any:
         documents = []
@@ -158,7 +178,7 @@ class _Builder:
         if not event.implicit[0]:
             if "\0" in text:
                 raise _at(event, "holds a NUL character")
-            return text
+            return self._fill(event, False) if "${{" in text and self._fill else text
         value = self._unquoted(text)
         if as_json and type(value) is str:
             if JSON_COMMENT.search(text):
@@ -166,7 +186,7 @@ class _Builder:
             if self._is_json:
                 advice = "put text in double quotes, and commas between values"
                 raise _at(event, f"{text[:60]!r} is not JSON; {advice}")
-        return value
+        return self._fill(event, False) if "${{" in text and self._fill else value
 
     def _list(self, start: Any, depth: int, as_json: bool) -> list[Any]:
         entries: list[Any] = []
@@ -205,7 +225,7 @@ class _Builder:
             raise _at(event, NO_COMMENTS)
         if not key.isascii() and event.implicit[0] and spaces.ODD_SPACE.match(key):
             raise spaces.MisplacedSpace(_line(event), key[0])
-        return key
+        return self._fill(event, True) if "${{" in key and self._fill else key
 
     def _merge(self, event: Any, value: Any) -> dict[str, Any]:
         sources = value if isinstance(value, list) else [value]
@@ -217,8 +237,8 @@ class _Builder:
         if event.anchor not in self._anchors:
             raise _at(event, f"no anchor &{event.anchor} ends before this; {QUOTE_A_STAR}")
         value, weight, height = self._anchors[event.anchor]
-        self._repeated += weight
-        if self._repeated > LARGEST_JOB_FILE:
+        self._growth.by_aliases += weight
+        if self._growth.by_aliases > LARGEST_JOB_FILE:
             raise _at(event, f"aliases repeat more than {LARGEST_JOB_FILE >> 20} MB")
         if depth + height > DEEPEST_NESTING:
             raise _at(event, f"is nested more than {DEEPEST_NESTING} deep")

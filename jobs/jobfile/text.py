@@ -3,6 +3,8 @@
 import json
 import re
 
+from jobs.jobfile.inputs import LARGEST_JOB_FILE
+
 SAVE_AS_UTF8 = "save the file as plain UTF-8 text"
 NO_COMMENTS = "JSON has no comments; remove this one, or start it with # as in YAML"
 
@@ -33,13 +35,19 @@ def is_json(content: bytes) -> bool:
     return bool(JSON_START.match(content))
 
 
-def as_yaml(content: bytes) -> bytes:
-    """JSON is respelt so that a YAML parser reads the same values, on the same lines."""
+def decoded(content: bytes) -> str:
+    if len(content) > LARGEST_JOB_FILE:
+        raise Unreadable(1, f"is larger than {LARGEST_JOB_FILE >> 20} MB; split it by group")
     try:
-        content = content.decode(json.detect_encoding(content)).encode()
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = line_at(error.object, error.start)
         raise Unreadable(line, f"{error.reason}; {SAVE_AS_UTF8}") from None
+
+
+def as_yaml(content: bytes) -> bytes:
+    """JSON is respelt so that a YAML parser reads the same values, on the same lines."""
+    content = decoded(content).encode()
     if not is_json(content):
         return content
     if comment := UP_TO_A_COMMENT.match(content):

@@ -1,10 +1,7 @@
 """The arguments that several commands take. What is slow to load is imported where it is used."""
 
-import sys
 from argparse import ArgumentParser, ArgumentTypeError
-from contextlib import nullcontext
 from datetime import datetime
-from pathlib import Path
 
 from jobs.exceptions import Refusal
 from jobs.management.api import Api, segment
@@ -98,12 +95,24 @@ def instant(option: str, text: str, zone: str) -> datetime:
         raise Refusal(f"{option}: {error}") from None
 
 
-def read_input(file: str) -> bytes:
-    """`-` is standard input. It reads one byte past the limit, for the parser to refuse."""
-    from jobs.jobfile.syntax import LARGEST_JOB_FILE
-
-    try:
-        with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
-            return stream.read(LARGEST_JOB_FILE + 1)
-    except OSError as error:
-        raise Refusal(f"{file} can't be read: {error.strerror}") from None
+def add_job_files(parser: ArgumentParser) -> None:
+    """For `jobs.jobfile.inputs.gather`."""
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="A file, a folder of them, or - for standard input"
+    )
+    parser.add_argument(
+        "--var",
+        action="append",
+        default=[],
+        dest="assignments",
+        metavar="NAME=VALUE",
+        help="Fills in ${{ vars.NAME }}. May be repeated, and goes on top of --vars",
+    )
+    parser.add_argument(
+        "--vars",
+        action="append",
+        default=[],
+        dest="vars_paths",
+        metavar="FILE",
+        help="Variables, as NAME: value in YAML or JSON. May be repeated",
+    )

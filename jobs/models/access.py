@@ -20,6 +20,9 @@ class Role(models.IntegerChoices):
     ADMIN = 4
 
 
+PLANNER = "planner"  # A token's role only: a viewer who may also make dry runs.
+
+
 class Grant(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="grants")
     role = models.PositiveSmallIntegerField(choices=Role)
@@ -36,6 +39,8 @@ class Token(models.Model):
     digest = models.TextField(unique=True, help_text="The token itself is not kept.")
     ending = models.TextField(help_text="Its last characters, to tell it from others.")
     role = models.PositiveSmallIntegerField(choices=Role)
+    # Not a `Role`, as no other role includes it, and an earlier release then sees a viewer.
+    plans = models.BooleanField(default=False, db_default=False, help_text="It is a planner.")
     groups = ArrayField(models.TextField(), default=list, blank=True, help_text="Empty: all.")
     created_at = models.DateTimeField(db_default=Now())
     created_by = models.TextField()
@@ -56,7 +61,7 @@ class Token(models.Model):
 
     @property
     def role_name(self) -> str:
-        return Role(self.role).name.lower()
+        return PLANNER if self.plans else Role(self.role).name.lower()
 
     @property
     def user_name(self) -> str | None:

@@ -97,6 +97,11 @@ class Job(HasSpec, Routing):
     held = models.BooleanField(default=False, help_text="Paused, or its group or the cluster is.")
     failures = models.PositiveIntegerField(default=0, help_text="Slots that failed in a row.")
     failing_since = models.DateTimeField(null=True, blank=True, help_text="The first of those.")
+    file = models.TextField(  # noqa: DJ001
+        null=True,
+        editable=False,
+        help_text="The job file that it was last applied from. Empty: one with no name.",
+    )
     version = models.PositiveIntegerField(default=0)
     updated_at = models.DateTimeField(db_default=Now())
     carrier = models.BooleanField(
@@ -128,6 +133,13 @@ class Job(HasSpec, Routing):
     def is_paused(self) -> bool:
         """As `is_paused()`. For many jobs, prefetch their triggers."""
         return self.held or {trigger.paused for trigger in self.triggers.all()} == {True}
+
+    @property
+    def file_warning(self) -> str:
+        """For whoever has changed it in another way than by its file."""
+        if self.file is None:
+            return ""
+        return f"{self} comes from {self.file or 'a job file'}, and the next apply will undo this"
 
     @cached_property
     def spec(self) -> JobSpec:

@@ -36,6 +36,7 @@ class Actor:
     traceparent: str | None = (
         None  # The span of its request, which the runs that it makes continue.
     )
+    only_plans: bool = False  # See jobs/jobfile/planning.py.
 
     @classmethod
     def of(cls, user: AbstractBaseUser | AnonymousUser, interface: str) -> Self:
@@ -53,7 +54,7 @@ class Actor:
         if not found.last_used_at or found.now - found.last_used_at > timedelta(minutes=1):
             usable.update(last_used_at=Now())
         grants = tuple((found.role, group) for group in found.groups or [EVERY_GROUP])
-        return cls(f"token {found.name}", "API", grants, found.user_id)
+        return cls(f"token {found.name}", "API", grants, found.user_id, only_plans=found.plans)
 
     @classmethod
     def at_command_line(cls) -> Self:

@@ -1,6 +1,6 @@
 """Channels, which only admins change, and the rules that send alerts to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -27,9 +27,10 @@ from jobs.models.alert import Kind
 from jobs.models.secret import OWN_SECRET
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
+from jobs.operations.secrets import names_of_secrets
 from jobs.queries.jobs import find_job
 from jobs.specs.alerts import THRESHOLDS, ChannelSpec, RuleSpec
-from jobs.specs.names import split_job
+from jobs.specs.names import defined_twice, split_job
 
 # A channel's or a rule's name, and its definition before and after a save.
 Saved = tuple[str, dict[str, Any] | None, dict[str, Any]]
@@ -54,8 +55,23 @@ def visible_rules(actor: Actor) -> QuerySet[AlertRule]:
 @editing()
 def save_channels(actor: Actor, specs: Sequence[ChannelSpec]) -> list[Saved]:
     """Create or replace each by its name. Each problem's place starts with its position."""
-    _refuse_duplicates(specs)
+    if any(spec.url for spec in specs):
+        # Even the stored URL needs the role, or others could test their guesses at it.
+        actor.require(Role.ADMIN)
+    if problems := list(channel_problems(specs)):
+        raise Invalid(problems)
     return [_save_channel(actor, spec, index) for index, spec in enumerate(specs)]
+
+
+def channel_problems(specs: Sequence[ChannelSpec]) -> Iterator[Problem]:
+    """Those that can be told with no database."""
+    yield from defined_twice(spec.name for spec in specs)
+    for index, spec in enumerate(specs):
+        try:
+            if spec.url:
+                check_address(spec.url.get_secret_value().strip(), bool(spec.ping_every))
+        except Refusal as refusal:
+            yield Problem((index, "url"), str(refusal))
 
 
 def _save_channel(actor: Actor, spec: ChannelSpec, index: int) -> Saved:
@@ -65,8 +81,7 @@ def _save_channel(actor: Actor, spec: ChannelSpec, index: int) -> Saved:
         if "secret" in spec.model_fields_set:
             raise _invalid((index, "secret"), NEEDS_AN_ADDRESS)
         after["secret"] = channel.shared_secret
-    # Any URL needs the role, even the stored one, or others could test their guesses at it.
-    if spec.url or before != after:
+    if before != after:
         actor.require(Role.ADMIN)
     if spec.ping_every and channel.pk and before != after:
         _refuse_if_alerted(actor, channel, (index, "ping_every"))
@@ -75,8 +90,9 @@ def _save_channel(actor: Actor, spec: ChannelSpec, index: int) -> Saved:
     if before == after:
         return spec.name, before, after
     if spec.secret:
-        channel.secret = _shared_secret(spec.secret, (index, "secret"))
-    _check_address(channel, spec, index)
+        channel.secret = _shared_secret(actor, spec.secret, (index, "secret"))
+    if not (spec.url or actor.only_plans):
+        _check_stored_address(channel, spec, index)
     channel.at_most_every, channel.ping_every = spec.at_most_every, spec.ping_every
     channel.quiet_until = Now()
     channel.save()
@@ -93,7 +109,7 @@ def _refuse_if_alerted(actor: Actor, channel: Channel, place: Place) -> None:
         raise _invalid(place, f"the alert {rule} sends messages to this channel")
 
 
-def _check_address(channel: Channel, spec: ChannelSpec, index: int) -> None:
+def _check_stored_address(channel: Channel, spec: ChannelSpec, index: int) -> None:
     try:
         if channel.secret:
             check_address(channel.secret.reveal().strip(), is_monitor=bool(spec.ping_every))
@@ -104,6 +120,8 @@ def _check_address(channel: Channel, spec: ChannelSpec, index: int) -> None:
 def _set_url(actor: Actor, channel: Channel, url: str) -> bool:
     """Store the channel's address as a secret, and return whether it changed."""
     secret, is_new = Secret.objects.get_or_create(name=OWN_SECRET + channel.name)
+    if actor.only_plans and channel.secret == secret:
+        return False  # Nothing is decrypted for such a token, which could test its guesses.
     # A URL that was encrypted with another key can't be read, and is simply replaced.
     with suppress(Refusal):
         if not is_new and channel.secret == secret and secret.reveal() == url:
@@ -115,10 +133,11 @@ def _set_url(actor: Actor, channel: Channel, url: str) -> bool:
     return True
 
 
-def _shared_secret(name: str, place: Place) -> Secret:
+def _shared_secret(actor: Actor, name: str, place: Place) -> Secret:
     known = Secret.listed().in_bulk(field_name="name")
     if name not in known:
-        raise _invalid(place, f"there is no secret {name!r}{suggestion(name, known)}")
+        hint = suggestion(name, names_of_secrets(actor))
+        raise _invalid(place, f"there is no secret {name!r}{hint}")
     return known[name]
 
 
@@ -153,22 +172,27 @@ def save_rules(actor: Actor, specs: Sequence[RuleSpec]) -> list[Saved]:
     """Create or replace each by its name. Each problem's place starts with its position."""
     if specs:
         actor.require_somewhere(Role.EDITOR)
-    _refuse_duplicates(specs)
     channels = Channel.objects.in_bulk(field_name="name")
-    if problems := list(_rule_problems(actor, specs, channels)):
+    monitors = {name for name, channel in channels.items() if channel.ping_every}
+    if problems := [*rule_problems(specs, monitors), *_unknown_names(actor, specs, channels)]:
         raise Invalid(problems)
     return [_save_rule(actor, spec, channels[spec.channel]) for spec in specs]
 
 
-def _rule_problems(
+def rule_problems(specs: Sequence[RuleSpec], monitors: Collection[str]) -> Iterator[Problem]:
+    yield from defined_twice(spec.name for spec in specs)
+    for index, spec in enumerate(specs):
+        if spec.channel in monitors:
+            yield Problem((index, "channel"), f"{spec.channel} is a monitor, and takes only pings")
+
+
+def _unknown_names(
     actor: Actor, specs: Sequence[RuleSpec], channels: dict[str, Channel]
 ) -> Iterator[Problem]:
     for index, spec in enumerate(specs):
         if spec.channel not in channels:
             hint = suggestion(spec.channel, channels)
             yield Problem((index, "channel"), f"there is no channel {spec.channel!r}{hint}")
-        elif channels[spec.channel].ping_every:
-            yield Problem((index, "channel"), f"{spec.channel} is a monitor, and takes only pings")
         try:
             if spec.job:
                 find_job(actor, spec.job)
@@ -218,14 +242,6 @@ def _delete_rules(actor: Actor, rules: Sequence[AlertRule]) -> None:
         for rule in rules
     )
     AlertRule.objects.filter(pk__in=[rule.pk for rule in rules]).delete()
-
-
-def _refuse_duplicates(specs: Sequence[ChannelSpec | RuleSpec]) -> None:
-    seen = set()
-    for index, spec in enumerate(specs):
-        if spec.name in seen:
-            raise _invalid((index, "name"), f"{spec.name} is defined twice")
-        seen.add(spec.name)
 
 
 def _invalid(place: Place, message: str) -> Invalid:

@@ -14,12 +14,14 @@ from jobs.models import App, Role, Run, Secret, Task
 from jobs.models.run import LIVE
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing
+from jobs.operations.secrets import names_of_secrets
 from jobs.queries.apps import jobs_in_app, may_see, no_such_app
 from jobs.queries.connections import MESSAGES
 from jobs.queries.workflows import workflows_under_way
 from jobs.specs.app import AppSpec
 from jobs.specs.credentials import hidden
 from jobs.specs.job import JobSpec
+from jobs.specs.names import defined_twice
 from jobs.specs.task import TaskSpec
 
 Written = dict[str, Any]
@@ -37,7 +39,7 @@ def save_apps(actor: Actor, specs: Sequence[AppSpec]) -> list[tuple[str, Written
     saved = [(spec.name, stored.get(spec.name), spec.definition) for spec in specs]
     if changed := [(name, before, after) for name, before, after in saved if before != after]:
         actor.require(Role.ADMIN)
-    if problems := list(_problems(specs)):
+    if problems := list(_problems(actor, specs)):
         raise Invalid(problems)
     for name, _, after in changed:
         App.objects.update_or_create(name=name, defaults={"definition": after, "swept_at": None})
@@ -50,15 +52,13 @@ def save_apps(actor: Actor, specs: Sequence[AppSpec]) -> list[tuple[str, Written
     return saved
 
 
-def _problems(specs: Sequence[AppSpec]) -> Iterator[Problem]:
+def _problems(actor: Actor, specs: Sequence[AppSpec]) -> Iterator[Problem]:
     secrets = set(Secret.listed().values_list("name", flat=True)) if specs else set()
-    first: dict[str, int] = {}
+    yield from defined_twice(spec.name for spec in specs)
     for index, spec in enumerate(specs):
-        if first.setdefault(spec.name, index) != index:
-            yield Problem((index, "name"), f"{spec.name} is defined twice")
         for variable, text in spec.env.items():
             for name in set(names_in(text, "secrets")) - secrets:
-                hint = suggestion(name, secrets)
+                hint = suggestion(name, names_of_secrets(actor))
                 yield Problem((index, "env", variable), f"there is no secret {name!r}{hint}")
 
 

@@ -8,6 +8,7 @@ from jobs.models import Calendar, Role, Trigger
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing, restart
 from jobs.schedules import CalendarSpec
+from jobs.specs.names import defined_twice
 
 
 @editing()
@@ -19,7 +20,7 @@ def save_calendars(actor: Actor, specs: Sequence[CalendarSpec]) -> list[str]:
     stored = {calendar.name: calendar.definition for calendar in Calendar.objects.all()}
     bases = {name: old.get("base") for name, old in stored.items()}
     bases |= {spec.name: spec.base for spec in specs}
-    if problems := list(_calendar_problems(specs, bases)):
+    if problems := [*_unknown_bases(specs, bases), *calendar_problems(specs, bases)]:
         raise Invalid(problems)
     changed = {spec.name: new for spec in specs if (new := spec.written()) != stored.get(spec.name)}
     if not changed:
@@ -47,17 +48,22 @@ def _chain(name: str | None, bases: Mapping[str, str | None]) -> list[str]:
     return chain
 
 
-def _calendar_problems(
+def _unknown_bases(
     specs: Sequence[CalendarSpec], bases: Mapping[str, str | None]
 ) -> Iterator[Problem]:
-    first: dict[str, int] = {}
     for index, spec in enumerate(specs):
-        if first.setdefault(spec.name, index) != index:
-            yield Problem((index, "name"), f"{spec.name} is defined twice")
-        elif spec.base and spec.base not in bases:
+        if spec.base and spec.base not in bases:
             hint = suggestion(spec.base, bases)
             yield Problem((index, "base"), f"there is no calendar {spec.base!r}{hint}")
-        elif spec.name in _chain(spec.base, bases):
+
+
+def calendar_problems(
+    specs: Sequence[CalendarSpec], bases: Mapping[str, str | None]
+) -> Iterator[Problem]:
+    """`bases` has each known calendar, with the one that it builds on."""
+    yield from defined_twice(spec.name for spec in specs)
+    for index, spec in enumerate(specs):
+        if spec.name in _chain(spec.base, bases):
             yield Problem((index, "base"), f"{spec.name} would build on itself")
 
 

@@ -13,6 +13,7 @@ from jobs.exceptions import Conflict, Invalid, Place, Problem, suggestion
 from jobs.models import Connection, Job, Pool, Role, Run, Secret, State
 from jobs.operations.access import Actor, audit
 from jobs.operations.reschedule import editing, lock_jobs, lock_triggers, own_runs
+from jobs.operations.secrets import names_of_secrets
 from jobs.queries.connections import (
     MESSAGES,
     jobs_using,
@@ -24,6 +25,7 @@ from jobs.queries.workflows import workflows_under_way
 from jobs.specs.connection import ConnectionSpec
 from jobs.specs.credentials import hidden
 from jobs.specs.job import JobSpec
+from jobs.specs.names import defined_twice
 from jobs.specs.work import Actions
 
 Written = dict[str, Any]
@@ -46,7 +48,7 @@ def save_connections(
     saved = [(spec.name, stored.get(spec.name), spec.definition) for spec in specs]
     if changed := [(name, before, after) for name, before, after in saved if before != after]:
         actor.require(Role.ADMIN)
-    if problems := list(_problems(specs)):
+    if problems := list(_problems(actor, specs)):
         raise Invalid(problems)
     moved = [name for name, old, new in changed if old and old.get("pool") != new.get("pool")]
     runs = _lock_runs_through(moved)
@@ -62,12 +64,11 @@ def save_connections(
     return saved
 
 
-def _problems(specs: Sequence[ConnectionSpec]) -> Iterator[Problem]:
+def _problems(actor: Actor, specs: Sequence[ConnectionSpec]) -> Iterator[Problem]:
     secrets = set(Secret.listed().values_list("name", flat=True)) if specs else set()
-    pools, first = set(Pool.objects.values_list("name", flat=True)), dict[str, int]()
+    pools = set(Pool.objects.values_list("name", flat=True))
+    yield from defined_twice(spec.name for spec in specs)
     for index, spec in enumerate(specs):
-        if first.setdefault(spec.name, index) != index:
-            yield Problem((index, "name"), f"{spec.name} is defined twice")
         if spec.pool and spec.pool not in pools:
             hint = suggestion(spec.pool, pools)
             yield Problem((index, "pool"), f"there is no pool {spec.pool!r}{hint}")
@@ -77,7 +78,7 @@ def _problems(specs: Sequence[ConnectionSpec]) -> Iterator[Problem]:
             yield Problem((index, "pool"), f"{job} holds a place in it while its steps call")
         for place, text in spec.templates():
             for name in set(names_in(text, "secrets")) - secrets:
-                hint = suggestion(name, secrets)
+                hint = suggestion(name, names_of_secrets(actor))
                 yield Problem((index, *place), f"there is no secret {name!r}{hint}")
 
 
@@ -116,7 +117,7 @@ def check_connections(actor: Actor, uses: Sequence[tuple[int, Actions, str, str 
 
     The connections are then kept from deletion until the commit.
     """
-    named = [(use, place, name) for use in uses for place, name in _connections_of(use[1])]
+    named = [(use, place, name) for use in uses for place, name in connections_of(use[1])]
     execute(SHARE_CONNECTIONS, list({name for *_, name in named}))
     known = {each.name: each for each in visible_connections(actor)} if named else {}
     problems = []
@@ -130,17 +131,17 @@ def check_connections(actor: Actor, uses: Sequence[tuple[int, Actions, str, str 
             who = "messages for the group" if actor.interface == MESSAGES else "editors of"
             problems.append(Problem(at, f"{who} {group} may not use {name}: ask an admin"))
         else:
-            for inside, message in _clashes_of_pools(spec, pool, place, connection.definition):
+            for inside, message in clashes_of_pools(spec, pool, place, connection.definition):
                 problems.append(Problem((index, *inside), message))
     if problems:
         raise Invalid(problems)
 
 
-def _connections_of(spec: Actions) -> list[tuple[Place, str]]:
+def connections_of(spec: Actions) -> list[tuple[Place, str]]:
     return [(place, name) for place, action in spec.actions if (name := action.connection_name)]
 
 
-def _clashes_of_pools(
+def clashes_of_pools(
     spec: Actions, pool: str | None, place: Place, connection: Written
 ) -> Iterator[Problem]:
     """A workflow's own pool must differ from its calls', or it could wait for its own place."""

@@ -1,6 +1,6 @@
 """What a job's definition can't check by itself: that all it names exists, with no cycle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from jobs.exceptions import Invalid, Place, Problem, suggestion
@@ -9,25 +9,24 @@ from jobs.operations.access import OUT_OF_SIGHT, Actor
 from jobs.operations.secrets import names_of_secrets
 from jobs.schedules import AfterTrigger, ClockTrigger
 from jobs.specs.job import JobSpec
-from jobs.specs.names import CARRIER, split_job
+from jobs.specs.names import CARRIER, defined_twice, split_job
 
 
 def check_references(actor: Actor, specs: Sequence[JobSpec]) -> None:
     """Each problem's place starts with the job's position in `specs`."""
-    if problems := [*_repeats(specs), *_unknown_names(actor, specs)] or [*_cycle(actor, specs)]:
+    if problems := [*names_in_use(specs), *_unknown_names(actor, specs)] or [*_cycle(actor, specs)]:
         raise Invalid(problems)
 
 
-def _repeats(specs: Sequence[JobSpec]) -> Iterator[Problem]:
-    first: dict[str, int] = {}
+def names_in_use(specs: Sequence[JobSpec]) -> Iterator[Problem]:
+    yield from defined_twice(spec.key for spec in specs)
     for index, spec in enumerate(specs):
         if spec.name == CARRIER:
             yield Problem((index, "name"), "is the name under which the group's tasks run")
-        elif first.setdefault(spec.key, index) != index:
-            yield Problem((index, "name"), f"{spec.key} is defined twice")
 
 
-def _named(specs: Sequence[JobSpec]) -> Iterator[tuple[str, str, Place]]:
+def named_by(specs: Sequence[JobSpec]) -> Iterator[tuple[str, str, Place]]:
+    """The kind, name and place of each secret, pool, calendar and job that they refer to."""
     for index, spec in enumerate(specs):
         for place, (source, path) in spec.references():
             if source == "secrets":
@@ -54,7 +53,7 @@ def _followable(actor: Actor, specs: Sequence[JobSpec]) -> Iterator[str]:
 
 
 def _unknown_names(actor: Actor, specs: Sequence[JobSpec]) -> Iterator[Problem]:
-    if not (named := list(_named(specs))):
+    if not (named := list(named_by(specs))):
         return
     known = {
         "secret": set(Secret.objects.values_list("name", flat=True)),
@@ -71,18 +70,32 @@ def _unknown_names(actor: Actor, specs: Sequence[JobSpec]) -> Iterator[Problem]:
 
 
 def _cycle(actor: Actor, specs: Sequence[JobSpec]) -> Iterator[Problem]:
+    def stored_links() -> Iterator[tuple[str, str]]:
+        rows = Trigger.objects.exclude(follows=None).values_list(
+            "job__group", "job__name", "follows__group", "follows__name"
+        )
+        yield from (("/".join(row[:2]), "/".join(row[2:])) for row in rows)
+
+    def shown(key: str) -> str:
+        return key if actor.may(Role.VIEWER, split_job(key)[0]) else OUT_OF_SIGHT
+
+    return cycle_among(specs, stored_links(), shown)
+
+
+def cycle_among(
+    specs: Sequence[JobSpec],
+    links: Iterable[tuple[str, str]] = (),
+    shown: Callable[[str], str] = str,
+) -> Iterator[Problem]:
+    """`links` are the stored jobs, each with one that it follows."""
     places = {
         (specs[int(place[0])].key, parent): place
-        for kind, parent, place in _named(specs)
+        for kind, parent, place in named_by(specs)
         if kind == "job"
     }
     if not places:
         return
     redefined = {spec.key for spec in specs}
-    stored = Trigger.objects.exclude(follows=None).values_list(
-        "job__group", "job__name", "follows__group", "follows__name"
-    )
-    links = [("/".join(row[:2]), "/".join(row[2:])) for row in stored]
     graph = TopologicalSorter[str]()
     for job, parent in [*places, *(link for link in links if link[0] not in redefined)]:
         graph.add(job, parent)
@@ -91,5 +104,5 @@ def _cycle(actor: Actor, specs: Sequence[JobSpec]) -> Iterator[Problem]:
     except CycleError as error:
         ring: list[str] = error.args[1]
         place = next(places[link] for link in zip(ring[1:], ring, strict=False) if link in places)
-        shown = (key if actor.may(Role.VIEWER, split_job(key)[0]) else OUT_OF_SIGHT for key in ring)
-        yield Problem(place, f"these jobs would start each other for ever: {' → '.join(shown)}")
+        path = " → ".join(map(shown, ring))
+        yield Problem(place, f"these jobs would start each other for ever: {path}")

@@ -208,6 +208,8 @@ def _define(job: Job, spec: JobSpec, by: str) -> None:
     # never undoes a pause made by hand.
     if not job.pk or job.deleted_at or job.definition.get("paused", False) != spec.paused:
         job.paused, job.paused_by = spec.paused, (job.paused_by or by) if spec.paused else ""
+    if job.deleted_at or str(job) != spec.key:  # Its file defines the job that it was.
+        job.file = None
     job.group, job.name, job.definition, job.spec = spec.group, spec.name, spec.definition, spec
     work = {key: value for key, value in spec.definition.items() if key in Work.model_fields}
     job.work = json.dumps(work | {"reads": spec.reads} if watermarks_in(spec.reads) else work)
@@ -224,7 +226,15 @@ def _store(jobs: Sequence[Job], now: datetime) -> None:
     for job in jobs:
         job.updated_at = now
     update_each(
-        jobs, *DERIVED, *SEARCHED, "paused", "paused_by", "version", "updated_at", "deleted_at"
+        jobs,
+        *DERIVED,
+        *SEARCHED,
+        "paused",
+        "paused_by",
+        "file",
+        "version",
+        "updated_at",
+        "deleted_at",
     )
     reservations.revoke(own_runs(jobs))
     copy_routing(own_runs(jobs).filter(state=State.WAITING))

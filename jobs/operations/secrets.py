@@ -100,7 +100,8 @@ def hold_secrets(actor: Actor, specs: Sequence[TaskSpec]) -> None:
 
 def names_of_secrets(actor: Actor) -> list[str]:
     """Those that a hint may offer: only an admin of every group can list them."""
-    return list(Secret.listed().values_list("name", flat=True)) if actor.may(Role.ADMIN) else []
+    may_list = actor.may(Role.ADMIN) and not actor.only_plans
+    return list(Secret.listed().values_list("name", flat=True)) if may_list else []
 
 
 @transaction.atomic

@@ -16,7 +16,7 @@ from pydantic import AwareDatetime, Field
 from jobs.engine.sql import database_now
 from jobs.exceptions import Forbidden, Invalid, Problem
 from jobs.models import Role, Token
-from jobs.models.access import IS_USABLE
+from jobs.models.access import IS_USABLE, PLANNER
 from jobs.operations.access import EVERY_GROUP, Actor, audit
 from jobs.operations.reschedule import editing
 from jobs.specs.names import Name
@@ -25,6 +25,7 @@ from jobs.specs.strict import Strict
 PREFIX = "tw_"  # Lets a secret scanner recognise a leaked token.
 
 RoleName = Literal["viewer", "operator", "editor", "admin"]
+TokenRole = Literal["viewer", "planner", "operator", "editor", "admin"]
 Groups = Annotated[
     list[Name], Field(max_length=1000, description="The job groups that it covers. Empty: all.")
 ]
@@ -32,7 +33,7 @@ Groups = Annotated[
 
 class TokenSpec(Strict):
     name: Name = Field(description="What the audit trail calls it.")
-    role: RoleName
+    role: TokenRole = Field(description="A planner is a viewer who may also make dry runs.")
     groups: Groups = []
     expires_at: AwareDatetime | None = Field(None, description="Default: never.")
 
@@ -62,7 +63,8 @@ def create_token(actor: Actor, spec: TokenSpec) -> tuple[Token, str]:
         name=spec.name,
         digest=Token.digest_of(text),
         ending=text[-4:],
-        role=Role[spec.role.upper()],
+        role=Role.VIEWER if spec.role == PLANNER else Role[spec.role.upper()],
+        plans=spec.role == PLANNER,
         groups=sorted(set(spec.groups)),
         created_by=actor.name,
         user_id=actor.user_id,
@@ -96,15 +98,16 @@ def tokens_of(user: User) -> QuerySet[Token]:
     return Token.objects.filter(IS_USABLE, theirs).order_by("pk")
 
 
+def _covers(rights: Actor, token: Token) -> bool:
+    """A planner's dry runs are an admin's."""
+    role = Role.ADMIN if token.plans else Role(token.role)
+    return all(rights.may(role, group) for group in token.groups or [EVERY_GROUP])
+
+
 def end_tokens_beyond_rights(actor: Actor, user: User, keep: Collection[int] = ()) -> None:
     """After a change to the user, and under its lock. Those in `keep` pass to the actor's user."""
     rights, listed = _rights_of(user), list(tokens_of(user))
-    ending = [
-        token
-        for token in listed
-        if token.user_id
-        and not all(rights.may(Role(token.role), group) for group in token.groups or [EVERY_GROUP])
-    ]
+    ending = [token for token in listed if token.user_id and not _covers(rights, token)]
     # A mistyped id would revoke the token that was meant. With none to end, this is a repeat.
     if ending and (unknown := set(keep) - {token.pk for token in listed}):
         raise Invalid(

@@ -11,13 +11,14 @@ from jobs.converters.conversion import Conversion
 from jobs.converters.options import Options
 from jobs.converters.preview import next_times
 from jobs.exceptions import Invalid, Refusal
-from jobs.jobfile.applying import Outcome, apply_file
+from jobs.jobfile.applying import apply_file
+from jobs.jobfile.outcomes import Outcome
 from jobs.jobfile.reading import read
 from jobs.models import Role
 from jobs.operations.reschedule import editing
 from jobs.pages.context import Context, form_page
 from jobs.pages.forms import Lines, problems_on
-from jobs.pages.job_files import MOST_LISTED, apply_previewed, fingerprint_of, summary_of
+from jobs.pages.job_files import MOST_LISTED, applied, fingerprint_of, summary_of
 from jobs.pages.names import name_input
 
 FILE_NAME = "the converted jobs"
@@ -102,7 +103,8 @@ def convert(context: Context) -> HttpResponse:
         with editing():
             outcomes = apply_file(context.actor, file, dry_run=True)
             if agreed == (fingerprint := fingerprint_of(outcomes)):
-                return apply_previewed(context, file, outcomes)
+                apply_file(context.actor, file, is_kept=False)
+                return applied(context, file, outcomes)
     except Refusal as error:
         refusal = error
     verbs = {outcome.name: outcome.verb for outcome in outcomes if outcome.kind == "job"}

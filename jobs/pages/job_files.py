@@ -1,22 +1,22 @@
 """Exporting and importing job files. An upload is previewed before it is applied."""
 
-from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections import Counter
 from collections.abc import Sequence
 from hashlib import sha256
 
-from django.core.exceptions import BadRequest
 from django.http import HttpResponse
 from django.urls import reverse
 from django.utils.http import content_disposition_header
 
 from jobs.exceptions import NotFound, Refusal
-from jobs.jobfile.applying import Outcome, apply_file, warnings_of
+from jobs.jobfile.applying import apply_file
 from jobs.jobfile.exporting import export
-from jobs.jobfile.reading import JobFile, read
+from jobs.jobfile.outcomes import Outcome, warnings_of
+from jobs.jobfile.reading import JobFile, read_all
 from jobs.models import Role
 from jobs.operations.reschedule import editing
 from jobs.pages.context import Context, form_page, page
+from jobs.pages.upload_form import UploadForm, carried
 
 MOST_LISTED = 200
 
@@ -40,49 +40,38 @@ def download(context: Context) -> HttpResponse:
 @form_page
 def upload(context: Context) -> HttpResponse:
     context.actor.require_somewhere(Role.EDITOR)
-    if context.posted is None:
-        return context.show("jobs/import.html")
-    name, content = _uploaded_file(context)
-    prune, agreed = "prune" in context.posted, context.posted.get("agreed")
+    form = UploadForm(context.posted, context.request.FILES or None)
+    if not form.is_valid():
+        return context.show("jobs/import.html", form=form)
+    prune, agreed = form.cleaned_data["prune"], context.request.POST.get("agreed")
     try:
-        file = read(content, name)
+        file = read_all(inputs := form.inputs())
         with editing():
             outcomes = apply_file(context.actor, file, dry_run=True, prune=prune)
             if agreed == fingerprint_of(outcomes):
-                return apply_previewed(context, file, outcomes, prune)
+                apply_file(context.actor, file, prune=prune)
+                return applied(context, file, outcomes)
     except Refusal as refusal:
-        return context.show("jobs/import.html", problems=str(refusal).splitlines(), prune=prune)
+        return context.show("jobs/import.html", form=form, problems=str(refusal).splitlines())
     changes = [outcome for outcome in outcomes if outcome.verb != "unchanged"]
     changes.sort(key=lambda change: change.verb != "deleted")  # So the limit never hides one.
     return context.show(
         "jobs/import_preview.html",
-        name=name,
-        content=urlsafe_b64encode(content).decode(),
+        name=file.name,
+        names=list(inputs.files)[:MOST_LISTED],
+        carried=carried(inputs),
         prune=prune,
         fingerprint=fingerprint_of(outcomes),
         changed_since_preview=bool(agreed),
         summary=summary_of(outcomes),
-        warnings=warnings_of(outcomes),
+        warnings=[*file.warnings, *warnings_of(outcomes)],
         changes=changes[:MOST_LISTED],
         unlisted=len(changes[MOST_LISTED:]),
     )
 
 
-def apply_previewed(
-    context: Context, file: JobFile, outcomes: Sequence[Outcome], prune: bool = False
-) -> HttpResponse:
-    apply_file(context.actor, file, prune=prune)
-    return context.done(f"Applied {file.source.name}: {summary_of(outcomes)}.", reverse("jobs"))
-
-
-def _uploaded_file(context: Context) -> tuple[str, bytes]:
-    """The upload's name and content or, on confirming, the copy in the preview's form."""
-    if file := context.request.FILES.get("file"):
-        return file.name or "the file", file.read()
-    try:
-        return context.request.POST["name"], urlsafe_b64decode(context.request.POST["content"])
-    except (KeyError, ValueError):
-        raise BadRequest("no file was sent") from None
+def applied(context: Context, file: JobFile, outcomes: Sequence[Outcome]) -> HttpResponse:
+    return context.done(f"Applied {file.name}: {summary_of(outcomes)}.", reverse("jobs"))
 
 
 def fingerprint_of(outcomes: Sequence[Outcome]) -> str:

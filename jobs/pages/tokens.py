@@ -1,6 +1,7 @@
 """The API tokens page. A new token is shown once, in the reply that creates it."""
 
 from datetime import timedelta
+from typing import get_args
 
 from django import forms
 from django.db.models import ExpressionWrapper, fields
@@ -8,9 +9,9 @@ from django.http import HttpResponse
 
 from jobs.models import Role, Token
 from jobs.models.access import IS_USABLE
-from jobs.operations.tokens import TokenSpec, create_token, revoke_tokens
+from jobs.operations.tokens import TokenRole, TokenSpec, create_token, revoke_tokens
 from jobs.pages.context import Context, action, form_page
-from jobs.pages.forms import ROLE_CHOICES, WHAT_ROLES_DO, Lines, problems_on
+from jobs.pages.forms import WHAT_ROLES_DO, Lines, problems_on
 from jobs.pages.names import warn_of_unknown
 
 MOST_LISTED = 500
@@ -19,7 +20,10 @@ LIFETIMES = [(7, "In a week"), (30, "In 30 days"), (90, "In 90 days"), (365, "In
 
 class TokenForm(forms.Form):
     name = forms.CharField(help_text="What the audit trail calls it.")
-    role = forms.ChoiceField(choices=ROLE_CHOICES, help_text=WHAT_ROLES_DO)
+    role = forms.ChoiceField(
+        choices=[(role, role.capitalize()) for role in get_args(TokenRole)],
+        help_text=f"{WHAT_ROLES_DO} A planner reads, and makes dry runs of job files.",
+    )
     groups = Lines(
         "Every group", "groups", help_text="To limit it to some job groups, one to a line."
     )

@@ -47,6 +47,7 @@ class JobRow(TypedDict):
     next_run: datetime | None
     description: str
     failures: int
+    file: str | None  # The job file that it comes from. Empty if that had no name.
 
 
 class ScheduledJobRow(JobRow):
@@ -93,6 +94,7 @@ def job_rows(jobs: Sequence[Job]) -> list[JobRow]:
             next_run=upcoming[job.pk],
             description=job.definition.get("description", ""),
             failures=job.failures,
+            file=job.file,
         )
         for job in jobs
     ]

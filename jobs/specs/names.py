@@ -1,10 +1,12 @@
 """What jobs, groups, pools and labels may be called."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator
+
+from jobs.exceptions import Problem
 
 DEFAULT_GROUP = "default"
 # The name of a group's carrier: the hidden job that owns the runs of those tasks that have their
@@ -27,6 +29,14 @@ def check_name(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(check_name)]
+
+
+def defined_twice(names: Iterable[str]) -> Iterator[Problem]:
+    """Each problem's place starts with the repeat's position."""
+    first: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if first.setdefault(name, index) != index:
+            yield Problem((index, "name"), f"{name} is defined twice")
 
 
 def split_job(job: str) -> tuple[str, str]:

@@ -42,7 +42,7 @@ def test_a_file_is_previewed_applied_and_found_in_the_audit_trail(page):
         page.goto("/jobs/")
         page.get_by_role("link", name="Import").click()
         file = {"name": "jobs.yaml", "mimeType": "application/yaml", "buffer": FILE % retries}
-        page.get_by_label("A file in YAML or JSON").set_input_files(file)
+        page.get_by_label("Job files").set_input_files(file)
         page.get_by_role("button", name="Preview").click()
         expect(page.get_by_text(f"+retries: {retries}")).to_be_visible()
         assert serious_findings(page) == []

@@ -6,8 +6,7 @@ from django.core.management import BaseCommand, CommandParser
 from jobs import converters
 from jobs.converters.options import Options
 from jobs.exceptions import Refusal
-from jobs.jobfile.syntax import LARGEST_JOB_FILE
-from jobs.management.arguments import read_input
+from jobs.jobfile.inputs import LARGEST_JOB_FILE, read_input
 from jobs.management.terminal import printable, remark
 
 

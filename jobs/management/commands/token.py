@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from jobs.exceptions import Refusal
-from jobs.management.arguments import ROLES
+from jobs.management.arguments import TOKEN_ROLES
 from jobs.management.base import ApiCommand
 from jobs.management.terminal import remark
 from jobs.schedules import parse_duration
@@ -16,7 +16,7 @@ class Command(ApiCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", metavar="NAME", help="What the audit trail calls it")
         mode = parser.add_mutually_exclusive_group(required=True)
-        mode.add_argument("--role", choices=ROLES)
+        mode.add_argument("--role", choices=TOKEN_ROLES)
         mode.add_argument("--revoke", action="store_true", help="End every token of this name")
         parser.add_argument(
             "--group", action="append", default=[], help="Limit it to this group. May be repeated"

@@ -4,6 +4,7 @@ import pytest
 
 from jobs.exceptions import Invalid
 from jobs.jobfile.applying import apply_file
+from jobs.jobfile.inputs import Inputs
 from jobs.jobfile.reading import read
 from tests.rig.jobs import ADMIN
 
@@ -35,6 +36,16 @@ jobs:
 
 def parsed(content):
     return read(content if isinstance(content, bytes) else dedent(content).encode(), "f")
+
+
+def inputs(texts):
+    return Inputs({name: text.encode() for name, text in texts.items()})
+
+
+def write(folder, texts):
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
 def definitions(content):

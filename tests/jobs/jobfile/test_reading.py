@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from jobs.jobfile.reading import SECTIONS
 from jobs.jobfile.schema import json_schema
+from jobs.jobfile.sections import SECTIONS
 from tests.jobs.jobfile.files import parsed, refusal
 
 

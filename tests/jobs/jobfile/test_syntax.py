@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from jobs.jobfile.syntax import LARGEST_JOB_FILE
+from jobs.jobfile.inputs import LARGEST_JOB_FILE
 from jobs.jobfile.writing import to_yaml
 from tests.jobs.jobfile.files import SAMPLE, definitions, parsed, refusal
 

@@ -4,6 +4,8 @@ A line is the least role, the request, and what it sends. `{job}` and the like a
 rows in `world.py`. The request must be one that succeeds for that role.
 """
 
+import json
+
 from tests.site.access.world import ADMIN, ANYONE, EDITOR, OPERATOR, SIGNED_IN, VIEWER
 
 JOB = "payroll/wages"
@@ -59,6 +61,7 @@ OPERATIONS = [
     (OPERATOR, "POST cancel-tasks", [{"key": "own", "group": "payroll"}]),
     (EDITOR, "POST apply", A_FILE),
     (EDITOR, "POST apply?dry_run=true&prune=true", A_FILE),
+    (EDITOR, "POST apply/files", {"files": {"a.json": json.dumps(A_FILE)}}),
     (EDITOR, "GET export"),
     (EDITOR, "GET export?group=payroll"),
     (EDITOR, "POST convert/crontab", b"0 9 * * * true\n"),
@@ -161,7 +164,7 @@ PAGES = [
     (OPERATOR, "POST /jobs/-/pause/", {"job": "{job}"}),
     (OPERATOR, "POST /jobs/-/resume/", {"job": "{job}"}),
     (EDITOR, "POST /jobs/-/delete/", {"job": "{job}"}),
-    (EDITOR, "GET,POST /jobs/-/import/", {"name": "empty", "content": ""}),
+    (EDITOR, "GET,POST /jobs/-/import/"),
     (EDITOR, "GET,POST /jobs/-/import/convert/"),
     (EDITOR, "GET /jobs/-/export/"),
     (VIEWER, "GET /names/jobs/?q=&check=other/wage"),

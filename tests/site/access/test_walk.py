@@ -25,6 +25,7 @@ VISITORS = {
     "nobody": (ANYONE, ""),
     "no role": (SIGNED_IN, ""),
     **{role.name.lower(): (role, "") for role in Role},
+    "planner": (Role.VIEWER, ""),
     "admin of another group": (ADMIN, "other"),
 }
 
@@ -97,14 +98,16 @@ def contents():
 
 
 class Visitor:
-    def __init__(self, role, group, ids):
+    def __init__(self, role, group, ids, plans=False):
         self.ids, self.client, self.headers = ids, Client(), {}
         if role >= SIGNED_IN:
             user = User.objects.create(username="visitor", is_staff=True)
             self.client.force_login(user)
         if role in Role.values:
             Grant.objects.create(user=user, role=role, group=group)
-            token = new_token(Role(role).name.lower(), *filter(None, [group]))
+            token = new_token(
+                "planner" if plans else Role(role).name.lower(), *filter(None, [group])
+            )
             self.headers = {"Authorization": f"Bearer {token}"}
         self.cookies, self.before = self.client.cookies, contents()
         self.entries = AuditEntry.objects.count()
@@ -196,10 +199,16 @@ def test_a_token_opens_no_page_and_a_session_no_operation():
 @pytest.mark.parametrize("who", VISITORS)
 def test_each_route_serves_its_roles_and_no_others(who):
     role, group = VISITORS[who]
-    visitor = Visitor(role, group, world.build())
+    visitor = Visitor(role, group, world.build(), plans=who == "planner")
+    requests = [
+        request._replace(least=role)
+        if who == "planner" and "dry_run" in request.address
+        else request
+        for request in declared()
+    ]
     found = [
         f"{request.method} {request.address}: {who} {fault}"
-        for request in declared()
+        for request in requests
         for fault in faults(visitor, role, group, request)
     ]
     assert not found, "\n".join(found)
