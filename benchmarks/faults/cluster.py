@@ -92,6 +92,8 @@ class Cluster:
         self.api = Api(port, self.tickwell.call("token", USER, "--role=admin").strip(), self.log)
         # Release 0.1.0 has no connections, and is spared all that came after it.
         self.is_new = self.api.surely("GET", "connections", refusals=[404]).ok
+        if self.is_new:
+            self.planner = self.tickwell.call("token", "planner", "--role=planner").strip()
         self.jobs = {job: kind for job, kind in JOBS.items() if self.is_new or not kind.is_new}
 
     def link_to(self, port: int) -> Proxy:

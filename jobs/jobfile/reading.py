@@ -136,7 +136,7 @@ def read_what_is_valid(inputs: Inputs) -> tuple[JobFile, list[Finding]]:
 
 
 def _values(inputs: Inputs, growth: syntax.Growth) -> dict[str, str]:
-    values = {}
+    values: dict[str, str] = {}
     for name, content in inputs.vars_files.items():
         source = Source(content, name, growth=growth)
         written = {} if source.data is None else source.data

@@ -139,7 +139,8 @@ class Job(HasSpec, Routing):
         """For whoever has changed it in another way than by its file."""
         if self.file is None:
             return ""
-        return f"{self} comes from {self.file or 'a job file'}, and the next apply will undo this"
+        file = self.file or "a job file"
+        return f"{self} comes from {file}, and the next apply will undo whatever differs from that"
 
     @cached_property
     def spec(self) -> JobSpec:

@@ -49,6 +49,7 @@ def roll_back(
             raise Conflict(f"{job} has been changed since, and is now at version {latest}")
         saved.versions.filter(number=saved.version).update(restores=old.number)
     warnings = Names(actor).warnings(saved.definition)
+    warnings += [saved.file_warning] if is_change and saved.file_warning else []
     if dry_run:
         transaction.set_rollback(True)
     return Rollback(saved, old.number, before, is_change, dry_run, warnings)

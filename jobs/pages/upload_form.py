@@ -10,6 +10,7 @@ from pydantic import ConfigDict, RootModel, ValidationError
 
 from jobs.exceptions import Refusal
 from jobs.jobfile.inputs import HIDDEN, JOB_FILE, Inputs, assigned, is_job_file
+from jobs.specs.values import unstorable
 
 
 class _Carried(RootModel[Inputs]):
@@ -28,6 +29,9 @@ class _ManyFilesInput(forms.FileInput):
 class _ManyFiles(forms.Field):
     def __init__(self, attrs: dict[str, Any] | None = None, **options: Any) -> None:
         super().__init__(required=False, widget=_ManyFilesInput(attrs), **options)
+
+    def to_python(self, value: Any) -> Any:
+        return value or []
 
 
 class UploadForm(forms.Form):
@@ -81,14 +85,11 @@ class UploadForm(forms.Form):
         return Inputs(files, vars_files, assigned(lines))
 
 
-def _named(uploads: Sequence[UploadedFile], paths: Any = None) -> list[tuple[str, bytes]]:
-    names = [upload.name or "" for upload in uploads or ()]
-    if isinstance(paths, list) and len(paths) == len(names):
-        names = [
-            path if str(path).isprintable() else name
-            for path, name in zip(map(str, paths), names, strict=True)
-        ]
-    return sorted((name, upload.read()) for name, upload in zip(names, uploads or (), strict=True))
+def _named(uploads: Sequence[UploadedFile[bytes]], paths: Any = None) -> list[tuple[str, bytes]]:
+    names = [upload.name or "" for upload in uploads]
+    if isinstance(paths, list) and len(paths) == len(names) and not any(unstorable(paths)):
+        names = [*map(str, paths)]
+    return sorted((name, upload.read()) for name, upload in zip(names, uploads, strict=True))
 
 
 def _by_name(files: Sequence[tuple[str, bytes]]) -> dict[str, bytes]:

@@ -230,6 +230,22 @@ def delete_job(actor: Actor) -> None:
     delete_for_a_while(actor, a_job(actor, "cron", "every", "webhook", with_free_settings=True))
 
 
+def plan(actor: Actor) -> bool:
+    """A planner's dry run pauses one job and prunes its group's others. None of it may happen."""
+    if actor.cluster.is_new:
+        name = a_job(actor)
+        definition = actor.log.latest(("job", name)) | {"paused": "${{ vars.PAUSED }}"}
+        files = {"plan.json": json.dumps(job_file({name: definition}))}
+        actor.api.once(
+            "POST",
+            "apply/files?dry_run=true&prune=true",
+            {"files": files, "vars": {"PAUSED": "true"}},
+            refusals=[409],  # The job follows one that would be pruned.
+            token=actor.cluster.planner,
+        )
+    return actor.cluster.is_new
+
+
 def stall_apply(actor: Actor) -> bool:
     """`tickwell apply` is stopped in mid-transaction. The same edit must get through meanwhile."""
 
@@ -309,6 +325,7 @@ JOB_ACTIONS = {
     edit_bounds: 1,
     remove_trigger: 1,
     delete_job: 1,
+    plan: 1,
 }
 SHARED_ACTIONS = {
     edit_pool: 3,

@@ -31,7 +31,7 @@ class Command(ApiCommand):
         parser.add_argument(
             "--exit-code",
             action="store_true",
-            help="With --dry-run: exit with 0 if there is no difference, 2 if there is, 1 on an error",
+            help="With --dry-run: exit with 0 for no difference, 2 for one, 1 on an error",
         )
         parser.add_argument(
             "--prune",

@@ -50,7 +50,7 @@ class Command(PlainCommand):
 
 
 def _load_models() -> None:
-    """Specs import models. The site's settings would read a home folder and a database's address."""
+    """Specs import models. The site's settings would need a home folder or a database's URL."""
     import django
     from django.conf import settings
 
