@@ -20,7 +20,7 @@ TASK_STATES = (
     "expired",
 )
 RUN_STATES = (*TASK_STATES[:-1], "skipped", "missed", "expired")
-ROLES = ("viewer", "operator", "editor", "admin")
+TOKEN_ROLES = ("viewer", "planner", "operator", "editor", "admin")
 KINDS_OF_NAME = (
     *("apps", "calendars", "connections", "groups", "jobs", "labels"),
     *("nodes", "pools", "secrets", "users", "zones"),
