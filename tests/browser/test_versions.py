@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from jobs.models import Job
-from tests.browser.conftest import serious_findings
+from tests.browser.conftest import refreshed, serious_findings
 from tests.jobs.pages.conftest import add_run
 from tests.rig.jobs import save
 
@@ -28,3 +28,17 @@ def test_a_bad_edit_is_found_from_its_run_and_rolled_back(page):
 
     expect(page.locator("#version-4")).to_contain_text("admin rolled back to version 2")
     assert Job.objects.get().spec.shell.command == "./report --all"
+
+
+def test_a_save_that_comes_while_the_question_is_open_is_not_undone(page):
+    for command in ("one", "two"):
+        save(shell=command)
+    page.goto("/jobs/default/job/")
+    page.get_by_role("button", name="Roll back").click()
+    save(shell="three")
+    refreshed(page)
+
+    page.get_by_role("dialog").get_by_role("button", name="Roll back").click()
+
+    expect(page.get_by_text("has been changed since, and is now at version 3")).to_be_visible()
+    assert Job.objects.get().spec.shell.command == "three"
