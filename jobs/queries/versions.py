@@ -50,12 +50,10 @@ def version_before(version: JobVersion) -> JobVersion | None:
 
 def version_rows(versions: Sequence[JobVersion]) -> list[VersionRow]:
     """They are of one job. A row has nothing that a viewer may not see."""
-    definitions = {version.number: version.definition for version in versions}
-    if versions:
-        missing = {number - 1 for number in definitions} - definitions.keys()
+    definitions = {0: None} | {version.number: version.definition for version in versions}
+    if missing := {version.number - 1 for version in versions} - definitions.keys():
         earlier = versions[0].job.versions.filter(number__in=missing)
         definitions |= dict(earlier.values_list("number", "definition"))
-    definitions[0] = None
     return [_row(each, definitions.get(each.number - 1, each.definition)) for each in versions]
 
 

@@ -5,7 +5,10 @@ import json
 import pytest
 
 from cluster.runner.postgres.claims import mark_started
-from jobs.models import Run
+from cluster.runner.postgres.results import record
+from jobs.engine.results import Result
+from jobs.engine.sql import database_now
+from jobs.models import Run, State
 from jobs.operations.running import cancel
 from tests.jobs.workflows import driving
 from tests.rig.engine import end, go_back, node, reserve, take
@@ -57,6 +60,18 @@ def test_a_started_run_keeps_its_version_and_its_retry_has_the_new_one():
     take(owner)
 
     assert versions() == [1, 2]
+
+
+def test_a_workflow_has_the_version_whose_steps_it_was_opened_with():
+    """A claim that began just before an edit's commit has read the version before."""
+    save("flow", steps=[driving.step("old")])
+    start(save("flow", steps=[driving.step("new")]))
+    [run] = driving.begin(owner := node(), "workflow")
+    Run.objects.update(version=1)
+
+    record([Result(run.pk, owner.pk, State.RUNNING, database_now(), opens_workflow=True)])
+
+    assert (versions(), driving.play(owner)) == ([2], [["new"]])
 
 
 def test_a_workflow_keeps_its_version_through_an_edit_and_its_retry_has_the_new_one():
