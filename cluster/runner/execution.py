@@ -14,6 +14,7 @@ from pydantic_core import from_json
 from cluster.runner.store import Claim, Claimed, PartialOutput
 from jobs.actions.attempt import (
     HURRIED_KILL_AFTER,
+    AppTask,
     Attempt,
     Failure,
     NoWorkerFree,
@@ -167,7 +168,7 @@ class Execution:
 
     def _new_attempt(self, workers: Workers) -> Prepared:
         run_id, slot, number, scheduled_for, zone, _, own_params, text, *_ = self.claimed
-        work = read_work(text)
+        work, task = read_work(text), self.claimed.task
         action = work.action
         params = work.params | from_json(own_params) if own_params else work.params
         self.stops_if_isolated = work.stop_if_isolated
@@ -177,7 +178,7 @@ class Execution:
         when, output = in_zone(scheduled_for, zone), Output(secrets.values())
         attempt = Attempt(run_id, slot, number, work.key, when, params, secrets, workers, output)
         attempt.step, attempt.needs_outputs = work.step, work.needs_outputs
-        attempt.connection, attempt.task = connection, work.task
+        attempt.connection, attempt.task = connection, AppTask(*from_json(task)) if task else None
         attempt.continues = self.claimed.traceparent
         attempt.kill_after = work.kill_after.total_seconds()
         self._seals_outputs = bool(secrets or connection or work.seals_outputs)

@@ -43,6 +43,7 @@ class Claimed(NamedTuple):
     spacing: float | None = None  # Of its pool's rate, which has then given it its `due_at`.
     inputs: str | None = None  # Packed.
     traceparent: str | None = None
+    task: str | None = None  # An `AppTask` as JSON. With it left out, like tasks have one `work`.
 
 
 class StoredApp(NamedTuple):

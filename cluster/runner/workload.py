@@ -143,8 +143,8 @@ class Workload:
         self._recorder.add(Result(run_id, self._shared.node_id, state, now, reason))
 
     def _room_to_begin(self, lane: str) -> int:
-        """A run that queues for a worker is marked already, so only a slice or so of them may."""
-        return self._capacity[lane] + SLICE + SLICE // 2 - self._begun[lane]
+        """A run that queues for a worker is marked already, so only two slices of them may."""
+        return self._capacity[lane] + 2 * SLICE - self._begun[lane]
 
     def _prepare(self, executions: Sequence[Execution]) -> None:
         for execution in executions:

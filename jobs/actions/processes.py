@@ -1,6 +1,7 @@
 """Running a child process: starting it off the event loop, its output, its memory and its end."""
 
 import asyncio
+import mmap
 import os
 import pwd
 import re
@@ -14,10 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from jobs.actions.attempt import Attempt, Failure
-from jobs.actions.output import Output
 from jobs.actions.outputs import VARIABLE, outputs_file, read_outputs
 from jobs.actions.process_family import Family
 from jobs.actions.process_settings import ProcessAction, bytes_in
@@ -41,24 +41,41 @@ class Command(NamedTuple):
     pass_fds: Sequence[int] = ()
 
 
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> None: ...
+
+
 class Tap:
     """Copies a pipe to `output`. It does not wait for the end: a stray child may hold it open."""
 
-    def __init__(self, pipe: int, output: Output) -> None:
+    _buffer = memoryview(
+        mmap.mmap(-1, PIPE_BYTES, mmap.MAP_PRIVATE)
+    )  # Too slow to make for each read.
+
+    def __init__(self, pipe: int, output: Writable) -> None:
         self.output, self._pipe, self._loop = output, pipe, asyncio.get_running_loop()
         os.set_blocking(pipe, False)
-        self._loop.add_reader(pipe, self.drain)
+        self.resume()
 
     def drain(self) -> None:
-        with suppress(BlockingIOError):
-            if data := os.read(self._pipe, PIPE_BYTES):
-                self.output.write(data)
-            else:
-                self._loop.remove_reader(self._pipe)
+        try:
+            size = os.readv(self._pipe, [self._buffer])
+        except BlockingIOError:
+            return
+        if size:
+            self.output.write(bytes(self._buffer[:size]))
+        else:
+            self.pause()
+
+    def pause(self) -> None:
+        self._loop.remove_reader(self._pipe)
+
+    def resume(self) -> None:
+        self._loop.add_reader(self._pipe, self.drain)
 
     def close(self) -> None:
         self.drain()
-        self._loop.remove_reader(self._pipe)
+        self.pause()
 
 
 async def run_child(command: Command, settings: ProcessAction, attempt: Attempt) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic_core import from_json
 
 from jobs.actions.attempt import Attempt, Failure
 from jobs.actions.base import Lane, app_lane
@@ -127,25 +128,31 @@ class PythonAction(ProcessAction, PythonFunction):
         arguments = {"manage": self.manage, "args": self.args, "kwargs": self.kwargs}
         return strings_in({**({} if self.literal else arguments), "env": self.env})
 
+    @cached_property
+    def _unchanging(self) -> tuple[str, bool, dict[str, Any]]:
+        """Its summary, whether it needs a process, and the part of a request that all runs have."""
+        request = {"function": self.function, "largest_outputs": LARGEST_OUTPUTS}
+        own = {"kind": "run", "app": self.app} if self.app else {"has_cwd": bool(self.cwd)}
+        return self.summary(), self.lane is Lane.PROCESS, request | own
+
+    def prepare(self, attempt: Attempt) -> None:
+        attempt.command, _, usual = self._unchanging
+        request = self._for_an_app(attempt) if "app" in usual else self._for_no_app(attempt)
+        request["args"], request["kwargs"] = self._arguments(attempt)
+        request["needs_outputs"] = attempt.needs_outputs
+        attempt.prepared = request | usual
+
     async def perform(self, attempt: Attempt) -> None:
-        attempt.command = self.summary()
-        args, kwargs = self._arguments(attempt)
-        request = {
-            "function": self.function,
-            "args": args,
-            "kwargs": kwargs,
-            "needs_outputs": attempt.needs_outputs,
-            "largest_outputs": LARGEST_OUTPUTS,
-            **(self._for_an_app(attempt) if self.app else self._for_no_app(attempt)),
-        }
-        if self.lane is Lane.PROCESS:
-            await self._call_in_a_process(request, attempt)
-        elif reason := await attempt.workers.call(request, attempt):
+        if not attempt.prepared:
+            self.prepare(attempt)
+        if self._unchanging[1]:
+            await self._call_in_a_process(attempt.prepared, attempt)
+        elif reason := await attempt.workers.call(attempt.prepared, attempt):
             raise Failure(reason)
 
     def _arguments(self, attempt: Attempt) -> Any:
         if attempt.task and attempt.task.arguments:
-            return json.loads(attempt.task.arguments)
+            return from_json(attempt.task.arguments)
         arguments: JsonValue = [self.args, self.kwargs]
         return arguments if self.literal else fill_json(arguments, attempt)
 
@@ -153,7 +160,7 @@ class PythonAction(ProcessAction, PythonFunction):
         env = self.environment(attempt, self.env)
         if self.django_settings:
             env["DJANGO_SETTINGS_MODULE"] = self.django_settings
-        return {"env": env, "has_cwd": bool(self.cwd)}
+        return {"env": env}
 
     def _for_an_app(self, attempt: Attempt) -> dict[str, Any]:
         task, words = attempt.task, []
@@ -163,11 +170,14 @@ class PythonAction(ProcessAction, PythonFunction):
             words = [fill(word, attempt) for word in _words_in(self.manage)]
         key = task.key if task else attempt.key
         return {
-            "kind": "run",
-            "app": self.app,
             "manage": words,
             "env": self.run_variables(attempt, self.env),
-            "run": {"key": key, "attempt": attempt.attempt, "run_id": attempt.id},
+            "run": {
+                "key": key,
+                "attempt": attempt.attempt,
+                "run_id": attempt.id,
+                "params": attempt.params,
+            },
             "only_declared": bool(task and task.only_declared),
             "keeps_result": bool(task),
         }

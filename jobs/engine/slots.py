@@ -92,7 +92,7 @@ class NewRun:
 
 def insert(runs: Sequence[NewRun]) -> list[int]:
     """The ids of those that did not exist yet."""
-    return [row[0] for row in execute(INSERT_RUNS, runs)]
+    return [row[0] for row in execute(INSERT_RUNS, runs, is_frequent=True)]
 
 
 def insert_counted(runs: Sequence[NewRun], triggers: Sequence[Trigger]) -> None:

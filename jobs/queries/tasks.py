@@ -83,8 +83,9 @@ def task_rows(tasks: Sequence[Task]) -> list[TaskRow]:
 
 
 def _rows(tasks: Sequence[Task], runs: dict[int | None, Run]) -> list[TaskRow]:
-    jobs = Job.with_deleted.filter(pk__in={task.job_id for task in tasks}, carrier=False)
-    names = {job.pk: str(job) for job in jobs.only("group", "name")}
+    of_jobs = {task.job_id for task in tasks if not task.lane}  # The rest have their own action.
+    jobs = Job.with_deleted.filter(pk__in=of_jobs, carrier=False)
+    names = {job.pk: str(job) for job in jobs.only("group", "name")} if of_jobs else {}
     return [
         TaskRow(
             id=task.pk,

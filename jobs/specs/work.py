@@ -7,7 +7,6 @@ from typing import Annotated, Any, ClassVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from jobs.actions.attempt import AppTask
 from jobs.actions.base import Action
 from jobs.actions.http import HttpAction
 from jobs.actions.message import MessageAction
@@ -152,7 +151,6 @@ class ClaimedWork(Work):
     # For a step, these two are its job's `is_confidential` and `is_admins`.
     seals_outputs: bool = False
     job_is_admins: bool = False
-    task: AppTask | None = None
 
 
 class RetryPolicy(Strict):

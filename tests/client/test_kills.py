@@ -115,7 +115,7 @@ def test_a_node_dies_amid_tasks(project, web, nodes, tmp_path):
         assert results == [["FAILED", ["a"]], ["SUCCESSFUL", ["a", "b"]], ["SUCCESSFUL", ["b"]]]
         assert shop("errors(default)")[0][1].startswith("lost")
         # As if b had died between its commit and its report.
-        run = "{'key': atomic.id, 'attempt': 3, 'node': 'c'}"
+        run = "{'key': atomic.id, 'attempt': 3, 'node': 'c', 'params': {}}"
         again = f"atomic.task.get_backend().run_for_tickwell(atomic.task, atomic.args, {{}}, {run})"
         assert shop(again) == "atomic"
     assert sorted(project.notes()) == ["atomic", "behind", "default"]

@@ -4,12 +4,11 @@ Django can make a back end before its apps are loaded, so whatever has models is
 """
 
 import json
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from traceback import format_exception
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.apps import apps
 from django.core.checks import CheckMessage
@@ -29,6 +28,9 @@ from tickwell_client.django.framework import (
     signals,
 )
 from tickwell_client.django.options import client_for, mistakes_in, settings_for
+
+if TYPE_CHECKING:
+    from tickwell_client.django.sender import Sender
 
 Status = base.TaskResultStatus
 LARGEST_VALUE = 256 * 1024 - len('{"return_value":}')  # What a node keeps, in bytes of JSON.
@@ -79,30 +81,25 @@ class Backend(BaseTaskBackend):
     def run_for_tickwell(
         self, task: AnyTask, args: Sequence[Any], kwargs: Mapping[str, Any], run: Mapping[str, Any]
     ) -> Any:
-        """`run` has the task's `key`, and this attempt's `attempt` and `node`."""
-        from tickwell_client.django import receipts
-        from tickwell_client.django.sender import sender
-
-        params = {name: os.environ.get(f"TICKWELL_PARAM_{name.upper()}") for name in bodies.PARAMS}
-        now = timezone.now()
+        """`run` has the task's `key` and `params`, and this attempt's `attempt` and `node`."""
+        params, now = run["params"], timezone.now()
         result = results.new(
             bodies.as_enqueued(task, params, self.alias, self.queues),
             run["key"],
             args,
             kwargs,
             status=Status.RUNNING,
-            enqueued_at=bodies.project_time(params["enqueued_at"]) or now,
+            enqueued_at=bodies.project_time(params.get("enqueued_at")) or now,
             started_at=now,
             last_attempted_at=now,
             # Django counts attempts by these. A worker is not told where the earlier ones ran.
             worker_ids=[*[""] * (run["attempt"] - 1), run["node"]],
         )
-        is_atomic = settings_for(self.options, result.task.queue_name).get("atomic")
         # A job may call the task too, and then nothing asks for its value.
-        call = partial(_call, result, is_kept=bool(params["enqueued_at"]))
+        call = partial(_call, result, is_kept="enqueued_at" in params)
         try:
             signals.task_started.send(type(self), task_result=result)
-            value = receipts.once(result.id, call) if is_atomic else call()
+            value = _once(result.id, call) if _is_atomic(self, result.task.queue_name) else call()
         except BaseException as error:
             result.errors.append(results.error_of(type(error), "".join(format_exception(error))))
             self._finish(result, status=Status.FAILED)  # Here, since receivers read exc_info().
@@ -111,7 +108,7 @@ class Backend(BaseTaskBackend):
             self._finish(result, status=Status.SUCCESSFUL, _return_value=value)
             return value
         finally:
-            sender.finish()  # With the tasks that this one has enqueued.
+            _sender().finish()  # With the tasks that this one has enqueued.
 
     def _finish(self, result: AnyResult, **outcome: Any) -> None:
         results.update(result, finished_at=timezone.now(), **outcome)
@@ -119,14 +116,34 @@ class Backend(BaseTaskBackend):
         signals.task_finished.send_robust(type(self), task_result=result)
 
 
+@cache
+def _is_atomic(backend: Backend, queue: str) -> bool:
+    return bool(settings_for(backend.options, queue).get("atomic"))
+
+
+@cache
+def _sender() -> "Sender":
+    from tickwell_client.django.sender import sender
+
+    return sender
+
+
+def _once(key: str, call: Callable[[], Any]) -> Any:
+    from tickwell_client.django import receipts
+
+    return receipts.once(key, call)
+
+
 def _call(result: AnyResult, *, is_kept: bool) -> Any:
     """Raises if the task fails, so that its status, its signal and its rollback agree."""
     context = [base.TaskContext(task_result=result)] if result.task.takes_context else []
     try:
-        value = normalize_json(result.task.call(*context, *result.args, **result.kwargs))
+        if (value := result.task.call(*context, *result.args, **result.kwargs)) is None:
+            return None
     except SystemExit as stop:
         # To Django any exit is a failure, and to a worker one with 0 is a success.
         raise SystemExit(stop.code or "it exited and did not return") from stop
+    value = normalize_json(value)
     if is_kept:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         if len(text.encode()) > LARGEST_VALUE:

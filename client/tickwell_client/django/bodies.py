@@ -15,7 +15,6 @@ from tickwell_client.replies import parse_time
 
 DEFAULT_PRIORITY = 5  # Tickwell's. Django's is 0, and the two must rank the same.
 LONGEST_NAME = 200
-PARAMS = ("queue", "priority", "enqueued_at", "run_after")
 
 
 def new_key() -> str:
@@ -52,14 +51,13 @@ def as_enqueued(
 ) -> AnyTask:
     """With what `using()` changed. A queue that has since been removed would make it invalid."""
     queue = params.get("queue") or task.queue_name
-    changes: dict[str, Any] = {
-        "backend": backend,
-        "queue_name": queue if queue in queues or not queues else task.queue_name,
-        "priority": int(params.get("priority") or 0) if params.get("queue") else task.priority,
-        "run_after": project_time(params.get("run_after")),
-    }
-    is_same = all(getattr(task, name) == value for name, value in changes.items())
-    return task if is_same else replace(task, **changes)  # A new one is validated, which is slow.
+    queue = queue if queue in queues or not queues else task.queue_name
+    priority = int(params.get("priority") or 0) if params.get("queue") else task.priority
+    run_after = project_time(params.get("run_after"))
+    as_declared = (task.backend, task.queue_name, task.priority, task.run_after)
+    if as_declared == (backend, queue, priority, run_after):
+        return task  # A new one is validated, which is slow.
+    return replace(task, backend=backend, queue_name=queue, priority=priority, run_after=run_after)
 
 
 def project_time(text: str | None) -> datetime | None:

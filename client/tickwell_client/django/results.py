@@ -16,15 +16,18 @@ if TYPE_CHECKING:
 
 Status = base.TaskResultStatus
 STATUSES = {"waiting": Status.READY, "running": Status.RUNNING, "succeeded": Status.SUCCESSFUL}
+NOT_STARTED = {
+    "status": Status.READY,
+    **dict.fromkeys(("enqueued_at", "started_at", "last_attempted_at", "finished_at")),
+}
 
 
 def new(
     task: AnyTask, key: str, args: Sequence[Any], kwargs: Mapping[str, Any], **known: Any
 ) -> AnyResult:
-    times = dict.fromkeys(("enqueued_at", "started_at", "last_attempted_at", "finished_at"))
-    fields: dict[str, Any] = {"status": Status.READY, "errors": [], "worker_ids": [], **times}
-    call: dict[str, Any] = {"task": task, "args": args, "kwargs": kwargs}
-    return base.TaskResult(id=key, backend=task.backend, **call, **fields | known)
+    fields: dict[str, Any] = {**NOT_STARTED, "errors": [], "worker_ids": [], **known}
+    fields["args"], fields["kwargs"] = args, kwargs
+    return base.TaskResult(task=task, id=key, backend=task.backend, **fields)
 
 
 def update(result: AnyResult, **fields: Any) -> None:

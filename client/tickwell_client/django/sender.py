@@ -54,6 +54,8 @@ class Sender:
 
     def finish(self) -> None:
         """Give the thread a short time to send what it has, and to end."""
+        if not self._thread:
+            return
         with self._changed:
             thread, self._is_finishing = self._thread, True
             self._changed.notify()

@@ -76,9 +76,10 @@ RETURNING id, slot::text, attempt,
     coalesce(run.work, (
         SELECT CASE WHEN task_id IS NULL AND NOT needs_outputs THEN work ELSE (
             job.work::jsonb || jsonb_build_object('needs_outputs', needs_outputs)
-            || coalesce((SELECT work FROM jobs_task WHERE id = task_id), '{{}}'))::text END
+            || coalesce((SELECT work - 'task' FROM jobs_task WHERE id = task_id), '{{}}'))::text END
         FROM jobs_job job WHERE id = run.job_id)),
-    reservation, {spacing}, inputs, traceparent
+    reservation, {spacing}, inputs, traceparent,
+    (SELECT work->>'task' FROM jobs_task WHERE id = run.task_id AND run.work IS NULL)
 """
 # A reservation that a crash forgets costs nothing, and the commit of a mark flushes it too.
 SKIP_FLUSH = "SET LOCAL synchronous_commit = off"
@@ -196,7 +197,7 @@ def _with_watermarks(runs: list[Claimed]) -> list[Claimed]:
 def mark_started(node: Node, runs: Sequence[Claimed]) -> set[int]:
     ids, reservations = [run.id for run in runs], [run.reservation for run in runs]
     values = {"id": node.pk, "ids": _array(ids), "reservations": _array(reservations)}
-    return {run_id for (marked,) in in_one_trip([MARK], values)[0] for run_id in marked}
+    return {run_id for (marked,) in in_one_trip([prepared(MARK)], values)[0] for run_id in marked}
 
 
 def _array(numbers: list[int]) -> str:

@@ -18,14 +18,18 @@ Answer = TypeVar("Answer")
 class DatabaseThread:
     def __init__(self, name: str, timeout: float) -> None:
         self._thread = ThreadPoolExecutor(1, name, limit_waits, (timeout,))
+        self.calls = 0  # Under way, or waiting.
 
     async def call(self, step: Callable[[*Arguments], Answer], *arguments: *Arguments) -> Answer:
+        self.calls += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
         except OUTAGES as error:
             if is_contention(error):
                 raise
             raise Unavailable(str(error)) from error
+        finally:
+            self.calls -= 1
 
 
 def is_contention(error: Exception) -> bool:

@@ -33,7 +33,13 @@ class PostgresStore:
         return await self._claiming.call(claims.claim_with_secrets, self._node, queue, demand)
 
     async def start(self, runs: Sequence[Claimed]) -> set[int]:
-        return await self._claiming.call(claims.mark_started, self._node, runs)
+        """In a burst, a claim takes as long as a dozen marks, and recording waits."""
+        thread = (
+            self._recording
+            if self._claiming.calls and not self._recording.calls
+            else self._claiming
+        )
+        return await thread.call(claims.mark_started, self._node, runs)
 
     async def note_late_start(self, run_id: int, began: float) -> None:
         await self._claiming.call(pacing.note_late_start, run_id, began)

@@ -7,13 +7,15 @@ app has no other worker here that could take them.
 
 import asyncio
 import logging
+import math
 import socket
 import time
 from collections.abc import Coroutine, Iterable
 from typing import Any, NamedTuple
 
-from cluster.runner.python_workers.pool import LONGEST_WAIT, Worker, WorkerPool
+from cluster.runner.python_workers.pool import WorkerPool
 from cluster.runner.python_workers.spawning import Launch, ask_for_worker
+from cluster.runner.python_workers.worker import Worker
 from jobs.actions.attempt import Attempt, Failure, WorkerDied
 from jobs.actions.output import Output
 from jobs.actions.outputs import LARGEST_OUTPUTS
@@ -89,18 +91,18 @@ class AppPool(WorkerPool):
         self._discard(worker)
         return bool(facts["has_client"])
 
-    async def _ask(self, worker: Worker, request: dict[str, Any], attempt: Attempt) -> str | None:
+    def _introduce(self, worker: Worker, attempt: Attempt) -> None:
         """A secret may have changed while the run waited, so those of this worker are masked."""
-        _mask_too(attempt, self._setups[worker].secrets.values())
-        return await worker.ask(request, attempt)
+        if secrets := self._setups[worker].secrets:
+            _mask_too(attempt, secrets.values())
 
     def _keep(self, worker: Worker) -> None:
         worker.idle_since = time.monotonic()
         self._idle.append(worker)  # It is used next, so that the rest can reach their end.
 
-    def _add_idle(self, worker: Worker) -> None:
+    def _add_idle(self, worker: Worker, seconds_a_run: float = math.inf) -> None:
         if self._setups[worker] is self.setup:
-            super()._add_idle(worker)
+            super()._add_idle(worker, seconds_a_run)
         else:
             self._discard(worker)
 
@@ -115,11 +117,9 @@ class AppPool(WorkerPool):
         finally:
             worker.close()
 
-    def _give_up(self, waiter: asyncio.Future[Worker]) -> None:
-        if self._starting and not waiter.done():
-            asyncio.get_running_loop().call_later(LONGEST_WAIT, self._give_up, waiter)
-        else:
-            super()._give_up(waiter)
+    @property
+    def _expects_a_worker(self) -> bool:
+        return bool(self._starting)
 
     @property
     def _has_a_worker(self) -> bool:
@@ -128,9 +128,10 @@ class AppPool(WorkerPool):
 
     def _on_shortage(self) -> None:
         """An app that fails gets one start at a time, so that it takes little from other jobs."""
+        if (room := self.setup.spec.workers - len(self._setups)) <= 0:
+            return
         if self.fault and self._has_a_worker and time.monotonic() < self._failed_at + REST_SECONDS:
             return
-        room = self.setup.spec.workers - len(self._setups)
         while self._starting < min(len(self._waiters), room, 1 if self.fault else room):
             self._starting += 1
             self._in_background(self._start(self.setup))
@@ -156,8 +157,8 @@ class AppPool(WorkerPool):
             log.warning("%s %s", failed.start.job, fault)
         self.fault, self._failed_at = fault, time.monotonic()
         while self._waiters and not (self._has_a_worker or self._starting):
-            if not (waiter := self._waiters.popleft()).done():
-                waiter.set_exception(failed)
+            if not (served := self._waiters.popleft().served).done():
+                served.set_exception(failed)
 
     async def _new_worker(self, kind: str) -> tuple[Worker, dict[str, Any]]:
         spec, attempt, worker = self.setup.spec, self.own_attempt(), None

@@ -1,173 +1,142 @@
-"""The dispatcher's side of the Python workers: a private socket to each."""
+"""Shares Python workers among runs."""
 
 import asyncio
-import json
-import logging
+import math
 import os
 import socket
 import time
 from collections import deque
-from contextlib import suppress
+from itertools import islice, takewhile
 from typing import Any
 
-from pydantic_core import to_json
-
-from jobs.actions.attempt import Attempt, Failure, NoWorkerFree, WorkerDied
-from jobs.actions.output import Output
-from jobs.actions.process_family import Family
-from jobs.actions.processes import Tap
-from jobs.actions.worker.process_state import PROCESSES
-from jobs.actions.worker.session import STALE
-
-log = logging.getLogger(__name__)
+from cluster.runner.python_workers.batch import BATCH_SECONDS, Batch, Waiter
+from cluster.runner.python_workers.worker import USUAL_REPLY, Stale, Worker, read_reply
+from jobs.actions.attempt import Attempt, Failure, NoWorkerFree
 
 LONGEST_WAIT = 0.25
 MOST_NEW_WORKERS = 4  # For one run.
-STALE_REPLY = f"{STALE}\n".encode()
-
-
-class Stale(ConnectionError):
-    """The worker's code has changed on the disk, so it exits without calling the function."""
-
-
-class Worker:
-    """Its socket and output are watched even while it idles: to add a reader costs a whole run."""
-
-    def __init__(self, pid: int, connection: int, pipe: int) -> None:
-        self._pid, self._socket, self._pipe = pid, socket.socket(fileno=connection), pipe
-        self._loop = asyncio.get_running_loop()
-        self._tap, self._received = Tap(pipe, Output()), b""
-        self._reply: asyncio.Future[bytes] | None = None
-        self.is_exiting = False
-        self.born_at = self.idle_since = time.monotonic()
-        self._socket.setblocking(False)
-        self._loop.add_reader(connection, self._receive)
-
-    async def ask(self, request: dict[str, Any], attempt: Attempt) -> str | None:
-        """ConnectionError means that it died with the request unread."""
-        attempt.process = self._pid
-        self._tap.output = attempt.output
-        try:
-            reply = await self._exchange(request)
-            while reply.startswith(b"{") and attempt.answer:
-                reply = await self._exchange(await attempt.answer(json.loads(reply)))
-        except (asyncio.CancelledError, WorkerDied):
-            await self.end(attempt)
-            raise
-        finally:
-            self._tap.drain()
-        if reply == STALE_REPLY:
-            raise Stale
-        return None if reply == b"\n" else await self._settle(*json.loads(reply), attempt=attempt)
-
-    async def _exchange(self, message: dict[str, Any]) -> bytes:
-        self._reply = self._loop.create_future()
-        try:
-            await self._loop.sock_sendall(self._socket, to_json(message) + b"\n")
-            return await self._reply
-        finally:
-            self._reply.cancel()
-
-    async def _settle(
-        self,
-        reason: str | None,
-        outputs: str | None,
-        exits: bool,
-        changes: list[str],
-        *,
-        attempt: Attempt,
-    ) -> str | None:
-        self.is_exiting, attempt.outputs = exits, json.loads(outputs) if outputs else None
-        if changes:
-            log.debug("%s changed its worker's %s: replacing it", attempt.job, ", ".join(changes))
-        if PROCESSES in changes:
-            await self.end(attempt)
-        return reason
-
-    async def end(self, attempt: Attempt) -> None:
-        """It obeys SIGTERM only once its socket is shut, which tells ours from anyone else's."""
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_WR)
-        await Family(self._pid, attempt).end()
-
-    def _receive(self) -> None:
-        try:
-            if not (more := self._socket.recv(65536)):
-                raise WorkerDied
-        except (ConnectionError, WorkerDied) as end:
-            self._loop.remove_reader(self._socket.fileno())
-            if self._reply and not self._reply.done():
-                self._reply.set_exception(end)
-            return
-        self._received += more
-        if self._received.endswith(b"\n") and self._reply and not self._reply.done():
-            self._reply.set_result(self._received)
-            self._received = b""
-
-    def close(self) -> None:
-        self._loop.remove_reader(self._socket.fileno())
-        self._socket.close()
-        self._tap.close()
-        os.close(self._pipe)
+LARGEST_BATCH = 48
 
 
 class WorkerPool:
-    """Gives runs a worker each, in the order in which they asked."""
+    """Gives runs a worker each in the order in which they asked, or quick ones a batch."""
 
     def __init__(self) -> None:
-        self._idle = deque[Worker]()
-        self._waiters = deque[asyncio.Future[Worker]]()
+        self._idle, self._waiters = deque[Worker](), deque[Waiter]()
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
 
     async def call(self, request: dict[str, Any], attempt: Attempt) -> str | None:
         asked_at, accepts_changes, new_ones_gone = time.monotonic(), False, 0
         while True:
-            worker = await self._free_worker()
-            is_new = worker.born_at > asked_at
+            waiter = Waiter(request, attempt, time.monotonic(), self._loop.create_future())
             try:
-                trust = {"trusts_code": True} if is_new and accepts_changes else None
-                reason = await self._ask(worker, request | trust if trust else request, attempt)
+                await self._wait_for_a_worker(waiter)
+            except BaseException:
+                await self._withdraw(waiter)
+                raise
+            if not (worker := waiter.worker):
+                assert waiter.reply
+                return None if waiter.reply == USUAL_REPLY else read_reply(waiter.reply, attempt)[0]
+            is_new = worker.born_at > asked_at
+            if is_new and accepts_changes:
+                waiter.request = request | {"trusts_code": True}
+            try:
+                return await self._ask(worker, waiter)
             except ConnectionError as error:  # The function was not called, so another worker may.
-                self._discard(worker)
                 # A project that writes a module as it starts would never have a worker that is
                 # up to date. So the second that is newer than this run is taken as it is.
                 accepts_changes |= is_new and isinstance(error, Stale)
                 if (new_ones_gone := new_ones_gone + is_new) > MOST_NEW_WORKERS:
                     raise Failure("each new worker ended before it could take the run") from None
-            except BaseException:
-                self._discard(worker)
-                raise
-            else:
-                (self._discard if worker.is_exiting else self._add_idle)(worker)
-                return reason
 
-    async def _ask(self, worker: Worker, request: dict[str, Any], attempt: Attempt) -> str | None:
-        return await worker.ask(request, attempt)
-
-    async def _free_worker(self) -> Worker:
-        if self._idle:
-            return self._idle.pop()  # The one that ran last is the quickest to wake.
-        loop = asyncio.get_running_loop()
-        waiter: asyncio.Future[Worker] = loop.create_future()
-        self._waiters.append(waiter)
-        self._on_shortage()
-        timer = loop.call_later(LONGEST_WAIT, self._give_up, waiter)
+    async def _ask(self, worker: Worker, waiter: Waiter) -> str | None:
+        batch, began = waiter.batch, time.monotonic()
+        if not batch:
+            self._introduce(worker, waiter.attempt)
         try:
-            return await waiter
+            asked = batch.last_reply() if batch else None
+            reason = await worker.ask(waiter.request, waiter.attempt, asked)
         except BaseException:
-            if waiter in self._waiters:
-                self._waiters.remove(waiter)
-            elif not (waiter.cancelled() or waiter.exception()):  # It got one just then.
-                self._add_idle(waiter.result())
+            self._discard(worker)
             raise
-        finally:
-            timer.cancel()
+        if worker.is_exiting:
+            self._discard(worker)
+        else:
+            seconds = batch.seconds_a_run() if batch else time.monotonic() - began
+            self._add_idle(worker, seconds)
+        return reason
 
-    def _add_idle(self, worker: Worker) -> None:
-        while self._waiters:
-            if not (waiter := self._waiters.popleft()).done():
-                waiter.set_result(worker)
-                return
-        self._keep(worker)
+    def _wait_for_a_worker(self, waiter: Waiter) -> asyncio.Future[None]:
+        if self._idle:
+            waiter.worker = self._idle.pop()  # The one that ran last is the quickest to wake.
+            waiter.wake()
+        else:
+            self._waiters.append(waiter)
+            self._watch_waiters()
+        return waiter.served
+
+    async def _withdraw(self, waiter: Waiter) -> None:
+        if waiter.batch:  # Only then is it known whether the run is the one under way.
+            await waiter.batch.has_ended.wait()
+        if waiter.worker and waiter.batch:
+            try:
+                await waiter.worker.end(waiter.attempt)
+            finally:
+                self._discard(waiter.worker)
+        elif waiter.worker:  # It got one just then.
+            self._add_idle(waiter.worker)
+        elif waiter in self._waiters:
+            self._waiters.remove(waiter)
+
+    def _add_idle(self, worker: Worker, seconds_a_run: float = math.inf) -> None:
+        waiters = self._waiters
+        while waiters and waiters[0].served.done():
+            waiters.popleft()
+        # Half of the time, and half of the runs, are left for what may differ from the last ones.
+        fits = int(BATCH_SECONDS / 2 / max(seconds_a_run, 1e-6))
+        if not waiters:
+            self._keep(worker)
+        elif not self._send_batch(worker, min(fits, len(waiters) // 2, LARGEST_BATCH)):
+            waiter = waiters.popleft()
+            waiter.worker = worker
+            waiter.wake()
+
+    def _send_batch(self, worker: Worker, size: int) -> bool:
+        chosen = [*takewhile(_can_share, islice(self._waiters, size))]
+        if len(chosen) < 2:
+            return False
+        for waiter in chosen:
+            self._introduce(worker, waiter.attempt)
+        try:
+            batch = Batch(worker, chosen, self._give_back)
+        except ConnectionError:  # The first run finds that out too, and discards it.
+            return False
+        for _ in range(batch.size):
+            self._waiters.popleft()
+        return batch.size > 0
+
+    def _give_back(self, waiters: list[Waiter]) -> None:
+        if waiters:
+            self._waiters.extendleft(reversed(waiters))
+            while self._idle and self._waiters:
+                self._add_idle(self._idle.pop())
+            self._watch_waiters()
+
+    def _watch_waiters(self) -> None:
+        self._on_shortage()
+        if not self._timer:
+            self._timer = self._loop.call_later(LONGEST_WAIT / 4, self._give_up)
+
+    def _give_up(self) -> None:
+        """Fail the runs that have waited for too long."""
+        self._timer, too_old = None, time.monotonic() - LONGEST_WAIT
+        for waiter in () if self._expects_a_worker else self._waiters:
+            if waiter.since < too_old and not waiter.served.done():
+                waiter.served.set_exception(NoWorkerFree)
+        self._waiters = deque(waiter for waiter in self._waiters if not waiter.served.done())
+        if self._waiters:
+            self._watch_waiters()
 
     def _keep(self, worker: Worker) -> None:
         self._idle.append(worker)
@@ -175,12 +144,20 @@ class WorkerPool:
     def _discard(self, worker: Worker) -> None:
         worker.close()
 
+    def _introduce(self, worker: Worker, attempt: Attempt) -> None:
+        """The run is about to be sent to this worker."""
+
     def _on_shortage(self) -> None:
         """A run has begun to wait."""
 
-    def _give_up(self, waiter: asyncio.Future[Worker]) -> None:
-        if not waiter.done():
-            waiter.set_exception(NoWorkerFree)
+    @property
+    def _expects_a_worker(self) -> bool:
+        return False
+
+
+def _can_share(waiter: Waiter) -> bool:
+    """It still waits, and its worker will ask the dispatcher nothing."""
+    return not (waiter.served.done() or waiter.attempt.answer)
 
 
 class NodeWorkers(WorkerPool):

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from cluster.node import process_tree
 from cluster.node.children import Child, fork
-from cluster.runner.python_workers.pool import Worker
+from cluster.runner.python_workers.worker import Worker
 from jobs.actions import worker
 from jobs.actions.attempt import WorkerDied
 

@@ -19,6 +19,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from .calling import resolve
 from .code_watch import CodeWatch
 from .session import STALE, Request, Session
 from .targets import call_target
@@ -34,6 +35,7 @@ class App:
         self._code = CodeWatch(folder)
         self._has_django = bool(os.environ.get("DJANGO_SETTINGS_MODULE"))
         self._has_outbox, self._threads = False, set[threading.Thread]()
+        self._connections: list[Any] = []  # Django's, as the last run left them.
         sys.path.insert(0, self._folder)
 
     def serve(self) -> None:
@@ -69,11 +71,12 @@ class App:
         for connection in connections.all():
             if pool := getattr(connection, "pool", None):
                 pool.open()  # Or its threads would seem to be the first run's.
+        self._tidy_django()
         self._has_outbox = apps.is_installed(f"{CLIENT}.django")
         return {"has_outbox": self._has_outbox}
 
     def _as_a_request(self, request: Request) -> Any:
-        self._tidy_django()
+        self._close_old_connections()
         try:
             if request["kind"] == "run":
                 return call_target(request, self._folder)
@@ -81,7 +84,8 @@ class App:
                 import_module(f"{CLIENT}.django.outbox").sweep(self._send)
             return {"has_outbox": self._has_outbox}
         finally:
-            self._tidy_django()
+            if self._has_django:
+                self._tidy_django()
 
     def _let_threads_end(self) -> None:
         """The thread in which Django runs an async function ends just after that returns."""
@@ -91,19 +95,19 @@ class App:
                     thread.join(THREAD_SECONDS)
 
     def _tidy_django(self) -> None:
-        if self._has_django:
-            from django import db
-            from django.utils import timezone, translation
+        self._connections = resolve("django.db:connections").all()  # It is slow to ask.
+        self._close_old_connections()
+        resolve("django.utils.timezone:deactivate")()
+        resolve("django.utils.translation:deactivate")()
 
-            db.reset_queries()
-            db.close_old_connections()
-            timezone.deactivate()
-            translation.deactivate()
+    def _close_old_connections(self) -> None:
+        """As Django does before and after a request."""
+        for connection in self._connections:
+            connection.queries_log.clear()
+            connection.close_if_unusable_or_obsolete()
 
     def _is_in_a_transaction(self) -> bool:
-        if not (self._has_django and (db := sys.modules.get("django.db"))):
-            return False
-        return any(each.in_atomic_block for each in db.connections.all())
+        return True in [connection.in_atomic_block for connection in self._connections]
 
     def _send(self, tasks: list[dict[str, Any]]) -> list[str | None]:
         """Each goes as a text of its own, so that one which can't be read is refused alone."""

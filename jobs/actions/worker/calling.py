@@ -42,12 +42,11 @@ def call(
     """
     ending, keeps_result = "", request.get("keeps_result")
     try:
-        result = work(request)
+        if (result := work(request)) is None:
+            return None, None
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             raise TypeError("it is a generator function, so calling it runs none of it")
-        if inspect.iscoroutine(result):
-            result = resolve("asyncio.run")(result)
-        if result is None:
+        if inspect.iscoroutine(result) and (result := resolve("asyncio.run")(result)) is None:
             return None, None
         ending, outputs = f"{result}\n", {"return_value": result} if keeps_result else result
         return _with_outputs(outputs, request) if isinstance(outputs, dict) else (None, None)
@@ -60,8 +59,10 @@ def call(
         return f"{type(error).__name__}: {error}".splitlines()[0], _as_outputs(error, request)
     finally:
         for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):  # It may be anything by now.
+            try:  # noqa: SIM105 (`suppress` is slow)
                 stream.flush()
+            except Exception:  # It may be anything by now.
+                pass
         if ending:
             output.write(ending)
             output.flush()

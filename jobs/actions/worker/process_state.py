@@ -24,6 +24,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 SIGNALS = sorted(map(int, signal.valid_signals()))
 TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
@@ -32,6 +33,7 @@ LIMITS = [
     for name in ("AS", "CPU", "DATA", "FSIZE", "NOFILE", "NPROC")
 ]
 PROCESSES = "processes"
+GENERATOR: Any = random._inst  # The one behind the module's functions.
 
 
 class ProcessState:
@@ -39,6 +41,7 @@ class ProcessState:
         looks = LOOKS | {"logging": _Logging().look} | more_looks
         self._at_start = [(name, look, look()) for name, look in looks.items()]
         self._descriptors = [os.dup(number) for number in range(3)]
+        self._spare_number = object()
 
     def reset(self) -> None:
         """Put back what ordinary use changes, or is quicker to put back than to compare."""
@@ -50,7 +53,11 @@ class ProcessState:
         else:
             asyncio.set_event_loop(None)
         faulthandler.cancel_dump_traceback_later()
-        random.seed(int.from_bytes(os.urandom(16), "big"))
+        # Seeding is slow. `gauss` leaves a spare number, which goes if a run sets the seed.
+        if GENERATOR.gauss_next is not self._spare_number:
+            random.seed(int.from_bytes(os.urandom(16), "big"))
+            random.gauss(0, 1)
+            self._spare_number = GENERATOR.gauss_next
         tempfile.tempdir = None
 
     def changes(self) -> list[str]:

@@ -5,11 +5,15 @@ why the run failed, `exits` is whether this worker now does, and `changes` names
 changed in it. The usual reply, with none of these, is an empty line.
 
 An app's worker may also reply `STALE`, or first send an object, which the dispatcher answers.
+
+A line may be a batch: [deadline, separator, requests]. The dispatcher's `batch.py` tells how those
+are answered.
 """
 
 import io
 import json
 import os
+import select
 import signal
 import socket
 import sys
@@ -18,6 +22,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic  # By this name, so that no project's stand-in for it is used.
 from typing import Any
 
 from .calling import call, call_function, own_output
@@ -25,7 +30,8 @@ from .process_state import ProcessState
 
 Request = dict[str, Any]
 
-STALE = '"stale"'
+STALE, TOO_LATE = '"stale"', '"too late"'
+ENVIRON = os.environ
 # The C library never frees an environment variable's old value, and each run sets some.
 MOST_RUNS = 20_000
 
@@ -38,21 +44,32 @@ class Session:
         _prepare_for_forks(connection)
         self._stream, self._output = connection.makefile("rwb"), own_output()
         self._pid, self._runs, self._keeps_environment = os.getpid(), 0, keeps_environment
+        self._batch: list[Request] = []  # The rest of it, last first.
+        self._deadline, self._separator = 0.0, ""
         self.take_as_usual()
 
     def take_as_usual(self, **looks: Callable[[], object]) -> None:
         """A run that leaves the process other than it is now is its last."""
         self._state = ProcessState(looks)
         time.tzset()
-        self._env, self._zone = os.environ.copy(), time.tzname
-        self._own_env = self._env if self._keeps_environment else {}
+        self._own_env = ENVIRON.copy() if self._keeps_environment else {}
+        self._runs_env = {} if self._keeps_environment else ENVIRON.copy()
+        self._whole_env, self._zone = _variables().copy(), time.tzname
 
     def next_request(self) -> Request:
         """Empty once the dispatcher has closed the socket."""
-        request: Request = json.loads(self._stream.readline().decode() or "{}")
-        return request
+        if self._batch and monotonic() > self._deadline:
+            self.send(TOO_LATE)
+        if not self._batch:
+            message: Request | list[Any] = json.loads(self._stream.readline().decode() or "{}")
+            if isinstance(message, dict):
+                return message
+            self._deadline, self._separator, self._batch = message
+            self._batch.reverse()
+        return self._batch.pop()
 
     def send(self, line: str) -> None:
+        self._batch.clear()
         self._stream.write(f"{line}\n".encode())
         self._stream.flush()
 
@@ -63,7 +80,7 @@ class Session:
     def call(
         self, request: Request, work: Callable[[Request], Any] = call_function
     ) -> tuple[str | None, str | None]:
-        self._set_environment(self._own_env | request["env"])
+        self._set_environment(request["env"])
         reason, outputs = call(request, self._output, work)
         if os.getpid() != self._pid:  # The function forked, and this child came back from it.
             os._exit(reason is not None)
@@ -71,27 +88,47 @@ class Session:
 
     def _set_environment(self, wanted: dict[str, str]) -> None:
         """Change only what differs, since each change costs as much as a quick function."""
-        present, self._env = self._env, wanted
-        for name in present.keys() - wanted.keys():
-            del os.environ[name]
-        for name, value in wanted.items() - present.items():
-            os.environ[name] = value
+        present, self._runs_env = self._runs_env, wanted
+        if present.keys() != wanted.keys():
+            for name in present.keys() - wanted.keys():
+                if name in self._own_env:
+                    ENVIRON[name] = self._own_env[name]
+                else:
+                    del ENVIRON[name]
+        for name, value in wanted.items():
+            if value != present.get(name):
+                ENVIRON[name] = value
+        self._whole_env = _variables().copy()
         if wanted.get("TZ") != present.get("TZ"):
             time.tzset()
             self._zone = time.tzname
 
     def report(self, reason: str | None, outputs: str | None) -> None:
         changes = self._state.changes()
-        if os.environ.copy() != self._env or time.tzname != self._zone:
+        is_same = os.environ is ENVIRON and _variables() == self._whole_env
+        if not is_same or time.tzname != self._zone:
             changes.append("environment")
         self._runs += 1
         exits = bool(changes) or self._runs >= MOST_RUNS
-        self.send(
-            json.dumps([reason, outputs, exits, changes]) if reason or outputs or exits else ""
-        )
+        reply = json.dumps([reason, outputs, exits, changes]) if reason or outputs or exits else ""
+        if exits or not (self._batch and self._reply_in_output(reply)):
+            self.send(reply)
         if exits:
             os._exit(0)  # django-q2's own recycling would wait for any thread that a job left.
         self._state.reset()
+
+    def _reply_in_output(self, reply: str) -> bool:
+        """False if it can't be written in one piece."""
+        data = f"{self._separator}{reply}\n".encode()
+        try:
+            return len(data) <= select.PIPE_BUF and os.write(self._output.fileno(), data) > 0
+        except OSError:  # The function may have made the pipe non-blocking.
+            return False
+
+
+def _variables() -> dict[bytes, bytes]:
+    """What is behind `os.environ`, which is a hundred times as slow to copy or compare."""
+    return ENVIRON._data  # type: ignore[attr-defined, no-any-return]
 
 
 def _set_standard_streams() -> None:

@@ -4,8 +4,9 @@ import dataclasses
 import inspect
 import os
 import sys
+from collections.abc import Callable
 from datetime import datetime, timezone
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,9 +27,9 @@ def call_target(request: Request, folder: str) -> Any:
         return _manage([*request["manage"], *args], kwargs)
     name = request["function"]
     target = _declared_task(name, folder) if request["only_declared"] else resolve(name)
-    if framework := _framework_of(target, DJANGO_TASKS):
+    if call_task := _caller_of_django_task(name):
         request["needs_outputs"] |= request["keeps_result"]  # Django promises to keep the value.
-        return _django_task(target, framework, args, kwargs, run)
+        return call_task(args, kwargs, run)
     if _framework_of(target, CELERY_TASKS):
         ended = target.apply(args, kwargs, task_id=run["key"], throw=False)
         return ended.get(disable_sync_subtasks=False)
@@ -54,11 +55,18 @@ def _framework_of(target: object, modules: tuple[str, ...]) -> ModuleType | None
     return None
 
 
-def _django_task(
+@cache
+def _caller_of_django_task(name: str) -> Callable[..., Any] | None:
+    if not (framework := _framework_of(task := resolve(name), DJANGO_TASKS)):
+        return None
+    if run_it := getattr(task.get_backend(), "run_for_tickwell", None):
+        return partial(run_it, task)
+    return partial(_call_django_task, task, framework)
+
+
+def _call_django_task(
     task: Any, framework: ModuleType, args: list[Any], kwargs: dict[str, Any], run: dict[str, Any]
 ) -> Any:
-    if run_it := getattr(task.get_backend(), "run_for_tickwell", None):
-        return run_it(task, args, kwargs, run)
     if not getattr(task, "takes_context", False):
         return task.call(*args, **kwargs)
     now = datetime.now(timezone.utc)

@@ -92,7 +92,7 @@ def test_a_django_task_gets_its_context_or_goes_through_its_backend(node):
 
     assert enqueue(editor, "one", "shop.tasks.in_context")["return_value"] == ["one", 1]
     task = enqueue(editor, "two", "shop.tasks.through_its_backend", 4)
-    run = {"key": "two", "attempt": 1, "run_id": task["run"], "node": "a"}
+    run = {"key": "two", "attempt": 1, "run_id": task["run"], "node": "a", "params": {}}
     assert task["return_value"] == [8, run]
     assert len(enqueue(editor, "big", "shop.tasks.sized", 260_000)["return_value"]) == 260_000
     too_big = enqueue(editor, "bigger", "shop.tasks.sized", 270_000)
