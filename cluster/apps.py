@@ -10,15 +10,17 @@ class ClusterConfig(AppConfig):
     def ready(self) -> None:
         """Tells `jobs`, which may not import this app, which nodes and labels there are."""
         from cluster.models import IS_ALIVE, TAKES_RUNS, Node
+        from cluster.monitoring.turnover import listed_nodes
+        from jobs.engine.sql import database_now
         from jobs.models.app import app_reports_wanted
         from jobs.models.workflow import eligible_nodes_wanted
         from jobs.queries.names import KINDS, Kind
 
         def nodes(_: object) -> Iterable[str]:
-            return Node.objects.values_list("name", flat=True).distinct()
+            return listed_nodes(database_now()).order_by().values_list("name", flat=True).distinct()
 
         def labels(_: object) -> Iterable[str]:
-            return chain(*Node.objects.current().values_list("labels", flat=True))
+            return chain(*listed_nodes(database_now()).values_list("labels", flat=True))
 
         def eligible(nodes: list[str], labels: list[str], app: str, **_: object) -> Iterable[str]:
             live = Node.objects.filter(TAKES_RUNS, labels__contains=labels)

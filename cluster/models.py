@@ -86,6 +86,7 @@ class Node(models.Model):
     steady_since = models.DateTimeField(db_default=Now(), help_text="No gap in its beats since.")
     draining = models.BooleanField(default=False, help_text="Someone told it to take no runs.")
     stopping = models.BooleanField(default=False, help_text="It was signalled to stop.")
+    stopping_since = models.DateTimeField(null=True, blank=True)
     trouble = models.TextField(blank=True, db_default="", help_text="Why it beats but can't work.")
     failing_loops = models.JSONField(default=list, db_default=[], blank=True)
     ended_at = models.DateTimeField(null=True, blank=True, help_text="Stopped or declared dead.")

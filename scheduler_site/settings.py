@@ -8,6 +8,7 @@ import django_stubs_ext
 
 from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
+from jobs import secret_settings
 from scheduler_site.accounts.provider import configured_provider
 from scheduler_site.configuration import amqp_variables, environment, otel_variables
 
@@ -18,17 +19,18 @@ HEARTBEAT_SECONDS, LEASE_SECONDS = environment.heartbeat_and_lease()
 
 DEBUG = environment.switch("TICKWELL_DEBUG")
 SECRET_KEY = environment.secret_key()
-SECRET_KEY_FALLBACKS = [key for key in [os.environ.get("TICKWELL_OLD_SECRET_KEY")] if key]
+SECRET_KEY_FALLBACKS = [key for key in [secret_settings.read("TICKWELL_OLD_SECRET_KEY")] if key]
 DENIED_NETWORKS = environment.denied_networks()
 PUBLIC_URL = os.environ.get("TICKWELL_PUBLIC_URL", "").rstrip("/")  # For alerts and webhooks.
 AMQP = amqp_variables.read()
 TRACING = otel_variables.read()
 ALLOWED_HOSTS = environment.names("TICKWELL_ALLOWED_HOSTS") or ["*"]
+PROBE_PATHS = ("/healthz", "/readyz", "/metrics")  # These go round the proxy, to any address.
 
 if environment.switch("TICKWELL_BEHIND_HTTPS_PROXY"):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
-    SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$"]  # Probes go round the proxy.
+    SECURE_REDIRECT_EXEMPT = [f"^{path[1:]}$" for path in PROBE_PATHS]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = environment.switch("TICKWELL_HSTS_ALL")
 
@@ -80,7 +82,7 @@ MIDDLEWARE = [
     "jobs.pages.middleware.viewers_zone",
     "scheduler_site.web.repeats.act_once",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.common.CommonMiddleware",
+    "scheduler_site.web.hosts.HostCheckMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
@@ -147,6 +149,7 @@ LOGGING = {
         "text": {"()": "cluster.monitoring.logs.TextFormatter"},
         "json": {"()": "cluster.monitoring.logs.JsonFormatter"},
     },
+    "filters": {"refused_host": {"()": "cluster.monitoring.logs.RefusedHost"}},
     "handlers": {
         "stderr": {
             "class": "logging.StreamHandler",
@@ -158,6 +161,7 @@ LOGGING = {
     "loggers": {
         "django": {"level": "WARNING"},
         "django.request": {"level": "ERROR"},  # Not a line for every 404.
+        "django.security.DisallowedHost": {"filters": ["refused_host"]},
         "scheduler_site": {"level": _log_level},
         "cluster": {"level": _log_level},
         "jobs": {"level": _log_level},

@@ -1,23 +1,18 @@
 """Checks of the nodes."""
 
-from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime, timedelta
-from itertools import accumulate, pairwise
 
 from django.db.models import Max
 from django.urls import reverse_lazy
 
 from cluster.attention.items import Item, Survey
-from cluster.models import Event, Node, NodeRole
+from cluster.models import Event, NodeRole
 from cluster.monitoring.nodes import SHOWN_FOR, is_live
+from cluster.monitoring.turnover import usual_number
 from jobs.schedules.elapsed import duration
 from jobs.schedules.words import counted, listed
 
 CLUSTER = reverse_lazy("cluster")
-# A rolling upgrade runs an extra node for a while, which must not become the number to expect.
-USUAL_AFTER = timedelta(minutes=10)
-MOST_STARTS = 1000
 
 
 def leadership(survey: Survey) -> Iterator[Item]:
@@ -63,27 +58,10 @@ def fewer(survey: Survey) -> Iterator[Item]:
         return
     stopped.sort(key=lambda node: node.last_heartbeat, reverse=True)
     last_stop = stopped[0].ended_at or stopped[0].last_heartbeat
-    usual = _usual_number(survey.now, last_stop)
+    usual = usual_number(survey.now)
     if (missing := usual - (len(survey.nodes) - len(stopped))) > 0:
         names = [node.name for node in stopped[:missing]]
         names[3:] = [counted(len(names) - 3, "other")] if names[3:] else []
         title = f"Only {live:,} of the usual {usual:,} nodes {'is' if live == 1 else 'are'} running"
         detail = f"No node has replaced {listed(names, 'or')}, which stopped."
         yield Item("warn", title, detail, CLUSTER, at=last_stop, is_over=True)
-
-
-def _usual_number(now: datetime, last_stop: datetime) -> int:
-    """The most nodes that have lately run together for more than a moment."""
-    since, changes = now - SHOWN_FOR, Counter[datetime]()
-    starts = Node.objects.filter(last_heartbeat__gt=since).order_by("-last_heartbeat")
-    for start, end in starts.values_list("started_at", "last_heartbeat")[:MOST_STARTS]:
-        changes[max(start, since)] += 1
-        changes[end] -= 1
-    instants = sorted(changes)
-    numbers = accumulate(changes[instant] for instant in instants)
-    spells = zip(numbers, (end - start for start, end in pairwise(instants)), strict=False)
-    needed = min(USUAL_AFTER, (last_stop - instants[0]) / 10)  # Less, in a young cluster.
-    for number, lasted in sorted(spells, reverse=True):
-        if (needed := needed - lasted) <= timedelta():
-            return number
-    return 0

@@ -9,6 +9,8 @@ from django.core.exceptions import ImproperlyConfigured
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 
+from jobs import secret_settings
+
 PASSWORD_VARIABLE = "TICKWELL_DATABASE_PASSWORD"  # For a URL that has none.
 
 # The URL's own values go on top. None is a startup option, which PgBouncer would refuse.
@@ -32,7 +34,7 @@ def database_settings(url: str) -> dict[str, Any]:
         "ENGINE": "cluster.database",
         "NAME": name,
         "USER": user,
-        "PASSWORD": options.pop("password", os.environ.get(PASSWORD_VARIABLE, "")),
+        "PASSWORD": options.pop("password", secret_settings.read(PASSWORD_VARIABLE)),
         "HOST": options.pop("host", ""),
         "PORT": options.pop("port", ""),
         "OPTIONS": options,

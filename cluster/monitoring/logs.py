@@ -31,6 +31,15 @@ class JsonFormatter(TextFormatter):
         return json.dumps(entry, default=str)
 
 
+class RefusedHost(logging.Filter):
+    """Django logs a traceback for a request to another host name, and names its own setting."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.msg = record.getMessage().replace(" ALLOWED_HOSTS", " TICKWELL_ALLOWED_HOSTS")
+        record.args = record.exc_info = None
+        return True
+
+
 def _time(record: logging.LogRecord) -> str:
     instant = datetime.fromtimestamp(record.created, UTC)
     return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")

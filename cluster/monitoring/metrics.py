@@ -16,6 +16,7 @@ from cluster.database.statements import brief_transaction
 from cluster.models import TAKES_RUNS, Node
 from cluster.monitoring.tallies import BANDS_PER_DOUBLING, seconds_late
 from cluster.monitoring.totals import totals
+from cluster.monitoring.turnover import listed_nodes
 from jobs.actions.base import Lane
 from jobs.alerts.outbox import UNSENT
 from jobs.api.request import BearerToken
@@ -64,7 +65,7 @@ def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) ->
 
 
 def _nodes() -> Iterator[Metric]:
-    nodes = [(node.state, node.leader) for node in Node.objects.with_status().current()]
+    nodes = [(node.state, node.leader) for node in listed_nodes(database_now()).with_status()]
     states = Counter(state for state, _ in nodes)
     yield _gauges("nodes", "Nodes, by state.", "state", {s: states[s] for s in NODE_STATES})
     yield _gauge("has_leader", "1 if a live node leads.", any(leads for _, leads in nodes))

@@ -7,6 +7,8 @@ from django.db.models import Count
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
 
 from cluster.models import Node
+from cluster.monitoring.turnover import listed_nodes
+from jobs.engine.sql import database_now
 from jobs.models import Run
 from jobs.models.run import IS_RUNNING
 
@@ -30,7 +32,7 @@ class NodeRow(TypedDict):
 
 
 def recent_nodes(now: datetime) -> list[Node]:
-    return list(Node.objects.with_status().current().filter(last_heartbeat__gt=now - SHOWN_FOR))
+    return list(listed_nodes(now).with_status().filter(last_heartbeat__gt=now - SHOWN_FOR))
 
 
 def is_live(node: Node) -> bool:
@@ -41,7 +43,7 @@ def node_rows() -> list[NodeRow]:
     running = dict(Run.objects.filter(IS_RUNNING).values_list("owner").annotate(Count("pk")))
     columns = [column for column in NodeRow.__annotations__ if column != "running"]
     rows = []
-    for node in Node.objects.current().with_status():
+    for node in listed_nodes(database_now()).with_status():
         # What a node last reported is no longer what is wrong with it once it has gone.
         node.trouble = "" if node.state in ("stopped", "dead") else node.fault
         row = {column: getattr(node, column) for column in columns}

@@ -19,6 +19,7 @@ from cluster.operations import carry_drain_over
 from jobs.engine.sql import News, database_now
 
 LOOPS = (Loop.HEARTBEAT, Loop.LISTEN, *Duties.LOOPS)
+LEAVING_SECONDS = 5
 
 
 def main(node: Node, shared: SharedState) -> None:
@@ -32,8 +33,7 @@ def main(node: Node, shared: SharedState) -> None:
 
     def beat_then_leave() -> None:
         Heartbeat(node, shared).run()
-        with LoggedFailures("record the stop"):
-            _leave(node)
+        _leave(node, shared)
         shared.has_left = True
 
     loops = (beat_then_leave, duties.run, lambda: listen(shared, reactions))
@@ -56,8 +56,20 @@ def _join(node: Node, shared: SharedState) -> bool:
     return False
 
 
-def _leave(node: Node) -> None:
+def _leave(node: Node, shared: SharedState) -> None:
+    """A stop that is not recorded is taken for a death, so one broken connection is no excuse."""
+    failures = LoggedFailures("record the stop")
+    deadline = time.monotonic() + min(shared.lease_left, LEAVING_SECONDS)
+    while True:
+        with failures:
+            _record_stop(node)
+        if not failures.failing or time.monotonic() + RETRY_SECONDS > deadline:
+            return
+        time.sleep(RETRY_SECONDS)
+
+
+def _record_stop(node: Node) -> None:
     election.resign(node.pk, node.name, "gave up the lead: it is stopping")
     with brief_transaction():
-        Node.objects.filter(pk=node.pk).update(ended_at=Now(), stopped=True)
-        Event.record(Event.Kind.STOPPED, node.name, "stopped")
+        if Node.objects.filter(pk=node.pk, stopped=False).update(ended_at=Now(), stopped=True):
+            Event.record(Event.Kind.STOPPED, node.name, "stopped")

@@ -31,6 +31,7 @@ BEAT = """
 UPDATE cluster_node
 SET steady_since = CASE WHEN last_heartbeat < now() - %(gap)s THEN now() ELSE steady_since END,
     last_heartbeat = now(), expires_at = now() + %(lease)s, stopping = %(stopping)s,
+    stopping_since = CASE WHEN %(stopping)s THEN coalesce(stopping_since, now()) END,
     trouble = %(trouble)s, failing_loops = %(failing_loops)s,
     cpu_percent = %(cpu)s, memory_percent = %(memory)s,
     clock_offset = %(clock)s - extract(epoch FROM now())

@@ -59,6 +59,7 @@ class SharedState(ctypes.Structure):
     lease_ends: float
     beating_since: float  # Heartbeats have got through with no lapse of the lease since then.
     is_outdated: bool  # This version can't work with the database's schema.
+    has_grace: bool  # Its stop has a time limit.
     hears_hints: bool
     leads: bool
     has_left: bool  # Control has recorded the stop, or has tried to.
@@ -68,6 +69,7 @@ class SharedState(ctypes.Structure):
         ("lease_ends", ctypes.c_double),
         ("beating_since", ctypes.c_double),
         ("is_outdated", ctypes.c_bool),
+        ("has_grace", ctypes.c_bool),
         ("hears_hints", ctypes.c_bool),
         ("leads", ctypes.c_bool),
         ("has_left", ctypes.c_bool),

@@ -13,6 +13,7 @@ Stopping. The first signal moves the node to FINISHING: the dispatcher claims no
 is given up, and the consumer and housekeeping end. The heartbeat goes on, so runs may take as long
 as they need. A second signal, or the end of the grace, moves it to ABORTING, which stops the runs.
 The dispatcher exits once every result is in the database or on disk, and the sentinel follows it.
+A container's disk goes with it, so a node with a grace settles for the disk only when that is over.
 Only then, in LEAVING, does control end the heartbeat and record the stop.
 """
 
@@ -33,6 +34,7 @@ from cluster.monitoring.logs import TextFormatter
 from cluster.node import control, housekeeping, process_tree
 from cluster.node.children import TICK_SECONDS, Child, Supervisor, Watchdog, fork
 from cluster.node.health import Loop
+from cluster.node.lock_file import LockFile
 from cluster.node.shared_state import Part, Phase, SharedState
 from cluster.runner.python_workers import sentinel
 from jobs.specs.work import RetryPolicy, Work
@@ -53,9 +55,10 @@ LONGEST_DELAY_SECONDS = 1
 
 
 class NodeSupervisor:
-    def __init__(self, node: Node, grace: timedelta | None) -> None:
-        self.node, self.grace = node, grace
+    def __init__(self, node: Node, grace: timedelta | None, lock: LockFile) -> None:
+        self.node, self.grace, self._lock = node, grace, lock
         self.shared = SharedState.create()
+        self.shared.has_grace = grace is not None
         self._pid = os.getpid()
         self._stopping_since, self._must_have_left_by = 0.0, math.inf
         self._control = self._child(Part.CONTROL, control.main)
@@ -80,6 +83,7 @@ class NodeSupervisor:
             # The others start as soon as control has joined the cluster.
             supervisor.wait(TICK_SECONDS if self.shared.node_id else 0.01)
             health.begin()  # Each try lasts until the next, so a frozen supervisor shows.
+            self._lock.expect_next_sign_within(UNRESPONSIVE_SECONDS)
             self._follow(supervisor.stop_requests)
             supervisor.tend()
             if self.shared.is_stopping:

@@ -220,6 +220,8 @@ class Dispatcher:
             await asyncio.sleep(TICK_SECONDS / (5 if shared.is_stopping else 1))
         if not self._recorder.is_all_on_disk:
             log.error("gave up recording %s", self._unwritten())
+        elif self._recorder.unwritten:
+            log.warning("left %s on disk, for the next node in this home", self._unwritten())
 
     def _say_what_is_awaited(self, said: str) -> str:
         if self._workload.held:
@@ -238,6 +240,8 @@ class Dispatcher:
             return False
         # While heartbeats get through, the runs would be declared lost as soon as the node left.
         is_safe = self._recorder.is_all_on_disk and self._shared.lease_left <= 0
+        # The disk may be a container's, which no later node reads. So a grace is used to the end.
+        is_safe = is_safe and not self._shared.has_grace
         gives_up = self._shared.phase == Phase.ABORTING and self._recorder.has_tried_everything
         return not self._recorder.unwritten or is_safe or gives_up
 

@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from jobs import secret_settings
 from jobs.actions.attempt import Attempt
 from jobs.actions.base import Action
 from jobs.actions.placeholders import as_text, fill
@@ -99,9 +100,11 @@ class ProcessAction(Action):
 
 @cache
 def inherited(patterns: tuple[str, ...], is_other_user: bool) -> dict[str, str]:
-    secrets = [
-        value for name, value in os.environ.items() if _matches(name, NODES_SECRETS) and value
-    ]
+    secrets = secret_settings.values_from_files() | {
+        value
+        for name, value in os.environ.items()
+        if _matches(name.removesuffix("_FILE"), NODES_SECRETS) and value
+    }
     usual = {name: os.environ[name] for name in INHERITED if name in os.environ}
     passed = usual | {
         name: value

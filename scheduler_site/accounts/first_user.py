@@ -1,12 +1,12 @@
 """The admin that a new installation starts with."""
 
-import os
 import secrets
 from contextlib import suppress
 
 from django.contrib.auth.models import User
 from django.db import IntegrityError, transaction
 
+from jobs import secret_settings
 from jobs.operations.access import Actor
 from scheduler_site.accounts.users import audit_user
 
@@ -16,7 +16,7 @@ NAME = "admin"
 def create_first_user() -> str:
     """Creates `admin` if there is no user at all. Returns how to sign in, to be shown once."""
     if not User.objects.exists():
-        given = os.environ.get("TICKWELL_ADMIN_PASSWORD")
+        given = secret_settings.read("TICKWELL_ADMIN_PASSWORD")
         password = given or secrets.token_hex(10)
         with suppress(IntegrityError), transaction.atomic():  # Another web server may be quicker.
             audit_user(

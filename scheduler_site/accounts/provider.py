@@ -1,10 +1,13 @@
 """The OpenID Connect provider, as the environment describes it. The settings import this."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
+
+from jobs import secret_settings
 
 ROLES = ("viewer", "operator", "editor", "admin")
 
@@ -29,15 +32,15 @@ def configured_provider() -> Provider | None:
     return Provider(
         issuer,
         _required("TICKWELL_OIDC_CLIENT_ID"),
-        _required("TICKWELL_OIDC_CLIENT_SECRET"),
+        _required("TICKWELL_OIDC_CLIENT_SECRET", secret_settings.read),
         f"openid {os.environ.get('TICKWELL_OIDC_SCOPES') or 'profile email'}",
         os.environ.get("TICKWELL_OIDC_GROUPS_CLAIM") or "groups",
         tuple(_rule(rule) for rule in _required("TICKWELL_OIDC_ROLES").split(";") if rule.strip()),
     )
 
 
-def _required(variable: str) -> str:
-    if not (value := os.environ.get(variable)):
+def _required(variable: str, read: Callable[[str], str | None] = os.environ.get) -> str:
+    if not (value := read(variable)):
         raise ImproperlyConfigured(f"With TICKWELL_OIDC_ISSUER, {variable} must be set too.")
     return value
 

@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
-from scheduler_site.configuration.environment import names, switch
+from jobs import secret_settings
+from scheduler_site.configuration.environment import split, switch
 
 PORTS = {"amqp": 5672, "amqps": 5671}
 KINDS = ("schedule", "unschedule", "result")
@@ -24,7 +25,7 @@ class Messaging:
 
 
 def read() -> Messaging:
-    url, queue = os.environ.get("TICKWELL_AMQP_URL", ""), _name("QUEUE", "tickwell")
+    url, queue = secret_settings.read("TICKWELL_AMQP_URL"), _name("QUEUE", "tickwell")
     exchanges = {_name(kind.upper(), f"{queue}.{kind}"): kind for kind in KINDS}
     if len(exchanges) < len(KINDS):
         raise ImproperlyConfigured(
@@ -57,7 +58,8 @@ def _address(url: str) -> str:
 
 
 def _applications() -> dict[str, str]:
-    pairs = [entry.partition("=") for entry in names("TICKWELL_TRENDYOL_APPLICATIONS")]
+    entries = split(secret_settings.read("TICKWELL_TRENDYOL_APPLICATIONS"))
+    pairs = [entry.partition("=") for entry in entries]
     for position, (name, _, url) in enumerate(pairs, 1):
         if not name or not url.startswith(("http://", "https://")):
             raise ImproperlyConfigured(

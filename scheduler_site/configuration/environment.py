@@ -9,6 +9,8 @@ from pathlib import Path
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
 
+from jobs import secret_settings
+
 KEY_FILE = "secret-key"
 LONGEST_TIMEOUT = 86_400  # A socket refuses a far longer one.
 # With fewer, one slow commit would have a healthy node declared dead.
@@ -31,7 +33,7 @@ def home() -> Path:
 
 
 def database_url() -> str:
-    return os.environ.get("DATABASE_URL", "")
+    return secret_settings.read("DATABASE_URL")
 
 
 def has_database() -> bool:
@@ -49,7 +51,7 @@ def remote_timeout() -> float:
 
 def secret_key() -> str:
     """Empty if there is none, which only matters to the commands that use the database."""
-    if key := os.environ.get("TICKWELL_SECRET_KEY"):
+    if key := secret_settings.read("TICKWELL_SECRET_KEY"):
         return key
     try:
         return "" if database_url() else (home() / KEY_FILE).read_text().strip()
@@ -69,7 +71,11 @@ def generate_secret_key() -> str:
 
 
 def names(variable: str) -> list[str]:
-    return os.environ.get(variable, "").replace(",", " ").split()
+    return split(os.environ.get(variable, ""))
+
+
+def split(text: str) -> list[str]:
+    return text.replace(",", " ").split()
 
 
 def denied_networks() -> list[IPv4Network | IPv6Network]:

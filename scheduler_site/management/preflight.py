@@ -5,6 +5,7 @@ import pkgutil
 import signal
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from django.apps import apps
@@ -48,12 +49,13 @@ def check() -> None:
         connection.close()  # The command may fork.
 
 
-def check_when_reachable() -> None:
+def check_when_reachable(before_each_try: Callable[[], None] = lambda: None) -> None:
     """Wait for the database, which may start later, then check it. A stop meanwhile is no error."""
     stop_signals = (signal.SIGINT, signal.SIGTERM)
     handlers = {number: signal.signal(number, lambda *_: sys.exit(0)) for number in stop_signals}
     reported, reported_at = "", 0.0
     while True:
+        before_each_try()
         try:
             check()
             break

@@ -52,3 +52,19 @@ def test_a_chunked_body_is_read(send):
     headers = FROM_THE_PROXY | {"Authorization": f"Bearer {new_token()}"}
     reply = send("PUT", "/api/v1/pools/db", headers, iter([b'{"size"', b": 3}"]))
     assert json.loads(reply.content) == {"name": "db", "size": 3, "rate": None}
+
+
+def test_probes_are_answered_at_a_containers_own_address(capfd, send):
+    pod = {"Host": "10.1.2.3:8000"}
+    assert [send("GET", path, pod).status for path in ("/readyz", "/healthz")] == [200, 200]
+    assert send("GET", "/metrics", pod).status == 401
+    scraped = send("GET", "/metrics", pod | {"Authorization": f"Bearer {new_token()}"})
+    assert b"tickwell_has_leader 0" in scraped.content
+    assert capfd.readouterr().err == ""
+
+    for path in ("/", "/api/v1/jobs", "/readyz/", "/metrics/x"):
+        assert send("GET", path, pod).status == 400
+        assert send("GET", path, FROM_THE_PROXY | pod).status == 400
+    log = capfd.readouterr().err
+    assert "add '10.1.2.3' to TICKWELL_ALLOWED_HOSTS" in log
+    assert "Traceback" not in log

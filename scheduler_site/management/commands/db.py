@@ -1,5 +1,4 @@
 import json
-import os
 import sys
 from argparse import SUPPRESS, ArgumentParser
 from datetime import timedelta
@@ -16,11 +15,12 @@ from cluster.database.failover.reporter import verdict
 from cluster.database.failover.switchover import switch
 from cluster.database.failover.witness import Witness, database_url, why_no_takeover
 from cluster.database.url import PASSWORD_VARIABLE
-from cluster.management.commands.node import explained
+from jobs import secret_settings
 from jobs.exceptions import Refusal
 from jobs.schedules import parse_duration
 from scheduler_site.configuration import environment
 from scheduler_site.management import database_server
+from scheduler_site.management.commands.node import explained
 
 WITNESS_PORT, SERVER_PORT = 5440, 5441  # A PostgreSQL of the system's often has 5432.
 # Servers report every second, so less would take one slow report for a death.
@@ -137,7 +137,7 @@ class Command(BaseCommand):
 
 
 def _password() -> str:
-    password = os.environ.get(PASSWORD_VARIABLE, "")
+    password = secret_settings.read(PASSWORD_VARIABLE)
     if len(password) < SHORTEST_PASSWORD or not (password.isascii() and password.isprintable()):
         raise Refusal(
             f"Set {PASSWORD_VARIABLE} to the same value on every machine: at least "

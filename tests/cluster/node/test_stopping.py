@@ -3,6 +3,7 @@
 import signal
 import time
 
+import pytest
 from django.db.models.functions import Now
 
 from cluster.models import Event, Node
@@ -127,3 +128,48 @@ def test_a_node_that_thaws_stops_its_copy_if_another_attempt_has_started(nodes, 
         ("a", "lost", "its node died"),
         ("b", "succeeded", ""),
     ]
+
+
+def stopping_in_an_outage(nodes, proxy, tmp_path):
+    """Its run has ended, and the result is only on its disk."""
+    node = nodes.start("a", "--grace", "10m", env=proxy.env | QUICK)
+    run = reaches(start(save(shell=until_exists(tmp_path / "go"))), "running")
+    wait_for(lambda: named("bash", node.family()), "the command starts")
+    proxy.refuse()
+    node.process.terminate()
+    (tmp_path / "go").touch()
+    wait_for(lambda: node.row.state == "dead", "its lease ends")
+    wait_for(lambda: "waiting to record 1 result." in node.log, "it says what it waits for")
+    return node, run
+
+
+def test_a_node_with_a_grace_leaves_no_result_on_a_disk_that_goes_with_it(nodes, proxy, tmp_path):
+    node, run = stopping_in_an_outage(nodes, proxy, tmp_path)
+
+    proxy.restore()
+
+    assert node.process.wait(20) == 0
+    assert [(each.state, each.output) for each in history(run.job)] == [("succeeded", "done\n")]
+    assert node.row.state == "stopped"
+    assert not list(tmp_path.glob("home/results/*/*"))
+
+
+def test_a_node_that_can_wait_no_longer_says_what_it_left_on_disk(nodes, proxy, tmp_path):
+    node, _ = stopping_in_an_outage(nodes, proxy, tmp_path)
+
+    assert node.stop() == 0
+
+    assert "left 1 result on disk" in node.log
+    assert list(tmp_path.glob("home/results/*/*.json"))
+
+
+@pytest.mark.parametrize("fault", ["cut", "lose_reply"])
+def test_a_stop_is_recorded_once_though_its_connection_breaks(nodes, proxy, fault):
+    node = nodes.start("a", env=proxy.env)
+    wait_for(lambda: node.row.last_heartbeat > node.row.started_at, "it has a lease")
+    sprung = proxy.on(b'"stopped" = ', b"COMMIT", then=fault)
+
+    assert node.stop() == 0
+
+    assert sprung.is_set()
+    assert (node.row.state, Event.objects.filter(kind="stopped").count()) == ("stopped", 1)

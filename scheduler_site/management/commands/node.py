@@ -9,10 +9,12 @@ from django.core.management import BaseCommand
 
 from cluster.models import Node, NodeRole
 from cluster.node import open_files
+from cluster.node.lock_file import LockFile
 from jobs.actions.base import Lane
 from jobs.exceptions import Refusal
 from jobs.schedules import parse_duration
 from jobs.specs.names import check_name
+from scheduler_site.management import preflight
 
 Value = TypeVar("Value")
 
@@ -37,7 +39,7 @@ def count(text: str) -> int:
 
 class Command(BaseCommand):
     help = "Run one node of the cluster."
-    waits_for_database = True
+    needs_database = False  # It waits for one itself, and is responsive meanwhile.
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         name = explained(check_name)
@@ -52,11 +54,11 @@ class Command(BaseCommand):
         add(
             "--grace",
             type=explained(lambda text: parse_duration(text + "s" * text.isdecimal())),
-            help="how long a stop waits for runs, such as 30s (default: until they end)",
+            help="how long a stop may take, such as 30s (default: until the runs end)",
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        from cluster.node.supervisor import NodeSupervisor
+        from cluster.node.supervisor import HUNG_SECONDS, NodeSupervisor
 
         role = options["role"]
         if options["backup"] and role == NodeRole.WORKER:
@@ -78,4 +80,6 @@ class Command(BaseCommand):
             if role == NodeRole.SCHEDULER
             else open_files.fit(capacity, open_files.raise_limit()),
         )
-        NodeSupervisor(node, options["grace"]).run()
+        with LockFile(node.name) as lock:
+            preflight.check_when_reachable(lambda: lock.expect_next_sign_within(HUNG_SECONDS))
+            NodeSupervisor(node, options["grace"], lock).run()
