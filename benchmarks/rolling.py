@@ -65,16 +65,18 @@ class Rollout:
 
     def _load(self) -> list[str]:
         """All are due every second, and some outlast that, so every stop has runs to wait for."""
-        actions = {f"call-{n}": {"http": f"{self.rig.sink}/tick/{n}"} for n in range(CALLS)} | {
-            "slow-call": {"http": f"{self.rig.sink}/slow/2500/"},
-            "command": {"shell": "sleep 1.5"},
+        actions = {
+            f"call-{n}": {"http": {"url": f"{self.rig.sink}/tick/{n}"}} for n in range(CALLS)
+        } | {
+            "slow-call": {"http": {"url": f"{self.rig.sink}/slow/2500/"}},
+            "command": {"shell": {"command": "sleep 1.5"}},
             "function": {"python": {"function": "time.sleep", "args": [1.2]}},
         }
         every_second = {"triggers": [{"cron": "* * * * * *"}], "overlap": "allow"}
         jobs = [{"name": name, **action, **every_second} for name, action in actions.items()]
         address = self.rig.sink.replace("http", "json", 1)
         file = {
-            "jobs": [*jobs, {"name": "fails", "shell": "false"}],
+            "jobs": [*jobs, {"name": "fails", "shell": {"command": "false"}}],
             "channels": [{"name": "ops", "url": f"{address}/alert"}],
             "alerts": [{"name": "everything", "channel": "ops"}],
         }

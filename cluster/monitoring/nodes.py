@@ -7,8 +7,10 @@ from django.db.models import Count
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
 
 from cluster.models import Node
+from cluster.monitoring.capacity import disk_fault
 from cluster.monitoring.turnover import listed_nodes
 from jobs.engine.sql import database_now
+from jobs.exceptions import NotFound, Refusal
 from jobs.models import Run
 from jobs.models.run import IS_RUNNING
 
@@ -49,3 +51,16 @@ def node_rows() -> list[NodeRow]:
         row = {column: getattr(node, column) for column in columns}
         rows.append(cast(NodeRow, row | {"running": running.get(node.pk, 0)}))
     return rows
+
+
+def confirm_working(node: str) -> str:
+    """Refuses, with the cause, unless the node of this name is alive and making progress."""
+    if fault := disk_fault():
+        raise Refusal(fault)
+    if not (found := Node.objects.current().with_status().filter(name=node).last()):
+        raise NotFound(f"no node is called {node!r}")
+    if found.state in ("dead", "stopped"):
+        raise Refusal(f"{node} is {found.state}")
+    if found.fault:
+        raise Refusal(f"{node} is not working: {found.fault}")
+    return f"{node} is {found.state} and working"

@@ -17,10 +17,9 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from uuid import uuid4
 
-from django.conf import settings
-
 log = logging.getLogger(__name__)
 
+FOLDER = "nodes"
 KEPT_SECONDS = 24 * 3600  # After a crash.
 
 
@@ -33,14 +32,15 @@ class Start(NamedTuple):
 
 
 class LockFile:
-    def __init__(self, name: str) -> None:
-        self._path = _folder() / f"{_prefix(name)}-{uuid4().hex}.lock"
+    def __init__(self, home: Path, name: str) -> None:
+        self._home = home
+        self._path = home / FOLDER / f"{_prefix(name)}-{uuid4().hex}.lock"
         self._descriptor: int | None = None
 
     def __enter__(self) -> Self:
         try:
             self._create()
-            for start in starts():
+            for start in starts(self._home):
                 if not start.is_running and start.overdue_seconds > KEPT_SECONDS:
                     start.path.unlink(missing_ok=True)
         except OSError as error:  # A node can work with no home.
@@ -58,7 +58,7 @@ class LockFile:
 
     def _create(self) -> None:
         """It gets its name only once it is locked, so that it is never seen free too early."""
-        _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft = self._path.with_suffix(".draft")
         self._descriptor = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
         try:
@@ -69,10 +69,10 @@ class LockFile:
             draft.unlink(missing_ok=True)
 
 
-def starts(name: str | None = None) -> Iterator[Start]:
+def starts(home: Path, name: str | None = None) -> Iterator[Start]:
     """In this home, of one node or of all. Those that stopped cleanly have left no file."""
     with suppress(FileNotFoundError):
-        for path in _folder().iterdir():
+        for path in (home / FOLDER).iterdir():
             if path.match(f"{_prefix(name) if name else '*'}-*.lock"):
                 with suppress(FileNotFoundError):
                     yield _look_at(path)
@@ -87,10 +87,6 @@ def _look_at(path: Path) -> Start:
         except BlockingIOError:
             is_running = True
         return Start(path, is_running, time.time() - os.fstat(file.fileno()).st_mtime)
-
-
-def _folder() -> Path:
-    return Path(settings.TICKWELL_HOME, "nodes")
 
 
 def _prefix(name: str) -> str:

@@ -42,7 +42,7 @@ def has_database() -> bool:
 
 
 def token() -> str:
-    return os.environ.get("TICKWELL_TOKEN", "")
+    return secret_settings.read("TICKWELL_TOKEN")
 
 
 def remote_timeout() -> float:

@@ -5,6 +5,7 @@ import os
 import warnings
 
 import django
+from django.apps import apps
 from django.core.management import BaseCommand, get_commands, load_command_class
 from django.db import InterfaceError, OperationalError
 
@@ -43,9 +44,14 @@ def run(name: str, arguments: list[str]) -> None:
     command.execute(*options.pop("args", ()), **options)
 
 
+def connect() -> None:
+    if not apps.ready:  # It is under `call_command`.
+        _set_up("scheduler_site.settings")
+        _check_database()
+
+
 def local_transport() -> Transport:
-    _set_up("scheduler_site.settings")
-    _check_database()
+    connect()
     from scheduler_site.management.local import Local
 
     return Local()
@@ -81,13 +87,13 @@ def _check_database() -> None:
 
 
 def _load(name: str) -> BaseCommand:
-    apps = get_commands()
-    if name not in apps:
+    owners = get_commands()
+    if name not in owners:
         raise Refusal(
-            f"Unknown command {name!r}{suggestion(name, apps) or '.'} See tickwell --help."
+            f"Unknown command {name!r}{suggestion(name, owners) or '.'} See tickwell --help."
         )
-    command = load_command_class(apps[name], name)
-    if apps[name] in PRODUCT_APPS:
+    command = load_command_class(owners[name], name)
+    if owners[name] in PRODUCT_APPS:
         command.requires_system_checks = []  # They import every page, and the tests run them.
         command.suppressed_base_arguments = {
             "--force-color",

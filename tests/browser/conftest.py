@@ -22,8 +22,8 @@ expect.set_options(timeout=20_000)
 
 
 class Server:
-    def __init__(self, env):
-        self.env = env
+    def __init__(self, env, log=None):
+        self.env, self.log = env, log
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
@@ -32,7 +32,7 @@ class Server:
 
     def start(self):
         command = [TICKWELL, "web", "--port", str(self.port), "--workers", "1"]
-        self.process = subprocess.Popen(command, env=self.env)
+        self.process = subprocess.Popen(command, env=self.env, stderr=self.log)
         wait_for(lambda: self._listens() or self.process.poll(), "the web server listens")
         assert self.process.poll() is None
 

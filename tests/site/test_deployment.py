@@ -23,8 +23,9 @@ def test_the_documented_settings_give_a_clean_deploy_check(tickwell):
 
 
 @pytest.fixture
-def send(tickwell_env):
-    server = Server(tickwell_env | BEHIND_A_PROXY)
+def send(tickwell_env, tmp_path):
+    with (tmp_path / "web.log").open("w") as log:
+        server = Server(tickwell_env | BEHIND_A_PROXY, log)
 
     def send(method, path, headers, body=None):
         connection = HTTPConnection("127.0.0.1", server.port)
@@ -54,17 +55,17 @@ def test_a_chunked_body_is_read(send):
     assert json.loads(reply.content) == {"name": "db", "size": 3, "rate": None}
 
 
-def test_probes_are_answered_at_a_containers_own_address(capfd, send):
+def test_probes_are_answered_at_a_containers_own_address(send, tmp_path):
     pod = {"Host": "10.1.2.3:8000"}
     assert [send("GET", path, pod).status for path in ("/readyz", "/healthz")] == [200, 200]
     assert send("GET", "/metrics", pod).status == 401
     scraped = send("GET", "/metrics", pod | {"Authorization": f"Bearer {new_token()}"})
     assert b"tickwell_has_leader 0" in scraped.content
-    assert capfd.readouterr().err == ""
+    assert (tmp_path / "web.log").read_text() == ""
 
     for path in ("/", "/api/v1/jobs", "/readyz/", "/metrics/x"):
         assert send("GET", path, pod).status == 400
         assert send("GET", path, FROM_THE_PROXY | pod).status == 400
-    log = capfd.readouterr().err
+    log = (tmp_path / "web.log").read_text()
     assert "add '10.1.2.3' to TICKWELL_ALLOWED_HOSTS" in log
     assert "Traceback" not in log

@@ -11,7 +11,7 @@ from cluster.database.url import database_settings
 from jobs import secret_settings
 from scheduler_site.accounts.first_user import create_first_user
 from scheduler_site.accounts.provider import configured_provider
-from scheduler_site.configuration import amqp_variables
+from scheduler_site.configuration import amqp_variables, environment
 from tests.rig.jobs import outcome
 
 PAGE = Path(__file__).parents[2] / "docs/configuration.md"
@@ -51,6 +51,7 @@ def test_the_other_settings_are_read_from_files(db, monkeypatch, in_files):
         TICKWELL_AMQP_URL="amqp://user:hush@rabbit/",
         TICKWELL_DATABASE_PASSWORD="for the database",
         TICKWELL_OIDC_CLIENT_SECRET="for the provider",
+        TICKWELL_TOKEN="for the API",
         TICKWELL_TRENDYOL_APPLICATIONS="a=http://a\nb=http://b",
     ) | {
         "TICKWELL_OIDC_ISSUER": "https://id.example.com",
@@ -66,6 +67,7 @@ def test_the_other_settings_are_read_from_files(db, monkeypatch, in_files):
     assert amqp_variables.read().url == "amqp://user:hush@rabbit/"
     assert amqp_variables.read().applications == {"a": "http://a", "b": "http://b"}
     assert database_settings("postgresql://db/name")["PASSWORD"] == "for the database"
+    assert environment.token() == "for the API"
     assert configured_provider().client_secret == "for the provider"
 
 

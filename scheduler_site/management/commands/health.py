@@ -1,22 +1,17 @@
 import socket
+from argparse import ArgumentParser
 from typing import Any
 
-from django.conf import settings
-from django.core.management import BaseCommand, CommandParser
-
-from cluster.database.deadlines import limit_waits
-from cluster.models import Node
-from cluster.monitoring.capacity import disk_fault
 from cluster.node import lock_file
 from jobs.exceptions import NotFound, Refusal
-from scheduler_site.management import preflight
+from jobs.management.base import PlainCommand
+from scheduler_site.configuration import environment
 
 
-class Command(BaseCommand):
+class Command(PlainCommand):
     help = "Exit with 0 only if a node is alive and making progress."
-    needs_database = False  # Not with --local.
 
-    def add_arguments(self, parser: CommandParser) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
             "node",
             metavar="NODE",
@@ -29,14 +24,15 @@ class Command(BaseCommand):
             help="Only whether it runs on this machine and is responsive. Needs no database",
         )
 
-    def handle(self, *, node: str | None, local: bool, **_: Any) -> None:
+    def handle(self, *_: Any, node: str | None, local: bool, **__: Any) -> None:
         print(_on_this_machine(node) if local else _in_the_cluster(node or socket.gethostname()))
 
 
 def _on_this_machine(node: str | None) -> str:
-    if not (running := [start for start in lock_file.starts(node) if start.is_running]):
+    home = environment.home()
+    if not (running := [start for start in lock_file.starts(home, node) if start.is_running]):
         called = f" called {node!r}" if node else ""
-        raise NotFound(f"no node{called} is running in {settings.TICKWELL_HOME}")
+        raise NotFound(f"no node{called} is running in {home}")
     if any(start.overdue_seconds > 0 for start in running):
         raise Refusal(f"{node or 'a node'} is not responsive: its supervisor hangs or has gone")
     if len(running) > 1:
@@ -45,14 +41,9 @@ def _on_this_machine(node: str | None) -> str:
 
 
 def _in_the_cluster(node: str) -> str:
-    preflight.check()
-    limit_waits(preflight.CONNECT_TIMEOUT_SECONDS)
-    if fault := disk_fault():
-        raise Refusal(fault)
-    if not (found := Node.objects.current().with_status().filter(name=node).last()):
-        raise NotFound(f"no node is called {node!r}")
-    if found.state in ("dead", "stopped"):
-        raise Refusal(f"{node} is {found.state}")
-    if found.fault:
-        raise Refusal(f"{node} is not working: {found.fault}")
-    return f"{node} is {found.state} and working"
+    from scheduler_site.management import with_django
+
+    with_django.connect()
+    from cluster.monitoring.nodes import confirm_working
+
+    return confirm_working(node)

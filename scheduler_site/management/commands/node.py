@@ -5,6 +5,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, TypeVar
 
+from django.conf import settings
 from django.core.management import BaseCommand
 
 from cluster.models import Node, NodeRole
@@ -80,6 +81,6 @@ class Command(BaseCommand):
             if role == NodeRole.SCHEDULER
             else open_files.fit(capacity, open_files.raise_limit()),
         )
-        with LockFile(node.name) as lock:
+        with LockFile(settings.TICKWELL_HOME, node.name) as lock:
             preflight.check_when_reachable(lambda: lock.expect_next_sign_within(HUNG_SECONDS))
             NodeSupervisor(node, options["grace"], lock).run()
