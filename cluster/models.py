@@ -163,6 +163,7 @@ class Event(models.Model):
         RUNS_LOST = "runs_lost", "Runs lost"
         RESTARTED = "restarted", "Process restarted"
         TAKEOVER = "takeover", "Database taken over"
+        RESTORED = "restored", "Database restored"
         OUTAGE = "outage", "Without the database"
         PAUSED = "paused", "Cluster paused"
         RESUMED = "resumed", "Cluster resumed"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from django.urls import reverse_lazy
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic reads only this one.
 
-from cluster.attention import jobs, nodes, services, slots, tasks
+from cluster.attention import jobs, nodes, restores, services, slots, tasks
 from cluster.attention.items import MOST_OF_A_KIND, Check, Item, Survey
 from cluster.models import Acknowledgement
 
@@ -23,6 +23,7 @@ def _in_state(route: str, state: str) -> "StrOrPromise":
 
 
 CHECKS = (
+    Check("restored", restores.restored),
     Check("no-node", nodes.leadership),
     Check("dead", nodes.dead, "more nodes are dead", nodes.CLUSTER),
     Check("unable", nodes.unable, "more nodes can't work", nodes.CLUSTER),
@@ -36,6 +37,7 @@ CHECKS = (
     Check("backfill", slots.failed_backfills, "more backfills failed", FAILED_RUNS),
     Check("tasks", tasks.ended_badly, "more sets of failed tasks", _in_state("tasks", "failed")),
     Check("channel", services.channels, "more channels are failing", services.ALERTS),
+    Check("held", restores.held),
     Check("missed", slots.missed, "more jobs missed slots", _in_state("runs", "missed")),
     Check("overdue", jobs.overdue, "more groups have overdue runs", _in_state("runs", "waiting")),
     Check("drained", nodes.drained, "more nodes are drained", nodes.CLUSTER),

@@ -94,7 +94,7 @@ def lacking_holidays(survey: Survey) -> Iterator[Item]:
 
 
 def paused(survey: Survey) -> Iterator[Item]:
-    for pause in Pause.objects.order_by("group"):
+    for pause in Pause.objects.filter(restored_at=None).order_by("group"):
         if not (group := pause.group) or survey.actor.may(Role.VIEWER, group):
             title = f"{capfirst(str(pause))} is paused"
             detail = f"By {pause.by}, {duration(survey.now - pause.since)} ago."

@@ -27,15 +27,23 @@ def installed_versions() -> dict[int, Path]:
     found = [path for place in USUAL_PLACES for path in Path("/").glob(place)]
     if on_path := shutil.which("initdb"):
         found.append(Path(on_path).resolve())
-    versions = {_major_version(initdb.parent): initdb.parent for initdb in found}
+    versions = {_major_version(initdb.with_name("postgres")): initdb.parent for initdb in found}
     return {version: folder for version, folder in versions.items() if version >= OLDEST_VERSION}
 
 
-def _major_version(folder: Path) -> int:
-    server = folder / "postgres"
-    if not server.exists():  # Homebrew's libpq has initdb and no server.
+def versions_of(client: str) -> dict[int, Path]:
+    """A program such as pg_dump, which may be installed with no server, by major version."""
+    places = [place.replace("initdb", client) for place in USUAL_PLACES]
+    found = [path for place in places for path in Path("/").glob(place)]
+    if on_path := shutil.which(client):
+        found.append(Path(on_path))
+    return {version: path for path in found if (version := _major_version(path))}
+
+
+def _major_version(program: Path) -> int:
+    if not program.exists():  # Homebrew's libpq has initdb and no server.
         return 0
-    banner = subprocess.run([server, "--version"], capture_output=True, text=True, check=False)
+    banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=False)
     number = re.search(r"\d+", banner.stdout)
     return int(number[0]) if number else 0
 

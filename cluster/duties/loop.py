@@ -69,6 +69,8 @@ class Duties:
             if me := next((peer for peer in self.peers if peer.id == self.node.pk), None):
                 self.me = me
                 pause = self._do_duties()
+            elif not health.failing:  # Or its housekeeping would write into a restore under way.
+                self.shared.leads = False
             self.woken.wait(taken_at + pause - time.monotonic())
 
     def _do_duties(self) -> float:

@@ -5,13 +5,15 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef
+from django.db.models import BooleanField, Exists, OuterRef
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
 from cluster.database.statements import compiled, in_one_trip
 from cluster.duties import planner, reaper
 from cluster.models import Leadership, LoopFailure, Node, NodeRole
 from cluster.node.heartbeat import LEASE, LONGEST_GAP
+from cluster.restores.origin import IS_ORIGINAL
 from jobs.engine import reservations
 from jobs.engine.overdue import due_by
 from jobs.engine.tasks import unanswered
@@ -65,7 +67,8 @@ class Peer(NamedTuple):
 
 @cache
 def _statement() -> str:
-    present = Node.objects.filter(ended_at=None)
+    # In a copy of the database there are no peers, and so no duties, until it has been paused.
+    present = Node.objects.filter(RawSQL(IS_ORIGINAL, [], BooleanField()), ended_at=None)
     return compiled(
         present.annotate(
             leads=Exists(Leadership.objects.filter(holder=OuterRef("pk"))),

@@ -11,12 +11,14 @@ from datetime import timedelta
 import psutil
 from django.conf import settings
 
-from cluster.database.deadlines import limit_waits
+from cluster.database.deadlines import limit_waits, waits_limited_to
 from cluster.database.statements import RETRY_SECONDS, brief_transaction, in_one_trip
 from cluster.models import Event, LoopFailure, Node, describe_failures
 from cluster.monitoring.schema_check import schema_mismatch
 from cluster.node.health import Loop
 from cluster.node.shared_state import Phase, SharedState
+from cluster.restores.origin import IS_ORIGINAL
+from cluster.restores.pausing import pause_if_copy
 from jobs.engine.sql import database_now
 from jobs.schedules.elapsed import duration
 
@@ -26,8 +28,10 @@ LEASE = timedelta(seconds=settings.LEASE_SECONDS)
 # A longer wait between two heartbeats means that the fault may be here, or in the database.
 LONGEST_GAP = timedelta(seconds=settings.HEARTBEAT_SECONDS * 2.5)
 RECHECK_SECONDS = 10
+PAUSING_SECONDS = 50  # For a statement that pauses a restored copy, which may be large.
 
-BEAT = """
+# In a copy of the database it renews nothing, so no node claims a run before the copy is paused.
+BEAT = f"""
 UPDATE cluster_node
 SET steady_since = CASE WHEN last_heartbeat < now() - %(gap)s THEN now() ELSE steady_since END,
     last_heartbeat = now(), expires_at = now() + %(lease)s, stopping = %(stopping)s,
@@ -35,7 +39,7 @@ SET steady_since = CASE WHEN last_heartbeat < now() - %(gap)s THEN now() ELSE st
     trouble = %(trouble)s, failing_loops = %(failing_loops)s,
     cpu_percent = %(cpu)s, memory_percent = %(memory)s,
     clock_offset = %(clock)s - extract(epoch FROM now())
-WHERE id = %(id)s AND ended_at IS NULL
+WHERE id = %(id)s AND ended_at IS NULL AND {IS_ORIGINAL}
 RETURNING (SELECT max(id) FROM django_migrations)
 """
 
@@ -83,6 +87,8 @@ class Heartbeat:
         if renewed:
             self._check_schema(latest_migration=renewed[0][0])
         else:
+            with waits_limited_to(PAUSING_SECONDS):
+                pause_if_copy()
             self._rejoin(facts)
         # Counted from before the statement, so it ends here no later than in the database.
         shared.lease_ends = sent + settings.LEASE_SECONDS
@@ -126,7 +132,9 @@ class Heartbeat:
         # The row is missing if someone dismissed the node, or an asynchronous standby never had it.
         self.node.expires_at = database_now()
         Node.objects.bulk_create([self.node], ignore_conflicts=True)
-        Node.objects.filter(pk=self.node.pk).update(ended_at=None)
+        row = Node.objects.filter(pk=self.node.pk)
+        absence = "a restore" if row.filter(stopped=True).exists() else "being declared dead"
+        row.update(ended_at=None, stopped=False)
         in_one_trip([BEAT], facts)
-        message = "is back after being declared dead"
+        message = f"is back after {absence}"
         Event.record(Event.Kind.REJOINED, self.node.name, message, database_now() - self._silence)

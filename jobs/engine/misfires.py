@@ -57,7 +57,7 @@ def judge(locked: Iterable[Slot], past_threshold: bool) -> None:
     }
     running_all = [triggers[pk] for pk, spec in specs.items() if spec.misfire == "run_all"]
     catching_up = planning.slots_of(running_all).filter(state=State.WAITING, cause=Cause.CATCH_UP)
-    backlogs = _by_trigger(lock(catching_up))
+    backlogs = _by_trigger(lock(catching_up.filter(held=False)))
     kept, given_up = list[Slot](), list[Slot]()
     for pk in groups.keys() - passed_over:
         slots, spec = sorted(groups[pk] + backlogs.get(pk, [])), specs.get(pk)

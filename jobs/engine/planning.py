@@ -162,8 +162,9 @@ def under_way(triggers: Sequence[Trigger]) -> set[int | None]:
     # A trigger that was of another kind before an edit may have left these.
     runs = runs.exclude(cause__in=(Cause.CLOCK, Cause.CATCH_UP))
     ids = runs.values_list("trigger_id", flat=True)
+    waiting = ids.filter(state=State.WAITING, hold=None)  # One that a restore holds may never run.
     # Asked for both states at once, it reads all the history.
-    return set(ids.filter(state=State.WAITING).union(ids.filter(IS_RUNNING), all=True))
+    return set(waiting.union(ids.filter(IS_RUNNING), all=True))
 
 
 def withdraw(runs: QuerySet[Run], triggers: Sequence[Trigger]) -> None:

@@ -4,6 +4,7 @@ from jobs.models.app import App
 from jobs.models.calendar import Calendar
 from jobs.models.connection import Connection
 from jobs.models.delivery import Delivery
+from jobs.models.hold import Hold
 from jobs.models.job import Job, Pause, Trigger
 from jobs.models.pool import Pool
 from jobs.models.retention import Retention
@@ -24,6 +25,7 @@ __all__ = [
     "Connection",
     "Delivery",
     "Grant",
+    "Hold",
     "Job",
     "JobVersion",
     "Message",

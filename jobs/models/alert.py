@@ -19,6 +19,7 @@ from jobs.schedules.words import counted
 class Kind(models.TextChoices):
     """Worst first, which is their order in a message."""
 
+    RESTORED = "restored", "Restored copy"
     NODE_DEAD = "node_dead", "Node dead"
     TAKEOVER = "takeover", "Database takeover"
     FAILURES_IN_A_ROW = "failures_in_a_row", "Failing repeatedly"

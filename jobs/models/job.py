@@ -258,6 +258,9 @@ class Pause(models.Model):
     group = models.TextField(unique=True, blank=True)
     since = models.DateTimeField(db_default=Now())
     by = models.TextField()
+    restored_at = models.DateTimeField(
+        null=True, blank=True, help_text="When the database was found to be a copy."
+    )
 
     def __str__(self) -> str:
         return f"the group {self.group}" if self.group else "the cluster"

@@ -2,12 +2,19 @@
 
 from collections.abc import Sequence
 
-from jobs.engine.sql import update_each
+from jobs.engine.holding import hold_due_tasks
+from jobs.engine.sql import database_now, update_each
 from jobs.exceptions import Invalid, Problem
 from jobs.models import Job, Pause, Role, Trigger
 from jobs.models.job import pause_changed
 from jobs.operations.access import EVERY_GROUP, Actor, audit
-from jobs.operations.reschedule import apply_pauses, editing, lock_jobs, lock_triggers
+from jobs.operations.reschedule import (
+    apply_pauses,
+    editing,
+    lock_every_job,
+    lock_jobs,
+    lock_triggers,
+)
 from jobs.specs.names import check_name
 
 
@@ -60,11 +67,9 @@ def set_group_paused(actor: Actor, group: str, paused: bool) -> None:
     else:
         _check_group(group)
         pause = Pause.objects.create(group=group, by=actor.name)
-    # Unlike `Job.objects`, this includes the hidden job under which a group's tasks run.
-    members = Job.with_deleted.filter(deleted_at=None)
-    if group != EVERY_GROUP:
-        members = members.filter(group=group)
-    jobs = lock_jobs(members.values_list("pk", flat=True), to_change=True)
+    jobs = lock_every_job(group)
+    if pause.restored_at:
+        hold_due_tasks(pause.restored_at, database_now())
     apply_pauses(jobs, lock_triggers(jobs))
     audit([actor.did(_verb(paused), pause)])
     pause_changed.send(Pause, pause=pause, paused=paused, by=actor.name)

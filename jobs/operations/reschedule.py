@@ -40,6 +40,14 @@ def lock_jobs(job_ids: Iterable[int], to_change: bool = False) -> list[Job]:
     return list(locked.filter(pk__in=list(job_ids)).order_by("pk"))
 
 
+def lock_every_job(group: str = EVERY_GROUP) -> list[Job]:
+    """Unlike `Job.objects`, this includes the hidden job under which a group's tasks run."""
+    members = Job.with_deleted.filter(deleted_at=None)
+    if group != EVERY_GROUP:
+        members = members.filter(group=group)
+    return lock_jobs(members.values_list("pk", flat=True), to_change=True)
+
+
 def lock_triggers(jobs: Sequence[Job]) -> list[Trigger]:
     locked = Trigger.objects.select_for_update(no_key=True)
     return list(locked.filter(job__in=[job.pk for job in jobs]))
@@ -76,10 +84,11 @@ def update_held(jobs: Sequence[Job]) -> dict[int, str]:
     for job in changed:
         job.held = held[job.pk]
     update_each(changed, "held")
-    reservations.revoke(own_runs([job for job in changed if job.held]))
-    for is_held in {job.held for job in changed}:
-        runs = own_runs([job for job in changed if job.held == is_held])
-        runs.filter(state=State.WAITING, cause__in=HELD_BY_PAUSE).update(held=is_held)
+    paused, resumed = (own_runs([j for j in changed if j.held == is_so]) for is_so in (True, False))
+    reservations.revoke(paused)
+    paused.filter(state=State.WAITING, cause__in=HELD_BY_PAUSE).update(held=True)
+    # One that a restore holds waits on, for a person.
+    resumed.filter(state=State.WAITING, held=True, hold=None).update(held=False)
     return holds
 
 

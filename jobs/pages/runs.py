@@ -89,6 +89,7 @@ def run_page(context: Context, pk: int) -> HttpResponse:
         why=explained[0][1],
         attempts=explained[1:],
         is_live=run.state in LIVE,
+        is_held=run.state == State.WAITING and hasattr(run, "hold"),
         later=later,
         can_backfill=run.count > 1 and not run.job.deleted_at,
         can_retry=can_retry,

@@ -8,12 +8,14 @@ from django.db.models.expressions import RawSQL
 
 from jobs.engine.eligibility import FREE_PLACES, Obstacle, conditions
 from jobs.engine.pauses import bring_up_to_date
-from jobs.models import Pool, Run, State
+from jobs.models import Hold, Pool, Run, State
 from jobs.models.run import IS_RUNNING
 from jobs.queries.turns import expected_turns
 from jobs.schedules.elapsed import duration
 
 PROMPT = timedelta(seconds=2)
+HELD_BY_A_PAUSE = "held until its job is resumed"
+HELD_BY_A_RESTORE = "held until someone releases it, as it may have run after the backup"
 
 
 def explain(runs: Sequence[Run], now: datetime) -> list[tuple[Run, str]]:
@@ -40,6 +42,8 @@ class _Waits:
         first = Case(*(When(~met, Value(name.value)) for name, met in conditions(now).items()))
         chosen = Run.objects.filter(pk__in=[run.pk for run in waiting])
         self._obstacles = dict(chosen.annotate(obstacle=first).values_list("pk", "obstacle"))
+        holds = Hold.objects.filter(run__in=[run.pk for run in waiting if run.held])
+        self._restored = set(holds.values_list("run", flat=True))
         running = Run.objects.filter(
             IS_RUNNING, job__in={r.job_id for r in waiting}, exclusive=True
         )
@@ -58,7 +62,7 @@ class _Waits:
         turn = self._turns.get(run.pk)
         match self._obstacles.get(run.pk):
             case Obstacle.HELD:
-                return "held until its job is resumed"
+                return HELD_BY_A_RESTORE if run.pk in self._restored else HELD_BY_A_PAUSE
             case Obstacle.NOT_DUE:
                 what = "retry due" if run.attempt > 1 else "due"
                 return f"{what} in {duration(run.due_at - self._now)}"

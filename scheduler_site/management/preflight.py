@@ -32,9 +32,10 @@ FIRST_MIGRATION = ("scheduler_site", "0001_tickwell")
 CONNECT_TIMEOUT_SECONDS = 5
 CONNECT_RETRY_SECONDS = 0.25
 REMINDER_SECONDS = 30
+PAUSING_SECONDS = 600
 
 
-def check() -> None:
+def check(pauses_a_copy: bool = False) -> None:
     require_key()
     limit_waits(CONNECT_TIMEOUT_SECONDS)
     try:
@@ -44,6 +45,11 @@ def check() -> None:
                 "Run `tickwell migrate`."
             )
         require_cluster_key()
+        if pauses_a_copy:
+            from cluster.restores.pausing import pause_if_copy  # Few commands need the engine.
+
+            limit_waits(PAUSING_SECONDS)
+            pause_if_copy()
     finally:
         limit_waits(None)
         connection.close()  # The command may fork.
@@ -57,7 +63,7 @@ def check_when_reachable(before_each_try: Callable[[], None] = lambda: None) -> 
     while True:
         before_each_try()
         try:
-            check()
+            check(pauses_a_copy=True)
             break
         except (OperationalError, InterfaceError) as error:
             outage = describe_outage(error)

@@ -17,6 +17,7 @@ from django.db.models import Exists, OuterRef
 from cluster.database.statements import brief_transaction
 from cluster.duties.reaper import NODE_DIED, settle
 from jobs.engine import reservations, workflows
+from jobs.engine.holding import WAS_RUNNING
 from jobs.engine.overdue import same_job, unclaimed
 from jobs.engine.routing import copy_routing
 from jobs.engine.tasks import JOB_DELETED
@@ -53,7 +54,9 @@ def abandon(run_ids: Collection[int], owner: int) -> None:
 
 def take_back(owners: Mapping[int, int | None], have_ended: bool = False) -> set[int]:
     """`owners` gives each run's node. Returns the runs that are `running` again."""
-    reaped = Run.objects.filter(pk__in=owners, state=State.LOST, reason=NODE_DIED)
+    reaped = Run.objects.filter(
+        pk__in=owners, state=State.LOST, reason__in=(NODE_DIED, WAS_RUNNING)
+    )
     locked = reaped.select_for_update().only(
         "owner", "parent", "slot", "attempt", "job", "exclusive", "pool"
     )

@@ -175,7 +175,8 @@ def _workflow_of(run: Run) -> Workflow:
         run.awaits_until = run.started_at + plan.spec.timeout
     steps = {name: Progress() for name in plan.steps}
     earlier = Workflow.objects.filter(run__slot=run.slot, run__attempt__lt=run.attempt)
-    last = earlier.last() if run.attempt > 1 and run.cause == Cause.MANUAL else None
+    goes_on = run.attempt > 1 and run.cause in (Cause.MANUAL, Cause.RECOVERY)
+    last = earlier.last() if goes_on else None
     if last and (run.step is not None or last.run.state != State.SUCCEEDED):
         steps, new.items = resumed(plan, read_progress(last.progress), run.step), last.items
     new.progress = stored_progress(steps)

@@ -11,6 +11,7 @@ from django.db.migrations.executor import MigrationExecutor
 from psycopg.errors import LockNotAvailable
 
 from cluster.database.deadlines import lock_waits_limited_to
+from cluster.restores.pausing import pause_if_copy
 from scheduler_site.management import preflight
 from scheduler_site.models import KeyFingerprint
 
@@ -37,7 +38,7 @@ class Command(migrate.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         preflight.require_key()
-        with _one_at_a_time():
+        with one_at_a_time():
             is_empty = preflight.FIRST_MIGRATION in preflight.missing_migrations()
             preflight.require_utf8(is_empty)
             if not is_empty and not options["replace_key"]:
@@ -51,6 +52,10 @@ class Command(migrate.Command):
             while not self._try_to_migrate(*args, **options):
                 logger.warning("A table is in use by a long transaction. Trying again.")
                 time.sleep(LOCK_SECONDS)
+            if not (
+                options["plan"] or options["check_unapplied"] or preflight.missing_migrations()
+            ):
+                pause_if_copy(is_finished=True)
 
     def _try_to_migrate(self, *args: Any, **options: Any) -> bool:
         try:
@@ -64,7 +69,7 @@ class Command(migrate.Command):
 
 
 @contextmanager
-def _one_at_a_time() -> Iterator[None]:
+def one_at_a_time() -> Iterator[None]:
     """Hold a lock that lets one machine migrate at a time.
 
     PgBouncer keeps no session locks, so it is a transaction's lock on a connection of its own. It

@@ -7,7 +7,7 @@ from django.utils import timezone
 from cluster.consumer.models import DeadLetter
 from cluster.models import Acknowledgement, Event, Leadership, Tally, TallyMark, TraceMark
 from jobs.engine.sql import database_now
-from jobs.models import Delivery, Grant, Retention, Role, StartMark, Workflow
+from jobs.models import Delivery, Grant, Hold, Retention, Role, StartMark, Workflow
 from jobs.operations import alerting, pausing
 from jobs.operations.apps import save_apps
 from jobs.operations.calendars import save_calendars
@@ -47,7 +47,7 @@ def build():
     reset_watermarks(actor, job, "api_token", TYPED)
     add_run(job, "failed", command=f"GET {URL}", output=f"bad key {TYPED}", params=PARAMS)
     running = add_run(job, "running")
-    jobs.start(job, **PARAMS)
+    Hold.objects.create(run=jobs.start(job, **PARAMS))
     awaiting = add_run(job, "running", exclusive=False, awaits_until=timezone.now())
     task = {"at": "2100-01-01", "group": "payroll", "name": PRIVATE, "params": PARAMS}
     tasks = [task | {"key": "own", "http": CALL}, task | {"job": PRIVATE}]

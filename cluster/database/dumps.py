@@ -1,0 +1,159 @@
+"""Runs PostgreSQL's own pg_dump, pg_restore and psql on the database that Django is set to use."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from django.db import connection
+from psycopg.conninfo import make_conninfo
+
+from cluster.database.base import PSYCOPG_OPTIONS
+from cluster.database.programs import versions_of
+from jobs.exceptions import Refusal
+
+Report = Callable[[int], None]  # Is told how many tables have been begun.
+
+DUMPING = b"pg_dump: dumping contents of table"
+COMPLAINT = re.compile(r"(?im)^(\S+ )?(error|detail|hint|fatal): .*")
+TABLE = re.compile(r"^\d+; \d+ \d+ TABLE (?!DATA |ATTACH )(\S+) (\S+) ", re.MULTILINE)
+LOADING = b"\n-- Data for Name: "
+# pg_restore 17 writes this for any server, and an older one does not know it.
+NEWER_SETTING = b"\nSET transaction_timeout = 0;"
+CHUNK = 2**20
+
+
+def dump(file: Path, leave_out_schemas: str, report: Report) -> None:
+    """The file appears only when it is whole, and only its owner can read it."""
+    server = connection.connection.info.server_version // 10_000
+    if not (able := {n: path for n, path in versions_of("pg_dump").items() if n >= server}):
+        raise _not_installed(f"pg_dump {server} or later")
+    command = [able[min(able)], "--format=custom", "--verbose", *_database()]
+    command.append(f"--exclude-schema={leave_out_schemas}")
+    with _replacing(file) as draft, _started(command, stdout=draft, stderr=subprocess.PIPE) as run:
+        assert run.stderr
+        said: list[bytes] = []
+        for line in run.stderr:
+            said.append(line)
+            if line.startswith(DUMPING):
+                report(sum(each.startswith(DUMPING) for each in said))
+        if run.wait():
+            raise _failure("pg_dump failed", b"".join(said))
+
+
+class Archive:
+    """A dump in any format that pg_restore reads."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        path.stat()  # For its error, which names the cause.
+
+    @cached_property
+    def _pg_restore(self) -> Path:
+        return _newest("pg_restore")
+
+    def tables(self, schema: str) -> list[str]:
+        return [name for its, name in TABLE.findall(self._read("--list")) if its == schema]
+
+    def rows_of(self, table: str) -> str:
+        """As SQL."""
+        return self._read("--data-only", f"--table={table}", "--file=-")
+
+    def _read(self, *options: str) -> str:
+        command = [self._pg_restore, *options, self.path]
+        done = subprocess.run(command, capture_output=True, env=_environment(), check=False)
+        if done.returncode:
+            raise _failure(f"{self.path} can't be read as a backup", done.stderr)
+        return done.stdout.decode(errors="replace")
+
+    def load(self, schema: str, before: str, after: str, report: Report) -> None:
+        """One transaction runs `before`, the dump of this schema and `after`, or changes nothing.
+
+        psql's own --single-transaction would commit a script that had been cut short.
+        """
+        left_out = ("owner", "privileges", "tablespaces", "publications", "subscriptions")
+        read = [self._pg_restore, f"--schema={schema}", "--file=-", self.path]
+        read[1:1] = [f"--no-{each}" for each in left_out]
+        write = [_newest("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", *_database()]
+        with (
+            tempfile.TemporaryFile() as said,
+            _started(read, stdout=subprocess.PIPE, stderr=said) as reader,
+            _started(write, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=said) as psql,
+        ):
+            assert reader.stdout
+            assert psql.stdin
+            with suppress(BrokenPipeError), psql.stdin as script:
+                script.write(f"BEGIN; SET LOCAL client_min_messages = error; {before};\n".encode())
+                _pass_on(reader.stdout, script, report)
+                if not reader.wait():
+                    script.write(f"\nRESET ALL; {after}; COMMIT;\n".encode())
+            if psql.wait() or reader.wait():
+                said.seek(0)
+                raise _failure("The restore failed, and changed nothing", said.read())
+
+
+def _pass_on(source: IO[bytes], script: IO[bytes], report: Report) -> None:
+    chunk, tables = source.read(CHUNK).replace(NEWER_SETTING, b"", 1), 0
+    while chunk:
+        script.write(chunk)
+        report(tables := tables + chunk.count(LOADING))
+        chunk = source.read(CHUNK)
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[IO[bytes]]:
+    try:
+        descriptor, name = tempfile.mkstemp(".draft", f".{file.name}.", file.parent)
+    except OSError as error:
+        raise Refusal(f"Can't write in {file.parent}: {error.strerror}.") from None
+    try:
+        with os.fdopen(descriptor, "wb") as draft:
+            yield draft
+            os.fsync(draft)
+        Path(name).replace(file)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _started(command: Sequence[str | Path], **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(command, env=_environment(), **streams) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def _database() -> list[str]:
+    hidden = {"password", *PSYCOPG_OPTIONS}  # Anyone on the machine can read a command line.
+    given = {k: v for k, v in connection.get_connection_params().items() if k not in hidden}
+    # Under the nodes' own name, the leader would end it whenever a slow disk held it up.
+    given["application_name"] = "pg_dump or restore, for Tickwell"
+    return ["--no-password", f"--dbname={make_conninfo(**given)}"]
+
+
+def _environment() -> dict[str, str]:
+    """In English, since what the programs say is read here."""
+    password = connection.settings_dict["PASSWORD"]
+    return {**os.environ, "LC_ALL": "C", **({"PGPASSWORD": password} if password else {})}
+
+
+def _newest(program: str) -> Path:
+    if not (versions := versions_of(program)):
+        raise _not_installed(program)
+    return versions[max(versions)]
+
+
+def _not_installed(program: str) -> Refusal:
+    return Refusal(f"This needs {program}, which comes with PostgreSQL's client programs.")
+
+
+def _failure(what: str, said: bytes) -> Refusal:
+    text = said.decode(errors="replace")
+    complaints = [found[0] for found in COMPLAINT.finditer(text)] or text.splitlines()[-3:]
+    return Refusal("\n".join([f"{what}:", *complaints[:6]]))

@@ -1,0 +1,1 @@
+"""Finding that the database is a logical copy, and making it safe to start nodes on."""

@@ -1,0 +1,174 @@
+"""What `backup` and `restore` do around PostgreSQL's programs.
+
+A restore first moves the present tables to a schema of their own, in the transaction that loads the
+backup. They are dropped only once the backup has been migrated and paused, and otherwise put back.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import DatabaseError, OperationalError, connection, transaction
+from psycopg.sql import Identifier
+
+from cluster.database import dumps
+from cluster.database.private import PrivateDatabase
+from cluster.database.url import database_settings
+from cluster.restores import origin
+from jobs.exceptions import Refusal
+from jobs.management.terminal import warn
+from jobs.models import Job
+from jobs.models.secret import cluster_keys
+from scheduler_site.configuration import environment
+from scheduler_site.management import preflight
+from scheduler_site.management.commands.migrate import one_at_a_time
+from scheduler_site.models import KeyFingerprint
+
+Report = Callable[[str], None]  # Is told what is being done.
+
+SET_ASIDE = "tickwell_before_restore_"
+LOCK_SECONDS = 30
+# No lease of the backup may hold, or a node that is running could claim before it has noticed.
+AS_A_COPY = f"{origin.CREATE_AS_COPY} UPDATE cluster_node SET expires_at = least(expires_at, now())"
+
+
+def back_up(file: Path, report: Report) -> None:
+    """It needs no key, and works on the tables of an older version too."""
+    with _database(may_create=False):
+        if preflight.FIRST_MIGRATION in preflight.missing_migrations():
+            raise Refusal("There is nothing to back up: the database has no tables of Tickwell's.")
+        _refuse_a_pooler()
+        total = len(connection.introspection.table_names())
+        with one_at_a_time():  # Half of a migration could not be restored.
+            dumps.dump(file, f"{SET_ASIDE}*", lambda n: report(f"Saving table {n} of {total}"))
+
+
+def restore(file: Path, replace: bool, replace_key: bool, report: Report) -> None:
+    archive = dumps.Archive(file)
+    _require_key(archive, replace_key)
+    with _database(may_create=True):
+        if not (environment.database_url() or environment.secret_key()):
+            settings.SECRET_KEY = environment.generate_secret_key()
+        preflight.missing_migrations()  # It refuses another project's database.
+        schema = _ask("SELECT current_schema()")
+        if KeyFingerprint._meta.db_table not in (theirs := archive.tables(schema)):
+            raise Refusal(f"{file} does not have Tickwell's tables in the schema {schema}.")
+        names = {*theirs, *connection.introspection.django_table_names(), origin.TABLE}
+        aside = f"{SET_ASIDE}{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
+        with one_at_a_time():
+            old = _present(names)
+            if not replace and Job._meta.db_table in old and Job.with_deleted.exists():
+                raise Refusal(
+                    "The database already has jobs or tasks. Add --replace to put the backup in "
+                    "their place, which also stops whatever is running."
+                )
+            before = f"CREATE SCHEMA {aside}; {_move(old, schema, aside)}"
+            total = len(theirs)
+            archive.load(schema, before, AS_A_COPY, lambda n: report(_loading(n, total)))
+        report("Migrating and pausing")
+        try:
+            call_command("migrate", verbosity=0, replace_key=replace_key)
+        except BaseException:
+            _put_back(old, names, aside, schema)
+            raise
+        _drop(old, aside)
+
+
+def _loading(begun: int, total: int) -> str:
+    return f"Loading table {max(1, begun)} of {total}" if begun < total else "Building indexes"
+
+
+@contextmanager
+def _database(may_create: bool) -> Iterator[None]:
+    """The private database is started for the while, if it is not running."""
+    with ExitStack() as cleanup:
+        try:
+            connection.ensure_connection()
+        except OperationalError:
+            private = PrivateDatabase(settings.TICKWELL_HOME)
+            if environment.database_url() or not (may_create or private.data.exists()):
+                raise
+            cleanup.enter_context(private)
+            connection.settings_dict.update(database_settings(private.url))
+            cleanup.callback(connection.close)
+        yield
+
+
+def _refuse_a_pooler() -> None:
+    """pg_dump empties its session's search path, and a node would be given that session next."""
+    if int(_ask("SELECT pg_backend_pid()")) != connection.connection.info.backend_pid:
+        raise Refusal(
+            "DATABASE_URL leads to a pooler such as PgBouncer, whose sessions pg_dump would spoil "
+            "for the nodes. For this command, set it to the server's own address."
+        )
+
+
+def _require_key(archive: dumps.Archive, replace_key: bool) -> None:
+    if not (found := re.search(r"\b[0-9a-f]{64}\b", _rows(archive))):
+        raise Refusal(f"{archive.path} is not a backup of Tickwell's database.")
+    if environment.database_url():
+        preflight.require_key()
+    keys = cluster_keys() if environment.secret_key() else []
+    if not replace_key and found[0] not in map(preflight.key_fingerprint, keys):
+        kept = f", or copy the file {environment.KEY_FILE} to {settings.TICKWELL_HOME}"
+        raise Refusal(
+            "This needs the secret key of the cluster that the backup is from, so nothing was "
+            f"changed. Set TICKWELL_SECRET_KEY to it{'' if environment.database_url() else kept}. "
+            "With --replace-key the backup is restored without its secrets."
+        )
+
+
+def _rows(archive: dumps.Archive) -> str:
+    """Without psql's own commands, one of which has a random key."""
+    return re.sub(r"(?m)^\\.*", "", archive.rows_of(KeyFingerprint._meta.db_table))
+
+
+def _present(tables: Collection[str]) -> list[str]:
+    return [table for table in connection.introspection.table_names() if table in tables]
+
+
+def _named(tables: Collection[str], schema: str) -> list[str]:
+    return [Identifier(schema, table).as_string() for table in tables]
+
+
+def _move(tables: Collection[str], source: str, target: str) -> str:
+    """Indexes and sequences go with their tables."""
+    to = Identifier(target).as_string()
+    moves = [f"ALTER TABLE {table} SET SCHEMA {to}" for table in _named(tables, source)]
+    return ";".join([f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'", *moves])
+
+
+def _put_back(old: Collection[str], names: Collection[str], aside: str, schema: str) -> None:
+    connection.close()  # An interruption may have left it in the middle of a statement.
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute(f"DROP TABLE {', '.join(_named(_present(names), schema))} CASCADE")
+            cursor.execute(f"{_move(old, aside, schema)}; DROP SCHEMA {aside}")
+    except DatabaseError:
+        warn(
+            [f"the backup is loaded but not migrated. The earlier tables are in the schema {aside}"]
+        )
+    else:
+        warn(["the backup could not be migrated, so the earlier tables are back in their place"])
+
+
+def _drop(old: Collection[str], aside: str) -> None:
+    """With no CASCADE, which would take someone's views too."""
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            if old:
+                cursor.execute(f"DROP TABLE {', '.join(_named(old, aside))}")
+            cursor.execute(f"DROP SCHEMA {aside}")
+    except DatabaseError as error:
+        cause = str(error).partition("\n")[0]
+        warn([f"the earlier tables are still in the schema {aside}: {cause}"])
+
+
+def _ask(query: str) -> str:
+    with connection.cursor() as cursor:
+        cursor.execute(query)
+        return str(cursor.fetchone()[0])
