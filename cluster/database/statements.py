@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
+from psycopg.errors import UndefinedTable
 from psycopg.types.json import Jsonb
 
 from cluster.database.base import Execute
@@ -123,7 +124,8 @@ class LoggedFailures:
     def report(self, error: Exception | None) -> None:
         cause = (str(error).partition("\n")[0] or type(error).__name__) if error else ""
         if error and cause != self.cause:
-            is_expected = isinstance(error, (*OUTAGES, OSError))
+            is_restoring = isinstance(error.__cause__, UndefinedTable)  # `--clean` drops them all.
+            is_expected = is_restoring or isinstance(error, (*OUTAGES, OSError))
             log.warning("can't %s: %s", self._work, cause, exc_info=None if is_expected else error)
         elif self.failing and not error:
             log.info("can %s again", self._work)

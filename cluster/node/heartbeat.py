@@ -132,9 +132,9 @@ class Heartbeat:
         # The row is missing if someone dismissed the node, or an asynchronous standby never had it.
         self.node.expires_at = database_now()
         Node.objects.bulk_create([self.node], ignore_conflicts=True)
-        row = Node.objects.filter(pk=self.node.pk)
-        absence = "a restore" if row.filter(stopped=True).exists() else "being declared dead"
-        row.update(ended_at=None, stopped=False)
+        Node.objects.filter(pk=self.node.pk).update(ended_at=None, stopped=False)
         in_one_trip([BEAT], facts)
-        message = f"is back after {absence}"
-        Event.record(Event.Kind.REJOINED, self.node.name, message, database_now() - self._silence)
+        since = database_now() - self._silence
+        was_restored = Event.objects.filter(kind=Event.Kind.RESTORED, at__gt=since).exists()
+        message = f"is back after {'a restore' if was_restored else 'being declared dead'}"
+        Event.record(Event.Kind.REJOINED, self.node.name, message, since)

@@ -11,8 +11,7 @@ from jobs.admin.base import CappedPaginator, RoleAdmin, actor_of
 from jobs.exceptions import Conflict, Refusal
 from jobs.models import Hold, State
 from jobs.operations import holds
-from jobs.queries.held import kind_of, released
-from jobs.schedules.words import counted
+from jobs.queries.held import dropped, kind_of, released
 from jobs.specs.held import MOST_NUMBERS, HeldFilter
 
 
@@ -50,5 +49,4 @@ class HoldAdmin(RoleAdmin[Hold]):
 
     @admin.action(description="Drop selected runs", permissions=["operate"])
     def drop(self, request: HttpRequest, rows: Any) -> None:
-        dropped = holds.drop(actor_of(request), _chosen(rows))
-        self.message_user(request, f"Dropped {counted(dropped, 'run')}.")
+        self.message_user(request, dropped(holds.drop(actor_of(request), _chosen(rows))))

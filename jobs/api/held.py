@@ -9,7 +9,7 @@ from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
 from jobs.models import Run
 from jobs.operations import holds
-from jobs.queries.held import HeldRow, held_rows, held_runs
+from jobs.queries.held import HeldRow, dropped, held_rows, held_runs, released
 from jobs.specs.held import HeldChoice, HeldFilter
 
 router = Router(tags=["Runs"])
@@ -17,6 +17,7 @@ router = Router(tags=["Runs"])
 
 class Handled(Schema):
     runs: int = Field(description="How many. A repeat of the request finds none.")
+    sentence: str
 
 
 @router.get("held", response=Page[HeldRow])
@@ -34,10 +35,12 @@ def list_held(
 @router.post("held/release", response=Handled)
 def release_held(request: ApiRequest, body: HeldChoice) -> Handled:
     """They start with the Idempotency-Keys that they had, once their jobs are not paused."""
-    return Handled(runs=holds.release(request.auth, body))
+    count = holds.release(request.auth, body)
+    return Handled(runs=count, sentence=released(count))
 
 
 @router.post("held/drop", response=Handled)
 def drop_held(request: ApiRequest, body: HeldChoice) -> Handled:
     """They end as cancelled."""
-    return Handled(runs=holds.drop(request.auth, body))
+    count = holds.drop(request.auth, body)
+    return Handled(runs=count, sentence=dropped(count))

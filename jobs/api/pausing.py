@@ -15,6 +15,7 @@ from jobs.exceptions import NotFound
 from jobs.models import Pause, Role
 from jobs.operations import pausing
 from jobs.operations.access import EVERY_GROUP
+from jobs.queries.held import still_held
 from jobs.queries.jobs import find_job
 from jobs.queries.pauses import still_paused
 from jobs.specs.names import Name
@@ -112,4 +113,5 @@ def get_remaining_pauses(request: ApiRequest, target: Query[Target]) -> StillPau
     if target.job:
         return StillPaused(sentence=still_paused([find_job(request.auth, target.job)]))
     request.auth.require(Role.VIEWER, [target.group])
-    return StillPaused(sentence=still_paused(groups=[target.group]))
+    held = "" if target.group else still_held(request.auth)
+    return StillPaused(sentence=f"{still_paused(groups=[target.group])} {held}".strip())

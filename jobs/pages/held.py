@@ -10,7 +10,7 @@ from jobs.operations import holds
 from jobs.pages.context import Context, action, page
 from jobs.pages.forms import moment_field
 from jobs.pages.names import name_input
-from jobs.queries.held import KINDS, by_job, held_runs, kind_of, released
+from jobs.queries.held import KINDS, by_job, dropped, held_runs, kind_of, released
 from jobs.schedules.words import counted
 from jobs.specs.held import HeldFilter
 
@@ -74,4 +74,4 @@ def decide(context: Context, verb: str) -> HttpResponse:
         return context.back(capfirst(verb))
     if verb == "release":
         return context.done(released(holds.release(context.actor, wanted)))
-    return context.done(f"Dropped {counted(holds.drop(context.actor, wanted), 'run')}.")
+    return context.done(dropped(holds.drop(context.actor, wanted)))

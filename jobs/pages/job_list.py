@@ -16,6 +16,7 @@ from jobs.operations import pausing, running, saving
 from jobs.operations.access import EVERY_GROUP
 from jobs.pages.context import Context, action, page
 from jobs.pages.manual_runs import needed_params
+from jobs.queries.held import still_held
 from jobs.queries.jobs import JOB_STATES, matching
 from jobs.queries.pauses import resumed
 from jobs.queries.upcoming import next_runs, soonest
@@ -144,4 +145,7 @@ def pause_group(context: Context, paused: bool) -> HttpResponse:
         raise NotFound("choose a group")
     pausing.set_group_paused(context.actor, group, paused)
     named = "the cluster" if group == EVERY_GROUP else f"the group {group}"
-    return context.done(f"Paused {named}." if paused else resumed(named, groups=[group]))
+    if paused:
+        return context.done(f"Paused {named}.")
+    held = still_held(context.actor) if group == EVERY_GROUP else ""
+    return context.done(f"{resumed(named, groups=[group])} {held}".strip())

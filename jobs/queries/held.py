@@ -66,6 +66,17 @@ def released(count: int) -> str:
     return f"Released {counted(count, 'run')}.{later}"
 
 
+def dropped(count: int) -> str:
+    return f"Dropped {counted(count, 'run')}."
+
+
+def still_held(actor: Actor) -> str:
+    """A sentence for whoever has resumed the cluster. Empty if nothing is held."""
+    if not (count := held_runs(actor).count()):
+        return ""
+    return f"A restore still holds {counted(count, 'run')}, for someone to release or drop."
+
+
 @dataclass
 class HeldOfJob:
     job: Job

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from jobs.models import Job, Pause
 from jobs.models.job import has_only_paused_triggers
 from jobs.operations.access import EVERY_GROUP
-from jobs.queries.held import all_held
 from jobs.schedules.words import counted, listed
 
 MOST_NAMED = 3
@@ -13,10 +12,7 @@ MOST_NAMED = 3
 
 def resumed(subject: str, jobs: Collection[Job] = (), groups: Collection[str] = ()) -> str:
     """The news that `subject` is resumed, with whatever still holds these jobs or groups."""
-    news = f"Resumed {subject}. {still_paused(jobs, groups)}".strip()
-    if EVERY_GROUP in groups and (held := all_held().count()):
-        news += f" A restore still holds {counted(held, 'run')}, for someone to release or drop."
-    return news
+    return f"Resumed {subject}. {still_paused(jobs, groups)}".strip()
 
 
 def still_paused(jobs: Collection[Job] = (), groups: Collection[str] = ()) -> str:

@@ -5,9 +5,10 @@ backup. They are dropped only once the backup has been migrated and paused, and 
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from django.conf import settings
@@ -20,15 +21,15 @@ from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
 from cluster.restores import origin
 from jobs.exceptions import Refusal
+from jobs.management.progress import Work
 from jobs.management.terminal import warn
 from jobs.models import Job
 from jobs.models.secret import cluster_keys
+from jobs.queries.held import all_held
 from scheduler_site.configuration import environment
 from scheduler_site.management import preflight
 from scheduler_site.management.commands.migrate import one_at_a_time
 from scheduler_site.models import KeyFingerprint
-
-Report = Callable[[str], None]  # Is told what is being done.
 
 SET_ASIDE = "tickwell_before_restore_"
 LOCK_SECONDS = 30
@@ -36,18 +37,19 @@ LOCK_SECONDS = 30
 AS_A_COPY = f"{origin.CREATE_AS_COPY} UPDATE cluster_node SET expires_at = least(expires_at, now())"
 
 
-def back_up(file: Path, report: Report) -> None:
+def back_up(file: Path, work: Work) -> None:
     """It needs no key, and works on the tables of an older version too."""
     with _database(may_create=False):
         if preflight.FIRST_MIGRATION in preflight.missing_migrations():
             raise Refusal("There is nothing to back up: the database has no tables of Tickwell's.")
         _refuse_a_pooler()
-        total = len(connection.introspection.table_names())
+        work.total = len(connection.introspection.table_names())
         with one_at_a_time():  # Half of a migration could not be restored.
-            dumps.dump(file, f"{SET_ASIDE}*", lambda n: report(f"Saving table {n} of {total}"))
+            dumps.dump(file, f"{SET_ASIDE}*", partial(setattr, work, "done"))
 
 
-def restore(file: Path, replace: bool, replace_key: bool, report: Report) -> None:
+def restore(file: Path, replace: bool, replace_key: bool, work: Work) -> int:
+    """Gives how many runs are held."""
     archive = dumps.Archive(file)
     _require_key(archive, replace_key)
     with _database(may_create=True):
@@ -67,19 +69,16 @@ def restore(file: Path, replace: bool, replace_key: bool, report: Report) -> Non
                     "their place, which also stops whatever is running."
                 )
             before = f"CREATE SCHEMA {aside}; {_move(old, schema, aside)}"
-            total = len(theirs)
-            archive.load(schema, before, AS_A_COPY, lambda n: report(_loading(n, total)))
-        report("Migrating and pausing")
+            work.doing, work.total = "Loading the tables and their indexes", len(theirs) + 1
+            archive.load(schema, before, AS_A_COPY, partial(setattr, work, "done"))
+        work.doing, work.total = "Migrating and pausing", None
         try:
             call_command("migrate", verbosity=0, replace_key=replace_key)
         except BaseException:
             _put_back(old, names, aside, schema)
             raise
         _drop(old, aside)
-
-
-def _loading(begun: int, total: int) -> str:
-    return f"Loading table {max(1, begun)} of {total}" if begun < total else "Building indexes"
+        return all_held().count()
 
 
 @contextmanager

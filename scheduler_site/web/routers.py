@@ -4,6 +4,7 @@ ROUTERS = [
     "jobs.api.jobs.router",
     "jobs.api.runs.router",
     "jobs.api.versions.router",
+    "jobs.api.held.router",
     "jobs.api.watermarks.router",
     "jobs.api.tasks.router",
     "jobs.api.pausing.router",

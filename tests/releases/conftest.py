@@ -66,13 +66,20 @@ def service():
         yield target
 
 
+def load_release(database, service):
+    dump = (RELEASE / "database.sql").read_text().replace(FACTS.service, service.address)
+    with psycopg.connect(database.url) as connection:
+        connection.execute(dump)
+
+
 @pytest.fixture(scope="package")
 def migrated(private_database, service, tmp_path_factory):
     """Loaded and migrated once. `as_released` has its rows from before the migration."""
-    dump = (RELEASE / "database.sql").read_text().replace(FACTS.service, service.address)
     with new_database(private_database, "migrated", tmp_path_factory.mktemp("home")) as database:
+        load_release(database, service)
         with psycopg.connect(database.url) as connection:
-            connection.execute(dump)
+            # It stands for the original, which no one transaction wrote, and must not be paused.
+            connection.execute("UPDATE django_migrations SET app = app WHERE name = '0001_initial'")
         database.as_released = database.rows()
         database.tickwell("migrate")
         yield database

@@ -1,5 +1,6 @@
-"""Held runs in the browser, the admin and the API."""
+"""Held runs in the browser, the admin, the API and the command line."""
 
+import json
 from datetime import timedelta
 from urllib.parse import quote
 
@@ -7,6 +8,7 @@ import pytest
 from django.db.models import F
 
 from jobs.engine.sql import database_now
+from jobs.exceptions import Refusal
 from jobs.models import Role, Run
 from jobs.queries.held import all_held
 from tests.cluster.restores.conftest import restored
@@ -48,13 +50,13 @@ def test_the_api_acts_on_everything_only_when_told_to():
 
     assert api.post("held/drop", {}).status_code == 422
     assert api.post("held/drop", {"runs": []}).status_code == 422
-    assert api.post("held/drop", {"kind": "started"}).json() == {"runs": 1}
-    assert api.post("held/release", {"all": True}).json() == {"runs": 2}
-    assert api.post("held/release", {"all": True}).json() == {"runs": 0}
+    assert api.post("held/drop", {"kind": "started"}).json()["runs"] == 1
+    assert api.post("held/release", {"all": True}).json()["runs"] == 2
+    assert api.post("held/release", {"all": True}).json()["runs"] == 0
 
 
 def test_an_operator_of_one_group_reaches_only_that():
-    assert Caller("operator", "billing").post("held/drop", {"all": True}).json() == {"runs": 2}
+    assert Caller("operator", "billing").post("held/drop", {"all": True}).json()["runs"] == 2
     assert names() == ["sync"]
 
 
@@ -111,3 +113,22 @@ def test_the_admin_releases_and_drops_only_what_is_selected():
     assert names() == ["invoice"]
     assert Run.objects.get(pk=ids["report"]).state == "cancelled"
     assert Run.objects.get(pk=ids["sync"]).state == "waiting"
+
+
+def test_the_commands_list_release_and_drop(command, call, capsys):
+    def listed(*filters):
+        return [row["job"] for row in json.loads(command("held", "--json", *filters))]
+
+    assert listed("--limit", "2") == ["imports/sync", "billing/report"]
+    assert listed("billing/report", "imports/sync", "--kind", "manual") == ["imports/sync"]
+    assert "billing/report   started" in command("held")
+    for nothing in ([], ["--group", ""], ["--all", "--group", ""], ["--all", "--until", ""]):
+        with pytest.raises(Refusal):
+            command("drop", *nothing)
+
+    call("resume", "--all")
+    assert "A restore still holds 3 runs" in capsys.readouterr().err
+    assert command("drop", "--until", database_now() - timedelta(hours=1)) == "Dropped 1 run.\n"
+    assert command("release", "--run", all_held()[0].pk) == "Released 1 run.\n"
+    assert command("release", "--all") == "Released 1 run.\n"
+    assert not listed()

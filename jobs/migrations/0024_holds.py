@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("jobs", "0020_traces"),
+        ("jobs", "0023_files_and_planners"),
     ]
 
     operations = [

@@ -1,0 +1,144 @@
+"""`tickwell backup` and `tickwell restore`."""
+
+import stat
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+
+from cluster.restores import origin
+from jobs.exceptions import Refusal
+from jobs.management.progress import Work
+from jobs.models import Job, Pause, Secret
+from jobs.operations.secrets import set_secret
+from scheduler_site.management import backups, preflight
+from scheduler_site.models import KeyFingerprint
+from tests.cluster.database.conftest import ask, elsewhere  # noqa: F401
+from tests.rig.jobs import ADMIN, save, start
+from tests.rig.pgbouncer import pgbouncer
+from tests.rig.stack import running_stack
+from tests.rig.waiting import wait_for
+
+pytestmark = pytest.mark.slow
+
+OTHER_KEY = {"TICKWELL_SECRET_KEY": "another"}
+SET_ASIDE = f"SELECT count(*) FROM pg_namespace WHERE nspname LIKE '{backups.SET_ASIDE}%'"
+
+
+@pytest.fixture
+def backup(elsewhere, tmp_path):  # noqa: F811
+    """It has the job `saved`. The database, whose owner is no superuser, also has `later`."""
+    elsewhere()
+    KeyFingerprint.objects.create(digest=preflight.key_fingerprint())
+    start(save("saved"))
+    set_secret(ADMIN, "KEY", "a value")
+    backups.back_up(file := tmp_path / "a backup", Work("", None))
+    save("later")
+    return file
+
+
+def is_unchanged():
+    names = sorted(Job.objects.values_list("name", flat=True))
+    return (names, origin.is_original(), ask(SET_ASIDE)) == (["later", "saved"], True, 0)
+
+
+def test_a_restore_replaces_jobs_only_when_told_to_and_leaves_the_cluster_paused(backup, tickwell):
+    assert stat.S_IMODE(backup.stat().st_mode) == 0o600
+    assert "--replace" in tickwell("restore", backup).stderr
+    assert is_unchanged()
+
+    done = tickwell("restore", backup, "--replace")
+
+    assert done.stdout.endswith("The cluster is paused, with 1 run held.\n"), done.stderr
+    assert [job.name for job in Job.objects.all()] == ["saved"]
+    assert Pause.objects.get().restored_at
+    assert (Secret.objects.get(name="KEY").reveal(), ask(SET_ASIDE)) == ("a value", 0)
+    assert save("new")
+
+
+def test_it_needs_the_backups_key_or_leave_to_do_without(backup, tickwell):
+    refused = tickwell("restore", backup, "--replace", env=OTHER_KEY)
+    assert "needs the secret key of the cluster that the backup is from" in refused.stderr
+    assert is_unchanged()
+
+    assert tickwell("restore", backup, "--replace", "--replace-key", env=OTHER_KEY).returncode == 0
+    assert "saved" in tickwell("jobs", env=OTHER_KEY).stdout
+
+
+def test_a_restore_that_fails_at_any_stage_loses_nothing(backup, monkeypatch, tmp_path):
+    def refusal(file):
+        with pytest.raises((Refusal, OSError)) as refused:
+            backups.restore(file, True, False, Work("", None))
+        assert is_unchanged()
+        return str(refused.value)
+
+    def cannot_migrate(*_, **__):
+        raise Refusal("a migration failed")
+
+    damaged = tmp_path / "damaged"
+    assert "No such file" in refusal(damaged)
+    damaged.write_text("--\n-- PostgreSQL database dump\n--\n\n" * 50)
+    assert "use psql" in refusal(damaged)
+    damaged.write_bytes(backup.read_bytes()[:-20])  # In the last table, so the key can be read.
+    assert "changed nothing" in refusal(damaged)
+    ask("ALTER INDEX run_by_time RENAME TO moved")
+    ask("CREATE SEQUENCE run_by_time")  # It is in the way of one of the last statements.
+    assert "already exists" in refusal(backup)
+    ask("DROP SEQUENCE run_by_time")
+    monkeypatch.setattr(backups, "call_command", cannot_migrate)
+    assert refusal(backup) == "a migration failed"
+
+
+def test_someones_view_of_the_earlier_tables_is_not_dropped_with_them(backup, tickwell):
+    ask("CREATE VIEW report AS SELECT name FROM jobs_job")
+
+    done = tickwell("restore", backup, "--replace")
+
+    assert f"still in the schema {backups.SET_ASIDE}" in done.stderr
+    assert (done.returncode, ask("SELECT count(*) FROM report")) == (0, 2)
+
+
+def test_a_backup_replaces_a_file_only_when_told_to_and_only_with_a_whole_one(
+    backup, tickwell, private_database
+):
+    before = backup.read_bytes()
+    assert "exists" in tickwell("backup", backup).stderr
+    name = ask("SELECT current_database()")
+    with psycopg.connect(private_database.url, dbname=name) as superuser:
+        superuser.execute("CREATE TABLE forbidden ()")
+
+    assert "permission denied" in tickwell("backup", backup, "--replace").stderr
+
+    assert backup.read_bytes() == before
+    assert not list(backup.parent.glob(".*draft"))
+
+
+def test_a_backup_is_not_made_through_a_pooler(tickwell, tmp_path, transactional_db):
+    with pgbouncer() as port:
+        url = make_conninfo(host="127.0.0.1", port=port, dbname=ask("SELECT current_database()"))
+        refused = tickwell("backup", tmp_path / "backup", env={"DATABASE_URL": url})
+
+    assert "the server's own address" in refused.stderr
+
+
+def test_the_private_database_is_saved_and_restored_while_it_runs_and_on_a_new_machine(
+    tickwell, tmp_path
+):
+    file, jobs = tmp_path / "backup", "jobs: [{name: saved, shell: {command: 'true'}}]"
+    with running_stack(tmp_path) as stack:
+        stack.command("apply", "-", stdin=jobs)
+        stack.command("backup", file)
+        stack.command("delete", "saved")
+
+        stack.command("restore", file, "--replace")
+
+        assert "paused" in stack.command("jobs")
+        wait_for(lambda: "alive" in stack.command("nodes"), "its node is back")
+        stack.command("run", "saved", "--wait")
+    new = {"DATABASE_URL": "", "TICKWELL_HOME": str(tmp_path / "new")}
+    refused = tickwell("restore", file, env=new | {"TICKWELL_SECRET_KEY": ""})
+    assert "copy the file secret-key" in refused.stderr
+    assert not (tmp_path / "new").exists()
+
+    assert "paused" in tickwell("restore", file, env=new).stdout
+    assert "Saved" in tickwell("backup", tmp_path / "of a stopped one", env=new).stdout
