@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from cluster.database.base import PSYCOPG_OPTIONS
 from cluster.database.programs import versions_of
 from jobs.exceptions import Refusal
 
+Command = list[str | Path]
 Report = Callable[[int], None]  # Is told how many tables have been begun.
 
 DUMPING = b"pg_dump: dumping contents of table"
@@ -33,7 +34,7 @@ def dump(file: Path, leave_out_schemas: str, report: Report) -> None:
     server = connection.connection.info.server_version // 10_000
     if not (able := {n: path for n, path in versions_of("pg_dump").items() if n >= server}):
         raise _not_installed(f"pg_dump {server} or later")
-    command = [able[min(able)], "--format=custom", "--verbose", *_database()]
+    command: Command = [able[min(able)], "--format=custom", "--verbose", *_database()]
     command.append(f"--exclude-schema={leave_out_schemas}")
     with _replacing(file) as draft, _started(command, stdout=draft, stderr=subprocess.PIPE) as run:
         assert run.stderr
@@ -65,7 +66,7 @@ class Archive:
         return self._read("--data-only", f"--table={table}", "--file=-")
 
     def _read(self, *options: str) -> str:
-        command = [self._pg_restore, *options, self.path]
+        command: Command = [self._pg_restore, *options, self.path]
         done = subprocess.run(command, capture_output=True, env=_environment(), check=False)
         if done.returncode:
             raise _failure(f"{self.path} can't be read as a backup", done.stderr)
@@ -77,9 +78,9 @@ class Archive:
         psql's own --single-transaction would commit a script that had been cut short.
         """
         left_out = ("owner", "privileges", "tablespaces", "publications", "subscriptions")
-        read = [self._pg_restore, f"--schema={schema}", "--file=-", self.path]
+        read: Command = [self._pg_restore, f"--schema={schema}", "--file=-", self.path]
         read[1:1] = [f"--no-{each}" for each in left_out]
-        write = [_newest("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", *_database()]
+        write: Command = [_newest("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", *_database()]
         with (
             tempfile.TemporaryFile() as said,
             _started(read, stdout=subprocess.PIPE, stderr=said) as reader,
@@ -121,7 +122,7 @@ def _replacing(file: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _started(command: Sequence[str | Path], **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
+def _started(command: Command, **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
     with subprocess.Popen(command, env=_environment(), **streams) as process:
         try:
             yield process

@@ -40,10 +40,11 @@ FLAGS = {
     Event.Kind.RESTARTED: ("warn", "workers restarted"),
     Event.Kind.OUTAGE: ("warn", "database back"),
     Event.Kind.TAKEOVER: ("warn", "new database"),
+    Event.Kind.RESTORED: ("warn", "restored"),
     Event.Kind.PAUSED: ("warn", "paused"),
     Event.Kind.RESUMED: ("good", "resumed"),
 }
-ON_EVERY_TRACK = (Event.Kind.TAKEOVER, Event.Kind.PAUSED, Event.Kind.RESUMED)
+ON_EVERY_TRACK = (Event.Kind.TAKEOVER, Event.Kind.RESTORED, Event.Kind.PAUSED, Event.Kind.RESUMED)
 # These end a gap, which began at their `since`.
 GAPS: dict[str, str] = {
     Event.Kind.OUTAGE: "outage",

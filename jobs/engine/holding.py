@@ -52,7 +52,7 @@ def end_running(at: datetime) -> None:
     _end(running, State.CANCELLED, at)
 
     Run.objects.filter(pk__in=[run.pk for run in again]).update(state=State.LOST, stop_request="")
-    its_tasks = Task.objects.filter(pk__in={run.task_id for run in again})
+    its_tasks = Task.objects.filter(pk__in={run.task_id for run in again if run.task_id})
     its_tasks.update(outcome="", reason="", ended_at=None)
     insert([NewRun.after(run, Cause.RECOVERY, run.started_at or at, BY_A_RESTORE) for run in again])
 

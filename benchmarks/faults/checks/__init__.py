@@ -30,6 +30,7 @@ CHECKS = (
     accounted.deliveries_have_their_runs,
     accounted.delays_are_kept,
     outcomes.nothing_is_stuck,
+    outcomes.no_fault_is_taken_for_a_restore,
     outcomes.outcomes_have_causes,
     outcomes.unexpected_replies_fail,
     outcomes.unbegun_runs_are_not_lost,

@@ -20,6 +20,11 @@ def nothing_is_stuck(evidence: Evidence) -> Iterator[str]:
     yield from (str(run) for run in evidence.with_children if run.state in ("waiting", "running"))
 
 
+def no_fault_is_taken_for_a_restore(evidence: Evidence) -> Iterator[str]:
+    """A restart, a crash or a takeover leaves the database the one that the cluster wrote."""
+    yield from (str(run) for run in evidence.with_children if "restore" in run.reason)
+
+
 def outcomes_have_causes(evidence: Evidence) -> Iterator[str]:
     for run in evidence.with_children:
         causes = OF_CHILDREN if run.parent else OF_WORKFLOWS if run.is_workflow else CAUSES
