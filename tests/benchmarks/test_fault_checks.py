@@ -161,7 +161,7 @@ BROKEN = [
         [*ALL, *(ran(at, job="red/delayed", cause="delay") for at in (11, 11.5))],
         job("red/delayed", {"delay": "1s"}),
     ),
-    ("no_fault_is_taken_for_a_restore", [10, 11, 12, ran(13, reason="a restore")], {}),
+    ("no_fault_is_taken_for_a_restore", [10, 11, 12, unrun(13, reason="a restore")], {}),
     ("nothing_is_stuck", [10, 11, 12, unrun(13, "waiting")], {}),
     *(
         ("outcomes_have_causes", [10, 11, ran(12, state=state), 13], {})

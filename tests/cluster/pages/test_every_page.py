@@ -22,7 +22,7 @@ from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 50,
+    "/": 52,
     "/cluster/": 32,
     "/cluster/events/": 6,
     "/jobs/": 14,

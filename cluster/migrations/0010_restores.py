@@ -33,7 +33,7 @@ def remove_origin(_: object, editor: Any) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("cluster", "0008_traces"),
+        ("cluster", "0009_stopping_since"),
         ("jobs", "0001_initial"),
         ("auth", "0001_initial"),
     ]
