@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from jobs.actions import trust
 from jobs.alerts.causes import cause_of
+from jobs.alerts.fields import fields_of
 from jobs.alerts.message_text import plain
 from jobs.exceptions import Refusal
 from jobs.models import Channel, Message
@@ -71,6 +72,7 @@ def _send(url: str, message: Message) -> str:
         service.overflow_mode = OverflowMode.TRUNCATE
     if isinstance(headers := getattr(service, "headers", None), dict):
         headers["Idempotency-Key"] = str(message.key)
+    _add_fields(service, message)
     body = f"{MAY_REPEAT}\n{message.body}" if message.in_doubt else message.body
     errors: list[BaseException] = []
 
@@ -88,6 +90,16 @@ def _send(url: str, message: Message) -> str:
     cause = cause_of(errors[-1]) if errors else ""
     lines = (f"{line.rstrip('.')}." for line in [cause, *said] if line)
     return " ".join(lines) or result.status.name.lower()
+
+
+def _add_fields(service: "NotifyBase", message: Message) -> None:
+    """If it is a webhook. A field that its address sets or renames, with `:NAME=`, stays so."""
+    from apprise.plugins.custom_form import NotifyForm
+    from apprise.plugins.custom_json import NotifyJSON
+
+    if isinstance(service, NotifyJSON | NotifyForm):
+        listed = {"alerts": message.alerts or []} if isinstance(service, NotifyJSON) else {}
+        service.payload_extras = fields_of(message) | listed | service.payload_extras
 
 
 def _ping(url: str) -> str:

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC
 
-from django.conf import settings
-
+from jobs.alerts.fields import as_data, link_to
 from jobs.models import Alert, Message
 from jobs.models.alert import Kind, kind_in_words
 
@@ -34,6 +33,7 @@ def compose(alerts: Sequence[Alert]) -> Message:
         title=f"Tickwell: {plain(title)}",
         body="\n".join(lines),
         tone=MESSAGE_TONES.get(worst, "failure"),
+        alerts=as_data(ranked),
     )
 
 
@@ -55,7 +55,6 @@ def _summary(alerts: Sequence[Alert]) -> str:
 def _line(alert: Alert) -> str:
     notes = [f"{alert.times:,} times; the last is shown"] if alert.times > 1 else []
     if alert.run_id:
-        site = settings.PUBLIC_URL
-        notes.append(f"{site}/runs/{alert.run_id}/" if site else f"run {alert.run_id}")
+        notes.append(link_to(alert) or f"run {alert.run_id}")
     line = f"{alert.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC {plain(str(alert))}"
     return f"{line} ({', '.join(notes)})" if notes else line
