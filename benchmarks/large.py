@@ -1,4 +1,4 @@
-"""Pages, the API and punctuality, with many jobs and a long history.
+"""Pages, the API, metrics and punctuality, with many jobs and a long history.
 
 It seeds a private PostgreSQL, and fails if a page or a read of the API is over its limit.
 """
@@ -14,7 +14,7 @@ import django
 
 from cluster.database.private import PrivateDatabase
 
-PARTS = ("pages", "api", "punctuality")  # The last changes the data, so it stays last.
+PARTS = ("pages", "api", "metrics", "punctuality")  # The last changes the data, so it stays last.
 
 
 def main() -> bool:

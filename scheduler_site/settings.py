@@ -23,6 +23,7 @@ SECRET_KEY_FALLBACKS = [key for key in [secret_settings.read("TICKWELL_OLD_SECRE
 DENIED_NETWORKS = environment.denied_networks()
 PUBLIC_URL = os.environ.get("TICKWELL_PUBLIC_URL", "").rstrip("/")  # For alerts and webhooks.
 AMQP = amqp_variables.read()
+METRICS_JOBS = environment.count("TICKWELL_METRICS_JOBS", 1000, most=10_000)
 TRACING = otel_variables.read()
 ALLOWED_HOSTS = environment.names("TICKWELL_ALLOWED_HOSTS") or ["*"]
 PROBE_PATHS = ("/healthz", "/readyz", "/metrics")  # These go round the proxy, to any address.

@@ -1,4 +1,4 @@
-"""/metrics. It describes the whole cluster from the database, and never scans the history."""
+"""/metrics. It describes the whole cluster, or some groups' jobs, and never scans the history."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 
 from cluster.database.statements import brief_transaction
 from cluster.models import TAKES_RUNS, Node
+from cluster.monitoring.job_metrics import ByJob
 from cluster.monitoring.tallies import BANDS_PER_DOUBLING, seconds_late
 from cluster.monitoring.totals import totals
 from cluster.monitoring.turnover import listed_nodes
@@ -26,6 +27,7 @@ from jobs.engine.sql import database_now
 from jobs.models import Channel, Job, Message, Pause, Role, Run, State, Trigger
 from jobs.models.job import is_paused
 from jobs.models.run import IS_RUNNING, LIVE
+from jobs.operations.access import EVERY_GROUP
 
 NODE_STATES = ("alive", "draining", "stopped", "dead")
 # From 4 ms to 17 minutes, each four times the one before.
@@ -41,10 +43,14 @@ def metrics(request: HttpRequest) -> HttpResponse:
     if not (actor := BearerToken()(request)):
         advice = "Send the header Authorization: Bearer TOKEN.\n"
         return HttpResponse(advice, "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
-    if not actor.may(Role.VIEWER):
-        return HttpResponse("This needs a token for every group.\n", "text/plain", 403)
+    groups = [group for group in request.GET.getlist("group") if group]
+    if not all(actor.may(Role.VIEWER, group) for group in groups or [EVERY_GROUP]):
+        advice = "This needs a token for every group, or ?group= with groups that it may view.\n"
+        return HttpResponse(advice, "text/plain", 403)
+    jobs = Job.objects.all()
+    parts = [ByJob(jobs.filter(group__in=groups))] if groups else [Cluster(), ByJob(jobs)]
     with brief_transaction():
-        return HttpResponse(generate_latest(Cluster()), CONTENT_TYPE_PLAIN_0_0_4)
+        return HttpResponse(b"".join(map(generate_latest, parts)), CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class Cluster(Collector):

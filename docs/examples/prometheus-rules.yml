@@ -62,3 +62,35 @@ groups:
         for: 1h
         labels: {severity: ticket}
         annotations: {summary: The whole cluster has been paused for an hour.}
+  - name: tickwell-jobs
+    rules:
+      - alert: TickwellJobKeepsFailing
+        expr: |
+          max by (group, name) (tickwell_job_failures_in_a_row) >= 3
+          unless on (group, name) tickwell_job_paused == 1
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.group }}/{{ $labels.name }} has failed {{ $value }} times in a row."}
+      - alert: TickwellJobIsSlowerThanUsual
+        expr: |
+          max by (group, name) (tickwell_job_last_duration_seconds) > 60
+          and max by (group, name) (tickwell_job_last_duration_seconds)
+            > 3 * max by (group, name) (quantile_over_time(0.5, tickwell_job_last_duration_seconds[7d]))
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.group }}/{{ $labels.name }} took over three times as long as usual."}
+      # Copy this for each job that matters. It also fires if the job has never succeeded, or is gone.
+      - alert: TickwellBackupIsStale
+        expr: |
+          absent(time() - tickwell_job_last_success_timestamp_seconds{group="db", name="backup"} < 26 * 3600)
+        for: 10m
+        labels: {severity: page}
+        annotations: {summary: db/backup has not succeeded for 26 hours.}
+      - alert: TickwellBackupIsNotScheduled
+        expr: absent(tickwell_job_next_run_timestamp_seconds{group="db", name="backup"})
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: db/backup has no next run.}
+      - alert: TickwellJobsAreLeftOut
+        expr: max(tickwell_jobs_left_out) > 0
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $value }} jobs have no metrics. Raise TICKWELL_METRICS_JOBS, or scrape by group."}

@@ -102,6 +102,13 @@ def switch(variable: str) -> bool:
     return value in {"1", "true"}
 
 
+def count(variable: str, default: int, most: int) -> int:
+    text = os.environ.get(variable) or str(default)
+    if not (text.isdecimal() and int(text) <= most):
+        raise ImproperlyConfigured(f"{variable} must be a number from 0 to {most}, not {text!r}.")
+    return int(text)
+
+
 def heartbeat_and_lease() -> tuple[float, float]:
     heartbeat, lease = _seconds("TICKWELL_HEARTBEAT", 1), _seconds("TICKWELL_LEASE", 5)
     if round(lease / heartbeat, 6) < FEWEST_HEARTBEATS_IN_A_LEASE:

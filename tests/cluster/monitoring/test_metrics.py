@@ -108,7 +108,8 @@ def test_promtool_accepts_the_metrics_and_the_rules(busy, what):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_rules_use_only_metrics_that_exist_and_the_manual_has_them_all():
+def test_the_rules_use_only_metrics_that_exist_and_the_manual_has_them_all(busy):
+    save("daily", {"every": "1d"})
     names = {f"tickwell_{key[0]}" for key in values()}
     assert set(re.findall(r"tickwell_\w+", RULES.read_text())) <= names
     manual = (ROOT / "docs/monitoring.md").read_text()
