@@ -11,7 +11,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends python3-pip 
 COPY . /source
 RUN python3 -m venv --without-pip /opt/tickwell \
     && pip --python /opt/tickwell/bin/python install --no-cache-dir \
-        --constraint /source/constraints.txt /source \
+        --constraint /source/constraints.txt '/source[traces]' \
     && find /opt/tickwell -name '*.po' -delete
 
 FROM python

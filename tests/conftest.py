@@ -19,7 +19,7 @@ from cluster.database.url import database_settings
 from tests.rig.processes import TICKWELL
 
 for variable in list(os.environ):
-    if variable.startswith(("DATABASE_URL", "TICKWELL_", "PG")):
+    if variable.startswith(("DATABASE_URL", "TICKWELL_", "PG", "OTEL_", "TRACEPARENT")):
         del os.environ[variable]
 
 home = tempfile.TemporaryDirectory(prefix="tickwell-tests-")

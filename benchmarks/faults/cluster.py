@@ -15,6 +15,7 @@ from benchmarks.faults.jobs import JOBS
 from benchmarks.faults.log import Log
 from benchmarks.rig import Rig, free_port, wait_for
 from tests.rig.proxy import Proxy
+from tests.rig.traces import Collector
 
 LABELS = {"a": ["north"], "b": ["north", "south"], "c": ["south"]}
 USER = "fault-suite"
@@ -79,6 +80,7 @@ class Cluster:
         self.rig, self.lease, self.log = rig, lease, Log()
         self._stack, self._delay = stack, chance.uniform(*DELAY_SECONDS)
         self.tickwell = Tickwell(rig, program)
+        self.collector = stack.enter_context(closing(Collector()))
         # Jobs import from here. In the repository, a release would find today's source beside them.
         self.workplace = rig.folder / "work"
         self.workplace.mkdir()
@@ -113,7 +115,7 @@ class Cluster:
             "TICKWELL_LEASE": str(self.lease),
             "TICKWELL_HEARTBEAT": str(self.lease / 5),
         }
-        env = self.tickwell.env | variables
+        env = self.tickwell.env | self.collector.env | variables
         command = (*prefix, self.tickwell.program, *arguments)
         return self.rig.spawn(*command, env=env, log_name=log_name or str(arguments[0]))
 

@@ -26,6 +26,7 @@ class Call:
     ended: float  # The last moment at which the run is known to have been at work.
     connection_revision: str | None = None
     body: dict | None = None
+    traceparent: str | None = None  # The suite's commands and functions pass none on.
 
     @property
     def status(self) -> int:
@@ -100,6 +101,7 @@ def calls_in(hits: list[Hit]) -> list[Call]:
             working.get(run_id, hit.ended),
             hit.headers.get("x-revision"),
             json.loads(hit.body or "null"),
+            hit.headers.get("traceparent"),
         )
         for hit in hits
         if (run_id := hit.headers.get("tickwell-run-id"))

@@ -20,6 +20,7 @@ from benchmarks.faults.actions import edits, roles, tampering, tasks, webhooks
 from benchmarks.faults.actions.actor import Actor, Role
 from benchmarks.faults.checks import CHECKS
 from benchmarks.faults.checks.outcomes import lost_uncalled
+from benchmarks.faults.checks.traces import misplaced_spans, runs_without_a_span
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.evidence import Evidence, calls_in
 from benchmarks.faults.jobs import (
@@ -54,6 +55,10 @@ def trial(
         found = {"jobs go on": list(_silent_jobs(cluster))}
         evidence = Evidence.gather(cluster, _settle(cluster))
         found |= {check.__name__.replace("_", " "): list(check(evidence)) for check in CHECKS}
+        if cluster.is_new and not tamper:
+            seen = (evidence, cluster.collector)
+            found["runs have spans"] = _until_none(lambda: runs_without_a_span(*seen))
+            found["spans are in their place"] = list(misplaced_spans(*seen))
         found["nodes stop cleanly"] = list(_stop(cluster))
         found["actions end"] = [
             entry.value

@@ -12,6 +12,7 @@ from urllib3 import BaseHTTPResponse, PoolManager, Retry
 from urllib3.exceptions import HTTPError
 
 from tickwell_client.errors import Conflict, NotConfigured, NotFound, Refused, Unavailable
+from tickwell_client.tracing import trace_context
 
 PASSING_STATUSES = (429, 502, 503, 504)
 REFUSALS = {404: NotFound, 409: Conflict}
@@ -54,7 +55,7 @@ class Transport:
                 method,
                 f"{self.url}/api/v1/{path}{'?' + urlencode(query) if query else ''}",
                 body=None if body is None else json.dumps(body, default=_as_text, allow_nan=False),
-                headers={**self._headers, **(headers or {})},
+                headers={**self._headers, **trace_context(), **(headers or {})},
                 timeout=self._timeout,
                 retries=self._retry,
                 redirect=False,

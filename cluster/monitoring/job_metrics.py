@@ -48,8 +48,8 @@ class ByJob(Collector):
     def collect(self) -> Iterator[Metric]:
         jobs = _within_the_limit(self._jobs, settings.METRICS_JOBS)
         ids, upcoming = [job.pk for job in jobs], next_runs(jobs)
-        paused = set(Job.objects.filter(is_paused(), pk__in=ids).values_list("pk", flat=True))
         with in_index_order():
+            paused = set(Job.objects.filter(is_paused(), pk__in=ids).values_list("pk", flat=True))
             last_runs = {pk: last for pk, *last in execute(LAST_RUNS, ids)}
         families = [
             GaugeMetricFamily(f"tickwell_job_{name}", meaning, labels=["group", "name"])

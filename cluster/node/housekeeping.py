@@ -13,6 +13,7 @@ from cluster.monitoring import tallies
 from cluster.node.health import Loop
 from cluster.node.shared_state import Part, SharedState
 from cluster.node.threads import run_threads
+from jobs.tracing import tracer
 
 LOOPS = (
     *(Loop.WATCH, Loop.NOTIFY, Loop.FORGET, Loop.NOTE_STANDBYS, Loop.RECORD_PAUSES),
@@ -55,4 +56,11 @@ def main(node: Node, shared: SharedState) -> None:
     def is_done() -> bool:
         return shared.is_stopping and not senders.are_busy
 
-    run_threads(Part.HOUSEKEEPING, node, shared, [take_turns], until=is_done)
+    if not tracer.is_on:
+        run_threads(Part.HOUSEKEEPING, node, shared, [take_turns], until=is_done)
+        return
+    from cluster.monitoring.traces.sender import Sender
+
+    traces = Sender(lambda: shared.leads and not shared.is_stopping)
+    run_threads(Part.HOUSEKEEPING, node, shared, [take_turns, traces.run], until=is_done)
+    traces.stop()

@@ -2,7 +2,7 @@
 
 supervisor: one thread, no database
 ├── control: heartbeat, listener, duties
-├── housekeeping: alerts, tallies, pruning
+├── housekeeping: alerts, tallies, pruning, traces
 ├── consumer: takes messages from RabbitMQ, if there is a broker
 └── sentinel (django-q2), in a session of its own
     ├── dispatcher: claims, runs calls and child processes, records
@@ -38,6 +38,7 @@ from cluster.node.lock_file import LockFile
 from cluster.node.shared_state import Part, Phase, SharedState
 from cluster.runner.python_workers import sentinel
 from jobs.specs.work import RetryPolicy, Work
+from jobs.tracing import tracer
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +73,7 @@ class NodeSupervisor:
 
     def run(self) -> None:
         TextFormatter.node = self.node.name
+        _turn_tracing_on()
         process_tree.adopt_orphans()
         # No echo: every signal counts, however close, since `up` passes on two in a row.
         supervisor = Supervisor([self._control, *self._others], echo=0)
@@ -164,6 +166,18 @@ class NodeSupervisor:
         first, *others = (self.shared.loops[loop] for loop in LOOPS[Part(child.name)])
         for status in (first, *(status for status in others if status.trying_since)):
             status.note_failure("its process ended", f"its {child.name} process {cause}")
+
+
+def _turn_tracing_on() -> None:
+    """If it is asked for. Once for every child: it starts no thread, and sends nothing yet."""
+    exporter, fault = settings.TRACING
+    try:
+        if exporter:
+            tracer.turn_on()
+    except (ImportError, ValueError) as error:  # The SDK refuses some variables as it loads.
+        fault = str(error)
+    if fault:
+        log.warning("tracing is off: %s", fault)
 
 
 def _consume(node: Node, shared: SharedState) -> None:

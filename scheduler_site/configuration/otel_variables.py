@@ -4,10 +4,10 @@ import os
 from importlib.util import find_spec
 from typing import NamedTuple
 
-# By protocol: the exporter's module, and what installs it.
+# By protocol: the exporter's module, and the extra that installs it.
 EXPORTERS = {
-    "http/protobuf": ("opentelemetry.exporter.otlp.proto.http", "tickwell[traces]"),
-    "grpc": ("opentelemetry.exporter.otlp.proto.grpc", "tickwell[traces-grpc]"),
+    "http/protobuf": ("opentelemetry.exporter.otlp.proto.http", "traces"),
+    "grpc": ("opentelemetry.exporter.otlp.proto.grpc", "traces-grpc"),
 }
 
 
@@ -29,7 +29,7 @@ def read() -> Tracing:
         return Tracing(fault=f"OTEL_EXPORTER_OTLP_PROTOCOL must be {' or '.join(EXPORTERS)}")
     package, extra = EXPORTERS[protocol]
     if not (_is_installed("opentelemetry.sdk.trace") and _is_installed(package)):
-        return Tracing(fault=f"{protocol} needs `pip install '{extra}'`")
+        return Tracing(fault=f"{protocol} needs Tickwell to be installed with its extra [{extra}]")
     return Tracing(package)
 
 

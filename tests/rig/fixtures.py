@@ -27,6 +27,17 @@ def target():
 
 
 @pytest.fixture
+def collector(tickwell_env):
+    """The nodes that the test starts send their traces to it."""
+    from tests.rig.traces import Collector
+
+    server = Collector()
+    tickwell_env.update(server.env)
+    yield server
+    server.close()
+
+
+@pytest.fixture
 def proxy(tickwell_env, pooler_port):
     """A node started with its `env` reaches the test database through it."""
     with proxy_to_test_database(pooler_port) as server:

@@ -87,3 +87,14 @@ def give_text(size):
 
 def give_odd_values(kind):
     return {"value": {"date": datetime(2027, 1, 2).date(), "set": {1}, "nan": float("nan")}[kind]}
+
+
+def current_span():
+    from opentelemetry.trace import get_current_span
+
+    span = get_current_span().get_span_context()
+    return f"{os.environ['TRACEPARENT']} {span.span_id:016x}"
+
+
+def loaded(package):
+    return package in sys.modules

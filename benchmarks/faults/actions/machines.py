@@ -1,4 +1,4 @@
-"""What befalls the database, and the links to it."""
+"""What befalls the database, the links to it, and the collector of traces."""
 
 import signal
 from collections.abc import Iterator
@@ -55,5 +55,18 @@ def break_a_request(actor: Actor) -> bool:
     return break_a_step_on(actor, actor.cluster.web_link, ["cut", "lose_reply"], [(b"COMMIT",)])
 
 
+def fail_the_collector(actor: Actor) -> None:
+    actor.cluster.collector.refuses = True
+    actor.wait_leases(0, 1)
+    actor.cluster.collector.refuses = False
+
+
+def hang_the_collector(actor: Actor) -> None:
+    actor.cluster.collector.answers.clear()
+    actor.wait_leases(0, 4)
+    actor.cluster.collector.answers.set()
+
+
+COLLECTOR_ACTIONS = {fail_the_collector: 1, hang_the_collector: 1}
 DATABASE_ACTIONS = {crash_database: 1, freeze_database: 1}
 WEB_ACTIONS = {break_a_request: 1}

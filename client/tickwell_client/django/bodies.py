@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from tickwell_client.django.framework import AnyResult, AnyTask
 from tickwell_client.replies import parse_time
+from tickwell_client.tracing import trace_context
 
 DEFAULT_PRIORITY = 5  # Tickwell's. Django's is 0, and the two must rank the same.
 LONGEST_NAME = 200
@@ -41,6 +42,7 @@ def body_of(result: AnyResult, app: str, how: Mapping[str, Any]) -> dict[str, An
         "priority": int(task.priority) + DEFAULT_PRIORITY,
         "python": {"app": app, "literal": True, **call},
         "params": params,
+        **trace_context(),
         **({"recover": True} if how.get("atomic") else {}),
         **{name: value for name, value in how.items() if name != "atomic" and value is not None},
     }

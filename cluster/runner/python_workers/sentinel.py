@@ -41,7 +41,6 @@ from cluster.runner.python_workers.task_channel import TaskChannel
 from cluster.runner.spool import Spool
 from jobs.actions import connected_call, curl  # noqa: F401 (loaded before any call is due)
 from jobs.actions.base import Lane
-from jobs.tracing import tracer
 
 LOOPS = (Loop.CLAIM, Loop.RECORD)
 RESPAWN_SECONDS = 0.01
@@ -120,8 +119,6 @@ class NodeSentinel(Sentinel):  # type: ignore[misc]
             apps = Apps(node, capacity_of(node), store, workers, self.asking, shared.wake_pipe.send)
             await Dispatcher(shared, apps.capacity, store, Spool(), apps, apps).run()
 
-        if settings.TRACING.exporter:
-            tracer.turn_on()
         gc.set_threshold(200_000)  # A burst leaves few cycles, so collecting would only delay it.
         uvloop.new_event_loop().run_until_complete(dispatch())
 

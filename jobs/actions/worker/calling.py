@@ -41,6 +41,8 @@ def call(
     with `keeps_result`, whatever it returned or raised.
     """
     ending, keeps_result = "", request.get("keeps_result")
+    traceparent = request["env"].get("TRACEPARENT")
+    leave_trace = _enter_trace(traceparent) if traceparent else None
     try:
         if (result := work(request)) is None:
             return None, None
@@ -58,14 +60,37 @@ def call(
         ending = _traceback_of(error)
         return f"{type(error).__name__}: {error}".splitlines()[0], _as_outputs(error, request)
     finally:
-        for stream in (sys.stdout, sys.stderr):
-            try:  # noqa: SIM105 (`suppress` is slow)
-                stream.flush()
-            except Exception:  # It may be anything by now.
-                pass
-        if ending:
-            output.write(ending)
-            output.flush()
+        if leave_trace:
+            leave_trace()
+        _flush(output, ending)
+
+
+def _flush(output: TextIO, ending: str) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        try:  # noqa: SIM105 (`suppress` is slow)
+            stream.flush()
+        except Exception:  # It may be anything by now.
+            pass
+    if ending:
+        output.write(ending)
+        output.flush()
+
+
+def _enter_trace(traceparent: str) -> Callable[[], object] | None:
+    """If this interpreter has OpenTelemetry, the function's spans become children of its run's."""
+    if not (modules := _opentelemetry()):
+        return None
+    context, propagator = modules
+    token = context.attach(propagator.extract({"traceparent": traceparent}))
+    return lambda: context.detach(token)
+
+
+@functools.cache
+def _opentelemetry() -> tuple[Any, Any] | None:
+    with suppress(Exception):  # A broken copy must fail no run.
+        w3c = resolve("opentelemetry.trace.propagation.tracecontext:TraceContextTextMapPropagator")
+        return resolve("opentelemetry.context"), w3c()
+    return None
 
 
 def _traceback_of(error: BaseException) -> str:

@@ -249,6 +249,7 @@ MODELS = {
     "cluster/receipt": (ADMIN, None),
     "cluster/tally": (VIEWER, None),
     "cluster/tallymark": (VIEWER, None),
+    "cluster/tracemark": (VIEWER, None),
     "jobs/alert": (VIEWER, None),
     "jobs/alertrule": (VIEWER, EDITOR),
     "jobs/app": (ADMIN, ADMIN),
