@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from io import BytesIO
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+from wsgiref.types import InputStream, StartResponse, WSGIApplication, WSGIEnvironment
 
+from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 
 from jobs.specs.webhook_request import LARGEST_BODY
@@ -39,13 +40,28 @@ def refuse_large_requests(handle: Handler) -> Handler:
     return middleware
 
 
+class _WholeBody:
+    """Half of a job file can be a valid one, and `prune` would then delete the other half."""
+
+    def __init__(self, stream: InputStream) -> None:
+        self._stream, self.readline = stream, stream.readline
+
+    def read(self, size: int) -> bytes:
+        """Django never asks for more than Content-Length has promised."""
+        if len(content := self._stream.read(size)) < size:
+            raise BadRequest("the body is shorter than its Content-Length")
+        return content
+
+
 def with_known_length(application: WSGIApplication) -> WSGIApplication:
-    """Buffers a chunked body, as Java and Go send. Django would take it for an empty one."""
+    """Django would take a chunked body, as Java and Go send, for empty, and a cut one for whole."""
 
     def measured(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if "HTTP_TRANSFER_ENCODING" in environ:
             body = environ["wsgi.input"].read(largest_at(environ["PATH_INFO"]) + 1)
             environ |= {"wsgi.input": BytesIO(body), "CONTENT_LENGTH": str(len(body))}
+        else:
+            environ["wsgi.input"] = _WholeBody(environ["wsgi.input"])
         return application(environ, start_response)
 
     return measured

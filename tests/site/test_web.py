@@ -1,13 +1,17 @@
 import socket
 from urllib.error import HTTPError
+from urllib.parse import urlsplit
 
 import pytest
 from django.contrib.auth.models import User
 from django.db import connection
 from django.http import HttpResponse
 
+from jobs.models import Job
 from scheduler_site.accounts.first_user import create_first_user
 from scheduler_site.accounts.middleware import SignInRequiredMiddleware
+from tests.rig.api import new_token
+from tests.rig.jobs import save
 from tests.site.visiting import can_sign_in, fetch
 
 
@@ -79,3 +83,17 @@ def test_a_taken_port_is_named(tickwell):
         result = tickwell("web", "--port", port)
     assert result.returncode == 1
     assert f"127.0.0.1, port {port}: Address already in use" in result.stderr
+
+
+def test_a_job_file_that_was_cut_short_on_its_way_prunes_nothing(serve):
+    save("first"), save("second")
+    arrived = b"jobs:\n  - {name: first, shell: {command: 'true'}}\n"
+    head = f"Host: a\r\nAuthorization: Bearer {new_token()}\r\nContent-Length: {2 * len(arrived)}"
+    address = urlsplit(serve("web", "--port", 0).url)
+
+    with socket.create_connection((address.hostname, address.port)) as link:
+        link.sendall(f"POST /api/v1/apply?prune=true HTTP/1.1\r\n{head}\r\n\r\n".encode() + arrived)
+        link.shutdown(socket.SHUT_WR)
+        assert link.recv(12) == b"HTTP/1.1 400"
+
+    assert Job.objects.count() == 2
