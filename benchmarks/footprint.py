@@ -1,7 +1,6 @@
-"""What a node costs when idle, how it stands a busy machine, and how long commands take."""
+"""What a node costs when idle, how soon it starts, and how it stands a busy machine."""
 
 import argparse
-import json
 import os
 import re
 import statistics
@@ -11,7 +10,7 @@ import psutil
 
 from benchmarks.contenders import Tickwell, iso
 from benchmarks.retention import lateness, summary
-from benchmarks.rig import Rig, free_port, memory_mb, run, sleep_until, wait_for
+from benchmarks.rig import Rig, free_port, memory_mb, sleep_until, wait_for
 from tests.rig.processes import family_of
 
 IDLE_SECONDS, SATURATED_SECONDS = 30, 300
@@ -81,34 +80,8 @@ def saturated(rig: Rig, tickwell: Tickwell) -> None:
         raise SystemExit(f"a node was taken for dead or stalled: {events}")
 
 
-def commands(rig: Rig, tickwell: Tickwell) -> None:
-    def seconds(*arguments: object) -> float:
-        began = time.time()
-        run(tickwell.program, *arguments, env=tickwell.env)
-        return time.time() - began
-
-    tickwell.load([f"{rig.sink}/{n}" for n in range(20)], 60, int(time.time()))
-    quick = ["--help", "next @daily", "jobs", "runs", "nodes --json", "run job-1", "pause job-1"]
-    for command in quick:
-        print(f"{command}: {statistics.median(seconds(*command.split()) for _ in range(5)):.2f} s")
-    path = rig.folder / "many.json"
-    for count in (5000, 50_000):
-        jobs = [
-            {
-                "name": f"job-{n}",
-                "group": f"of-{count}",
-                "http": {"url": f"{rig.sink}/{n}"},
-                "triggers": [{"cron": f"{n % 60} {n % 23} * * *", "timezone": "Europe/Berlin"}],
-            }
-            for n in range(count)
-        ]
-        path.write_text(json.dumps({"jobs": jobs}))
-        new, unchanged = seconds("apply", path), seconds("apply", path)
-        print(f"apply {count:,}: {new:.1f} s, unchanged {unchanged:.1f} s")
-
-
 def main() -> None:
-    kinds = {kind.__name__: kind for kind in (idle, start, saturated, commands)}
+    kinds = {kind.__name__: kind for kind in (idle, start, saturated)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=kinds)
     kind = kinds[parser.parse_args().kind]

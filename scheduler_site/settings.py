@@ -4,15 +4,11 @@ import os
 import warnings
 from pathlib import Path
 
-import django_stubs_ext
-
 from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
 from jobs import secret_settings
 from scheduler_site.accounts.provider import configured_provider
 from scheduler_site.configuration import amqp_variables, environment, otel_variables
-
-django_stubs_ext.monkeypatch()  # Lets ModelAdmin[Job] and the like be written at run time.
 
 TICKWELL_HOME = environment.home()
 HEARTBEAT_SECONDS, LEASE_SECONDS = environment.heartbeat_and_lease()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
+import django_stubs_ext
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.utils import unquote
@@ -18,6 +19,8 @@ from jobs.jobfile.writing import difference
 from jobs.models import AuditEntry, Role
 from jobs.operations.access import Actor
 from jobs.queries.audit import as_shown, entries_for
+
+django_stubs_ext.monkeypatch()  # Lets ModelAdmin[Job] and the like be written at run time.
 
 Row = TypeVar("Row", bound=Model)
 MOST_COUNTED = 10_000

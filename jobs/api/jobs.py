@@ -1,8 +1,7 @@
 """Reading, saving and deleting jobs."""
 
-from datetime import datetime
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from django.db.models import Q
 from django.http import HttpResponse
@@ -14,19 +13,18 @@ from jobs.api import documents
 from jobs.api.documents import JobBody, Written, named_by_address, replies_with
 from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
-from jobs.api.request import ApiRequest
-from jobs.engine.planning import calendars_for
+from jobs.api.request import JOB_PATH, ApiRequest
+from jobs.api.status import JobStatus, status_of
 from jobs.exceptions import Conflict, Invalid, Problem
 from jobs.jobfile import pauses
 from jobs.jobfile.writing import in_order
-from jobs.models import Job, Role, Trigger
+from jobs.models import Job, Role
 from jobs.operations import saving
 from jobs.operations.access import Actor
 from jobs.operations.reschedule import editing
 from jobs.queries.deliveries import DeliveryRow, delivery_rows
 from jobs.queries.jobs import JOB_STATES, find_job, matching
-from jobs.queries.rows import JobRow, ScheduledJobRow, job_rows, scheduled_job_rows
-from jobs.schedules import ClockTrigger
+from jobs.queries.rows import ScheduledJobRow, job_rows, scheduled_job_rows
 from jobs.specs.credentials import MASK
 from jobs.specs.job import JobSpec
 from jobs.specs.names import DEFAULT_GROUP, Name
@@ -35,7 +33,6 @@ from jobs.specs.values import strings_in
 
 router = Router(tags=["Jobs"])
 
-JOB_PATH = "jobs/{group}/{name}"
 IF_MATCH: Any = Header("", alias="If-Match", description="An ETag: a later change makes it a 409.")
 
 
@@ -44,21 +41,6 @@ class JobFilters(Paging):
     state: Literal["all", "active", "paused", "failing", "running"] = "all"
     q: str = Field("", max_length=200, description="Words in its name, description or action.")
     schedule: bool = Field(False, description="Add `schedule` and `held`, which takes longer.")
-
-
-class TriggerRow(Schema):
-    position: int = Field(description="In the job's list of triggers, from 0.")
-    sentence: str
-    paused: bool
-    error: str = Field(description="Why its next slot can't be computed.")
-    slots_in: str | None = Field(description="Its zone, if it is a cron, every or at trigger.")
-
-
-class JobStatus(JobRow):
-    version: int
-    updated_at: datetime
-    error: Annotated[str, Field(description="Why this version can't read its definition.")]
-    triggers: list[TriggerRow]
 
 
 class Which(Schema):
@@ -145,34 +127,6 @@ def list_deliveries(
     """The latest calls of its webhook, refused ones too, newest first."""
     job = find_job(request.auth, name, group=group, include_deleted=True)
     return page_of(job.deliveries.all(), paging, ["-at", "-id"], delivery_rows)
-
-
-def status_of(actor: Actor, job: Job) -> JobStatus:
-    stored = list(job.triggers.all())
-    calendars = calendars_for(stored)
-    triggers = [
-        TriggerRow(
-            position=each.position,
-            sentence=str(each),
-            paused=each.paused,
-            error=each.fault_with(calendars) or each.error,
-            slots_in=_zone_of_slots(each),
-        )
-        for each in stored
-    ]
-    error = actor.shown(job.fault, job.group, job.definition)
-    return JobStatus(
-        **job_rows([job])[0],
-        version=job.version,
-        updated_at=job.updated_at,
-        error=error,
-        triggers=triggers,
-    )
-
-
-def _zone_of_slots(trigger: Trigger) -> str | None:
-    is_clock = not trigger.fault and isinstance(trigger.spec, ClockTrigger)
-    return trigger.spec.timezone if is_clock else None
 
 
 def _etag(job: Job) -> str:

@@ -7,10 +7,10 @@ from django.http import HttpResponse
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from jobs.api.jobs import JOB_PATH, JobStatus, status_of
 from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
-from jobs.api.request import ApiRequest
+from jobs.api.request import JOB_PATH, ApiRequest
+from jobs.api.status import JobStatus, status_of
 from jobs.exceptions import NotFound
 from jobs.models import Pause, Role
 from jobs.operations import pausing

@@ -13,6 +13,7 @@ from jobs.operations.access import Actor
 from jobs.specs.json_body import parse_json, read_json
 from jobs.tracing import received
 
+JOB_PATH = "jobs/{group}/{name}"
 LARGEST_JSON = 16 * 1024 * 1024
 
 Id = Annotated[int, Field(ge=1, le=2**63 - 1)]

@@ -8,10 +8,9 @@ from ninja.params.functions import Header
 from pydantic import Field, JsonValue
 
 from jobs.actions.base import Lane
-from jobs.api.jobs import JOB_PATH
 from jobs.api.names import warn_of_unknown
 from jobs.api.paging import Page, Paging, page_of
-from jobs.api.request import ApiRequest, Id
+from jobs.api.request import JOB_PATH, ApiRequest, Id
 from jobs.engine.sql import database_now
 from jobs.exceptions import Conflict, Invalid, NotFound, Problem
 from jobs.models import Run, State

@@ -5,9 +5,8 @@ from typing import Annotated, Any
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from jobs.api.jobs import JOB_PATH
 from jobs.api.paging import Page, Paging, page_of
-from jobs.api.request import ApiRequest
+from jobs.api.request import JOB_PATH, ApiRequest
 from jobs.jobfile.writing import difference, in_order
 from jobs.operations.rollback import roll_back
 from jobs.queries.jobs import find_job

@@ -3,8 +3,7 @@
 from ninja import Router
 from pydantic import Field
 
-from jobs.api.jobs import JOB_PATH
-from jobs.api.request import ApiRequest
+from jobs.api.request import JOB_PATH, ApiRequest
 from jobs.operations.watermarks import reset_watermarks
 from jobs.queries.jobs import find_job
 from jobs.queries.workflows import WatermarkRow, watermark_rows

@@ -17,8 +17,8 @@ from jobs.jobfile import spaces
 from jobs.jobfile.inputs import LARGEST_JOB_FILE
 from jobs.jobfile.text import NO_COMMENTS, SAVE_AS_UTF8, Unreadable, is_json, line_at
 from jobs.jobfile.values import LITERAL, NULLS, Literal
+from jobs.specs.json_body import DEEPEST_NESTING
 
-DEEPEST_NESTING = 40
 MOST_KEYS = 10_000
 MOST_ENTRIES = 100_000
 # Limits what aliases expand to: a value counts as this many bytes on top of its text.

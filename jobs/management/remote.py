@@ -10,7 +10,7 @@ import time
 from http.client import HTTPException, HTTPResponse
 from io import BytesIO
 from urllib.error import URLError
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler
 from urllib.request import Request as HttpRequest
 
@@ -84,6 +84,12 @@ class Remote:
             raise Unavailable(f"{self.url} {cause}", may_have_arrived=True) from error
         except (OSError, HTTPException) as error:
             cause = f"The connection to {self.url} broke before a whole reply came."
+            if (
+                not self._has_answered
+                and isinstance(error, ConnectionError)
+                and self.url.startswith("http:")
+            ):
+                cause += " It may speak only HTTPS."
             raise Unavailable(cause, may_have_arrived=True) from error
         self._check(request, response, content)
         return Reply(response.status, content, response.headers["Tickwell-Warnings"])
@@ -108,14 +114,18 @@ class Remote:
     def _check(self, request: Request, response: HTTPResponse, content: bytes) -> None:
         """Raises unless this is the API's verdict on what was asked, for a token that it knows."""
         status, kind = response.status, response.headers.get_content_type()
-        if status == 204 or (status < 300 and kind in ("application/json", "application/yaml")):
+        is_json = kind == "application/json" and content.startswith((b"{", b"["))
+        if status == 204 or (status < 300 and (is_json or kind == "application/yaml")):
             return
         if 300 <= status < 400:
-            target = urljoin(self.url, response.headers["Location"]).partition("?")[0]
-            raise Refusal(
-                f"{self.url} redirects to {target.partition(f'{API_ROOT}/')[0]}, and the token is "
-                "not sent on. If that is your Tickwell server, set TICKWELL_URL to it."
+            target = response.headers.get("Location", "nowhere").partition("?")[0]
+            root, is_the_api, _ = target.partition(f"{API_ROOT}/")
+            advice = (
+                "If that is your Tickwell server, set TICKWELL_URL to it."
+                if is_the_api
+                else "Check TICKWELL_URL. A proxy that signs people in must let /api/ through."
             )
+            raise Refusal(f"{self.url} redirects to {root}, and the token is not sent on. {advice}")
         detail = _detail_in(content)
         if detail is None or status >= 500:
             said = f": {detail}." if detail else f" {response.reason}{_whose(status)}"
@@ -129,7 +139,7 @@ class Remote:
         if status == 403:
             raise Forbidden(f"TICKWELL_TOKEN does not allow this: {detail}")
         if detail == "bad request":  # Django's own words, from before any view.
-            raise Refusal(f"{self.url} refuses that host name. See its TICKWELL_ALLOWED_HOSTS.")
+            raise Refusal(f"{self.url} answered 400. Is that host in its TICKWELL_ALLOWED_HOSTS?")
         if detail in ("not found", "method not allowed"):
             raise Refusal(
                 f"{self.url} has no {request.method} {request.path}. "

@@ -1,6 +1,7 @@
 """What commands print. Control characters in users' and jobs' text are shown as escapes."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -66,27 +67,43 @@ def short_item(item: Any) -> str:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
     """A row is one line, whole, so that `grep` and `less -S` work on it."""
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.text import Text
-
     if not (cells := [[*map(_cell, row)] for row in rows]):
         remark(if_empty)
         return
-    widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
-    console = Console(soft_wrap=True)
-    for row in (headings, *cells):
-        padded = [text + " " * (n - cell_len(text)) for text, n in zip(row, widths, strict=True)]
-        if not console.is_terminal:
-            print("  ".join(padded).rstrip())
-            continue
+    table = [headings, *cells]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    padded = [
+        [text + " " * (n - _width(text)) for text, n in zip(row, widths, strict=True)]
+        for row in table
+    ]
+    # rich decides on colour, but it is slow to load, and without one of these it would use none.
+    if sys.stdout.isatty() or any(map(os.environ.get, ("FORCE_COLOR", "TTY_COMPATIBLE"))):
+        _print_in_colour(padded)
+    else:
+        sys.stdout.writelines(f"{'  '.join(row).rstrip()}\n" for row in padded)
+
+
+def _print_in_colour(table: list[list[str]]) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console, headings = Console(soft_wrap=True), table[0]
+    for row in table:
         styles = (
-            "bold" if row is headings else STYLES.get(text, "") if heading == "STATE" else ""
-            for heading, text in zip(headings, row, strict=True)
+            "bold" if row is headings else STYLES.get(text.rstrip(), "") if name == "STATE" else ""
+            for name, text in zip(map(str.rstrip, headings), row, strict=True)
         )
-        line = Text("  ").join(map(Text, padded, styles))
+        line = Text("  ").join(map(Text, row, styles))
         line.rstrip()
         console.print(line)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def _cell(value: object) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from jobs.exceptions import Invalid, Refusal
-from jobs.jobfile.syntax import DEEPEST_NESTING
 from jobs.specs.values import unstorable
+
+DEEPEST_NESTING = 40
 
 
 def read_json(body: bytes) -> Any:

@@ -15,6 +15,7 @@ from scheduler_site.management.catalogue import product_commands
 
 # django-q2's, which only point to `node`, and two of Django's, to which we only add an audit entry.
 UNLISTED = {"qcluster", "qinfo", "qmemory", "qmonitor", "changepassword", "createsuperuser"}
+OBJECTS_BETWEEN_COLLECTIONS = 100_000  # More than a short command makes.
 
 
 def main() -> None:
@@ -61,8 +62,10 @@ def _run(name: str, arguments: list[str]) -> None:
     if isinstance(command, ApiCommand):
         options["api"] = Api(_transport(options["remote"]))
     gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
     command.execute(**options)
+    gc.freeze()  # Or the exit would search all that is loaded for garbage.
 
 
 def _plain_command(name: str) -> PlainCommand | None:

@@ -35,7 +35,7 @@ REMINDER_SECONDS = 30
 PAUSING_SECONDS = 600
 
 
-def check(pauses_a_copy: bool = False) -> None:
+def check(pauses_a_copy: bool = False, keep_connection: bool = False) -> None:
     require_key()
     limit_waits(CONNECT_TIMEOUT_SECONDS)
     try:
@@ -52,7 +52,8 @@ def check(pauses_a_copy: bool = False) -> None:
             pause_if_copy()
     finally:
         limit_waits(None)
-        connection.close()  # The command may fork.
+        if not keep_connection:  # The command may fork.
+            connection.close()
 
 
 def check_when_reachable(before_each_try: Callable[[], None] = lambda: None) -> None:

@@ -44,14 +44,13 @@ def run(name: str, arguments: list[str]) -> None:
     command.execute(*options.pop("args", ()), **options)
 
 
-def connect() -> None:
-    if not apps.ready:  # It is under `call_command`.
-        _set_up("scheduler_site.settings")
-        _check_database()
-
-
 def local_transport() -> Transport:
-    connect()
+    from pydantic import BaseModel
+
+    # django-ninja makes several models for each endpoint, and a command calls one or two of them.
+    BaseModel.model_config["defer_build"] = True
+    _set_up("scheduler_site.management.settings")
+    _check_database(keep_connection=True)
     from scheduler_site.management.local import Local
 
     return Local()
@@ -78,11 +77,11 @@ def _set_up(settings: str) -> None:
     gc.enable()
 
 
-def _check_database() -> None:
+def _check_database(keep_connection: bool = False) -> None:
     from cluster.database.deadlines import limit_waits
     from scheduler_site.management import preflight
 
-    preflight.check()
+    preflight.check(keep_connection=keep_connection)
     limit_waits(REPLY_SECONDS)
 
 

@@ -22,9 +22,11 @@ class _Quiet(WSGIRequestHandler):
 
 
 @contextmanager
-def serving(application):
+def serving(application, tls=None):
     """Gives the URL. It answers one request at a time."""
     with make_server("127.0.0.1", 0, application, handler_class=_Quiet) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

@@ -1,5 +1,5 @@
 import sys
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 from getpass import getpass
 from typing import Any
 
@@ -18,6 +18,8 @@ class Command(ApiCommand):
         verbs.add_parser("list", help="The names; a value is never shown")
         verbs.add_parser("delete", help="Refused while anything uses it").add_argument("name")
         verbs.add_parser("rotate", help="From TICKWELL_OLD_SECRET_KEY to TICKWELL_SECRET_KEY")
+        for verb in verbs.choices.values():  # So that it may also come after the verb.
+            verb.add_argument("--remote", action="store_true", default=SUPPRESS, help=SUPPRESS)
 
     def handle(self, *, verb: str, name: str = "", **_: Any) -> None:
         if verb == "set":
