@@ -4,7 +4,7 @@ from typing import Any
 from ninja import Query, Router, Schema
 
 from cluster.models import Event
-from cluster.monitoring.nodes import NodeRow, node_rows
+from cluster.monitoring.nodes import NodeRow, confirm_working, node_rows
 from cluster.operations import dismiss, set_draining
 from jobs.api.paging import Page, Paging, page_of
 from jobs.api.request import ApiRequest
@@ -20,10 +20,20 @@ class EventRow(Schema):
     message: str
 
 
+class Health(Schema):
+    sentence: str
+
+
 @router.get("nodes", response=Page[NodeRow])
 def list_nodes(request: ApiRequest) -> dict[str, Any]:
     """The latest start of each node, all on one page."""
     return {"items": node_rows(), "next": None}
+
+
+@router.get("nodes/{name}/health", response=Health)
+def get_node_health(request: ApiRequest, name: str) -> Health:
+    """A 409, with the cause, unless it is alive and making progress."""
+    return Health(sentence=confirm_working(name))
 
 
 @router.post("nodes/{name}/drain", response=Page[NodeRow])

@@ -10,7 +10,7 @@ from cluster.models import Node
 from cluster.monitoring.capacity import disk_fault
 from cluster.monitoring.turnover import listed_nodes
 from jobs.engine.sql import database_now
-from jobs.exceptions import NotFound, Refusal
+from jobs.exceptions import Conflict, NotFound
 from jobs.models import Run
 from jobs.models.run import IS_RUNNING
 
@@ -56,11 +56,11 @@ def node_rows() -> list[NodeRow]:
 def confirm_working(node: str) -> str:
     """Refuses, with the cause, unless the node of this name is alive and making progress."""
     if fault := disk_fault():
-        raise Refusal(fault)
+        raise Conflict(fault)
     if not (found := Node.objects.current().with_status().filter(name=node).last()):
         raise NotFound(f"no node is called {node!r}")
     if found.state in ("dead", "stopped"):
-        raise Refusal(f"{node} is {found.state}")
+        raise Conflict(f"{node} is {found.state}")
     if found.fault:
-        raise Refusal(f"{node} is not working: {found.fault}")
+        raise Conflict(f"{node} is not working: {found.fault}")
     return f"{node} is {found.state} and working"

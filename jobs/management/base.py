@@ -61,10 +61,15 @@ class ApiCommand(PlainCommand):
         )
         return parser
 
+    def uses_api(self, options: dict[str, Any]) -> bool:
+        """Whether it does with these options. If not, no database or server is looked for."""
+        return True
+
     def execute(self, api: Api | None = None, **options: Any) -> None:
-        if api is None:  # From `call_command`, so Django is loaded.
+        if api:
+            self.api = api
+        elif self.uses_api(options):  # From `call_command`, so Django is loaded.
             from django.conf import settings
 
-            api = Api(resolve_name(settings.COMMAND_TRANSPORT)())
-        self.api = api
+            self.api = Api(resolve_name(settings.COMMAND_TRANSPORT)())
         self.handle(**options)

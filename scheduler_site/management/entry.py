@@ -59,7 +59,7 @@ def _run(name: str, arguments: list[str]) -> None:
         return
     parser = ArgumentParser(prog=f"tickwell {name}", description=command.help)
     options = vars(command.with_arguments(parser).parse_args(arguments))
-    if isinstance(command, ApiCommand):
+    if isinstance(command, ApiCommand) and command.uses_api(options):
         options["api"] = Api(_transport(options["remote"]))
     gc.freeze()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)

@@ -5,7 +5,6 @@ import os
 import warnings
 
 import django
-from django.apps import apps
 from django.core.management import BaseCommand, get_commands, load_command_class
 from django.db import InterfaceError, OperationalError
 

@@ -1,12 +1,16 @@
 import json
 import subprocess
 
+import pytest
 from django.db.models.functions import Now
 
 from cluster.models import Node
 from cluster.monitoring.nodes import node_rows
 from cluster.operations import set_draining
+from jobs.exceptions import Refusal
 from jobs.models import Run
+from tests.jobs.pages.conftest import add_run
+from tests.jobs.workflows.driving import die
 from tests.rig import engine
 from tests.rig.jobs import ADMIN, ended, reaches, save, start
 from tests.rig.processes import TICKWELL
@@ -60,6 +64,26 @@ def test_a_drain_holds_through_crashes_and_ends_with_a_clean_stop(nodes):
     nodes.start("a")
 
     assert ended(run).state == "succeeded"
+
+
+def test_health_exits_with_0_only_for_a_node_that_works(cli):
+    engine.node("a"), engine.node("b", trouble="it can't claim")
+
+    well, ill = cli("health", "a"), cli("health", "b")
+
+    assert (well.returncode, well.stdout) == (0, "a is alive and working\n")
+    assert (ill.returncode, ill.stderr) == (1, "b is not working: it can't claim\n")
+
+
+def test_drain_fails_if_the_node_dies_and_its_runs_are_ended_before_the_next_look(
+    call, monkeypatch
+):
+    node = engine.node("a")
+    add_run(save(), "running", owner=node.pk)
+    monkeypatch.setattr("cluster.management.commands.drain.sleep", lambda _: die(node))
+
+    with pytest.raises(Refusal, match="a died with 1 run under way"):
+        call("drain", "a", "--wait")
 
 
 def test_draining_an_unknown_node_fails(cli):

@@ -1,5 +1,5 @@
-import time
 from argparse import ArgumentParser
+from time import sleep
 from typing import Any
 
 from jobs.exceptions import Refusal
@@ -30,7 +30,7 @@ def _wait_until_idle(api: Api, name: str, drained: list[dict[str, Any]]) -> None
     running, told = sum(each["running"] for each in drained), 0
     while True:
         # First too, for a claim that was under way as it was drained.
-        time.sleep(api.transport.poll_seconds)
+        sleep(api.transport.poll_seconds)
         named = [each for each in api.get("nodes")["items"] if each["name"] == name]
         ours = [each for each in named if each["started_at"] in starts]
         # Only a later start takes a dead one off the list.

@@ -4,11 +4,13 @@ from typing import Any
 
 from cluster.node import lock_file
 from jobs.exceptions import NotFound, Refusal
-from jobs.management.base import PlainCommand
+from jobs.management.api import segment
+from jobs.management.base import ApiCommand
+from jobs.management.terminal import printable
 from scheduler_site.configuration import environment
 
 
-class Command(PlainCommand):
+class Command(ApiCommand):
     help = "Exit with 0 only if a node is alive and making progress."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -24,8 +26,15 @@ class Command(PlainCommand):
             help="Only whether it runs on this machine and is responsive. Needs no database",
         )
 
-    def handle(self, *_: Any, node: str | None, local: bool, **__: Any) -> None:
-        print(_on_this_machine(node) if local else _in_the_cluster(node or socket.gethostname()))
+    def uses_api(self, options: dict[str, Any]) -> bool:
+        return not options["local"]
+
+    def handle(self, *, node: str | None, local: bool, **_: Any) -> None:
+        if local:
+            print(_on_this_machine(node))
+        else:
+            name = segment("node", node or socket.gethostname())
+            print(printable(self.api.get("nodes", name, "health")["sentence"]))
 
 
 def _on_this_machine(node: str | None) -> str:
@@ -38,12 +47,3 @@ def _on_this_machine(node: str | None) -> str:
     if len(running) > 1:
         return f"{len(running)} nodes are responsive"
     return f"{node or 'the node'} is responsive"
-
-
-def _in_the_cluster(node: str) -> str:
-    from scheduler_site.management import with_django
-
-    with_django.connect()
-    from cluster.monitoring.nodes import confirm_working
-
-    return confirm_working(node)

@@ -12,6 +12,7 @@ from jobs.exceptions import Invalid, NotFound, Refusal
 from jobs.management import api, arguments
 from jobs.management.base import PlainCommand
 from jobs.models import Job, Run, Secret, State, Token
+from jobs.operations.tokens import TokenSpec
 from jobs.queries.names import every_kind
 from jobs.queries.tasks import TASK_STATES
 from scheduler_site.management.catalogue import product_commands
@@ -25,6 +26,9 @@ from tests.rig.jobs import save, start
 def test_the_choices_are_those_of_the_models():
     assert [*arguments.RUN_STATES] == State.values
     assert [*arguments.TASK_STATES] == TASK_STATES
+    assert {*arguments.TOKEN_ROLES} == {
+        *TokenSpec.model_json_schema()["properties"]["role"]["enum"]
+    }
     assert [*arguments.KINDS_OF_NAME] == every_kind()
 
 

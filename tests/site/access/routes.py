@@ -77,6 +77,7 @@ OPERATIONS = [
     (EDITOR, "PUT pools/db", {"size": 9}),
     (EDITOR, "DELETE pools/db"),
     (VIEWER, "GET nodes"),
+    (VIEWER, "GET nodes/a/health"),
     (OPERATOR, "POST nodes/a/drain"),
     (OPERATOR, "POST nodes/a/undrain"),
     (OPERATOR, "POST nodes/gone/dismiss"),
