@@ -237,7 +237,7 @@ class Execution:
         result.output, result.was_unreachable = output.text(), self._was_unreachable
         if attempt:
             result.command, result.code = output.masked(attempt.command), attempt.code
-            result.retry_after, result.is_child = attempt.retry_after, attempt.step is not None
+            result.retry_after = attempt.retry_after
             if attempt.outputs and state is not RUNNING:
                 result.outputs = self._packed(attempt.outputs, output)
         if state is RUNNING:

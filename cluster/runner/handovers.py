@@ -31,10 +31,7 @@ class Handovers:
 
     async def record(self, results: Sequence[Result]) -> set[int]:
         """As `Store.record`. What was handed over begins only after a reply within the lease."""
-        is_worthwhile = len(results) <= MOST_RESULTS and any(
-            result.is_child or result.opens_workflow for result in results
-        )
-        if not (is_worthwhile and self._shared.may_claim):
+        if len(results) > MOST_RESULTS or not self._shared.may_claim:
             return await self._store.record(results)
         offer = self._offer = Offer(dict.fromkeys(self._free_lanes(), 1))
         lease_ends, may_begin = self._shared.lease_ends, False

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 from jobs.engine.results import Result
-from jobs.engine.workflows.handover import Offer
+from jobs.engine.workflows.handover import Handed, Offer
 
 
 class Unavailable(ConnectionError):
@@ -44,6 +44,9 @@ class Claimed(NamedTuple):
     inputs: str | None = None  # Packed.
     traceparent: str | None = None
     task: str | None = None  # An `AppTask` as JSON. With it left out, like tasks have one `work`.
+
+
+SHARED_FIELDS = [name for name in Claimed._fields if name in Handed._fields]
 
 
 class StoredApp(NamedTuple):
@@ -111,7 +114,7 @@ class Store(Protocol):
     async def record(self, results: Sequence[Result], offer: Offer | None = None) -> set[int]:
         """End runs, but for those behind a lock, which it gives. A repeat counts once.
 
-        It may start on this node, within the offer, the workflows' children that come next.
+        It may start on this node, within the offer, the runs that come next in workflows and lines.
         """
 
     async def write_output(self, outputs: Sequence[PartialOutput]) -> None:

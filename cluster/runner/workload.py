@@ -24,7 +24,7 @@ from cluster.runner.execution import TIMER_AFTER, WORKFLOW, Execution
 from cluster.runner.handovers import Handovers
 from cluster.runner.recorder import Recorder
 from cluster.runner.starter import SLICE, Starter
-from cluster.runner.store import Claim, Claimed, Store
+from cluster.runner.store import SHARED_FIELDS, Claim, Claimed, Store
 from jobs.actions.attempt import NoWorkerFree, Workers
 from jobs.actions.base import SPARE_SHARE, kind_of
 from jobs.engine.results import Result
@@ -127,9 +127,9 @@ class Workload:
 
     def _begin_handed(self, runs: Sequence[Handed]) -> None:
         for run in runs:
-            same = {name: getattr(run, name) for name in Handed._fields if name != "lane"}
-            claimed = Claimed(**same, due_at=0, reservation=0)
-            self.held[run.id] = execution = Execution(claimed, run.lane, Claim([claimed], {}))
+            same = {name: getattr(run, name) for name in SHARED_FIELDS}
+            claim = run.claim or Claim([Claimed(**same, due_at=0, reservation=0)], {})
+            self.held[run.id] = execution = Execution(claim.runs[0], run.lane, claim)
             self._busy[run.lane] += 1
             self._begin([execution])
 

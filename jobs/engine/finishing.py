@@ -10,7 +10,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import F, QuerySet
 
 from jobs.alerts.events import alert_about
-from jobs.engine import planning, queues, watermarks, workflows
+from jobs.engine import lines, planning, queues, watermarks, workflows
 from jobs.engine.results import Result, next_try
 from jobs.engine.slots import NewRun, insert, insert_counted, slot_of
 from jobs.engine.sql import (
@@ -46,12 +46,23 @@ def finish(results: Sequence[Result], offer: Offer | None = None) -> set[int]:
     if eventful := [run.id for run in own if run.is_eventful]:
         _apart(lambda ids: _follow_up({run_id: by_id[run_id] for run_id in ids}), eventful)
     if with_queues := [run.id for run in own if run.has_queue]:
-        _apart(queues.release, with_queues)
+        _go_on_behind(with_queues, offer)
     if children := [EndedChild(by_id[r.id], r.parent, r.step) for r in ended if r.parent]:
         finish(workflows.advance(children, offer))
         if any(run.parent and run.is_eventful for run in ended):  # A pool has a place again.
             announce(News.RUNS)
     return {run.id for run in ended}
+
+
+def _go_on_behind(run_ids: list[int], offer: Offer | None) -> None:
+    """A long line holds back its job's older slots, which are judged once it is short."""
+    next_in_line = lines.move_up(run_ids)
+    if others := [run_id for run_id in run_ids if run_id not in next_in_line]:
+        _apart(queues.release, others)
+    if offer:
+        offer.next_in_line.update(next_in_line.values())
+    elif next_in_line:
+        announce(News.RUNS)
 
 
 def lock_for_finishing(run_ids: Collection[int]) -> set[int]:

@@ -21,6 +21,7 @@ from jobs.models.run import IS_RUNNING
 STILL_RUNNING = "the previous run was still going (overlap: skip)"
 # A slot that falls due between one run's end and the next one's start is behind them too.
 BETWEEN_RUNS = timedelta(seconds=1)
+MAY_REPLACE = (Cause.CLOCK, Cause.MANUAL, Cause.FOLLOWER, Cause.WEBHOOK)
 
 
 class Busy(NamedTuple):
@@ -109,7 +110,7 @@ def replace_running(due: QuerySet[Run]) -> None:
     """Only something new replaces a run, and only once it is first in line."""
     successors = due.filter(
         ~Exists(earlier()),
-        cause__in=(Cause.CLOCK, Cause.MANUAL, Cause.FOLLOWER, Cause.WEBHOOK),
+        cause__in=MAY_REPLACE,
         job__overlap="replace",
     )
     running = Run.objects.filter(IS_RUNNING, job__in=successors.values("job"), stop_request="")

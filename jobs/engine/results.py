@@ -29,9 +29,7 @@ class Result:
     # These two are not stored. They only decide about the next attempt.
     retry_after: int = 0
     was_unreachable: bool = False
-    # Nor are these. They tell the recorder that a workflow's next children may follow.
-    opens_workflow: bool = False
-    is_child: bool = False
+    opens_workflow: bool = False  # Nor is this.
 
 
 class NextTry(NamedTuple):

@@ -36,7 +36,8 @@ WHERE job.id = new.job_id OFFSET 0
 """
 COPY = f"""
 UPDATE jobs_run new SET (exclusive, {", ".join(COLUMNS)}) = (
-    SELECT exclusive, {", ".join(COLUMNS)} FROM ({ROUTING}) routing)
+    SELECT exclusive, {", ".join(COLUMNS)} FROM ({ROUTING}) routing),
+    parked = false
 WHERE id = ANY(%s::bigint[])
 """
 

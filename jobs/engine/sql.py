@@ -57,7 +57,7 @@ WHERE run.id = result.id AND run.owner IS NOT DISTINCT FROM result.owner
     AND run.finished_at IS NULL
 RETURNING run.id,
     run.pool <> '' OR run.parent_id IS NULL AND (
-        run.state <> 'succeeded' OR run.cause NOT IN ('clock', 'task')
+        run.state <> 'succeeded' OR run.cause NOT IN ('clock', 'task', 'backfill')
         OR (SELECT failures > 0 OR reads IS NOT NULL FROM jobs_job WHERE id = run.job_id)
         OR EXISTS (SELECT FROM jobs_trigger WHERE follows_id = run.job_id OFFSET 0)),
     run.exclusive AND EXISTS (

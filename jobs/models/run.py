@@ -121,6 +121,9 @@ class Run(Routing):
     state = models.TextField(choices=State, default=State.WAITING)
     reason = models.TextField(blank=True)
     held = models.BooleanField(default=False, help_text="It waits for its job to be resumed.")
+    parked = models.BooleanField(
+        default=False, db_default=False, help_text="It is far back in its job's line."
+    )
     stop_request = models.TextField(blank=True, help_text="Why its node is asked to stop it.")
 
     # Typed as never None, since all that reads it has left the children out.
@@ -191,8 +194,8 @@ class Run(Routing):
             # The claim and the agenda. No queue's runs lie among another's.
             models.Index(
                 fields=("lane", "pool", "-priority", "due_at"),
-                condition=IS_READY,
-                name="run_by_queue",
+                condition=IS_READY & Q(parked=False),
+                name="run_claimable",
             ),
             # Whether a burst is due, what is overdue, and which jobs run next.
             models.Index(fields=("lane", "due_at", "job"), condition=IS_READY, name="run_agenda"),

@@ -11,7 +11,8 @@ from django.db.models import Q, QuerySet
 from pydantic import TypeAdapter, ValidationError
 
 from jobs.actions.base import Lane, app_of
-from jobs.engine import overlap, pauses, reservations, stopping, workflows
+from jobs.engine import lines, overlap, pauses, reservations, stopping, workflows
+from jobs.engine.overdue import due_by
 from jobs.engine.planning import INSTANT, plan_due
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import News, announce, database_now
@@ -93,6 +94,7 @@ def backfill(actor: Actor, job: Job, start: datetime, end: datetime, again: bool
     added = len(
         insert([s for s in slots if s.slot not in covered and s.scheduled_for not in times])
     )
+    lines.sort_out(due_by(now).filter(job=job))
     announce(News.RUNS)
     asked = {"start": start.isoformat(), "end": end.isoformat(), "runs": added}
     audit([actor.did("backfilled", job, after=asked)])

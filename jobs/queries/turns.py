@@ -17,8 +17,9 @@ WITH queue AS (
     SELECT id, row_number() OVER (ORDER BY priority DESC, due_at, id) - 1 AS ahead
     FROM unnest({EVERY_LANE}) lanes (lane), LATERAL (
         SELECT id, priority, due_at FROM jobs_run
-        WHERE state = 'waiting' AND NOT held AND lane = lanes.lane AND pool = %(pool)s
-        AND due_at <= %(now)s ORDER BY priority DESC, due_at LIMIT {MOST_COUNTED}) due)
+        WHERE state = 'waiting' AND NOT held AND NOT parked AND lane = lanes.lane
+        AND pool = %(pool)s AND due_at <= %(now)s
+        ORDER BY priority DESC, due_at LIMIT {MOST_COUNTED}) due)
 SELECT id, ahead FROM queue WHERE id = ANY(%(runs)s)
 """
 
@@ -30,7 +31,9 @@ class Turn(NamedTuple):
 
 
 def expected_turns(waiting: Sequence[Run], now: datetime) -> dict[int, Turn]:
-    due = [run for run in waiting if run.pool and run.due_at <= now and not run.held]
+    due = [
+        run for run in waiting if run.pool and run.due_at <= now and not (run.held or run.parked)
+    ]
     turns = {}
     for pool in Pool.objects.filter(name__in={run.pool for run in due}, spacing__isnull=False):
         ids = [run.pk for run in due if run.pool == pool.name]

@@ -21,7 +21,7 @@ OPENED_AT_ONCE = 20
 # For each queue: its next instant, its latest run that is due, and whether a burst is next.
 # `level` steps through the index from one pool and priority to the next, reading none in between.
 # With `priority =` for the instants, PostgreSQL could choose an index that mixes all the pools.
-READY = "FROM jobs_run WHERE state = 'waiting' AND NOT held AND lane = level.lane"
+READY = "FROM jobs_run WHERE state = 'waiting' AND NOT held AND NOT parked AND lane = level.lane"
 IN_POOL = f"{READY} AND pool = level.pool"
 FIRST = "ORDER BY pool, priority DESC, due_at LIMIT 1"
 AGENDA = f"""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from django.db import IntegrityError
+from django.db import IntegrityError, connection
 from django.db.models import BooleanField, DateTimeField, Exists, Subquery
 from django.db.models.expressions import RawSQL
 
@@ -64,7 +64,7 @@ chosen AS MATERIALIZED ({chosen} LIMIT {limit}){pacing}
 UPDATE jobs_run run
 SET state = 'running', owner = %(id)s, node = %(name)s, reason = '',
     started_at = greatest(statement_timestamp(), due_at, {given_start}),
-    reservation = pg_current_xact_id()::text::bigint,
+    reservation = {reservation},
     version = (
         SELECT version FROM jobs_job
         WHERE id = run.job_id AND NOT carrier AND run.parent_id IS NULL)
@@ -114,13 +114,17 @@ SECRET_NAME = re.compile(r"secrets\.(\w+)", re.ASCII)
 
 
 @cache
-def _claim_statement(pooled: bool, avoids_busy_hosts: bool = False, of_app: bool = False) -> str:
+def _claim_statement(
+    pooled: bool, avoids_busy_hosts: bool = False, of_app: bool = False, starts_one: bool = False
+) -> str:
     this_node = Node.objects.filter(MAY_CLAIM, pk=blank("id"))
     by = RawSQL(f"greatest({CLAIMABLE}, to_timestamp(%s))", [Blank("also_due_by")], DateTimeField())
     its_turn = RawSQL(ITS_TURN, [Blank("name"), Blank("out_of_turn"), Blank("id")], BooleanField())
+    runs = Run.objects.filter(parked=False, lane=blank("lane"))
+    if starts_one:
+        runs = Run.objects.filter(pk=blank("run"))
     chosen = (
-        Run.objects.filter(Exists(this_node), state=State.WAITING)
-        .filter(lane=blank("lane"), pool=blank("pool"))
+        runs.filter(Exists(this_node), state=State.WAITING, pool=blank("pool"))
         .filter(eligibility.suits(blank("name"), Subquery(this_node.values("labels"))))
         .filter(its_turn, *eligibility.conditions(due_by=by).values())
         .order_by("-priority", "due_at")
@@ -132,6 +136,7 @@ def _claim_statement(pooled: bool, avoids_busy_hosts: bool = False, of_app: bool
     if of_app:
         takers = takers.filter(RawSQL("%s = ANY(apps)", [Blank("app")], BooleanField()))
     return CLAIM.format(
+        reservation="NULL" if starts_one else "pg_current_xact_id()::text::bigint",
         busy=BUSY_HOSTS * avoids_busy_hosts,
         takers=compiled(takers),
         chosen=compiled(
@@ -167,7 +172,20 @@ def _claim(node: Node, queue: ClaimQueue, demand: Demand) -> tuple[list[Claimed]
 
 def claim_with_secrets(node: Node, queue: ClaimQueue, demand: Demand) -> Claim:
     """They, connections and watermarks are read as the runs start, so a change counts at once."""
-    runs, apps = _claim(node, queue, demand)
+    return _with_credentials(*_claim(node, queue, demand))
+
+
+def start_one(run_id: int, node_id: int, name: str) -> Claim:
+    """With no reservation: the commit of the caller's transaction is its mark."""
+    values = {"id": node_id, "name": name, "run": run_id, "pool": ""}
+    with connection.cursor() as cursor:
+        statement = prepared(_claim_statement(False, starts_one=True))
+        cursor.execute(statement, values | Demand(1, out_of_turn=True)._asdict())
+        cursor.nextset()
+        return _with_credentials([*map(Claimed._make, cursor.fetchall())], [])
+
+
+def _with_credentials(runs: list[Claimed], apps: list[StoredApp]) -> Claim:
     # Searching the text is far quicker than parsing it, and a name too many does no harm.
     text = "".join([run.work for run in runs])
     wanted = [json.loads(name) for name in set(CONNECTION_NAME.findall(text))]

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from django.db import IntegrityError, OperationalError, connection
 
 from cluster.database.statements import brief_transaction
+from cluster.runner.postgres.claims import start_one
 from cluster.runner.postgres.database_thread import is_contention
 from cluster.runner.postgres.next_step import may_claim
 from cluster.runner.postgres.ownership import take_back
-from cluster.runner.store import PartialOutput
+from cluster.runner.store import SHARED_FIELDS, PartialOutput
+from jobs.actions.base import Lane, app_of
 from jobs.engine.finishing import finish, lock_for_finishing
 from jobs.engine.results import Result
-from jobs.engine.sql import execute
+from jobs.engine.sql import News, announce, execute
 from jobs.engine.workflows import open_workflows
-from jobs.engine.workflows.handover import Offer
+from jobs.engine.workflows.handover import Handed, Offer
 from jobs.models import State
 
 # A run that awaits its result needs no node. Its `finished_at` here is when it times out.
@@ -56,12 +58,13 @@ def record(results: Sequence[Result], offer: Offer | None = None) -> set[int]:
         except OperationalError as error:
             if not is_contention(error) or (checks_locks and len(results) > 1):
                 raise
-        except IntegrityError:  # Another node has just started a rival of a run being taken back.
+        except IntegrityError:  # Another node has just started a rival of a run that is taken here.
             if checks_locks:
                 raise
         if offer:  # It was rolled back.
             offer.taken.clear()
             offer.chains.clear()
+            offer.next_in_line.clear()
     return {result.id for result in results}
 
 
@@ -76,7 +79,24 @@ def _record(results: Sequence[Result], checks_locks: bool, offer: Offer | None) 
         take_back({result.id: result.owner for result in late}, have_ended=True)
         _settle(late)  # All of them: the dispatcher may have taken some back meanwhile.
         _execute(WRITE_SOMETHING)
+    if offer:
+        _start_next_in_line(offer)
     return locked
+
+
+def _start_next_in_line(offer: Offer) -> None:
+    """A claim also tells of an app's reload, and lets a workflow be put back until it opens."""
+    is_any_left = False
+    for run_id, lane in offer.next_in_line.items():
+        has_room = offer.room.get(lane) and not app_of(lane) and lane != Lane.WORKFLOW
+        if has_room and (claim := start_one(run_id, offer.owner, offer.node)).runs:
+            same = {name: getattr(claim.runs[0], name) for name in SHARED_FIELDS}
+            offer.taken.append(Handed(**same, lane=lane, claim=claim))
+            offer.room[lane] -= 1
+        else:
+            is_any_left = True
+    if is_any_left:
+        announce(News.RUNS)
 
 
 def _begin(offer: Offer | None) -> bool:

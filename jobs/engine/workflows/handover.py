@@ -7,7 +7,7 @@ is its mark. A child with a pool, a placement or a credential is claimed as usua
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from jobs.engine.workflows.flow import Child, Flow
@@ -28,6 +28,7 @@ class Handed(NamedTuple):
     work: str
     inputs: str | None
     traceparent: str | None = None
+    claim: Any = None  # For a run from a line: the `Claim` that has it and its credentials.
 
 
 def handed(run_id: int, flow: Flow, child: Child) -> Handed:
@@ -53,6 +54,8 @@ class Offer:
     node: str = ""
     taken: list[Handed] = field(default_factory=list)
     chains: dict[int, Chain] = field(default_factory=dict)  # By the id of the child.
+    # The lane of each run that is now first in a long line. The store starts or announces them.
+    next_in_line: dict[int, str] = field(default_factory=dict)
 
     def note_chain(self, flow: Flow, child: Child, next_id: int) -> None:
         live = sum(step.made - step.ended for step in flow.steps.values())
