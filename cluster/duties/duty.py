@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from cluster.node.health import LoopHealth
 
 RETRY_WITHIN = 1  # Seconds. A duty counts as failing until it has succeeded again.
-REST_FACTOR = 2  # A long duty rests this many times as long as its last step took.
+REST_FACTOR = 1  # A long duty rests this many times as long as its last step took.
+# Most runs are due on a whole second, so it begins no step from just before one to just after.
+BEFORE_A_SECOND, AFTER_A_SECOND = 0.15, 0.05
 
 
 class Duty:
@@ -43,7 +45,7 @@ class LongDuty(Duty):
             next(self._round)
         except StopIteration:
             self._start_over(None)
-            return self._step()
+            return _clear_of_whole_seconds(self._step())
         except Exception as error:
             self._start_over(error)
             return RETRY_WITHIN
@@ -53,12 +55,17 @@ class LongDuty(Duty):
             self._health.report(None)
         else:
             self._health.suspend()
-        return (time.monotonic() - began) * REST_FACTOR
+        return _clear_of_whole_seconds((time.monotonic() - began) * REST_FACTOR)
 
     def _start_over(self, error: Exception | None) -> None:
         self._health.report(error)
         self._failed_after = self._steps_done if error else 0
         self._round, self._steps_done = self._new_round(), 0
+
+
+def _clear_of_whole_seconds(rest: float) -> float:
+    into_it = (time.time() + rest + BEFORE_A_SECOND) % 1
+    return rest + max(0, BEFORE_A_SECOND + AFTER_A_SECOND - into_it)
 
 
 def every(seconds: float, work: Callable[[], object]) -> Callable[[], float]:

@@ -78,7 +78,8 @@ class Duties:
         limit_waits(STATEMENT_SECONDS + 1)
         self._has_more = False
         for loop, duty in self._duties.items():
-            duty.run_if_due(loop in self.OF_EVERY_NODE or self.shared.leads)
+            helps = loop == Loop.PLAN and self._helps_to_plan
+            duty.run_if_due(loop in self.OF_EVERY_NODE or self.shared.leads or helps)
         if self._has_more:
             return 0
         # On the half second, when the fewest runs are due; and at the instant a lease ends.
@@ -86,6 +87,12 @@ class Duties:
         half_second = 1 - (now.microsecond / 1e6 - 0.5) % 1
         expiries = [(peer.expires_at - now).total_seconds() for peer in self.peers if peer.is_alive]
         return min([half_second, *expiries]) + 0.002
+
+    @property
+    def _helps_to_plan(self) -> bool:
+        """Planning skips locked triggers, so any number of nodes can share it."""
+        me, has_leader = self.me, any(peer.leads and peer.is_working for peer in self.peers)
+        return me.planning_is_behind and has_leader and me.may_lead and not me.backup
 
     def _elect(self) -> float:
         me, leads = self.me, False

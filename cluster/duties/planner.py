@@ -16,11 +16,13 @@ from jobs.models.job import AWAITS_PAUSE_ROW
 # Longer than a change of leader plus the timeout that frees a frozen leader's locks.
 HORIZON = LEASE + timedelta(seconds=10)
 NOTICED_AFTER = timedelta(seconds=0.25)  # By then a run that nothing holds back has started.
+# Once the leader is this far behind, every node that could lead plans too.
+BEHIND = timedelta(seconds=3)
 BATCH = 1000
 
 
-def unplanned() -> QuerySet[Trigger]:
-    return Trigger.objects.filter(next_at__lte=Now() + HORIZON, error="").order_by("next_at")
+def unplanned(within: timedelta = HORIZON) -> QuerySet[Trigger]:
+    return Trigger.objects.filter(next_at__lte=Now() + within, error="").order_by("next_at")
 
 
 @brief_transaction()

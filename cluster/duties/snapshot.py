@@ -38,6 +38,7 @@ class Peer(NamedTuple):
     leads: bool
     now: datetime
     cluster_has_unplanned: bool
+    planning_is_behind: bool
     cluster_has_overdue: bool
     cluster_has_unplanned_tasks: bool
     cluster_has_unanswered: bool
@@ -74,6 +75,7 @@ def _statement() -> str:
             leads=Exists(Leadership.objects.filter(holder=OuterRef("pk"))),
             now=Now(),
             cluster_has_unplanned=Exists(planner.unplanned()),
+            planning_is_behind=Exists(planner.unplanned(planner.HORIZON - planner.BEHIND)),
             cluster_has_overdue=Exists(due_by(Now() - planner.NOTICED_AFTER)),
             cluster_has_unplanned_tasks=Exists(planner.unplanned_tasks()),
             cluster_has_unanswered=Exists(unanswered(Now())),

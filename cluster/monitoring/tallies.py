@@ -11,7 +11,7 @@ from django.db import connection
 
 from cluster.models import TallyMark
 
-BATCH = 50_000  # Over twice what 2,000 runs a second add between two passes.
+BATCH = 50_000
 BANDS_PER_DOUBLING = 4
 # The length of a stretch in seconds, and how long such stretches are kept.
 KEPT = {10: timedelta(hours=1), 60: timedelta(days=1), 3600: timedelta(days=400)}
@@ -49,26 +49,27 @@ pruned AS (
             ORDER BY start LIMIT 5000) old))),
 moved AS (
     SELECT
-        (SELECT CASE WHEN count(*) = %(batch)s THEN max(id) ELSE mark.newest END FROM fresh) passed,
-        greatest(mark.newest, (SELECT max(id) FROM jobs_run)) newest,
+        is_behind, CASE WHEN is_behind THEN reached ELSE mark.newest END passed,
+        greatest(mark.newest, (SELECT max(id) FROM jobs_run WHERE NOT is_behind)) newest,
         ARRAY(SELECT id FROM batch WHERE finished_at IS NULL OR finished_at > now()) unfinished
-    FROM mark),
+    FROM mark, (SELECT count(*) = %(batch)s AS is_behind, max(id) AS reached FROM fresh) step),
 stored AS (
     UPDATE cluster_tallymark old
     SET passed = moved.passed, newest = moved.newest, unfinished = moved.unfinished FROM moved
     WHERE (old.passed, old.newest, old.unfinished)
         <> (moved.passed, moved.newest, moved.unfinished))
-SELECT FROM mark
+SELECT is_behind FROM moved
 """
 
 
-def tally() -> None:
-    """One statement, so a crash or a second leader can't count a run twice."""
+def tally() -> bool:
+    """Whether the pass has more. One statement, so no crash or second leader counts a run twice."""
     kept = KEPT | {CHILD_SPAN: KEPT[10]}
     with connection.cursor() as cursor:
         cursor.execute(TALLY, {"spans": list(kept), "kept": list(kept.values()), "batch": BATCH})
         if not cursor.rowcount:
             TallyMark.objects.bulk_create([TallyMark(pk=1)], ignore_conflicts=True)
+        return any(is_behind for (is_behind,) in cursor.fetchall())
 
 
 def seconds_late(band: int) -> float:

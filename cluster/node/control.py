@@ -12,7 +12,7 @@ from cluster.duties.loop import Duties
 from cluster.models import Event, Node
 from cluster.node.health import Loop
 from cluster.node.heartbeat import LEASE, LONGEST_GAP, Heartbeat
-from cluster.node.listener import listen
+from cluster.node.listener import Listener
 from cluster.node.shared_state import Part, Phase, SharedState
 from cluster.node.threads import run_threads
 from cluster.operations import carry_drain_over
@@ -32,11 +32,11 @@ def main(node: Node, shared: SharedState) -> None:
     reactions = {News.RUNS: shared.wake_pipe.send, News.TRIGGERS: duties.woken.set}
 
     def beat_then_leave() -> None:
-        Heartbeat(node, shared).run()
+        Heartbeat(node, shared).run(Listener(shared, reactions))
         _leave(node, shared)
         shared.has_left = True
 
-    loops = (beat_then_leave, duties.run, lambda: listen(shared, reactions))
+    loops = (beat_then_leave, duties.run)
     run_threads(Part.CONTROL, node, shared, loops, until=lambda: shared.has_left)
 
 

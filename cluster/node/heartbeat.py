@@ -16,6 +16,7 @@ from cluster.database.statements import RETRY_SECONDS, brief_transaction, in_one
 from cluster.models import Event, LoopFailure, Node, describe_failures
 from cluster.monitoring.schema_check import schema_mismatch
 from cluster.node.health import Loop
+from cluster.node.listener import Listener
 from cluster.node.shared_state import Phase, SharedState
 from cluster.restores.origin import IS_ORIGINAL
 from cluster.restores.pausing import pause_if_copy
@@ -52,7 +53,7 @@ class Heartbeat:
         self._checked_migration, self._checked_at = 0, 0.0
         self._got_through_at = time.monotonic()
 
-    def run(self) -> None:
+    def run(self, listener: Listener) -> None:
         """Returns when the node's runs have ended, and it is about to exit."""
         limit_waits(LONGEST_GAP.total_seconds())
         health = self.shared.health(Loop.HEARTBEAT)
@@ -63,7 +64,8 @@ class Heartbeat:
                 self._note_success(after_failing=health.failing)
             due_at = began + (RETRY_SECONDS if health.failing else settings.HEARTBEAT_SECONDS)
             while (pause := due_at - time.monotonic()) > 0 and self.shared.phase != Phase.LEAVING:
-                time.sleep(min(pause, 0.02 if self.shared.is_stopping else 0.25))
+                step = min(pause, 0.02 if self.shared.is_stopping else 0.25)
+                listener.listen(step, is_connected=not health.failing)
 
     def beat(self) -> None:
         shared, sent = self.shared, time.monotonic()

@@ -2,6 +2,8 @@
 
 import time
 
+from django.db import connection
+
 from cluster.attention.acknowledging import forget_ended
 from cluster.database.deadlines import limit_waits
 from cluster.database.statements import STATEMENT_SECONDS
@@ -37,7 +39,7 @@ def main(node: Node, shared: SharedState) -> None:
         Duty(shared.health(Loop.FORGET), every(FORGET_SECONDS, forget_ended)),
         Duty(shared.health(Loop.NOTE_STANDBYS), every(STANDBY_SECONDS, note_standbys)),
         Duty(shared.health(Loop.RECORD_PAUSES), _record_pauses),
-        Duty(shared.health(Loop.TALLY), every(TALLY_SECONDS, tallies.tally)),
+        Duty(shared.health(Loop.TALLY), lambda: 0 if tallies.tally() else TALLY_SECONDS),
         LongDuty(shared.health(Loop.PRUNE), sweeper.sweep, sweeper.rest),
         LongDuty(shared.health(Loop.PRUNE_MARKS), pruner.prune_marks, lambda: pruner.SWEEP_SECONDS),
         LongDuty(shared.health(Loop.TIDY), pruner.tidy, lambda: pruner.TIDY_SECONDS),
@@ -48,6 +50,8 @@ def main(node: Node, shared: SharedState) -> None:
         while True:
             for duty in duties if not shared.is_stopping else ():
                 duty.run_if_due(shared.leads)
+            if not shared.leads:
+                connection.close()
             pause = min(duty.due_at for duty in duties) - time.monotonic()
             time.sleep(
                 max(0, pause) if shared.leads and not shared.is_stopping else FOLLOWER_SECONDS

@@ -1,34 +1,37 @@
-"""Passes on the database's hints. Behind PgBouncer none can arrive, and the polls take over."""
+"""Passes on the database's hints. Behind PgBouncer none can arrive, and the polls take over.
+
+It listens between heartbeats, on their connection. They find out when that has gone silent.
+"""
 
 import time
 from collections.abc import Callable, Mapping
 
 from django.db import connection
 
-from cluster.database.deadlines import limit_waits
-from cluster.database.statements import RETRY_SECONDS
 from cluster.node.health import Loop
-from cluster.node.heartbeat import LONGEST_GAP
 from cluster.node.shared_state import SharedState
 from jobs.engine.sql import CHANNEL, News
 
-RENEW_SECONDS = 5  # Listening again is what finds out that a connection has gone silent.
 
+class Listener:
+    def __init__(self, shared: SharedState, reactions: Mapping[News, Callable[[], None]]) -> None:
+        self._shared, self._reactions = shared, reactions
+        self._health = shared.health(Loop.LISTEN)
+        self._subscribed_on: object = None
 
-def listen(shared: SharedState, reactions: Mapping[News, Callable[[], None]]) -> None:
-    limit_waits(LONGEST_GAP.total_seconds())
-    health = shared.health(Loop.LISTEN)
-    while True:
-        with health:
-            shared.hears_hints = _subscribe()
-        if health.failing:
-            shared.hears_hints = False
-            time.sleep(RETRY_SECONDS)
-            continue
-        with health, connection.wrap_database_errors:
-            for news in connection.connection.notifies(timeout=RENEW_SECONDS):
-                if reaction := reactions.get(news.payload):
-                    reaction()
+    def listen(self, seconds: float, is_connected: bool) -> None:
+        """Takes that long whatever happens, and never connects: that could delay a heartbeat."""
+        until, current = time.monotonic() + seconds, connection.connection
+        if is_connected and current and not current.closed:
+            with self._health, connection.wrap_database_errors:
+                if current is not self._subscribed_on:
+                    self._shared.hears_hints, self._subscribed_on = _subscribe(), current
+                for news in current.notifies(timeout=seconds) if self._shared.hears_hints else ():
+                    if reaction := self._reactions.get(news.payload):
+                        reaction()
+        if self._health.failing or not is_connected:
+            self._shared.hears_hints, self._subscribed_on = False, None
+        time.sleep(max(0, until - time.monotonic()))
 
 
 def _subscribe() -> bool:

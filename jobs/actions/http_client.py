@@ -25,11 +25,11 @@ PROXIED_LOOKUP_SECONDS = 1
 # libcurl and the lookup must read a host alike, so it is a plain name or an address.
 PLAIN_HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f:.]+")
 NUMERIC_HOST = re.compile(r"\d+\.\d+\.\d+\.\d+|.*:.*")
-NEEDS_NO_ENCODING = re.compile(r"\w+://[^/?#]*+/?([\w!$%&'()*+,/:;=?@.~-]*)(#.*)?", re.ASCII)
+NEEDS_NO_ENCODING = re.compile(r"(\w+://[^/?#]*+)/?([\w!$%&'()*+,/:;=?@.~-]*)(#.*)?", re.ASCII)
 
 
 class Address(NamedTuple):
-    url: URL
+    url: URL  # It may lack the path.
     name: str  # Its host, unless that needs no lookup.
     without_login: str
     login: dict[str, str]  # As a header.
@@ -49,7 +49,7 @@ class Exchange:
             reply = await self.send(lambda status: None if status in REDIRECTS else reader(status))
             if not (reply.status in REDIRECTS and reply.location):
                 return reply
-            to = address(reply.location, self.to.url)
+            to = address(reply.location)  # libcurl has made it absolute.
             if reply.status == 303 or (reply.status in (301, 302) and self.method == "POST"):
                 self.method, self.body = "HEAD" if self.method == "HEAD" else "GET", None
             self.turn_to(to, for_any_host)
@@ -92,13 +92,18 @@ async def _refuse_if_denied(to: Address) -> None:
                     raise denial(one)
 
 
-@lru_cache(maxsize=8192)
-def address(text: str, base: URL | None = None) -> Address:
+def address(text: str) -> Address:
     """What is already percent-encoded is sent as it is."""
-    url = _read_url(text, base)
-    typed = NEEDS_NO_ENCODING.fullmatch(text)
-    path = f"/{typed[1]}" if typed else url.raw_path_qs
-    without_login = f"{url.scheme}://{url.host_port_subcomponent}{path}"
+    if typed := NEEDS_NO_ENCODING.fullmatch(text):  # Jobs are many, and their hosts few.
+        url, name, root, login = _parsed(typed[1])
+        return Address(url, name, root + typed[2], login)
+    return _parsed(text)
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> Address:
+    url = _read_url(text)
+    without_login = f"{url.scheme}://{url.host_port_subcomponent}{url.raw_path_qs}"
     host, login = url.raw_host or "", {}
     if url.raw_user:
         credentials = b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
@@ -106,9 +111,9 @@ def address(text: str, base: URL | None = None) -> Address:
     return Address(url, "" if NUMERIC_HOST.fullmatch(host) else host, without_login, login)
 
 
-def _read_url(text: str, base: URL | None) -> URL:
+def _read_url(text: str) -> URL:
     with suppress(ValueError):
-        url = base.join(URL(text)) if base else URL(text)
+        url = URL(text)
         if url.scheme in ("http", "https") and PLAIN_HOST.fullmatch(url.raw_host or ""):
             return url
     raise Failure("the address must start with http:// or https:// and a valid host")

@@ -145,8 +145,9 @@ class Work(Actions, Named):
 class ClaimedWork(Work):
     """With what Tickwell adds for the node. A job that uses none of this is stored without it."""
 
+    params: Params = Field(default_factory=dict)  # To copy a default takes longer.
     step: str | None = None
-    reads: list[str] = []  # As `Job.reads`.
+    reads: tuple[str, ...] = ()  # As `Job.reads`.
     needs_outputs: bool = False
     # For a step, these two are its job's `is_confidential` and `is_admins`.
     seals_outputs: bool = False

@@ -194,6 +194,18 @@ def test_the_runs_are_vacuumed_by_a_count_of_dead_rows():
         assert "autovacuum_vacuum_scale_factor=0" in cursor.fetchone()[0]
 
 
+def test_a_tally_that_is_behind_goes_on_and_stays_clear_of_the_newest_runs(monkeypatch):
+    monkeypatch.setattr("cluster.monitoring.tallies.BATCH", 2)
+    job = save()
+    for _ in range(5):
+        past(job, 0)
+    assert [tally(), tally()] == [False, False]  # It makes its mark, and notes the newest run.
+    past(job, 0)  # Runs with lower ids than this one may not have committed yet.
+
+    assert [tally(), tally(), tally()] == [True, True, False]
+    assert Tally.objects.filter(span=3600).aggregate(runs=Sum("runs")) == {"runs": 5}
+
+
 def test_the_leader_prunes_unasked(nodes):
     keep()
     job = save()

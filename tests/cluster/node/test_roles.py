@@ -1,7 +1,10 @@
 """A main scheduler, a backup one, and workers."""
 
-from cluster.models import Event
+from django.db import connection
+
+from cluster.models import Event, Leadership
 from jobs.models import Run
+from tests.rig.engine import node
 from tests.rig.jobs import EVERY_SECOND, in_seconds, save
 from tests.rig.leases import killed_unnoticed
 from tests.rig.nodes import QUICK
@@ -33,3 +36,25 @@ def test_the_backup_leads_only_while_the_main_is_away_and_no_slot_waits_for_it(n
     assert set(Run.objects.exclude(node="").values_list("node", flat=True)) == {"worker"}
     took = Event.objects.filter(kind="took_lead").order_by("pk")
     assert [event.node for event in took] == ["main", "backup", "main"]
+
+
+def test_a_node_that_does_not_lead_plans_what_the_leader_is_behind_with(nodes, target):
+    leader = node("slow")  # It holds the lead, and never plans.
+    Leadership.objects.update_or_create(pk=1, defaults={"holder": leader})
+    nodes.start("a")
+
+    save("tick", EVERY_SECOND, http=target.url)
+
+    wait_for(lambda: target.calls, "it fires")
+    assert Leadership.objects.get().holder == leader
+
+
+def test_a_node_that_does_not_lead_keeps_four_connections(nodes, target):
+    assert nodes.start("a", "--role", "scheduler") is nodes.leader()
+    nodes.start("b", env={"DATABASE_URL": nodes.env["DATABASE_URL"] + "&application_name=b"})
+    save("tick", EVERY_SECOND, http=target.url)
+    wait_for(lambda: Run.objects.filter(state="succeeded").count() > 1, "runs are recorded")
+
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'b'")
+        assert cursor.fetchone() == (4,)

@@ -7,7 +7,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     atomic = False
 
-    dependencies = [("jobs", "0023_files_and_planners")]
+    dependencies = [("jobs", "0024_holds")]
 
     operations = [
         # Each step can be repeated, since an interrupted migration starts again from the first.
