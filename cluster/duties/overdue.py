@@ -46,9 +46,7 @@ class Kind(NamedTuple):
 def judge(now: datetime, peers: Sequence[Peer]) -> bool:
     """Whether the planner was handed slots that misfired."""
     due, late_by = overdue.due_by(now), now - overdue.OVERDUE_AFTER
-    alike = due.values(*ALIKE, "cause", "exclusive", "parked")
-    facts = alike.annotate(sample=Min("pk"), oldest=Min("due_at"), deadline=Min("misfire_at"))
-    kinds = [Kind(**kind) for kind in facts]
+    kinds = _kinds_of(due)
     late, late_kinds = overdue.due_by(late_by), [kind for kind in kinds if kind.oldest <= late_by]
     if any(kind.deadline and kind.deadline <= now and kind.cause != Cause.CLOCK for kind in kinds):
         tasks.expire(now)
@@ -63,6 +61,12 @@ def judge(now: datetime, peers: Sequence[Peer]) -> bool:
     if lined_up := [k for k in late_kinds if k.parked or (k.exclusive and k.cause in lines.CAUSES)]:
         lines.sort_out(_since(late, lined_up))
     return rewound
+
+
+def _kinds_of(due: QuerySet[Run]) -> list[Kind]:
+    alike = due.values(*ALIKE, "cause", "exclusive", "parked")
+    facts = alike.annotate(sample=Min("pk"), oldest=Min("due_at"), deadline=Min("misfire_at"))
+    return [Kind(**kind) for kind in facts]
 
 
 def _since(due: QuerySet[Run], kinds: Sequence[Kind]) -> QuerySet[Run]:

@@ -21,8 +21,8 @@ from tests.rig.waiting import wait_for
 
 @pytest.fixture
 def skip_ahead(monkeypatch):
-    real, skipped = time.monotonic, [0]
-    monkeypatch.setattr(time, "monotonic", lambda: real() + skipped[0])
+    began, skipped = time.monotonic(), [0]
+    monkeypatch.setattr(time, "monotonic", lambda: began + skipped[0])
     return lambda seconds: skipped.__setitem__(0, skipped[0] + seconds)
 
 
@@ -75,7 +75,7 @@ def failing_loops(shared):
 
 
 def test_a_process_that_keeps_ending_is_failing_until_a_successor_gets_through(skip_ahead):
-    watching = supervisor.NodeSupervisor(Node(), None)
+    watching = supervisor.NodeSupervisor(Node(), None, None)
     watching.shared.health(Loop.RECORD).begin()
     watching._report(watching._others[-1], "exited with 1")
     skip_ahead(STALLED_SECONDS)
@@ -87,7 +87,7 @@ def test_a_process_that_keeps_ending_is_failing_until_a_successor_gets_through(s
 
 
 def test_a_stopping_node_expects_nothing_of_the_processes_that_have_ended(skip_ahead):
-    watching = supervisor.NodeSupervisor(Node(), None)
+    watching = supervisor.NodeSupervisor(Node(), None, None)
     watching.shared.health(Loop.PRUNE).begin()
     skip_ahead(STALLED_SECONDS)
 
@@ -167,7 +167,7 @@ def test_a_failing_leader_yields_only_to_a_node_that_is_sound(transactional_db):
     ],
 )
 def test_a_process_is_replaced_when_a_loop_is_stuck(part, loop, state, seconds, verdict):
-    watching = supervisor.NodeSupervisor(Node(), None)
+    watching = supervisor.NodeSupervisor(Node(), None, None)
     shared, watchdogs = watching.shared, list(watching._watchdogs(part))
     shared.lease_ends = time.monotonic() + 3600
     setattr(shared.loops[loop], f"{state}_since", 1)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.db import transaction
 
-from cluster.duties.overdue import _explain_stranded
+from cluster.duties.overdue import _explain_stranded, _kinds_of
 from cluster.duties.snapshot import take_snapshot
 from jobs.engine.overdue import due_by
 from jobs.engine.slots import NewRun, insert, slot_of
@@ -52,7 +52,7 @@ def test_a_run_is_said_to_be_ready_exactly_when_a_node_can_claim_it(db, seed):
     pool.size = chance.choice([in_use, 100])
     pool.save()
 
-    _explain_stranded(due_by(now), take_snapshot())
+    _explain_stranded(due_by(now), _kinds_of(due_by(now)), take_snapshot())
     claimable = set()
     for worker in workers:
         with transaction.atomic():
