@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 from django.db import IntegrityError, connection
 from django.db.models import BooleanField, DateTimeField, Exists, Subquery
@@ -177,7 +178,7 @@ def claim_with_secrets(node: Node, queue: ClaimQueue, demand: Demand) -> Claim:
 
 def start_one(run_id: int, node_id: int, name: str) -> Claim:
     """With no reservation: the commit of the caller's transaction is its mark."""
-    values = {"id": node_id, "name": name, "run": run_id, "pool": ""}
+    values: dict[str, Any] = {"id": node_id, "name": name, "run": run_id, "pool": ""}
     with connection.cursor() as cursor:
         statement = prepared(_claim_statement(False, starts_one=True))
         cursor.execute(statement, values | Demand(1, out_of_turn=True)._asdict())
