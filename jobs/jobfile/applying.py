@@ -28,15 +28,17 @@ def apply_file(
     `is_kept` says that someone has the files and may apply them again, so the jobs note theirs.
     """
     require_may_apply(actor, dry_run)
+    saver = planning.as_admin(actor) if actor.only_plans else actor
+    files = _files_of_jobs(file) if is_kept else {}
     with editing():
-        outcomes = _save(planning.as_admin(actor) if actor.only_plans else actor, file, prune)
+        outcomes = _save(saver, file, files, prune)
         names = Names(actor)
         for outcome in outcomes:
             outcome.warnings = [*outcome.warnings, *names.warnings(outcome.after or {})]
         if dry_run:
             transaction.set_rollback(True)
         elif is_kept:
-            _note_files(file)
+            _note_files(file, files)
     return planning.masked(outcomes, file) if actor.only_plans else outcomes
 
 
@@ -48,7 +50,7 @@ def require_may_apply(actor: Actor, dry_run: bool) -> None:
         raise Forbidden("this token is a planner: it may make a dry run, and change nothing")
 
 
-def _save(actor: Actor, file: JobFile, prune: bool) -> list[Outcome]:
+def _save(actor: Actor, file: JobFile, files: dict[str, str], prune: bool) -> list[Outcome]:
     outcomes = [*_pools(actor, file), *_calendars(actor, file)]
     with file.section("connections"):
         saved = save_connections(actor, file.connections)
@@ -57,7 +59,7 @@ def _save(actor: Actor, file: JobFile, prune: bool) -> list[Outcome]:
         outcomes += [Outcome("app", *each) for each in save_apps(actor, file.apps)]
     pauses.adopt(file.jobs)
     with file.section("jobs"):
-        changes = save_jobs(actor, file.jobs)
+        changes = save_jobs(actor, file.jobs, files)
     outcomes += [Outcome(*change) for change in alerts.apply(actor, file, prune)]
     # After the save, which may have removed a kept job's `after` trigger on a pruned job.
     if prune:
@@ -71,12 +73,17 @@ def _save(actor: Actor, file: JobFile, prune: bool) -> list[Outcome]:
     return outcomes
 
 
-def _note_files(file: JobFile) -> None:
+def _files_of_jobs(file: JobFile) -> dict[str, str]:
+    """`Job.file` for each, by its name."""
+    return {
+        spec.key: "" if source.name in NAMELESS else source.name
+        for spec, (source, _) in zip(file.jobs, file.origins["jobs"], strict=True)
+    }
+
+
+def _note_files(file: JobFile, wanted: dict[str, str]) -> None:
     """Each job notes its file, changed or not. One that its file no longer has forgets it."""
-    names = {source: "" if source.name in NAMELESS else source.name for source in file.sources}
-    sources = (source for source, _ in file.origins["jobs"])
-    wanted = {spec.key: names[source] for spec, source in zip(file.jobs, sources, strict=True)}
-    applied = set(names.values()) - {""}
+    applied = {source.name for source in file.sources}
     members = Job.objects.filter(group__in=file.groups).values_list("pk", "group", "name", "file")
     changed = [
         Job(pk=pk, file=new)

@@ -79,10 +79,16 @@ def role_to_change(stored: Job | Task) -> Role:
 
 
 @editing()
-def save_jobs(actor: Actor, specs: Sequence[JobSpec]) -> list[Change]:
-    """Create or replace each by its name. Each problem's place starts with the job's position."""
-    stored = _stored([spec.key for spec in specs])
-    return _save(actor, [(stored.get(spec.key) or Job(), spec) for spec in specs])
+def save_jobs(
+    actor: Actor, specs: Sequence[JobSpec], files: Mapping[str, str] | None = None
+) -> list[Change]:
+    """Create or replace each by its name. Each problem's place starts with the job's position.
+
+    `files` gives a new job its `file`, by its name, which spares its row a second write.
+    """
+    stored, files = _stored([spec.key for spec in specs]), files or {}
+    pairs = [(stored.get(spec.key) or Job(file=files.get(spec.key)), spec) for spec in specs]
+    return _save(actor, pairs)
 
 
 @editing()
@@ -208,7 +214,7 @@ def _define(job: Job, spec: JobSpec, by: str) -> None:
     # never undoes a pause made by hand.
     if not job.pk or job.deleted_at or job.definition.get("paused", False) != spec.paused:
         job.paused, job.paused_by = spec.paused, (job.paused_by or by) if spec.paused else ""
-    if job.deleted_at or str(job) != spec.key:  # Its file defines the job that it was.
+    if job.pk and (job.deleted_at or str(job) != spec.key):  # Its file has the job that it was.
         job.file = None
     job.group, job.name, job.definition, job.spec = spec.group, spec.name, spec.definition, spec
     work = {key: value for key, value in spec.definition.items() if key in Work.model_fields}

@@ -12,7 +12,7 @@ def test_a_folder_is_applied_with_variables_and_the_editor_then_warns(page, tmp_
         tmp_path,
         {
             "repository/billing/jobs.yaml": JOB % "report",
-            "repository/chores/jobs.yaml": JOB % "tidy",
+            "repository/chores_that_nobody_has_found_a_short_name_for/jobs.yaml": JOB % "tidy",
             "repository/.github/ci.yml": "on: push",
             **{f"repository/.git/objects/{number}": "" for number in range(600)},
             "staging.yaml": "HOST: staging.test",
@@ -29,6 +29,11 @@ def test_a_folder_is_applied_with_variables_and_the_editor_then_warns(page, tmp_
     expect(page.get_by_text("Applied 2 files: 2 created")).to_be_visible()
 
     page.goto("/jobs/default/tidy/edit/")
-    expect(page.locator("#from-file")).to_contain_text("repository/chores/jobs.yaml")
+    expect(page.locator("#from-file")).to_contain_text("comes from repository/chores_")
     assert serious_findings(page) == []
     assert Job.objects.count() == 2
+
+    page.set_viewport_size({"width": 390, "height": 760})
+    page.goto("/jobs/default/tidy/")
+    origin = page.get_by_text("From repository/chores_").bounding_box()
+    assert origin["x"] + origin["width"] <= 390

@@ -134,6 +134,13 @@ def test_a_job_knows_its_file_and_moving_it_is_no_change():
 
 
 @pytest.mark.django_db
+def test_a_file_that_nobody_keeps_is_not_noted():
+    apply({"the converted jobs": jobs("a")}, is_kept=False)
+
+    assert files_of_jobs() == {"a": None}
+
+
+@pytest.mark.django_db
 def test_an_edit_keeps_the_file_and_a_new_name_or_a_new_job_does_not():
     apply({"a.yaml": jobs("edited", "renamed", "deleted")})
     deleted, edited, renamed = Job.objects.all()

@@ -89,8 +89,8 @@ def test_both_editors_warn_of_a_job_that_came_from_a_file(browser):
         for path in (f"/jobs/{job}/edit/", f"/admin/jobs/job/{job.pk}/change/"):
             text = browser.get(path).text
             assert ("will undo an edit" in text) == (job == applied)
-            assert ("comes from <code>&lt;b&gt;.yaml" in text) == (job == applied)
-    assert "From <code>&lt;b&gt;.yaml" in browser.get(f"/jobs/{applied}/").text
+            assert ("comes from &lt;b&gt;.yaml" in text) == (job == applied)
+    assert "From &lt;b&gt;.yaml" in browser.get(f"/jobs/{applied}/").text
     assert "will undo" not in browser.get(f"/jobs/-/new/?copy={applied}").text
 
 
