@@ -113,7 +113,8 @@ def test_a_collector_that_hangs_does_not_keep_a_node_from_stopping(collector, no
     run = outcome()
     wait_for(lambda: collector.requests, "a span is on its way")
     assert node.stop() == 0
-    assert TraceMark.objects.get().passed < run.pk
+    mark = TraceMark.objects.get()
+    assert run.pk > mark.passed or run.pk in mark.pending  # So the next leader sends it.
 
 
 def test_a_run_whose_node_died_has_a_span_and_its_recovery_links_to_it(collector, nodes, target):
