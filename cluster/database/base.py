@@ -151,7 +151,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             if self._keepalive:
                 self._keepalive.last_statement_at = time.monotonic()
         for _ in settings:  # The caller expects its own statement's result to come first.
-            context["cursor"].nextset()
+            context["cursor"].cursor.nextset()
         return result
 
     def _settings_before(self, sql: Any, params: Any) -> Sequence[str]:

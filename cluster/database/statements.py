@@ -102,7 +102,8 @@ def in_one_trip(statements: Sequence[str], values: Mapping[str, Any]) -> list[li
     """The rows of each. They are one transaction, which commits without waiting for this node."""
     with connection.execute_wrapper(_execute_storable), connection.cursor() as cursor:
         cursor.execute(";".join([LIMITS, *statements]), values)
-        return [cursor.fetchall() for _ in iter(cursor.nextset, None) if cursor.description]
+        results = cursor.cursor  # The driver's own. Django's is slow to pass each call on.
+        return [results.fetchall() for _ in iter(results.nextset, None) if results.pgresult.nfields]
 
 
 class LoggedFailures:

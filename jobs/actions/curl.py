@@ -54,9 +54,18 @@ class Route(NamedTuple):
 class Request(NamedTuple):
     method: str
     url: str
-    headers: dict[str, str]
+    header_lines: list[bytes]
     body: bytes | None
-    addresses: list[str]  # As CURLOPT_RESOLVE takes them, so that libcurl looks up nothing.
+
+    @classmethod
+    def of(cls, method: str, url: str, headers: dict[str, str], body: bytes | None) -> "Request":
+        if body is None and method in ("POST", "PUT", "PATCH"):
+            body = b""  # Some servers insist on a Content-Length.
+        # "Name;" is how libcurl is told of an empty header, and "Name:" removes one of its own.
+        lines = [(f"{k}: {v}" if v.strip() else f"{k};").encode() for k, v in headers.items()]
+        if body is not None:
+            lines += [b"Expect:", *[b"Content-Type:"] * ("Content-Type" not in headers)]
+        return cls(method, url, lines, body)
 
 
 class Reply(NamedTuple):
@@ -82,10 +91,13 @@ class Client:
         self._multi.setopt(pycurl.M_MAXCONNECTS, self.most_connections)
         self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, self.most_connections)
 
-    async def send(self, request: Request, reader: Reader) -> Reply:
-        """Cancelling it closes its connection."""
+    async def send(self, request: Request, addresses: list[str], reader: Reader) -> Reply:
+        """Cancelling it closes its connection.
+
+        `addresses` are as CURLOPT_RESOLVE takes them, so that libcurl looks up nothing.
+        """
         handle = self._idle.pop() if self._idle else _Handle(self._route, self._authorities)
-        handle.prepare(request, reader)
+        handle.prepare(request, addresses, reader)
         try:
             await self._multi.perform(handle.curl)
         except pycurl.error as error:
@@ -128,17 +140,11 @@ class _Handle:
             curl.setopt(option, value)
         curl.unsetopt(pycurl.CAPATH)  # With one, it would read every authority at each connection.
 
-    def prepare(self, request: Request, reader: Reader) -> None:
-        method, url, headers, body, addresses = request
+    def prepare(self, request: Request, addresses: list[str], reader: Reader) -> None:
+        method, url, lines, body = request
         setopt = self.curl.setopt
         self.transfer.begin(reader)
         setopt(pycurl.URL, url)
-        if body is None and method in ("POST", "PUT", "PATCH"):
-            body = b""  # Some servers insist on a Content-Length.
-        # "Name;" is how libcurl is told of an empty header, and "Name:" removes one of its own.
-        lines = [(f"{k}: {v}" if v.strip() else f"{k};").encode() for k, v in headers.items()]
-        if body is not None:
-            lines += [b"Expect:", *[b"Content-Type:"] * ("Content-Type" not in headers)]
         setopt(pycurl.HTTPHEADER, lines)
         if body is not None or (method, addresses) != self._last or addresses:
             setopt(pycurl.RESOLVE, addresses)

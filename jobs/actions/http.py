@@ -173,7 +173,9 @@ class HttpAction(CallAction):
         route = http_client.DIRECT
         if self.ca_file:
             route = route._replace(authority=http_client.read_authority(self.ca_file))
-        return http_client.Exchange(self.method, http_client.address(url), headers, body, route)
+        call = http_client.Exchange(self.method, http_client.address(url), headers, body, route)
+        call.ready = call.request()
+        return call
 
     def _url(self, attempt: Attempt) -> str:
         url = fill(self.url, attempt, str if is_one_secret(self.url) else percent_encode)

@@ -42,6 +42,11 @@ class Exchange:
     headers: dict[str, str]
     body: bytes | None
     route: Route = DIRECT
+    ready: Request | None = None  # For the first sending only.
+
+    def request(self) -> Request:
+        headers = self.to.login | self.headers if self.to.login else self.headers
+        return Request.of(self.method, self.to.without_login, headers, self.body)
 
     async def follow(self, reader: Reader, for_any_host: dict[str, str]) -> Reply:
         """Another host is sent only the headers `for_any_host`, and never the body."""
@@ -72,9 +77,8 @@ class Exchange:
             await _refuse_if_denied(to)
             first_hop = address(self.route.proxy)
         known = [await _resolved(first_hop)] if first_hop.name else []
-        headers = to.login | self.headers if to.login else self.headers
-        request = Request(self.method, to.without_login, headers, self.body, known)
-        return await client_for(self.route).send(request, reader)
+        request, self.ready = self.ready or self.request(), None
+        return await client_for(self.route).send(request, known, reader)
 
 
 async def _resolved(to: Address) -> str:

@@ -47,8 +47,9 @@ FROM instants level
 """
 # For a run with processes that must not overlap another: when its job's next run is due, and the
 # fixed delays that would start one after it. The first few that wait are enough to tell.
+# Runs of which the same holds come in one row, since a burst has thousands.
 OWNED = """
-SELECT id, stop_request, rival.* FROM jobs_run run LEFT JOIN LATERAL (
+SELECT array_agg(id), stop_request, rival_at, delays FROM jobs_run run LEFT JOIN LATERAL (
     SELECT date_part('epoch', least(min(next_at), (
         SELECT min(due_at) FROM (
             SELECT due_at FROM jobs_run WHERE job_id = run.job_id AND state = 'waiting'
@@ -57,8 +58,9 @@ SELECT id, stop_request, rival.* FROM jobs_run run LEFT JOIN LATERAL (
         array_agg(definition->>'delay') FILTER (WHERE definition ? 'delay')
     FROM jobs_trigger WHERE job_id = run.job_id AND active
     HAVING run.lane <> ALL(%(bulk)s) AND (run.exclusive OR (
-        SELECT exclusive FROM jobs_run parent WHERE id = run.parent_id))) rival ON true
-WHERE state = 'running' AND owner = %(id)s
+        SELECT exclusive FROM jobs_run parent WHERE id = run.parent_id))) rival (rival_at, delays)
+    ON true
+WHERE state = 'running' AND owner = %(id)s GROUP BY stop_request, rival_at, delays
 """
 CLOCK = """SELECT extract(epoch FROM clock_timestamp())::float,
     EXISTS (SELECT FROM cluster_node WHERE id = %(id)s AND ended_at IS NULL)"""
@@ -73,7 +75,9 @@ def read_agenda(node: Node) -> Agenda:
     lanes = [*map(str, capacity_of(node)), *map(app_lane, node.apps)]
     values = {"id": node.pk, "lanes": lanes, "bulk": bulk}
     levels, owned, apps, [(now, is_alive)] = in_one_trip([AGENDA, OWNED, APPS, CLOCK], values)
-    runs = {run_id: Owned(stop, _earliest(now, at, delays)) for run_id, stop, at, delays in owned}
+    runs: dict[int, Owned] = {}
+    for run_ids, stop, at, delays in owned:
+        runs |= dict.fromkeys(run_ids, Owned(stop, _earliest(now, at, delays)))
     agenda = Agenda(
         now - time.monotonic(), is_alive, {}, {}, {}, runs, [*map(StoredApp._make, apps)]
     )
