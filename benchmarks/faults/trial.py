@@ -16,7 +16,7 @@ from random import Random
 import psutil
 
 from benchmarks.contenders import iso
-from benchmarks.faults.actions import edits, roles, tampering, tasks, webhooks
+from benchmarks.faults.actions import edits, roles, shared, tampering, tasks, webhooks
 from benchmarks.faults.actions.actor import Actor, Role
 from benchmarks.faults.checks import CHECKS
 from benchmarks.faults.checks.outcomes import lost_uncalled
@@ -76,15 +76,15 @@ def trial(
 def _create_jobs(cluster: Cluster, chance: Random) -> None:
     wait_for(lambda: cluster.have_joined(*cluster.nodes), SETTLE_SECONDS, "the nodes join")
     for name in POOLS:
-        edits.save_shared(cluster, "pool", name, {"size": 2})
+        shared.save(cluster, "pool", name, {"size": 2})
     for name in CALENDARS:
-        edits.save_shared(cluster, "calendar", name, new_calendar(chance))
+        shared.save(cluster, "calendar", name, new_calendar(chance))
     tasks.log_hidden_jobs(cluster)
     port = cluster.target_port
     if cluster.is_new:
-        edits.save_shared(cluster, "pool", PACED_POOL, {"rate": RATES[0]})
-        edits.save_shared(cluster, "connection", CONNECTION, new_connection(port))
-        edits.save_shared(cluster, "app", APP, new_app(cluster.workplace, chance))
+        shared.save(cluster, "pool", PACED_POOL, {"rate": RATES[0]})
+        shared.save(cluster, "connection", CONNECTION, new_connection(port))
+        shared.save(cluster, "app", APP, new_app(cluster.workplace, chance))
         webhooks.store_secret(cluster)
     edits.apply(cluster, {job: kind.new(job, port, chance) for job, kind in cluster.jobs.items()})
 

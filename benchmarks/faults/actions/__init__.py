@@ -12,6 +12,7 @@ from benchmarks.faults.actions import (
     pauses,
     rollbacks,
     runs,
+    shared,
     tasks,
     webhooks,
     workflows,
@@ -29,9 +30,9 @@ def roles(cluster: Cluster) -> Iterator[Role]:
     for group in GROUPS:
         # A stalled `apply` holds up every edit for some seconds, so only one editor does that.
         stalls = {edits.stall_apply: int(group == GROUPS[0])}
-        actions = edits.JOB_ACTIONS | workflows.JOB_ACTIONS | pauses.GROUP_ACTIONS | stalls
+        actions = edits.ACTIONS | workflows.JOB_ACTIONS | pauses.GROUP_ACTIONS | stalls
         yield Role(group, actions | rollbacks.JOB_ACTIONS, rest=0.35)
-    yield Role("administrator", edits.SHARED_ACTIONS | pauses.CLUSTER_ACTIONS, rest=2)
+    yield Role("administrator", shared.ACTIONS | pauses.CLUSTER_ACTIONS, rest=2)
     yield Role("operator", runs.ACTIONS, rest=0.25)
     yield Role("service", tasks.ACTIONS, rest=0.6)
     if cluster.is_new:

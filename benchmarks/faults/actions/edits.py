@@ -1,4 +1,4 @@
-"""Edits and deletes of a group's jobs, and edits of the pools and calendars that all share."""
+"""Edits and deletes of a group's jobs."""
 
 import json
 import signal
@@ -14,17 +14,9 @@ from benchmarks.contenders import iso
 from benchmarks.faults.actions.actor import Actor
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.jobs import (
-    APP,
     CALENDARS,
-    CONNECTION,
     JOBS,
-    PACED_POOL,
-    POOLS,
-    RATES,
     group_of,
-    new_app,
-    new_calendar,
-    new_connection,
     trigger_path,
 )
 from benchmarks.faults.log import Setting
@@ -82,11 +74,6 @@ def apply(cluster: Cluster, definitions: dict[str, dict]) -> None:
         changes |= _changes(cluster, job, definition)
     with cluster.log.changing(changes):
         cluster.api.surely("POST", "apply", job_file(definitions))
-
-
-def save_shared(cluster: Cluster, kind: str, name: str, definition: dict) -> None:
-    with cluster.log.changing({(kind, name): definition}):
-        cluster.api.surely("PUT", f"{kind}s/{name}", definition)
 
 
 @contextmanager
@@ -278,44 +265,7 @@ def stall_apply(actor: Actor) -> bool:
     return has_locks.is_set()
 
 
-def edit_pool(actor: Actor) -> None:
-    name = actor.chance.choice(POOLS)
-    size = actor.chance.randint(1, 2) + 3 * (name == "wide")
-    save_shared(actor.cluster, "pool", name, {"size": size})
-
-
-def edit_rate(actor: Actor) -> bool:
-    if actor.cluster.is_new:
-        save_shared(actor.cluster, "pool", PACED_POOL, {"rate": actor.chance.choice(RATES)})
-    return actor.cluster.is_new
-
-
-def edit_connection(actor: Actor) -> bool:
-    if (cluster := actor.cluster).is_new:
-        save_shared(cluster, "connection", CONNECTION, new_connection(cluster.target_port))
-    return cluster.is_new
-
-
-def replace_app_workers(actor: Actor) -> bool:
-    """By an edit of the app, a reload, or a change to its code."""
-    if not (cluster := actor.cluster).is_new:
-        return False
-    match actor.chance.choice(["edit", "reload", "deploy"]):
-        case "edit":
-            save_shared(cluster, "app", APP, new_app(cluster.workplace, actor.chance))
-        case "reload":
-            cluster.api.surely("POST", f"apps/{APP}/reload")
-        case _:
-            (cluster.workplace / "python_job.py").touch()
-    return True
-
-
-def edit_calendar(actor: Actor) -> None:
-    name = actor.chance.choice(CALENDARS)
-    save_shared(actor.cluster, "calendar", name, new_calendar(actor.chance))
-
-
-JOB_ACTIONS = {
+ACTIONS = {
     edit_policy: 5,
     edit_action: 2,
     edit_description: 1,
@@ -326,11 +276,4 @@ JOB_ACTIONS = {
     remove_trigger: 1,
     delete_job: 1,
     plan: 1,
-}
-SHARED_ACTIONS = {
-    edit_pool: 3,
-    edit_rate: 1,
-    edit_connection: 2,
-    replace_app_workers: 2,
-    edit_calendar: 3,
 }
