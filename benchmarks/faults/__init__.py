@@ -7,6 +7,7 @@ happened is worked out from its own log of what it asked for.
     cluster.py    The nodes, the web server and their links; api.py calls the server
     jobs.py       The kinds of job. A new one is an entry of KINDS
     steps.py      What the workflows among them do
+    project.py    A Django project that enqueues tasks. store/ is its code
     actions/      What is done to them. A new action is a function, and an entry of its file's table
     log.py        What was asked for, and between which times it may have taken effect
     slots.py      The slots that were due, by that log

@@ -13,7 +13,9 @@ from benchmarks.contenders import Tickwell
 from benchmarks.faults.api import Api
 from benchmarks.faults.jobs import JOBS
 from benchmarks.faults.log import Log
-from benchmarks.rig import Rig, free_port, wait_for
+from benchmarks.faults.project import Project
+from benchmarks.rig import Rig, free_port, kill_family, wait_for
+from tests.rig.processes import family_of, is_running
 from tests.rig.proxy import Proxy
 from tests.rig.traces import Collector
 
@@ -72,6 +74,24 @@ class Node:
         )
 
 
+class Web:
+    def __init__(self, cluster: "Cluster") -> None:
+        self._cluster, self.port = cluster, free_port()
+        self.link = cluster.link_to(cluster.rig.db_port)
+        self.start()
+
+    def start(self) -> None:
+        self._process = self._cluster.spawn(
+            self.link, "web", f"--port={self.port}", TICKWELL_ADMIN_PASSWORD=os.urandom(9).hex()
+        )
+
+    def kill(self) -> None:
+        family = family_of(self._process.pid)
+        kill_family(self._process)
+        self._process.wait()
+        wait_for(lambda: not any(map(is_running, family)), 20, "the web server's port is free")
+
+
 class Cluster:
     def __init__(
         self, rig: Rig, stack: ExitStack, chance: Random, lease: float, program: Path | None
@@ -86,17 +106,16 @@ class Cluster:
         self.workplace.mkdir()
         shutil.copy(Path(__file__).with_name("python_job.py"), self.workplace)
         self.target_port = self.link_to(urlsplit(rig.sink).port).port
-        self.web_link, port = self.link_to(rig.db_port), free_port()
-        self.spawn(
-            self.web_link, "web", f"--port={port}", TICKWELL_ADMIN_PASSWORD=os.urandom(9).hex()
-        )
+        self.web = Web(self)
         self.nodes = {name: Node(self, name) for name in LABELS}
-        self.api = Api(port, self.tickwell.call("token", USER, "--role=admin").strip(), self.log)
+        token = self.tickwell.call("token", USER, "--role=admin").strip()
+        self.api = Api(self.web.port, token, self.log)
         # Release 0.1.0 has no connections, and is spared all that came after it.
         self.is_new = self.api.surely("GET", "connections", refusals=[404]).ok
         if self.is_new:
             self.planner = self.tickwell.call("token", "planner", "--role=planner").strip()
         self.jobs = {job: kind for job, kind in JOBS.items() if self.is_new or not kind.is_new}
+        self.project = Project(self) if self.is_new else None
 
     def link_to(self, port: int) -> Proxy:
         return self._stack.enter_context(closing(Proxy(port, self._delay)))

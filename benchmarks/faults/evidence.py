@@ -2,15 +2,16 @@
 
 import json
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 from benchmarks.faults.api import Api, seconds
 from benchmarks.faults.cluster import Cluster
-from benchmarks.faults.jobs import JOBS
+from benchmarks.faults.jobs import JOBS, group_of
 from benchmarks.faults.log import TAKEN_AHEAD, Log
+from benchmarks.faults.project import STORE
 from benchmarks.faults.slots import Slot, slots
 from benchmarks.rig import Hit
 
@@ -74,6 +75,10 @@ class Run:
         return self.job in JOBS and JOBS[self.job].is_workflow and not self.parent
 
     @property
+    def is_the_projects(self) -> bool:
+        return group_of(self.job) == STORE
+
+    @property
     def was_opened(self) -> bool:
         """Of a workflow. A retry that keeps every step has no child."""
         return self.is_workflow and bool(self.children or self.state == "succeeded")
@@ -114,6 +119,30 @@ def _versions_of(api: Api, job: str) -> dict[int, dict | None]:
 
 
 @dataclass
+class Orders:
+    """What became of the Django project's tasks, by their keys."""
+
+    queues: dict[str, str] = field(default_factory=dict)  # Committed or not, as the target heard.
+    committed: set[str] = field(default_factory=set)
+    unsent: list[str] = field(default_factory=list)
+    tasks: Counter[str] = field(default_factory=Counter)  # In Tickwell.
+    writes: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def gather(cls, cluster: Cluster, hits: list[Hit]) -> Self:
+        if not (project := cluster.project):
+            return cls()
+        paths = (hit.path.split("/") for hit in hits if hit.path.startswith("/enqueued/"))
+        return cls(
+            {key: queue for *_, queue, key in paths},
+            set(project.sql("SELECT key FROM orders")),
+            project.unsent(),
+            Counter(task["key"] for task in cluster.api.items("tasks", f"group={STORE}")),
+            Counter(project.sql("SELECT key FROM shipments")),
+        )
+
+
+@dataclass
 class Evidence:
     log: Log
     lease: float
@@ -122,6 +151,7 @@ class Evidence:
     calls: list[Call] = field(default_factory=list)
     deaths: list[tuple[str, float]] = field(default_factory=list)  # As the cluster declared them.
     versions: dict[str, dict[int, dict | None]] = field(default_factory=dict)  # By job and number.
+    orders: Orders = field(default_factory=Orders)
 
     def __post_init__(self) -> None:
         self.by_id = {run.id: run for run in sorted(self.runs, key=lambda run: run.id)}
@@ -141,7 +171,11 @@ class Evidence:
     def gather(cls, cluster: Cluster, until: float) -> Self:
         api = cluster.api
         runs = [Run.of(row) for row in api.items("runs")]
+        hits = cluster.rig.hits()
+        orders = Orders.gather(cluster, hits)
         for run in runs:
+            if run.task in orders.queues:
+                run.job = f"{STORE}/{orders.queues[run.task]}"
             if run.cause == "follower":
                 run.origin = api.surely("GET", f"runs/{run.id}").body["origin"]
             if run.cause == "webhook":
@@ -151,8 +185,9 @@ class Evidence:
             runs += [Run.of(row) for row in rows if row["parent"] == parent]
         deaths = [(e["node"], seconds(e["at"])) for e in api.items("events") if e["kind"] == "died"]
         versions = {job: _versions_of(api, job) for job in cluster.jobs if cluster.is_new}
-        calls = calls_in(cluster.rig.hits())
-        return cls(cluster.log, cluster.lease, until, runs, calls, deaths, versions)
+        return cls(
+            cluster.log, cluster.lease, until, runs, calls_in(hits), deaths, versions, orders
+        )
 
     @cached_property
     def slots(self) -> dict[tuple[str, int], dict[int, Slot]]:

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from random import Random
 
@@ -51,7 +51,8 @@ def trial(
         cluster = Cluster(rig, stack, chance, lease, program)
         _create_jobs(cluster, chance)
         cast = [Role("tamperer", tampering.ACTIONS, 0.5)] if tamper else list(roles(cluster))
-        done = _act([Actor(cluster, role, seed) for role in cast], actions)
+        with cluster.project.taking_orders() if cluster.project else nullcontext():
+            done = _act([Actor(cluster, role, seed) for role in cast], actions)
         found = {"jobs go on": list(_silent_jobs(cluster))}
         evidence = Evidence.gather(cluster, _settle(cluster))
         found |= {check.__name__.replace("_", " "): list(check(evidence)) for check in CHECKS}
@@ -165,6 +166,8 @@ def _settle(cluster: Cluster) -> float:
     ]
     edits.apply(cluster, {job: ended(job) for job in repeating})
     sleep_until(last + max(kind.tick for kind in JOBS.values()))
+    if cluster.project:
+        _until_none(cluster.project.unsent)
     # Twice, since a run can end, and make another, between the two lists.
     _until_none(lambda: live() or live())
     return last
@@ -205,6 +208,14 @@ def _summarise(done: Counter[str], evidence: Evidence) -> None:
         states = Counter(child.state for run in opened for child in run.children)
         counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
         print(f"  {len(opened)} workflows, {retries} of them retries; of their children {counts}")
+    if (orders := evidence.orders).queues:
+        runs = [run for run in evidence.runs if run.is_the_projects]
+        states = Counter(f"{run.state} in {run.job}" for run in runs)
+        counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
+        print(
+            f"  the project enqueued {len(orders.queues)} tasks, and committed"
+            f" {len(orders.committed)}; of their attempts {counts}"
+        )
 
 
 def _keep(rig: Rig, evidence: Evidence, found: dict[str, list[str]]) -> Path:

@@ -1,5 +1,6 @@
 """Each check of the fault suite fails on a history that breaks its promise."""
 
+from collections import Counter
 from copy import deepcopy
 
 import pytest
@@ -10,8 +11,9 @@ from benchmarks.faults.actions.tasks import Move
 from benchmarks.faults.actions.webhooks import Delivery
 from benchmarks.faults.checks import CHECKS
 from benchmarks.faults.cluster import USER
-from benchmarks.faults.evidence import Call, Evidence, Run
+from benchmarks.faults.evidence import Call, Evidence, Orders, Run
 from benchmarks.faults.log import Entry, Log
+from benchmarks.faults.project import QUEUES
 from tests.benchmarks import workflow_histories
 
 JOB = "red/default"
@@ -40,7 +42,7 @@ def paused(confirmed=10.5):
     return {("paused", "groups/red"): [(True, 10.4, confirmed), (False, 12.4, 12.5)]}
 
 
-def failed_checks(runs, asked, deaths=()):
+def failed_checks(runs, asked, deaths=(), orders=None):
     """JOB has slots at 10 to 13. A number among the runs is a slot that succeeded."""
     log = Log()
     for subject, entries in (job() | asked).items():
@@ -55,7 +57,8 @@ def failed_checks(runs, asked, deaths=()):
                 run.call.scheduled_for = run.scheduled_for
         if run.call:
             run.call.run_id, run.call.key = number, f"key {number}"
-    evidence = Evidence(log, 3, 13, runs, [run.call for run in runs if run.call], list(deaths))
+    calls = [run.call for run in runs if run.call]
+    evidence = Evidence(log, 3, 13, runs, calls, list(deaths), orders=orders or Orders())
     evidence.versions = {name: log.latest(("versions", name)) for name in log.subjects("versions")}
     return {check.__name__ for check in CHECKS if list(check(evidence))}
 
@@ -234,8 +237,68 @@ def test_a_broken_promise_is_noticed(check, runs, asked):
     assert check in failed_checks(runs, asked)
 
 
+def order(queue, *states, writes=1, tasks=1, is_committed=True, unsent=(), asked=None, **more):
+    """A task of the Django project, with an attempt in each state. Its node dies amid lost ones."""
+    name, runs = f"store/{queue}", []
+    for n, state in enumerate(states):
+        cause = {"lost": "recovery", "failed": "retry"}[states[n - 1]] if n else "task"
+        attempt = {"job": name, "task": "key", "cause": cause, "attempt": n + 1} | more
+        runs.append(ran(20, late=n, state=state, **attempt))
+    settings = QUEUES[queue] | {"recover": queue != "default", "overlap": "allow"}
+    faults = {("harmed", "a"): [(None, 20, 30)]} if asked is None else asked
+    committed = {"key"} if is_committed else set()
+    orders = Orders({"key": queue}, committed, unsent, Counter(key=tasks), Counter(key=writes))
+    return [*ALL, *runs], job(name, **settings) | faults, (), orders
+
+
+DATABASE_DOWN = {("down", "database"): [(None, 20, 21)]}
+SOUND_ORDERS = [
+    order("default", "succeeded"),
+    order("default", "lost", writes=0),
+    order("default", "lost", writes=1),
+    order("atomic", "lost", "succeeded"),
+    order("atomic", *["lost"] * 4, writes=0),
+    order("atomic", "failed", writes=0, asked=DATABASE_DOWN),
+    order("retried", "failed", "succeeded", asked=DATABASE_DOWN),
+]
+BROKEN_ORDERS = [
+    ("rolled_back_tasks_never_run", order("default", "succeeded", is_committed=False)),
+    ("committed_tasks_arrive_once", order("default", tasks=0, writes=0)),
+    ("committed_tasks_arrive_once", order("default", "succeeded", tasks=2)),
+    ("committed_tasks_arrive_once", order("default", "succeeded", unsent=["key"])),
+    ("attempts_enter_their_function_once", order("atomic", "lost", "succeeded", attempt=1)),
+    ("tasks_write_once", order("default", "succeeded", writes=0)),
+    ("tasks_write_once", order("atomic", "lost", "succeeded", writes=2)),
+    ("tasks_write_once", order("atomic", "lost", writes=0)),
+    ("tasks_write_once", order("retried", "failed", writes=0)),
+    ("tasks_are_lost_only_with_their_node", order("default", "lost", asked={})),
+    ("attempts_were_asked_for", order("default", "lost", "succeeded")),
+    ("outcomes_have_causes", order("atomic", "failed", writes=0, asked={})),
+    ("calls_are_in_the_history", order("atomic", "succeeded", path=None)),
+]
+
+
+@pytest.mark.parametrize("history", SOUND_ORDERS)
+def test_a_sound_order_passes(history):
+    assert failed_checks(*history) == set()
+
+
+@pytest.mark.parametrize(("check", "history"), BROKEN_ORDERS)
+def test_a_broken_promise_to_the_project_is_noticed(check, history):
+    assert check in failed_checks(*history)
+
+
+def test_only_a_death_near_its_end_explains_a_lost_task():
+    runs, asked, _, orders = order("default", "lost", asked={})
+
+    assert failed_checks(runs, asked, [("a", 20.2)], orders) == set()
+    assert failed_checks(runs, asked, [("a", 60)], orders) == {
+        "tasks_are_lost_only_with_their_node"
+    }
+
+
 def test_every_check_is_shown_to_fail():
-    assert {check for check, *_ in BROKEN} == {check.__name__ for check in CHECKS}
+    assert {check for check, *_ in BROKEN + BROKEN_ORDERS} == {check.__name__ for check in CHECKS}
 
 
 def test_a_node_that_was_declared_dead_may_overlap_unless_it_had_to_stop():

@@ -10,6 +10,7 @@ from benchmarks.faults.actions import (
     machines,
     nodes,
     pauses,
+    project,
     rollbacks,
     runs,
     shared,
@@ -39,3 +40,5 @@ def roles(cluster: Cluster) -> Iterator[Role]:
         yield Role("collector", machines.COLLECTOR_ACTIONS, rest=cluster.lease)
         yield Role("sender", webhooks.ACTIONS, rest=0.5)
         yield Role("operator of workflows", workflows.ACTIONS, rest=0.25)
+        yield Role("project", project.PROCESS_ACTIONS, rest=3)
+        yield Role("developer", project.WORKER_ACTIONS, rest=3)

@@ -13,12 +13,7 @@ from typing import Any
 from benchmarks.contenders import iso
 from benchmarks.faults.actions.actor import Actor
 from benchmarks.faults.cluster import Cluster
-from benchmarks.faults.jobs import (
-    CALENDARS,
-    JOBS,
-    group_of,
-    trigger_path,
-)
+from benchmarks.faults.jobs import CALENDARS, JOBS, group_of, trigger_path
 from benchmarks.faults.log import Setting
 from benchmarks.faults.slots import trigger_of
 

@@ -1,4 +1,4 @@
-"""What befalls the database, the links to it, and the collector of traces."""
+"""What befalls the database, the links to it, the web server and the collector of traces."""
 
 import signal
 from collections.abc import Iterator
@@ -39,9 +39,10 @@ def break_a_step_on(actor: Actor, link: Proxy, ways: list[str], steps: list = ST
 
 
 def crash_database(actor: Actor) -> None:
-    actor.cluster.rig.crash_database()
-    actor.wait_leases(0, 0.8)
-    actor.cluster.rig.start_database()
+    with actor.log.during(("down", "database")):
+        actor.cluster.rig.crash_database()
+        actor.wait_leases(0, 0.8)
+        actor.cluster.rig.start_database()
 
 
 def freeze_database(actor: Actor) -> None:
@@ -52,7 +53,16 @@ def freeze_database(actor: Actor) -> None:
 
 def break_a_request(actor: Actor) -> bool:
     """Its client can't know whether it took effect."""
-    return break_a_step_on(actor, actor.cluster.web_link, ["cut", "lose_reply"], [(b"COMMIT",)])
+    return break_a_step_on(actor, actor.cluster.web.link, ["cut", "lose_reply"], [(b"COMMIT",)])
+
+
+def kill_web_server(actor: Actor) -> None:
+    """Half the time it is as a request commits."""
+    if actor.chance.random() < 0.5:
+        break_a_step_on(actor, actor.cluster.web.link, ["go on"], [(b"COMMIT",)])
+    actor.cluster.web.kill()
+    actor.cluster.web.start()
+    actor.api.surely("GET", "nodes")
 
 
 def fail_the_collector(actor: Actor) -> None:
@@ -69,4 +79,4 @@ def hang_the_collector(actor: Actor) -> None:
 
 COLLECTOR_ACTIONS = {fail_the_collector: 1, hang_the_collector: 1}
 DATABASE_ACTIONS = {crash_database: 1, freeze_database: 1}
-WEB_ACTIONS = {break_a_request: 1}
+WEB_ACTIONS = {break_a_request: 3, kill_web_server: 1}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from benchmarks.faults.evidence import Call, Evidence, Run
 from benchmarks.faults.jobs import JOBS
+from benchmarks.faults.project import ATOMIC_JOBS
 
 MOST_RECOVERIES = 3
 
@@ -43,7 +44,9 @@ def calls_are_in_the_history(evidence: Evidence) -> Iterator[str]:
         elif abs(run.scheduled_for - call.scheduled_for) > 0.001:
             yield f"recorded for another time: {call}, {run}"
     for run in evidence.with_children:
-        if run.state == "succeeded" and not (run.call or run.is_workflow):
+        # Once an attempt at an atomic task has committed, the others only give its value.
+        callers = evidence.attempts(run) if run.job in ATOMIC_JOBS else [run]
+        if run.state == "succeeded" and not (run.is_workflow or any(one.call for one in callers)):
             yield f"never called: {run}"
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from benchmarks.faults.cluster import LABELS
 from benchmarks.faults.evidence import Evidence, Run
 from benchmarks.faults.jobs import JOBS, pause_scopes
+from benchmarks.faults.project import STORE
 from benchmarks.faults.slots import duration, is_paused
 
 DEFAULT_MISFIRE_THRESHOLD = "60s"
@@ -56,7 +57,11 @@ def _may_be_lost(evidence: Evidence, run: Run) -> bool:
 
 def _may_fail(evidence: Evidence, run: Run) -> bool:
     is_meant_to = run.call and not evidence.has_expected_reply(run)
-    return bool(is_meant_to or evidence.log.within(("harmed", run.node), *_span(evidence, run)))
+    faults = [("harmed", run.node)]
+    if run.is_the_projects:
+        faults += [("down", "database"), ("cut off", STORE)]
+    span = _span(evidence, run)
+    return bool(is_meant_to or any(evidence.log.within(fault, *span) for fault in faults))
 
 
 def _may_time_out(evidence: Evidence, run: Run) -> bool:
