@@ -29,7 +29,7 @@ ORDERS = """
     for n in range(2000):
         with transaction.atomic():
             note(f"order {os.getpid()}-{n}")
-            write.using(queue_name="atomic").enqueue(f"mail {os.getpid()}-{n}")
+            write.using(queue_name=os.environ["QUEUE"]).enqueue(f"mail {os.getpid()}-{n}")
         time.sleep(0.01)
     None
 """
@@ -121,16 +121,21 @@ def test_a_node_dies_amid_tasks(project, web, nodes, tmp_path):
     assert sorted(project.notes()) == ["atomic", "behind", "default"]
 
 
-def test_all_three_are_killed_at_random_moments_while_orders_come_in(project, web, nodes):
+@pytest.mark.parametrize(
+    ("queue", "killed"), [("default", ["project", "web"]), ("atomic", ["project", "web", "node"])]
+)
+def test_kills_at_random_moments_while_orders_come_in(project, web, nodes, queue, killed):
+    """Only an atomic task outlasts its node."""
     print("seed", seed := random.randrange(2**32))
     chance, alive = random.Random(seed), list(nodes.start_all("a", "b", env=QUICK))
     with ExitStack() as consoles:
 
         def take_orders():
-            (shop := consoles.enter_context(project.console(**web.access))).send(ORDERS)
+            shop = consoles.enter_context(project.console(QUEUE=queue, **web.access))
+            shop.send(ORDERS)
             return shop
 
-        shop, victims = take_orders(), ["project", "web", "node"] * 2
+        shop, victims = take_orders(), killed * 2
         for turn, victim in enumerate(chance.sample(victims, len(victims))):
             done = len(project.notes("mail"))
             wait_for(lambda done=done: len(project.notes("mail")) > done + 10, "mail flows", 60)
