@@ -70,6 +70,6 @@ def delete_channel(context: Context) -> HttpResponse:
 
 @action
 def delete_rule(context: Context) -> HttpResponse:
-    rules = alerting.visible_rules(context.actor).filter(pk__in=context.ids("rule"))
+    rules = alerting.visible_rules(context.actor).filter(pk__in=context.ids("alert"))
     alerting.delete_rules(context.actor, list(rules))
     return context.done("Deleted the alert.")

@@ -22,6 +22,8 @@ from jobs.queries.steps import how_far
 register = template.Library()
 register.filter(as_sentence)
 
+ROW_BUTTON = '<button class="{}" form="act" formaction="{}" name="{}" value="{}"{}>{}</button>'
+
 # Each state has a tone (the CSS class for its colour) and an icon,
 # so that colour is never the only sign of it.
 TONES_AND_ICONS = {
@@ -151,6 +153,20 @@ def nav(context: template.Context, route: str, label: str, picture: str) -> str:
     is_here = path == url or (url != "/" and path.startswith(url))
     markup = '<a href="{}" aria-current="{}">{}<span>{}</span></a>'
     return format_html(markup, url, "page" if is_here else "false", icon(picture), label)
+
+
+@register.simple_tag
+def row_button(label: str, route: str, name: str, pk: int) -> str:
+    """Posts the row's id under this name."""
+    return format_html(ROW_BUTTON, "small", reverse(route), name, pk, "", label)
+
+
+@register.simple_tag
+def delete_button(kind: str, title: object, pk: int) -> str:
+    """Asks first, and then posts the row's id as `kind` to the route `delete-KIND`."""
+    asks = format_html(' data-confirm="Delete the {} {}?"', kind, title)
+    route = reverse(f"delete-{kind}")
+    return format_html(ROW_BUTTON, "small danger", route, kind, pk, asks, "Delete")
 
 
 @register.simple_block_tag

@@ -217,7 +217,7 @@ PAGES = [
     (VIEWER, "GET /alerts/"),
     (EDITOR, "GET,POST /alerts/new/", {"name": "new", "channel": "spare"}),
     (EDITOR, "GET,POST /alerts/{alertrule}/", {"name": "late", "channel": "spare"}),
-    (EDITOR, "POST /alerts/delete/", {"rule": "{alertrule}"}),
+    (EDITOR, "POST /alerts/delete/", {"alert": "{alertrule}"}),
     (VIEWER, "GET /apps/"),
     (ADMIN, "GET,POST /apps/new/"),
     (ADMIN, "GET,POST /apps/{app}/"),
