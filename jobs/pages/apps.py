@@ -27,7 +27,7 @@ def app_list(context: Context) -> HttpResponse:
 @edit_page
 def edit(context: Context, pk: int | None = None) -> HttpResponse:
     context.actor.require(Role.ADMIN)
-    app = get_object_or_404(App, pk=pk) if pk else None
+    app = context.edited(App.objects.all(), pk)
     form = AppForm(context.actor, context.posted, app)
     if saved := form.save():
         warn_of_unknown(context, {"labels": form.cleaned_data["labels"]})

@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 from django.db import OperationalError
 from django.test import RequestFactory
 
-from jobs.models import AlertRule, Calendar, Channel, Connection, Pause, Pool, Secret
+from jobs.models import AlertRule, App, Calendar, Channel, Connection, Pause, Pool, Secret
 from scheduler_site.web.errors import server_error
 from tests.jobs.pages.conftest import collapsed, form_in, submit
 
@@ -15,6 +15,7 @@ FORMS = [
     (Pool, "/pools/", "/pools/?name=x", {"size": "1"}, {"size": "44"}),
     (Calendar, "/calendars/new/", "/calendars/{}/", {}, {"description": "Mine"}),
     (Connection, "/connections/new/", "/connections/{}/", {"url": "http://a"}, {"groups": "g"}),
+    (App, "/apps/new/", "/apps/{}/", {"interpreter": "python", "cwd": "/srv"}, {"workers": "7"}),
     (Channel, "/alerts/channels/new/", "/alerts/channels/{}/", CHANNEL, {"at_most_every": "2h"}),
     (AlertRule, "/alerts/new/", "/alerts/{}/", {}, {"running_for": "2h"}),
     (
