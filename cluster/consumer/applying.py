@@ -3,7 +3,7 @@
 Instructions come by their message's delivery tag, and refusals are given by the same tag.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
 from django.db import DataError, transaction
@@ -29,8 +29,8 @@ def apply(instructions: Mapping[int, Instruction | Refusal]) -> Refusals:
     refusals: Refusals = {}
     for part in _reorderable_parts(instructions):
         refusals |= {tag: one for tag, one in part.items() if isinstance(one, Refusal)}
-        refusals |= _report(_those_of(KeyedReport, part))
-        refusals |= _move(_those_of(KeyedMove, part))
+        refusals |= _each(_report, _those_of(KeyedReport, part))
+        refusals |= _each(_move, _those_of(KeyedMove, part))
         refusals |= schedule_each(SENDER, _those_of(TaskSpec, part))
         refusals |= in_halves(_unschedule, _those_of(TaskKey, part))
     return refusals
@@ -66,30 +66,22 @@ def _unschedule(keys: dict[int, TaskKey]) -> Refusals:
     return {tags[key]: why for key, why in cancel_tasks(SENDER, list(tags)).items()}
 
 
-def _move(moves: dict[int, KeyedMove]) -> Refusals:
+def _each(step: Callable[[Item], object], items: dict[int, Item]) -> Refusals:
+    """One at a time, so that a refusal undoes no other."""
     refusals: Refusals = {}
-    for tag, move in moves.items():
-        try:
-            move_task(SENDER, group_of(SENDER, move.group, move.app), move.move, move)
-        except (Refusal, DataError) as refusal:
-            refusals[tag] = refusal
-    return refusals
-
-
-def _report(reports: dict[int, KeyedReport]) -> Refusals:
-    refusals: Refusals = {}
-    for tag, report in reports.items():
+    for tag, item in items.items():
         try:
             with transaction.atomic():
-                run = run_with_key(SENDER, report.run)
-                report_result(
-                    SENDER,
-                    run,
-                    report.success,
-                    report.message or "",
-                    report.attempt,
-                    report.outputs,
-                )
+                step(item)
         except (Refusal, DataError) as refusal:
             refusals[tag] = refusal
     return refusals
+
+
+def _move(move: KeyedMove) -> None:
+    move_task(SENDER, group_of(SENDER, move.group, move.app), move.move, move)
+
+
+def _report(report: KeyedReport) -> None:
+    run = run_with_key(SENDER, report.run)
+    report_result(SENDER, run, report.success, report.message or "", report.attempt, report.outputs)

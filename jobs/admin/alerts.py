@@ -19,9 +19,7 @@ class ChannelAdmin(SpecAdmin[Channel]):
     writer = Role.ADMIN
     list_display = ("name", "at_most_every", "ping_every", "worked_at", "error")
     actions = ("send_test",)
-
-    def editor(self, actor: Actor, posted: QueryDict | None, row: Channel | None) -> ChannelForm:
-        return ChannelForm(actor, posted, row)
+    editor_form = ChannelForm
 
     def remove(self, actor: Actor, rows: Sequence[Channel]) -> None:
         alerting.delete_channels(actor, rows)
@@ -43,8 +41,7 @@ class AlertRuleAdmin(SpecAdmin[AlertRule]):
     def get_queryset(self, request: HttpRequest) -> QuerySet[AlertRule]:
         return alerting.visible_rules(actor_of(request))
 
-    def editor(self, actor: Actor, posted: QueryDict | None, row: AlertRule | None) -> RuleForm:
-        return RuleForm(actor, posted, row)
+    editor_form = RuleForm
 
     def remove(self, actor: Actor, rows: Sequence[AlertRule]) -> None:
         alerting.delete_rules(actor, rows)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, QueryDict
+from django.http import HttpRequest
 
 from jobs.admin.base import actor_of
 from jobs.admin.editors import SpecAdmin
@@ -21,9 +21,7 @@ class AppAdmin(SpecAdmin[App]):
     list_display = ("name",)
     search_fields = ("name",)
     actions = ("reload",)
-
-    def editor(self, actor: Actor, posted: QueryDict | None, row: App | None) -> AppForm:
-        return AppForm(actor, posted, row)
+    editor_form = AppForm
 
     def remove(self, actor: Actor, rows: Sequence[App]) -> None:
         delete_apps(actor, rows)

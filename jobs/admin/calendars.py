@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from django.contrib import admin
-from django.http import QueryDict
 
 from jobs.admin.editors import EditorAdmin
 from jobs.models import Calendar, Role
@@ -17,9 +16,7 @@ class CalendarAdmin(EditorAdmin[Calendar]):
     writer = Role.EDITOR
     editor_template = "calendars/editor.html"
     search_fields = ("name",)
-
-    def editor(self, actor: Actor, posted: QueryDict | None, row: Calendar | None) -> CalendarForm:
-        return CalendarForm(actor, posted, row)
+    editor_form = CalendarForm
 
     def remove(self, actor: Actor, rows: Sequence[Calendar]) -> None:
         delete_calendars(actor, rows)

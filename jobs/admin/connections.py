@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, QueryDict
+from django.http import HttpRequest
 
 from jobs.admin.base import actor_of
 from jobs.admin.editors import SpecAdmin
@@ -23,11 +23,7 @@ class ConnectionAdmin(SpecAdmin[Connection]):
     list_display = ("name",)
     search_fields = ("name",)
     actions = ("send_test",)
-
-    def editor(
-        self, actor: Actor, posted: QueryDict | None, row: Connection | None
-    ) -> ConnectionForm:
-        return ConnectionForm(actor, posted, row)
+    editor_form = ConnectionForm
 
     def remove(self, actor: Actor, rows: Sequence[Connection]) -> None:
         delete_connections(actor, rows)

@@ -1,5 +1,6 @@
 """Embeds the dashboard's editors in the admin's change form, so both offer the same fields."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, ClassVar, Protocol
 
@@ -19,9 +20,11 @@ class Editor(Protocol):
 class EditorAdmin(RoleAdmin[Row]):
     change_form_template = "admin/editor.html"
     editor_template: ClassVar[str]
+    editor_form: Callable[[Actor, QueryDict | None, Row | None], Editor]
 
     def editor(self, actor: Actor, posted: QueryDict | None, row: Row | None) -> Editor:
-        raise NotImplementedError
+        """Overridden for a form that takes other arguments."""
+        return self.editor_form(actor, posted, row)
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         """Under the edit lock, so that nobody saves between the editor's check and its save."""

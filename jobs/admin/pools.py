@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from django.contrib import admin
-from django.http import QueryDict
 
 from jobs.admin.editors import SpecAdmin
 from jobs.models import Pool, Role
@@ -17,9 +16,7 @@ class PoolAdmin(SpecAdmin[Pool]):
     writer = Role.EDITOR
     list_display = ("name", "size", "rate")
     search_fields = ("name",)
-
-    def editor(self, actor: Actor, posted: QueryDict | None, row: Pool | None) -> PoolForm:
-        return PoolForm(actor, posted, row)
+    editor_form = PoolForm
 
     def remove(self, actor: Actor, rows: Sequence[Pool]) -> None:
         delete_pools(actor, rows)

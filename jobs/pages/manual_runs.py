@@ -93,10 +93,11 @@ def _range_to_backfill(context: Context, job: Job) -> dict[str, object]:
     bring_up_to_date([run])
     # The form has whole seconds. Rounding outwards adds no slot, as they are a second apart.
     end = (run.last_slot or run.scheduled_for) + timedelta(microseconds=999_999)
-    return {
-        name: f"{localtime(instant):%Y-%m-%dT%H:%M:%S}"
-        for name, instant in (("start", run.scheduled_for), ("end", end))
-    }
+    return {"start": _as_typed(run.scheduled_for), "end": _as_typed(end)}
+
+
+def _as_typed(instant: datetime) -> str:
+    return f"{localtime(instant):%Y-%m-%dT%H:%M:%S}"
 
 
 @form_page
@@ -109,7 +110,7 @@ def backfill(context: Context, group: str, name: str) -> HttpResponse:
         if asked["end"] > context.now:  # Or the count would grow while the person reads it.
             asked["end"] = context.now.replace(microsecond=0)
             form.data = form.data.copy()  # type: ignore[attr-defined]
-            form.data["end"] = f"{localtime(asked['end']):%Y-%m-%dT%H:%M:%S}"
+            form.data["end"] = _as_typed(asked["end"])
         with context.confirming() as confirm, problems_on(form):
             if not (added := running.backfill(context.actor, job, **asked)):
                 raise Conflict("no slot in this range is left to run")
