@@ -297,6 +297,15 @@ def test_only_a_death_near_its_end_explains_a_lost_task():
     }
 
 
+def test_a_nodes_later_death_does_not_explain_a_workers():
+    runs, asked, _, orders = order("default", "lost", asked={})
+    runs[-1].reason = "its worker died"
+
+    failed = failed_checks(runs, asked, [("a", 20.2)], orders)
+
+    assert failed == {"tasks_are_lost_only_with_their_node"}
+
+
 def test_every_check_is_shown_to_fail():
     assert {check for check, *_ in BROKEN + BROKEN_ORDERS} == {check.__name__ for check in CHECKS}
 

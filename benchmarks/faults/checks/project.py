@@ -61,11 +61,17 @@ def _may_be_unwritten(queue: str, runs: list[Run]) -> bool:
 
 
 def tasks_are_lost_only_with_their_node(evidence: Evidence) -> Iterator[str]:
-    """A fault befell it while the task ran, or its lease ran out then, as on a busy machine."""
-    for run in (run for run in evidence.runs if run.is_the_projects and run.state == "lost"):
-        span = evidence.taken_after(run), run.finished_at
-        faults = [("down", "database"), *((fault, run.node) for fault in NODE_FAULTS)]
-        # A lost run ends with its node's lease, and the node is declared dead after that.
-        has_expired = evidence.was_declared_dead(run, run.finished_at + 3 * evidence.lease)
-        if not (has_expired or any(evidence.log.within(fault, *span) for fault in faults)):
+    for run in evidence.runs:
+        if run.is_the_projects and run.state == "lost" and not _had_a_fault(evidence, run):
             yield str(run)
+
+
+def _had_a_fault(evidence: Evidence, run: Run) -> bool:
+    """Of its node, while it ran. On a busy machine, a lease may also run out with no fault."""
+    span = evidence.taken_after(run), run.finished_at
+    if run.reason == "its worker died":
+        return bool(evidence.log.within(("harmed", run.node), *span))
+    faults = [("down", "database"), *((fault, run.node) for fault in NODE_FAULTS)]
+    # A lost run ends with its node's lease, and the node is declared dead after that.
+    has_expired = evidence.was_declared_dead(run, run.finished_at + 3 * evidence.lease)
+    return has_expired or any(evidence.log.within(fault, *span) for fault in faults)
