@@ -1,6 +1,7 @@
-"""Real servers for calls to go through: nginx, a proxy, and an OAuth2 server."""
+"""Real servers for calls to go through: nginx, a proxy, sshd and an OAuth2 server."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -8,6 +9,7 @@ import threading
 from base64 import b64decode
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import unquote_plus
 
@@ -68,6 +70,19 @@ def tinyproxy(folder, login):
         f'Listen 127.0.0.1\nPort {port}\nBasicAuth {login}\nLogFile "{folder}/proxy.log"\n'
     )
     return _serving("tinyproxy", ["-d", "-c", folder / "proxy.conf"], port)
+
+
+def sshd(folder, public_key):
+    """It admits this user with that key alone. Its own is in host_key.pub."""
+    port, host_key = unused_port(), folder / "host_key"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", host_key], check=True)
+    (folder / "sshd.conf").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {host_key}\nAuthorizedKeysFile {public_key}\n"
+        "AuthenticationMethods publickey\nStrictModes no\nPidFile none\n"
+    )
+    if os.geteuid() == 0:  # Root's sshd needs this folder, which its service would make.
+        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
+    return _serving("sshd", ["-D", "-e", "-f", folder / "sshd.conf"], port)
 
 
 class Provider(RequestValidator):
