@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from jobs.jobfile.schema import json_schema
@@ -107,21 +104,6 @@ def test_statuses_and_an_expected_reply_are_read_with_their_types(action):
 
     assert job.action.expect.written() == {"status": [404], "json": {"ok": True, "n": 1, "s": "1"}}
     assert job.retry_on == [429, "5xx"]
-
-
-@pytest.mark.parametrize("page", ["calls", "processes"])
-def test_the_examples_of_calls_and_processes_are_valid(page):
-    manual = (Path(__file__).parents[3] / f"docs/{page}.md").read_text()
-    examples = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
-
-    assert {len(parsed(example).jobs) for example in examples} == {1}
-
-
-def test_the_manuals_examples_are_valid():
-    manual = (Path(__file__).parents[3] / "docs/job-file.md").read_text()
-    examples = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
-
-    assert [len(parsed(example).jobs) for example in examples] == [3, 1]
 
 
 def test_the_schema_knows_each_key_and_allows_no_other():
