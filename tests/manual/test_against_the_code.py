@@ -73,7 +73,7 @@ def test_its_job_files_and_triggers_are_valid(page):
             parsed(text)
         elif isinstance(content, list) and "name" in content[0]:
             parsed(f"jobs:\n{text}")
-        elif isinstance(content, list):
+        elif isinstance(content, list) and "job_name" not in content[0]:  # That is Prometheus's.
             parse_trigger(*content)
 
 
