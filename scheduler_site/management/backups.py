@@ -4,6 +4,7 @@ A restore first moves the present tables to a schema of their own, in the transa
 backup. They are dropped only once the backup has been migrated and paused, and otherwise put back.
 """
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -39,6 +40,7 @@ AS_A_COPY = f"{origin.CREATE_AS_COPY} UPDATE cluster_node SET expires_at = least
 
 def back_up(file: Path, work: Work) -> None:
     """It needs no key, and works on the tables of an older version too."""
+    _refuse_a_remote_cluster()
     with _database(may_create=False):
         if preflight.FIRST_MIGRATION in preflight.missing_migrations():
             raise Refusal("There is nothing to back up: the database has no tables of Tickwell's.")
@@ -50,6 +52,7 @@ def back_up(file: Path, work: Work) -> None:
 
 def restore(file: Path, replace: bool, replace_key: bool, work: Work) -> int:
     """Gives how many runs are held."""
+    _refuse_a_remote_cluster()
     archive = dumps.Archive(file)
     _require_key(archive, replace_key)
     with _database(may_create=True):
@@ -95,6 +98,12 @@ def _database(may_create: bool) -> Iterator[None]:
             connection.settings_dict.update(database_settings(private.url))
             cleanup.callback(connection.close)
         yield
+
+
+def _refuse_a_remote_cluster() -> None:
+    """Or a restore that was meant for it would make a private database here."""
+    if os.environ.get("TICKWELL_URL") and not environment.has_database():
+        raise Refusal("This does not work through TICKWELL_URL. Set DATABASE_URL for it.")
 
 
 def _refuse_a_pooler() -> None:

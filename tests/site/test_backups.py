@@ -14,6 +14,7 @@ from jobs.operations.secrets import set_secret
 from scheduler_site.management import backups, preflight
 from scheduler_site.models import KeyFingerprint
 from tests.cluster.database.conftest import ask, elsewhere  # noqa: F401
+from tests.rig.commands import only_url_and_token
 from tests.rig.jobs import ADMIN, save, start
 from tests.rig.pgbouncer import pgbouncer
 from tests.rig.stack import running_stack
@@ -119,6 +120,14 @@ def test_a_backup_is_not_made_through_a_pooler(tickwell, tmp_path, transactional
         refused = tickwell("backup", tmp_path / "backup", env={"DATABASE_URL": url})
 
     assert "the server's own address" in refused.stderr
+
+
+@pytest.mark.parametrize("command", ["backup", "restore"])
+def test_with_only_a_url_neither_touches_this_machine(tickwell, tmp_path, command):
+    refused = tickwell(command, tmp_path / "file", env=only_url_and_token("http://127.0.0.1:1"))
+
+    assert "does not work through TICKWELL_URL" in refused.stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_private_database_is_saved_and_restored_while_it_runs_and_on_a_new_machine(
