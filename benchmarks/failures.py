@@ -5,6 +5,8 @@ The tests check what happens after these failures, and in what order. This check
 
 import argparse
 import math
+import re
+import statistics
 import subprocess
 import sys
 import time
@@ -15,7 +17,7 @@ from datetime import datetime
 import psutil
 
 from benchmarks.contenders import Tickwell
-from benchmarks.rig import Rig, kill_family, sleep_until, wait_for
+from benchmarks.rig import HERE, Hit, Rig, kill_family, sleep_until, wait_for
 from tests.rig.processes import family_of, is_running, named
 from tests.rig.proxy import Proxy
 
@@ -23,6 +25,7 @@ SLOTS = 20  # More than are planned ahead, so that the next leader has to plan t
 JOBS = 6
 LEADS = "select 1 from cluster_lease where holder_id is not null"
 LEASE_ENDS = "select extract(epoch from expires_at) from cluster_node where name = 'a'"
+UNIT = HERE.parent / "deploy/systemd/tickwell-node.service"
 IGNORES_SIGTERM = "trap '' TERM; exec sleep 600"
 KILL_AFTER = 10  # The default. Only a cancel waits for it: the other failures here must not.
 
@@ -85,6 +88,34 @@ def leader_killed(rig: Rig, tickwell: Tickwell) -> Iterator[Figure]:
     yield "from the lease's end to the recovery", again - float(rig.sql(LEASE_ENDS)), 2
 
 
+def restarted(rig: Rig, tickwell: Tickwell) -> Iterator[Figure]:
+    """The only node crashes five times, and is started again as its systemd unit would do it."""
+    delay = int(re.search(r"RestartSec=(\d+)ms", UNIT.read_text())[1]) / 1000
+    node = start_leader(rig, tickwell)
+    gaps = []
+    for number in range(5):
+        name = f"held-{number}"
+        tickwell.apply(
+            [{"name": name, "http": {"url": f"{rig.sink}/hold/{name}"}, "recover": True}]
+        )
+        tickwell.call("run", name)
+
+        def calls(path: str = f"/hold/{name}") -> list[Hit]:
+            return [hit for hit in rig.hits() if hit.path == path]
+
+        wait_for(calls, 20, "the held call starts")
+        killed = time.time()
+        kill_family(node)
+        node.wait()
+        time.sleep(delay)
+        node = tickwell.start_node("a")
+        [again] = wait_for(lambda: calls()[1:], 20, "the call is made again")
+        tickwell.check_recovery(calls()[0], again)
+        gaps.append(again.at - killed)
+    yield "from the crash to the recovery, at the median", statistics.median(gaps), 1.6
+    yield "from the crash to the recovery, at worst", max(gaps), 3
+
+
 def scheduler_killed(rig: Rig, tickwell: Tickwell) -> Iterator[Figure]:
     main = start_leader(rig, tickwell, "--role", "scheduler")
     tickwell.start_node("b", "--role", "scheduler", "--backup")
@@ -137,7 +168,7 @@ def processes_killed(rig: Rig, tickwell: Tickwell) -> Iterator[Figure]:
 
 
 def main() -> None:
-    every = (leader_killed, scheduler_killed, leader_silent, isolated, processes_killed)
+    every = (leader_killed, restarted, scheduler_killed, leader_silent, isolated, processes_killed)
     failures = {failure.__name__: failure for failure in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("failure", nargs="?", choices=failures, help="default: each in turn")

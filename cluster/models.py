@@ -70,6 +70,7 @@ class Node(models.Model):
     name = models.TextField()
     host = models.TextField()
     pid = models.PositiveIntegerField()
+    lock = models.TextField(blank=True, default="", db_default="", help_text="Its lock file.")
     version = models.TextField()
     role = models.TextField(choices=NodeRole, default=NodeRole.ALL)
     backup = models.BooleanField(default=False, help_text="It leads only while no main one can.")

@@ -16,17 +16,18 @@ from jobs.models import Run, State
 from jobs.models.run import IS_RUNNING
 
 NODE_DIED = "its node died"
+FOUND_GONE = "died before its latest start, which found its processes gone"
 
 
 @brief_transaction()
-def declare_dead(node_ids: Iterable[int]) -> None:
+def declare_dead(node_ids: Iterable[int], is_proven: bool = False) -> None:
     silent = Node.objects.filter(pk__in=node_ids, ended_at=None, expires_at__lte=Now())
     for node in silent.select_for_update(skip_locked=True, no_key=True):
-        silence = (node.expires_at - node.last_heartbeat).total_seconds()
+        silence = round((node.expires_at - node.last_heartbeat).total_seconds(), 1)
         Node.objects.filter(pk=node.pk).update(ended_at=Now())
         is_back = Node.objects.filter(IS_ALIVE, name=node.name, pk__gt=node.pk).exists()
         verdict = "died before its latest start" if is_back else "is dead"
-        message = f"{verdict}: no heartbeat for {round(silence, 1):g} s"
+        message = FOUND_GONE if is_proven else f"{verdict}: no heartbeat for {silence:g} s"
         Event.record(Event.Kind.DIED, node.name, message, since=node.last_heartbeat)
 
 

@@ -13,6 +13,7 @@ from cluster.models import Event, Node
 from cluster.node.health import Loop
 from cluster.node.heartbeat import LEASE, LONGEST_GAP, Heartbeat
 from cluster.node.listener import Listener
+from cluster.node.predecessors import settle_predecessors
 from cluster.node.shared_state import Part, Phase, SharedState
 from cluster.node.threads import run_threads
 from cluster.operations import carry_drain_over
@@ -41,6 +42,7 @@ def main(node: Node, shared: SharedState) -> None:
 
 
 def _join(node: Node, shared: SharedState) -> bool:
+    settle_predecessors(node.name)
     failures = LoggedFailures("join the cluster")
     while shared.phase == Phase.WORKING:
         shared.pulse(Part.CONTROL)

@@ -10,6 +10,7 @@ import fcntl
 import hashlib
 import logging
 import os
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,8 +18,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from uuid import uuid4
 
+import psutil
+
 log = logging.getLogger(__name__)
 
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 FOLDER = "nodes"
 KEPT_SECONDS = 24 * 3600  # After a crash.
 
@@ -27,6 +31,7 @@ class Start(NamedTuple):
     """What a lock file says about one start of a node."""
 
     path: Path
+    identity: str
     is_running: bool
     overdue_seconds: float  # Above 0 if it should have shown a sign of life by now.
 
@@ -36,6 +41,7 @@ class LockFile:
         self._home = home
         self._path = home / FOLDER / f"{_prefix(name)}-{uuid4().hex}.lock"
         self._descriptor: int | None = None
+        self.identity = ""  # Until it holds the lock.
 
     def __enter__(self) -> Self:
         try:
@@ -65,6 +71,7 @@ class LockFile:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX)
             self.expect_next_sign_within(1)
             draft.rename(self._path)
+            self.identity = _identity(self._path, os.fstat(self._descriptor))
         finally:
             draft.unlink(missing_ok=True)
 
@@ -86,7 +93,21 @@ def _look_at(path: Path) -> Start:
             is_running = False
         except BlockingIOError:
             is_running = True
-        return Start(path, is_running, time.time() - os.fstat(file.fileno()).st_mtime)
+        status = os.fstat(file.fileno())
+    return Start(path, _identity(path, status), is_running, time.time() - status.st_mtime)
+
+
+def _identity(path: Path, status: os.stat_result) -> str:
+    """The same only for this very file, under this very kernel.
+
+    A copy of the home, or the home as another machine mounts it, can have a free lock while the
+    node lives.
+    """
+    try:
+        boot = BOOT_ID.read_text().strip()
+    except OSError:  # Outside Linux.
+        boot = f"{socket.gethostname()} {psutil.boot_time()}"
+    return f"{path.stem} {status.st_dev}:{status.st_ino} {boot}"
 
 
 def _prefix(name: str) -> str:

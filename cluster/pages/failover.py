@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 
+from cluster.duties.reaper import FOUND_GONE
 from cluster.models import Event, Node
 from cluster.node.heartbeat import LEASE
 from jobs.models import Role, State
@@ -33,6 +34,7 @@ class Death(NamedTuple):
     silent: datetime
     declared: datetime
     node: str
+    is_proven: bool = False
 
     @property
     def later_events(self) -> QuerySet[Event]:
@@ -43,11 +45,12 @@ class Death(NamedTuple):
 def last_failover(context: Context) -> list[Step]:
     if not (death := max(_deaths(context.now), default=None)):
         return []
-    silent, declared, node = death
+    silent, declared, node, is_proven = death
     changes = Event.objects.filter(kind__in=(Kind.TOOK_LEAD, Kind.LOST_LEAD), at__lte=silent)
     was_leader = changes.values_list("kind", "node").first() == (Kind.TOOK_LEAD, node)
     back = death.later_events.filter(kind__in=(Kind.JOINED, Kind.REJOINED)).first()
-    steps = [Step(declared, "bad", "cross", f"{node} was declared dead", "Its lease ran out.")]
+    why = "Its next start found its processes gone." if is_proven else "Its lease ran out."
+    steps = [Step(declared, "bad", "cross", f"{node} was declared dead", why)]
     elections = Event.objects.filter(kind=Kind.TOOK_LEAD, at__gt=silent)
     if was_leader and (successor := elections.last()):
         title = f"{successor.node} took the lead"
@@ -64,7 +67,8 @@ def last_failover(context: Context) -> list[Step]:
 def _deaths(now: datetime) -> Iterator[Death]:
     """The latest that was declared, and the latest that no node has been there to declare."""
     if event := Event.objects.filter(kind=Kind.DIED, at__gt=now - SHOWN_FOR).first():
-        yield Death(event.since or event.at - LEASE, event.at, event.node)  # 0.1.0 has no `since`.
+        silent = event.since or event.at - LEASE  # 0.1.0 has no `since`.
+        yield Death(silent, event.at, event.node, event.message == FOUND_GONE)
     lapsed = Node.objects.filter(ended_at=None, expires_at__range=(now - SHOWN_FOR, now))
     if node := lapsed.order_by("-expires_at").first():
         yield Death(node.last_heartbeat, node.expires_at, node.name)

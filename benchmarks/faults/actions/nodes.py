@@ -13,7 +13,7 @@ import psutil
 from benchmarks.faults.actions.actor import Actor
 from benchmarks.faults.actions.machines import break_a_step_on, frozen
 from benchmarks.faults.cluster import Node
-from benchmarks.rig import kill_family, sleep_until
+from benchmarks.rig import kill_family, sleep_until, wait_for
 from tests.rig.processes import family_of, is_running, signal_each
 
 STOP_SECONDS = 45  # Far longer than any job takes.
@@ -71,6 +71,27 @@ def kill_node(actor: Actor) -> None:
             node.process.wait()
             actor.wait_leases(0, 1.4)
     node.start()
+
+
+def crash_and_restart(actor: Actor) -> None:
+    """As a service manager would. By the time the new node has joined, the old one is dead."""
+    node = _node(actor)
+    _await_joining(actor)
+    log = actor.cluster.rig.folder / f"node-{node.name}.log"
+    crashed, logged = node.process.pid, log.stat().st_size
+    with actor.log.during(("harmed", node.name)):
+        signal_each(family := family_of(crashed), signal.SIGSTOP)
+        with actor.log.during(("down", node.name)):
+            kill_family(node.process)
+            node.process.wait()
+            wait_for(lambda: not any(map(is_running, family)), STOP_SECONDS, "a killed node ends")
+    node.start()
+    _await_joining(actor)
+    listed = actor.api.surely("GET", "nodes").body["items"]
+    # Another fault may have struck the database just then.
+    is_excused = not actor.cluster.is_new or b"can't settle" in log.read_bytes()[logged:]
+    if crashed in (each["pid"] for each in listed) and not is_excused:
+        actor.saw(f"node {node.name} started again, and left its last start to its lease")
 
 
 def kill_supervisor(actor: Actor) -> None:
@@ -177,6 +198,7 @@ def crash_while_drained(actor: Actor) -> None:
 
 ACTIONS = {
     kill_node: 3,
+    crash_and_restart: 2,
     kill_supervisor: 1,
     kill_a_process: 3,
     freeze_node: 2,

@@ -82,5 +82,6 @@ class Command(BaseCommand):
             else open_files.fit(capacity, open_files.raise_limit()),
         )
         with LockFile(settings.TICKWELL_HOME, node.name) as lock:
+            node.lock = lock.identity
             preflight.check_when_reachable(lambda: lock.expect_next_sign_within(HUNG_SECONDS))
             NodeSupervisor(node, options["grace"], lock).run()
