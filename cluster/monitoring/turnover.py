@@ -9,7 +9,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 from itertools import accumulate
 
-from django.db.models import Case, Max, Min, Q, Value, When
+from django.db.models import Case, Min, Q, Value, When
 from django.db.models.functions import Greatest, Now
 
 from cluster.models import IS_ALIVE, Node, NodeQuerySet
@@ -31,11 +31,15 @@ WORKED_UNTIL = Case(
 def listed_nodes(now: datetime) -> NodeQuerySet:
     """The latest start of each node, but for those that have been replaced."""
     current = Node.objects.current()
-    names = Node.objects.values("name").annotate(joined=Min("started_at"))
-    if not (newcomer := names.aggregate(at=Max("joined"))["at"]):
+    first_starts = Node.objects.values("name").annotate(first=Min("pk")).values("first")
+    if not (newcomer := Node.objects.filter(pk__in=first_starts).order_by("started_at").last()):
         return current
-    died = Q(stopped=False, ended_at__lt=now - DEATH_IS_NEWS_FOR, last_heartbeat__lt=newcomer)
-    has_successor = Q(stopped=True, started_at__lt=newcomer) | died
+    joined = newcomer.started_at
+    stopped = Q(stopped=True, started_at__lt=joined)
+    if newcomer.ended_at:  # It took the place of none that outlived it.
+        stopped &= Q(ended_at__lt=newcomer.ended_at)
+    died = Q(stopped=False, ended_at__lt=now - DEATH_IS_NEWS_FOR, last_heartbeat__lt=joined)
+    has_successor = stopped | died
     gone = current.filter(has_successor).order_by("stopped", "-last_heartbeat")
     if not gone.exists():
         return current

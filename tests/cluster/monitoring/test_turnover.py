@@ -53,6 +53,14 @@ def test_only_as_many_are_listed_as_are_missing():
     assert about_nodes() == ["Only 1 of the usual 2 nodes is running"]
 
 
+def test_a_node_is_not_replaced_by_one_that_it_outlived():
+    ran("b", since=60, until=30)
+    ran("a", since=40, until=35)
+    ran("a", since=20)
+
+    assert states() == {"a": "alive", "b": "stopped"}
+
+
 @pytest.mark.parametrize(("died", "is_listed"), [(10 * MINUTE, True), (2 * HOUR, False)])
 def test_a_dead_node_that_was_replaced_is_listed_for_an_hour(died, is_listed):
     ran("old", since=9 * HOUR, until=died, stopped=False)

@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("cluster", "0009_stopping_since"),
+        ("cluster", "0010_restores"),
     ]
 
     operations = [
