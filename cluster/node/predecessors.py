@@ -16,6 +16,7 @@ from cluster.database.statements import LoggedFailures, brief_transaction
 from cluster.duties import reaper
 from cluster.models import Node
 from cluster.node import lock_file
+from cluster.restores.origin import is_original
 from cluster.runner.postgres.results import record
 from cluster.runner.spool import Spool
 
@@ -32,7 +33,8 @@ def settle_predecessors(name: str) -> None:
 def _settle(name: str, locks: list[str]) -> None:
     proven = Node.objects.filter(name=name, lock__in=locks, ended_at=None)
     with brief_transaction():
-        owners = set(proven.values_list("pk", flat=True))
+        # Nothing may be done in a restored copy until it has been paused.
+        owners = set(proven.values_list("pk", flat=True) if is_original() else ())
     if not owners:
         return
     results = [result for result in Spool().load() if result.owner in owners]

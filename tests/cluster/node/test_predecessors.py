@@ -5,11 +5,13 @@ import signal
 from contextlib import closing
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.urls import reverse
 
 from cluster.models import Event, Node
 from cluster.node import lock_file
+from cluster.node.predecessors import settle_predecessors
+from cluster.restores.origin import CREATE_AS_COPY
 from tests.jobs.pages.conftest import signed_in
 from tests.rig.jobs import history, outcome, reaches, save, start, until_exists
 from tests.rig.processes import is_running, named
@@ -142,3 +144,14 @@ def test_a_node_of_another_name_leaves_it_to_the_lease(nodes, busy):
     nodes.start("b", env=LONG_LEASE)
 
     assert_left_alone(*busy)
+
+
+def test_nothing_is_settled_in_a_restored_copy_before_it_is_paused(busy, settings, tmp_path):
+    crash(busy[0])
+    settings.TICKWELL_HOME = tmp_path / "home"
+
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute(CREATE_AS_COPY)
+        settle_predecessors("a")
+        assert_left_alone(*busy)
+        transaction.set_rollback(True)
