@@ -1,8 +1,12 @@
 """One app's workers on one node. They start when runs wait for one, and end when idle.
 
-A run never owns the start of a worker: it takes whichever is free first, and if it is cancelled or
-times out meanwhile, the start goes on for the next. Runs fail with a start's traceback only if the
-app has no other worker here that could take them.
+A run that waits here is marked as started, so its node's death would lose it. A start takes long,
+so the runs are given back meanwhile, and the lane has room only for the workers that are up.
+
+Runs do wait for a start after one has failed, or its worker has ended unused: given back, they
+would go round for ever. Such a run takes whichever worker is free first, and if it is cancelled or
+times out, the start goes on for the next. It fails with the start's traceback only if the app has
+no other worker here that could take it.
 """
 
 import asyncio
@@ -10,9 +14,10 @@ import logging
 import math
 import socket
 import time
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, NamedTuple
 
+from cluster.runner.python_workers.batch import Waiter
 from cluster.runner.python_workers.pool import WorkerPool
 from cluster.runner.python_workers.spawning import Launch, ask_for_worker
 from cluster.runner.python_workers.worker import Worker
@@ -43,15 +48,28 @@ class StartFailed(Exception):
 
 
 class AppPool(WorkerPool):
-    def __init__(self, setup: Setup, sentinel: socket.socket) -> None:
+    def __init__(
+        self, setup: Setup, sentinel: socket.socket, on_change: Callable[[], None]
+    ) -> None:
         super().__init__()
         self.setup, self._sentinel = setup, sentinel
         self.fault = ""  # Why its latest start failed.
         self.has_outbox: bool | None = None  # As its latest worker said.
         self._setups: dict[Worker, Setup] = {}  # Of each that is busy or idle.
         self._starting = 0  # With the present setup: no run waits for one with an earlier.
-        self._failed_at = 0.0
+        self._failed_at, self._on_change = 0.0, on_change
+        self._unused = set[Worker]()
+        self._lost_an_unused_worker = False
         self._background: set[asyncio.Task[None]] = set()
+
+    @property
+    def capacity(self) -> int:
+        most = self.setup.spec.workers
+        return min(most, len(self._setups)) if self._starting and not self._is_troubled else most
+
+    @property
+    def _is_troubled(self) -> bool:
+        return bool(self.fault) or self._lost_an_unused_worker
 
     def follow(self, setup: Setup) -> None:
         if setup != self.setup:
@@ -91,6 +109,18 @@ class AppPool(WorkerPool):
         self._discard(worker)
         return bool(facts["has_client"])
 
+    async def _ask(self, worker: Worker, waiter: Waiter) -> str | None:
+        if worker not in self._unused:
+            return await super()._ask(worker, waiter)
+        self._unused.remove(worker)
+        try:
+            reason = await super()._ask(worker, waiter)
+        except ConnectionError:
+            self._lost_an_unused_worker = True
+            raise
+        self._lost_an_unused_worker = False
+        return reason
+
     def _introduce(self, worker: Worker, attempt: Attempt) -> None:
         """A secret may have changed while the run waited, so those of this worker are masked."""
         if secrets := self._setups[worker].secrets:
@@ -108,6 +138,7 @@ class AppPool(WorkerPool):
 
     def _discard(self, worker: Worker) -> None:
         self._setups.pop(worker, None)
+        self._unused.discard(worker)
         self._in_background(self._end(worker))
         self._on_shortage()
 
@@ -117,9 +148,9 @@ class AppPool(WorkerPool):
         finally:
             worker.close()
 
-    @property
-    def _expects_a_worker(self) -> bool:
-        return bool(self._starting)
+    def _may_wait_for_long(self, waiter: Waiter) -> bool:
+        """A sweep is no run, and loses nothing."""
+        return bool(self._starting and (self._is_troubled or waiter.attempt.answer))
 
     @property
     def _has_a_worker(self) -> bool:
@@ -137,6 +168,9 @@ class AppPool(WorkerPool):
             self._in_background(self._start(self.setup))
 
     async def _start(self, setup: Setup) -> None:
+        self._on_change()
+        if not self._setups:
+            self._give_up_on(time.monotonic())
         try:
             worker, facts = await self._new_worker("start")
         except StartFailed as failed:
@@ -148,8 +182,10 @@ class AppPool(WorkerPool):
                 self._starting -= 1
                 self.fault, self.has_outbox = "", facts["has_outbox"]
             self._setups[worker] = setup
+            self._unused.add(worker)
             self._add_idle(worker)
         self._on_shortage()
+        self._on_change()
 
     def _fail(self, failed: StartFailed) -> None:
         fault = f"could not start: {hidden(failed.start.output.masked(failed.reason))}"

@@ -91,9 +91,14 @@ class Apps:
             self._unusable[app.name] = f"could not start: {refusal}"
         setup = Setup(spec, secrets, app.reloads)
         if app.name not in self._pools:
-            self._pools[app.name] = AppPool(setup, self._sentinel)
+            self._pools[app.name] = AppPool(setup, self._sentinel, self._update_capacity)
         self._pools[app.name].follow(setup)
         self._changed.set()
+
+    def _update_capacity(self) -> None:
+        for name, sweeper in self._sweepers.items():  # Each app that is here has one.
+            self.capacity[app_lane(name)] = sweeper.pool.capacity
+        self._wake_dispatcher()
 
     def _drop(self, name: str) -> None:
         self._unusable.pop(name, None)
@@ -131,7 +136,7 @@ class Apps:
         for name in self._pools.keys() - here.keys():
             self._pools[name].end_idle(0)
         for name, pool in here.items():
-            self.capacity[app_lane(name)] = pool.setup.spec.workers
+            self.capacity[app_lane(name)] = pool.capacity
             if name not in self._sweepers:
                 self._sweepers[name] = Sweeper(pool, self._store)
             sweeper = self._sweepers[name]

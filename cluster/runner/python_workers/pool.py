@@ -129,14 +129,17 @@ class WorkerPool:
             self._timer = self._loop.call_later(LONGEST_WAIT / 4, self._give_up)
 
     def _give_up(self) -> None:
-        """Fail the runs that have waited for too long."""
-        self._timer, too_old = None, time.monotonic() - LONGEST_WAIT
-        for waiter in () if self._expects_a_worker else self._waiters:
-            if waiter.since < too_old and not waiter.served.done():
-                waiter.served.set_exception(NoWorkerFree)
-        self._waiters = deque(waiter for waiter in self._waiters if not waiter.served.done())
+        self._timer = None
+        self._give_up_on(time.monotonic() - LONGEST_WAIT)
         if self._waiters:
             self._watch_waiters()
+
+    def _give_up_on(self, waiting_since: float) -> None:
+        for waiter in self._waiters:
+            is_too_long = waiter.since <= waiting_since and not self._may_wait_for_long(waiter)
+            if is_too_long and not waiter.served.done():
+                waiter.served.set_exception(NoWorkerFree)
+        self._waiters = deque(waiter for waiter in self._waiters if not waiter.served.done())
 
     def _keep(self, worker: Worker) -> None:
         self._idle.append(worker)
@@ -150,8 +153,7 @@ class WorkerPool:
     def _on_shortage(self) -> None:
         """A run has begun to wait."""
 
-    @property
-    def _expects_a_worker(self) -> bool:
+    def _may_wait_for_long(self, waiter: Waiter) -> bool:
         return False
 
 

@@ -10,6 +10,7 @@ from jobs.operations.saving import delete_jobs
 from jobs.operations.secrets import set_secret
 from tests.rig import jobs
 from tests.rig.apps import call, copy_project, printed, save_app
+from tests.rig.nodes import QUICK
 from tests.rig.waiting import wait_for
 
 
@@ -40,6 +41,25 @@ def test_a_worker_starts_on_first_use_and_ends_when_idle_or_not_wanted(project, 
     delete_apps(jobs.ADMIN, App.objects.all())
     wait_until_gone(run.output)
     wait_for(lambda: node.row.apps == [], "it no longer has the app")
+
+
+def test_a_node_that_dies_while_a_worker_starts_loses_no_run(project, nodes, tmp_path):
+    starting, go = tmp_path / "starting", tmp_path / "go"
+    with (project / "shop/settings.py").open("a") as settings:
+        settings.write(f"open({str(starting)!r}, 'w').close()\nimport time\n")
+        settings.write(f"while not os.path.exists({str(go)!r}): time.sleep(0.01)\n")
+    save_app(project)
+    node = nodes.start("a", env=QUICK)
+    run = jobs.start(jobs.save(python={"app": "shop", "function": "shop.work.pid"}))
+    wait_for(starting.exists, "a worker starts")
+    jobs.reaches(run, "waiting")
+
+    node.kill()
+    go.touch()
+    nodes.start("b", env=QUICK)
+
+    run = jobs.ended(run)
+    assert (run.state, run.node) == ("succeeded", "b")
 
 
 def test_a_light_load_stays_with_one_worker_so_that_the_rest_can_end(project, nodes, tmp_path):

@@ -21,8 +21,6 @@ UPSETTING = ("returns much", "prints much", "slow", "slow", "slow", "changes", "
 class Pool(WorkerPool):
     """Of real processes. It replaces each that goes, as the sentinel does."""
 
-    _expects_a_worker = True
-
     def __init__(self, size, log):
         super().__init__()
         self.log, self.processes, self.upset_batches = log, [], 0
@@ -44,6 +42,9 @@ class Pool(WorkerPool):
     def _discard(self, worker):
         super()._discard(worker)
         self._spawn()
+
+    def _may_wait_for_long(self, _):
+        return True
 
     def _give_back(self, waiters):
         self.upset_batches += bool(waiters)
