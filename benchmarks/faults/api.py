@@ -35,6 +35,15 @@ class Api:
     def __init__(self, port: int, token: str, log: Log) -> None:
         self._port, self._token, self._log = port, token, log
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """With which a remote command calls it."""
+        return {
+            "TICKWELL_URL": f"http://127.0.0.1:{self._port}",
+            "TICKWELL_TOKEN": self._token,
+            "TICKWELL_TIMEOUT": str(GIVE_UP_SECONDS),
+        }
+
     def once(
         self,
         method: str,

@@ -38,6 +38,7 @@ def roles(cluster: Cluster) -> Iterator[Role]:
     yield Role("service", tasks.ACTIONS, rest=0.6)
     if cluster.is_new:
         yield Role("collector", machines.COLLECTOR_ACTIONS, rest=cluster.lease)
+        yield Role("terminal", runs.TERMINAL_ACTIONS, rest=2)
         yield Role("sender", webhooks.ACTIONS, rest=0.5)
         yield Role("operator of workflows", workflows.ACTIONS, rest=0.25)
         yield Role("project", project.PROCESS_ACTIONS, rest=3)

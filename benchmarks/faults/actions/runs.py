@@ -1,5 +1,7 @@
 """What an operator does with the runs of any job, whoever is editing it at that moment."""
 
+import re
+import subprocess
 import time
 from typing import NamedTuple
 from uuid import uuid4
@@ -9,6 +11,7 @@ from benchmarks.faults.actions.actor import Actor
 from benchmarks.faults.evidence import Run
 
 GONE = (404, 409)  # The job has been deleted, or the run has ended or has been tried again.
+NO_RUN = re.compile(r"Cannot reach |there is no job |.* has been deleted")
 
 
 class Backfill(NamedTuple):
@@ -30,6 +33,17 @@ def run_now(actor: Actor) -> None:
     with actor.log.during(("run now", job)) as request:
         reply = actor.api.surely("POST", f"jobs/{job}/run", key=str(uuid4()), refusals=GONE)
         request.value = reply.body["id"] if reply.ok else None
+
+
+def run_from_a_terminal(actor: Actor) -> None:
+    """Whatever fails meanwhile, the remote command makes one run and prints it, or makes none."""
+    job, tickwell = actor.chance.choice(list(actor.cluster.jobs)), actor.cluster.tickwell
+    command, env = (tickwell.program, "run", job, "--remote"), tickwell.env | actor.api.variables
+    with actor.log.during(("run now", job)) as request:
+        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+        request.value = None if done.returncode else int(done.stdout)
+    if done.returncode and not NO_RUN.match(done.stderr.splitlines()[-1]):
+        actor.saw(f"`tickwell run {job}` said: {done.stderr}")
 
 
 def cancel(actor: Actor, run: Run) -> None:
@@ -63,3 +77,4 @@ def backfill(actor: Actor) -> None:
 
 
 ACTIONS = {run_now: 1, cancel_run: 1, retry_run: 1, backfill: 1}
+TERMINAL_ACTIONS = {run_from_a_terminal: 1}
