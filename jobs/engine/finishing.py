@@ -55,7 +55,7 @@ def finish(results: Sequence[Result], offer: Offer | None = None) -> set[int]:
 
 
 def _go_on_behind(run_ids: list[int], offer: Offer | None) -> None:
-    """A long line holds back its job's older slots, which are judged once it is short."""
+    """Let the runs that wait behind these go on. Slots far back in a line are judged later."""
     next_in_line = lines.move_up(run_ids)
     if others := [run_id for run_id in run_ids if run_id not in next_in_line]:
         _apart(queues.release, others)

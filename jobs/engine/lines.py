@@ -26,6 +26,7 @@ IS_BEHIND = f"""({IS_IN_LINE} AND {FRONT} < row_number() OVER (
     PARTITION BY job_id, {IS_IN_LINE} ORDER BY scheduled_for, id))"""
 # `held::int` and `id + 0` keep the planner to the index by job.
 WAITING = "FROM jobs_run WHERE job_id = ended.job_id AND state = 'waiting' AND held::int = 0"
+SLOTS = f"SELECT {WAITING} AND cause IN ('clock', 'catch_up')"
 MOVE_UP = f"""
 WITH ended AS (
     SELECT job_id, array_agg(id) AS ids, min(started_at) AS started_at FROM jobs_run
@@ -40,10 +41,10 @@ moved AS (
         FOR UPDATE SKIP LOCKED)))
 SELECT unnest(ids), id, lane FROM (
     SELECT (array_agg(id ORDER BY scheduled_for, id))[1] AS id, min(lane) AS lane,
-        job_id, ids, started_at
+        max(scheduled_for) AS front_ends_at, job_id, ids, started_at
     FROM front GROUP BY job_id, ids, started_at HAVING count(*) = {FRONT}) ended
-WHERE NOT EXISTS (
-    SELECT {WAITING} AND cause IN ('clock', 'catch_up')
+WHERE NOT EXISTS ({SLOTS} AND scheduled_for <= ended.front_ends_at OFFSET 0) AND NOT EXISTS (
+    {SLOTS}
     AND scheduled_for BETWEEN ended.started_at - interval '1 s' AND statement_timestamp() OFFSET 0)
 """
 
@@ -51,7 +52,8 @@ WHERE NOT EXISTS (
 def move_up(run_ids: Collection[int]) -> dict[int, tuple[int, str]]:
     """These have ended. Gives the next run and its lane, for each that has a long line behind it.
 
-    It leaves out any during which a clock slot fell due, since that must be judged first.
+    It leaves out any whose job has a clock slot that must be judged first: one that fell due during
+    the run, or one that has reached the front, whose wait must not count as a misfire.
     """
     rows = execute(MOVE_UP, list(run_ids), is_frequent=True)
     return {run_id: (next_id, lane) for run_id, next_id, lane in rows}

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from django.db.models import Q
+
 from jobs.engine.sql import execute, in_index_order
 from jobs.exceptions import Refusal
 from jobs.models import Cause, Job, Run, State, Watermark
@@ -88,10 +90,15 @@ def _is_of_a_backfill(run: Run) -> bool:
     return run.cause == Cause.BACKFILL or (run.attempt > 1 and earlier.exists())
 
 
-def hand_to(reservations: Mapping[int, int]) -> dict[int, str]:
-    """Add them to the inputs of runs that have just been reserved, and give those by id."""
+def hand_to(reservations: Mapping[int, int | None]) -> dict[int, str]:
+    """Add them to the inputs of runs that have just been claimed, and give those by id.
+
+    A run has no reservation if this very transaction has started it.
+    """
     # If this node has stalled since, another may have taken one, which keeps what it read then.
-    ours = Run.objects.filter(pk__in=reservations, reservation__in=set(reservations.values()))
+    is_still_ours = Q(reservation__in=set(reservations.values()))
+    is_started_here = Q(pk__in=[pk for pk, number in reservations.items() if number is None])
+    ours = Run.objects.filter(is_still_ours | is_started_here, pk__in=reservations)
     runs = ours.filter(parent=None).select_related("job").select_for_update(of=("self",))
     handed = {}
     for run in runs.defer(None).only("attempt", "inputs", "job__reads", "job__definition"):

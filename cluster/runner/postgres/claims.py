@@ -122,8 +122,9 @@ def _claim_statement(
     by = RawSQL(f"greatest({CLAIMABLE}, to_timestamp(%s))", [Blank("also_due_by")], DateTimeField())
     its_turn = RawSQL(ITS_TURN, [Blank("name"), Blank("out_of_turn"), Blank("id")], BooleanField())
     runs = Run.objects.filter(parked=False, lane=blank("lane"))
-    if starts_one:
-        runs = Run.objects.filter(pk=blank("run"))
+    if starts_one:  # Its lane is compared in a way that keeps the planner to the primary key.
+        in_lane = RawSQL("(lane = %s) IS TRUE", [Blank("lane")], BooleanField())
+        runs = Run.objects.filter(in_lane, pk=blank("run"))
     chosen = (
         runs.filter(Exists(this_node), state=State.WAITING, pool=blank("pool"))
         .filter(eligibility.suits(blank("name"), Subquery(this_node.values("labels"))))
@@ -176,9 +177,12 @@ def claim_with_secrets(node: Node, queue: ClaimQueue, demand: Demand) -> Claim:
     return _with_credentials(*_claim(node, queue, demand))
 
 
-def start_one(run_id: int, node_id: int, name: str) -> Claim:
-    """With no reservation: the commit of the caller's transaction is its mark."""
-    values: dict[str, Any] = {"id": node_id, "name": name, "run": run_id, "pool": ""}
+def start_one(run_id: int, lane: str, node_id: int, name: str) -> Claim:
+    """Claim this run, if it may start, is still in this lane and has no pool.
+
+    It gets no reservation: the commit of the caller's transaction is its mark.
+    """
+    values: dict[str, Any] = {"id": node_id, "name": name, "run": run_id, "lane": lane, "pool": ""}
     with connection.cursor() as cursor:
         statement = prepared(_claim_statement(False, starts_one=True))
         cursor.execute(statement, values | Demand(1, out_of_turn=True)._asdict())

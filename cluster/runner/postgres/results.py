@@ -85,11 +85,15 @@ def _record(results: Sequence[Result], checks_locks: bool, offer: Offer | None) 
 
 
 def _start_next_in_line(offer: Offer) -> None:
-    """A claim also tells of an app's reload, and lets a workflow be put back until it opens."""
+    """Start each on this node if it has room, and otherwise wake the nodes to claim it.
+
+    Two kinds are always left to a claim. An app's run needs the app's latest definition, which only
+    a claim brings. A workflow needs a reservation, to wait again if it is never opened.
+    """
     is_any_left = False
     for run_id, lane in offer.next_in_line.items():
         has_room = offer.room.get(lane) and not app_of(lane) and lane != Lane.WORKFLOW
-        if has_room and (claim := start_one(run_id, offer.owner, offer.node)).runs:
+        if has_room and (claim := start_one(run_id, lane, offer.owner, offer.node)).runs:
             same = {name: getattr(claim.runs[0], name) for name in SHARED_FIELDS}
             offer.taken.append(Handed(**same, lane=lane, claim=claim))
             offer.room[lane] -= 1

@@ -33,7 +33,7 @@ class PostgresStore:
         return await self._claiming.call(claims.claim_with_secrets, self._node, queue, demand)
 
     async def start(self, runs: Sequence[Claimed]) -> set[int]:
-        """In a burst, a claim takes as long as a dozen marks, and recording waits."""
+        """A large claim is slow, so a mark uses the recorder's connection if only that is idle."""
         thread = (
             self._recording
             if self._claiming.calls and not self._recording.calls

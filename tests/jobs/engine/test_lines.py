@@ -6,12 +6,14 @@ import pytest
 from django.db import transaction
 
 from cluster.runner.postgres.results import record
-from jobs.engine.lines import FRONT
+from jobs.engine import lines
+from jobs.engine.lines import FRONT, move_up
 from jobs.engine.results import Result
 from jobs.engine.slots import NewRun, insert, slot_of
 from jobs.engine.sql import database_now
 from jobs.engine.workflows.handover import Offer
 from jobs.models import Run
+from jobs.models.values import Values
 from jobs.operations.running import backfill, stop_runs
 from tests.rig.engine import end, go_back, lead, node, take
 from tests.rig.jobs import ADMIN, save
@@ -122,3 +124,41 @@ def test_a_slot_that_falls_due_during_a_run_of_a_long_line_is_skipped_at_its_end
     end(first)
 
     assert Run.objects.get(cause="clock").reason.startswith("the previous run was still going")
+
+
+def test_a_slot_that_waited_in_the_middle_of_a_long_line_has_not_misfired():
+    worker, job, now = node(), save("busy", overlap="queue"), database_now()
+    instants = [now - timedelta(minutes=SLOTS - n) for n in range(SLOTS)]
+    runs = [NewRun(job.pk, slot_of(at, instant=at), "webhook", at) for at in instants]
+    runs[10].cause, runs[10].misfire_at = "clock", instants[11]
+    insert(runs)
+
+    for expected in line():
+        assert take(worker) == [expected]
+        end(Run.objects.get(pk=expected.pk))
+
+
+def test_a_run_that_is_handed_over_starts_from_the_last_success():
+    worker, now = node(), database_now()
+    job = save("sync", shell={"command": "true", "env": {"A": "${{ run.last_success }}"}})
+    insert([NewRun(job.pk, slot_of(n), "webhook", now) for n in range(SLOTS)])
+    [first] = take(worker)
+
+    [handed] = record_with_room(first, worker)
+
+    inputs = handed.claim.runs[0].inputs
+    assert Values.unpacked(inputs).values["run"] == {"last_success": now.isoformat()}
+    assert Run.objects.get(pk=handed.id).inputs == inputs  # For its retries.
+
+
+def test_a_run_that_an_edit_has_just_moved_to_another_lane_is_not_handed_over(monkeypatch):
+    def move_up_then_edit(run_ids):
+        next_in_line = move_up(run_ids)
+        save("old", {"cron": "0 0 1 1 *"}, steps=[{"name": "only"}])
+        return next_in_line
+
+    worker, _ = node(), backfilled()
+    [first] = take(worker)
+    monkeypatch.setattr(lines, "move_up", move_up_then_edit)
+
+    assert record_with_room(first, worker) == []
