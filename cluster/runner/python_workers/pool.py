@@ -9,6 +9,8 @@ from collections import deque
 from itertools import islice, takewhile
 from typing import Any
 
+from pydantic_core import PydanticSerializationError
+
 from cluster.runner.python_workers.batch import BATCH_SECONDS, Batch, Waiter
 from cluster.runner.python_workers.worker import USUAL_REPLY, Stale, Worker, read_reply
 from jobs.actions.attempt import Attempt, Failure, NoWorkerFree
@@ -93,7 +95,8 @@ class WorkerPool:
         waiters = self._waiters
         while waiters and waiters[0].served.done():
             waiters.popleft()
-        # Half of the time, and half of the runs, are left for what may differ from the last ones.
+        # A batch is sized to fill half of its time, as its runs may be slower than the last ones.
+        # It takes at most half of the waiting runs, so that other workers get a share.
         fits = int(BATCH_SECONDS / 2 / max(seconds_a_run, 1e-6))
         if not waiters:
             self._keep(worker)
@@ -110,7 +113,8 @@ class WorkerPool:
             self._introduce(worker, waiter.attempt)
         try:
             batch = Batch(worker, chosen, self._give_back)
-        except ConnectionError:  # The first run finds that out too, and discards it.
+        except (ConnectionError, PydanticSerializationError):
+            # Sent alone, the first run discards a dead worker, and a bad request fails only itself.
             return False
         for _ in range(batch.size):
             self._waiters.popleft()

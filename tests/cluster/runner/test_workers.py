@@ -151,3 +151,15 @@ def test_a_cancel_in_a_batch_stops_no_other_run(in_a_pool):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pool_module, "Batch", Noted)
         in_a_pool(1, scenario)
+
+
+def test_a_request_that_cannot_be_sent_fails_no_other_run(in_a_pool):
+    async def scenario(pool):
+        kinds = ["silent"] * 500
+        kinds[250] = os.fsdecode(b"\xe9")  # As an inherited variable that is not UTF-8 would be.
+        tasks = [pool.start(kind, number)[0] for number, kind in enumerate(kinds)]
+        ends = await asyncio.gather(*tasks, return_exceptions=True)
+
+        assert [number for number, end in enumerate(ends) if end] == [250]
+
+    in_a_pool(3, scenario)
