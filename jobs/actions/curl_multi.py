@@ -32,7 +32,7 @@ class EpollMulti:
         finally:
             del self._transfers[curl]
             self._multi.remove_handle(curl)
-            if not self._transfers:
+            if ended.cancelled() or not self._transfers:  # Another may wait for its connection.
                 self._plan_round()
 
     def _do_round(self) -> None:

@@ -215,3 +215,17 @@ def test_the_nodes_proxy_variables_do_not_divert_a_call(monkeypatch):
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{unused_port()}")
     with server(lambda _: OK) as (url, _):
         assert asyncio.run(call(url)).code == 200
+
+
+def test_a_call_that_waits_for_a_connection_gets_that_of_a_cancelled_one(monkeypatch, target):
+    async def behind_a_held_one():
+        held = asyncio.create_task(call(f"{target.url}/hold"))
+        await asyncio.to_thread(wait_for, lambda: target.calls, "the first call arrives")
+        waiting = asyncio.create_task(call(target.url))
+        await asyncio.sleep(0.5)  # Past the timers that libcurl sets as it connects.
+        held.cancel()
+        return await asyncio.wait_for(waiting, curl.CONNECT_SECONDS / 2)
+
+    monkeypatch.setattr(curl.Client, "most_connections", 1)
+
+    assert asyncio.run(behind_a_held_one()).code == 200
