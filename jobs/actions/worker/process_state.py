@@ -53,7 +53,8 @@ class ProcessState:
         else:
             asyncio.set_event_loop(None)
         faulthandler.cancel_dump_traceback_later()
-        # Seeding is slow. `gauss` leaves a spare number, which goes if a run sets the seed.
+        # A run's `random.seed` must not decide the next run's numbers, but to seed anew is slow.
+        # `gauss` keeps a spare number, which `seed` clears: while it is there, no run has seeded.
         if GENERATOR.gauss_next is not self._spare_number:
             random.seed(int.from_bytes(os.urandom(16), "big"))
             random.gauss(0, 1)

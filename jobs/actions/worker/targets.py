@@ -25,9 +25,8 @@ def call_target(request: Request, folder: str) -> Any:
     args, kwargs, run = request["args"], request["kwargs"], request["run"]
     if request["manage"]:
         return _manage([*request["manage"], *args], kwargs)
-    name = request["function"]
-    target = _declared_task(name, folder) if request["only_declared"] else resolve(name)
-    if call_task := _caller_of_django_task(name):
+    target, call_task = _find(request["function"], request["only_declared"], folder)
+    if call_task:
         request["needs_outputs"] |= request["keeps_result"]  # Django promises to keep the value.
         return call_task(args, kwargs, run)
     if _framework_of(target, CELERY_TASKS):
@@ -56,12 +55,14 @@ def _framework_of(target: object, modules: tuple[str, ...]) -> ModuleType | None
 
 
 @cache
-def _caller_of_django_task(name: str) -> Callable[..., Any] | None:
-    if not (framework := _framework_of(task := resolve(name), DJANGO_TASKS)):
-        return None
-    if run_it := getattr(task.get_backend(), "run_for_tickwell", None):
-        return partial(run_it, task)
-    return partial(_call_django_task, task, framework)
+def _find(name: str, only_declared: bool, folder: str) -> tuple[Any, Callable[..., Any] | None]:
+    """What has this name; and how to call it, if it is a Django task."""
+    target = _declared_task(name, folder) if only_declared else resolve(name)
+    if not (framework := _framework_of(target, DJANGO_TASKS)):
+        return target, None
+    if run_it := getattr(target.get_backend(), "run_for_tickwell", None):
+        return target, partial(run_it, target)
+    return target, partial(_call_django_task, target, framework)
 
 
 def _call_django_task(
@@ -88,7 +89,6 @@ def _call_django_task(
     return task.call(framework.TaskContext(task_result=result), *args, **kwargs)
 
 
-@cache
 def _declared_task(name: str, folder: str) -> Any:
     """Importing runs code, so each package on the way is checked before it is imported."""
     *path, attribute = name.replace(":", ".").split(".")

@@ -152,3 +152,13 @@ def test_the_apps_secrets_are_masked_in_all_that_a_run_leaves(node, project):
     before = printed("shop.work.pid")
     set_secret(jobs.ADMIN, "DB", "battery-staple")
     assert printed("shop.work.pid") != before
+
+
+def test_a_declared_task_may_have_the_name_of_its_module(node, project):
+    (package := project / "shop" / "mail").mkdir()
+    (package / "__init__.py").write_text("from .send import send\n")
+    (package / "send.py").write_text("from shop.tasks import task\n@task\ndef send(): return 1\n")
+
+    task = enqueue(Caller("editor", "sales"), "mail", "shop.mail.send")
+
+    assert (task["state"], task["reason"]) == ("succeeded", "")
