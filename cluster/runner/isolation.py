@@ -21,7 +21,7 @@ ISOLATION_MARGIN = min(1.2, settings.LEASE_SECONDS * 0.4)
 def prevent_overlaps(executions: Iterable[Execution], timer: ClaimTimer) -> None:
     """For a node whose lease has less than the margin left."""
     for execution in executions:
-        if execution.stops_if_isolated:
+        if execution.stops_if_isolated and execution.attempt:  # It has begun.
             execution.abort("its node lost the database (stop_if_isolated)")
         elif timer.seconds_until(execution.rival_at) < ISOLATION_MARGIN:
             execution.suspend()

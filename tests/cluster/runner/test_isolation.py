@@ -1,16 +1,21 @@
 """A node that is cut off acts before its lease ends, on a scripted clock."""
 
+import asyncio
 import json
 import math
 import random
 import signal
 import time
+from unittest.mock import AsyncMock
 
 import pytest
 
 from cluster.node.shared_state import SharedState
+from cluster.runner.claim_timer import ClaimTimer
 from cluster.runner.dispatcher import Dispatcher
-from cluster.runner.store import ClaimQueue
+from cluster.runner.execution import Execution
+from cluster.runner.isolation import prevent_overlaps
+from cluster.runner.store import Claim, Claimed, ClaimQueue
 from jobs.actions.process_family import Family
 from tests.cluster.runner import scripted
 from tests.cluster.runner.scripted import EPOCH, NODE, Clock, Disk, Row, Spool, Store
@@ -86,3 +91,14 @@ def test_time_spent_suspended_does_not_count_towards_the_timeout(monkeypatch):
 
     suspended = events[signal.SIGCONT] - events[signal.SIGSTOP]
     assert events["ended"] == pytest.approx(1000 + 20 + suspended, abs=0.2)
+
+
+def test_a_run_that_is_only_prepared_is_not_lost_to_a_late_heartbeat():
+    work = json.dumps(json.loads(scripted.WORK) | {"stop_if_isolated": True})
+    claimed, workers = Claimed(1, "", 1, EPOCH, "UTC", EPOCH, None, work, 1), AsyncMock()
+    execution, workers.call.return_value = Execution(claimed, "worker", Claim([claimed], {})), None
+    execution.prepare(workers)
+
+    prevent_overlaps([execution], ClaimTimer())
+
+    assert asyncio.run(execution.perform(workers)) == ("succeeded", "")
