@@ -1,6 +1,7 @@
 """The loop of the duties that runs wait for: any node reaps, and the leader plans and judges."""
 
 import logging
+import math
 import threading
 import time
 
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 # Of the time, at most. Judging reads every overdue run, and would slow a backlog further.
 JUDGING_SHARE = 0.1
 NEXT_PASS = 0.0
+# A trigger that was saved a moment ago looks behind too, until the leader has had time to plan it.
+HELP_AFTER_SECONDS = 0.5
 
 
 class Duties:
@@ -41,6 +44,7 @@ class Duties:
         self.node, self.shared = node, shared
         self.woken = threading.Event()
         self._has_more = False  # The next pass must follow at once.
+        self._helps_from = math.inf  # When this node joins in, if planning stays behind.
         self._restarts: list[str] = []
         steps = {
             Loop.ELECT: self._elect,
@@ -76,9 +80,9 @@ class Duties:
     def _do_duties(self) -> float:
         """The seconds from the snapshot to the next pass."""
         limit_waits(STATEMENT_SECONDS + 1)
-        self._has_more = False
+        self._has_more, helps_to_plan = False, self._helps_to_plan()
         for loop, duty in self._duties.items():
-            helps = loop == Loop.PLAN and self._helps_to_plan
+            helps = loop == Loop.PLAN and helps_to_plan
             duty.run_if_due(loop in self.OF_EVERY_NODE or self.shared.leads or helps)
         if self._has_more:
             return 0
@@ -88,11 +92,15 @@ class Duties:
         expiries = [(peer.expires_at - now).total_seconds() for peer in self.peers if peer.is_alive]
         return min([half_second, *expiries]) + 0.002
 
-    @property
     def _helps_to_plan(self) -> bool:
         """Planning skips locked triggers, so any number of nodes can share it."""
         me, has_leader = self.me, any(peer.leads and peer.is_working for peer in self.peers)
-        return me.planning_is_behind and has_leader and me.may_lead and not me.backup
+        now = time.monotonic()
+        if not me.planning_is_behind:
+            self._helps_from = math.inf
+        elif self._helps_from == math.inf:
+            self._helps_from = now + HELP_AFTER_SECONDS
+        return now >= self._helps_from and has_leader and me.may_lead and not me.backup
 
     def _elect(self) -> float:
         me, leads = self.me, False

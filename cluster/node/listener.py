@@ -1,6 +1,7 @@
 """Passes on the database's hints. Behind PgBouncer none can arrive, and the polls take over.
 
-It listens between heartbeats, on their connection. They find out when that has gone silent.
+It listens between heartbeats, on their connection. So it needs no check of its own for a
+connection that has gone silent: the next heartbeat fails, and makes a new one.
 """
 
 import time
