@@ -134,7 +134,7 @@ class Workload:
             self._begin([execution])
 
     def _drop_handed(self, runs: Sequence[Handed]) -> None:
-        self.dropped.update(run.id for run in runs)
+        self.dropped.update(run.id for run in runs if run.id not in self.held)  # Not if taken anew.
         self._on_drop()
 
     def end(self, run_id: int, state: State, reason: str) -> None:
