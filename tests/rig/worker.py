@@ -6,6 +6,7 @@ import socket
 import sys
 import time
 
+from jobs.actions.worker import session as session_module
 from jobs.actions.worker.session import Session
 
 LONG = "x" * 70_000  # More than a pipe holds.
@@ -14,8 +15,7 @@ LONG = "x" * 70_000  # More than a pipe holds.
 def behave(kind, number, log):
     with open(log, "a") as file:  # noqa: PTH123
         file.write(f"{number}\n")
-    if kind != "silent":
-        print(number, end="")
+    print("" if kind == "silent" else number, end="")
     match kind:
         case "fails":
             sys.exit(number)
@@ -29,6 +29,8 @@ def behave(kind, number, log):
             time.sleep(0.018 + number % 5 / 1000)  # On either side of a batch's deadline.
         case "changes":
             os.umask(0o111)
+        case "sets the clock back":
+            session_module.monotonic = lambda: time.monotonic() - 3600
         case "dies":
             os.kill(os.getpid(), signal.SIGKILL)
         case "hangs":

@@ -163,3 +163,14 @@ def test_a_request_that_cannot_be_sent_fails_no_other_run(in_a_pool):
         assert [number for number, end in enumerate(ends) if end] == [250]
 
     in_a_pool(3, scenario)
+
+
+def test_a_worker_whose_clock_is_faked_calls_no_run_twice(in_a_pool):
+    async def scenario(pool):
+        await pool.start("sets the clock back", 0)[0]  # As libfaketime does.
+        kinds = {number: "silent" if number % 50 != 49 else "slow" for number in range(1, 300)}
+        await asyncio.gather(*(pool.start(kind, number)[0] for number, kind in kinds.items()))
+
+        assert pool.called() == list(range(300))
+
+    in_a_pool(1, scenario)
