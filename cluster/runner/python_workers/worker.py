@@ -93,6 +93,8 @@ class Worker:
 
     async def end(self, attempt: Attempt) -> None:
         """It obeys SIGTERM only once its socket is shut, which tells ours from anyone else's."""
+        if self._reply:  # Or asyncio would log the death as an error that nobody has read.
+            self._reply.cancel()
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
         await Family(self._pid, attempt).end()

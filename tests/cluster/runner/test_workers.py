@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import random
 import socket
@@ -61,7 +62,7 @@ class Pool(WorkerPool):
 
 
 @pytest.fixture
-def in_a_pool(tmp_path):
+def in_a_pool(tmp_path, caplog):
     def run(size, scenario):
         async def main():
             pool = Pool(size, log)
@@ -78,6 +79,8 @@ def in_a_pool(tmp_path):
 
         (log := tmp_path / "calls").touch()
         asyncio.run(main())
+        gc.collect()  # A future logs an error that nobody read as it is collected.
+        assert "Traceback" not in caplog.text
 
     return run
 
@@ -151,6 +154,22 @@ def test_a_cancel_in_a_batch_stops_no_other_run(in_a_pool):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pool_module, "Batch", Noted)
         in_a_pool(1, scenario)
+
+
+def test_a_run_that_is_cancelled_as_it_hangs_in_a_batch_ends_quietly(in_a_pool):
+    async def scenario(pool):
+        await pool.start("silent", 0)[0]
+        worker = pool._idle.pop()
+        tasks = [pool.start(kind, 0)[0] for kind in ("hangs", "silent", "silent", "silent")]
+        await asyncio.sleep(0)
+        pool._add_idle(worker, seconds_a_run=0)
+        tasks[0].cancel()
+
+        ends = await asyncio.gather(*tasks, return_exceptions=True)
+
+        assert [type(end) for end in ends] == [asyncio.CancelledError, *[type(None)] * 3]
+
+    in_a_pool(1, scenario)
 
 
 def test_a_request_that_cannot_be_sent_fails_no_other_run(in_a_pool):
