@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 REPLY_SECONDS = 20
 SEND_SECONDS = 45
 MAY_REPEAT = "This may be a repeat: a node failed while it was sending this message."
+APPRISES_FIELDS = {"version", "title", "message", "attachments", "type"}
 # Of an address's query, the names and the TLS mode are plain words that an error may need.
 OPTION_NAME = re.compile(r"[?&](?:mode=\w+|[a-z_]{1,12}=(?=[^=&]))")
 
@@ -93,13 +94,19 @@ def _send(url: str, message: Message) -> str:
 
 
 def _add_fields(service: "NotifyBase", message: Message) -> None:
-    """If it is a webhook. A field that its address sets or renames, with `:NAME=`, stays so."""
+    """If it is a webhook. A field that its address sets, with `:NAME=`, keeps that value.
+
+    An address that renames or removes one of Apprise's fields is for a receiver with a format of
+    its own, which may refuse any other field.
+    """
     from apprise.plugins.custom_form import NotifyForm
     from apprise.plugins.custom_json import NotifyJSON
 
-    if isinstance(service, NotifyJSON | NotifyForm):
-        listed = {"alerts": message.alerts or []} if isinstance(service, NotifyJSON) else {}
+    if isinstance(service, NotifyJSON) and APPRISES_FIELDS.isdisjoint(service.payload_extras):
+        listed = {"alerts": message.alerts or []}
         service.payload_extras = fields_of(message) | listed | service.payload_extras
+    elif isinstance(service, NotifyForm) and not service.payload_overrides:
+        service.payload_extras = fields_of(message) | service.payload_extras
 
 
 def _ping(url: str) -> str:

@@ -1,4 +1,7 @@
+import json
 from urllib.parse import parse_qs
+
+import pytest
 
 from jobs.alerts.events import NewAlert, raise_alerts
 from jobs.alerts.fields import MOST_LISTED
@@ -62,13 +65,23 @@ def test_a_test_has_the_same_fields(node, target):
     assert (fields_in(body), body["alerts"]) == ([None] * len(FIELDS), [])
 
 
-def test_fields_that_the_address_sets_or_renames_stay_so(node, target):
-    channel(url=webhook(target) + "?:job=mine&:type=state")
+def test_a_field_that_the_address_sets_stays_so(node, target):
+    channel(url=webhook(target) + "?:job=mine")
     rule()
     run = run_to(save(), "failed", node)
     send_all(node)
     [body] = posted(target)
-    assert (body["job"], body["state"], body["run"]) == ("mine", "failure", run.pk)
+    assert (body["job"], body["state"], body["run"]) == ("mine", "failed", run.pk)
+
+
+@pytest.mark.parametrize(("scheme", "read"), [("json", json.loads), ("form", parse_qs)])
+def test_a_receiver_with_a_format_of_its_own_gets_no_other_field(node, target, scheme, read):
+    only_text = "?:message=text&:title=&:type=&:version=" + "&:attachments=" * (scheme == "json")
+    channel(url=webhook(target).replace("json", scheme) + only_text)
+    rule()
+    run_to(save(), "failed", node)
+    send_all(node)
+    assert list(read(target.calls[0].body.decode())) == ["text"]
 
 
 def test_a_form_gets_them_too(node, target):
