@@ -77,20 +77,30 @@ groups:
             > 3 * max by (group, name) (quantile_over_time(0.5, tickwell_job_last_duration_seconds[7d]))
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.group }}/{{ $labels.name }} took over three times as long as usual."}
-      # Copy this for each job that matters. It also fires if the job has never succeeded, or is gone.
+      - alert: TickwellJobsAreLeftOut
+        expr: |
+          sum(max by (state) (tickwell_jobs)) - count(max by (group, name) (tickwell_job_paused)) > 0
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "No scrape names {{ $value }} jobs. Raise TICKWELL_METRICS_JOBS, or scrape by group."}
+      # Copy these three for each job that matters, in place of db/backup. Every job that a scrape
+      # names has tickwell_job_paused, so the first two judge only a job that they can see.
       - alert: TickwellBackupIsStale
         expr: |
-          absent(time() - tickwell_job_last_success_timestamp_seconds{group="db", name="backup"} < 26 * 3600)
+          max by (group, name) (tickwell_job_paused{group="db", name="backup"})
+          unless on (group, name) time() - tickwell_job_last_success_timestamp_seconds < 26 * 3600
         for: 10m
         labels: {severity: page}
         annotations: {summary: db/backup has not succeeded for 26 hours.}
       - alert: TickwellBackupIsNotScheduled
-        expr: absent(tickwell_job_next_run_timestamp_seconds{group="db", name="backup"})
+        expr: |
+          max by (group, name) (tickwell_job_paused{group="db", name="backup"})
+          unless on (group, name) tickwell_job_next_run_timestamp_seconds
         for: 1h
         labels: {severity: ticket}
         annotations: {summary: db/backup has no next run.}
-      - alert: TickwellJobsAreLeftOut
-        expr: max(tickwell_jobs_left_out) > 0
-        for: 1h
+      - alert: TickwellBackupHasNoMetrics
+        expr: absent(tickwell_job_paused{group="db", name="backup"})
+        for: 15m
         labels: {severity: ticket}
-        annotations: {summary: "{{ $value }} jobs have no metrics. Raise TICKWELL_METRICS_JOBS, or scrape by group."}
+        annotations: {summary: "db/backup is gone, or no scrape names it."}

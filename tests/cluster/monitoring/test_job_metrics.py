@@ -116,10 +116,11 @@ def test_a_token_for_some_groups_reads_their_jobs_and_nothing_else(client):
     assert refused[1].text == refused[2].text
 
 
-def prometheus_says(tmp_path, **expected):
+def prometheus_says(tmp_path, more="", **expected):
     """Prometheus's own engine, on two hours in which two web servers give today's scrape."""
     series = []
-    for sample in samples_in(scrape()):
+    samples = {(s.name, *s.labels.values()): s for s in samples_in(more) + samples_in(scrape())}
+    for sample in samples.values():
         value = sample.value - time.time() * sample.name.endswith("timestamp_seconds")
         growth = value if sample.name.endswith(("_total", "_bucket")) else 0
         for instance in "12":
@@ -179,7 +180,30 @@ def test_the_rules_for_jobs_fire_when_they_should(tmp_path, trigger, hours_ago, 
     backup = save("backup", trigger, group="db")
     if hours_ago:
         add_run(backup, ago=hours_ago * 3600)
+    only_these_fire(tmp_path, firing)
+
+
+@needs_promtool
+@pytest.mark.parametrize(
+    ("limit", "is_scraped_by_group", "firing"),
+    [
+        (1, False, ["JobsAreLeftOut", "BackupHasNoMetrics"]),
+        (1, True, []),
+        (0, False, ["BackupHasNoMetrics"]),
+    ],
+)
+def test_a_job_that_is_left_out_pages_nobody(
+    tmp_path, settings, limit, is_scraped_by_group, firing
+):
+    settings.METRICS_JOBS = limit
+    save("older")
+    add_run(save("backup", DAILY, group="db"))
+    by_group = Caller("viewer").client.get("/metrics?group=db").text
+    only_these_fire(tmp_path, firing, by_group * is_scraped_by_group)
+
+
+def only_these_fire(tmp_path, firing, more=""):
     rules = [rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][1]["rules"]]
     count = 'count(ALERTS{{alertname="{}", alertstate="firing"}}) or vector(0)'
     tests = [gives(count.format(r), int(r.removeprefix("Tickwell") in firing)) for r in rules]
-    prometheus_says(tmp_path, promql_expr_test=tests)
+    prometheus_says(tmp_path, more, promql_expr_test=tests)
