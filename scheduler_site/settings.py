@@ -7,8 +7,9 @@ from pathlib import Path
 from cluster.database.private import PrivateDatabase
 from cluster.database.url import database_settings
 from jobs import secret_settings
+from jobs.tracing import variables as otel_variables
 from scheduler_site.accounts.provider import configured_provider
-from scheduler_site.configuration import amqp_variables, environment, otel_variables
+from scheduler_site.configuration import amqp_variables, environment
 
 TICKWELL_HOME = environment.home()
 HEARTBEAT_SECONDS, LEASE_SECONDS = environment.heartbeat_and_lease()
@@ -166,6 +167,5 @@ LOGGING = {
         # Apprise reveals why a mail failed only at the level DEBUG.
         "apprise": {"handlers": ["nowhere"], "propagate": False, "level": "DEBUG"},
         "urllib3": {"level": "ERROR"},
-        "opentelemetry.util.re": {"level": "ERROR"},  # It quotes a header that it can't parse.
     },
 }

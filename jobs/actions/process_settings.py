@@ -98,12 +98,16 @@ class ProcessAction(Action):
         }
 
 
+def _is_a_secret(name: str, value: str) -> bool:
+    if fnmatchcase(name, "OTEL_*ENDPOINT"):
+        return "@" in value  # It has a user and a password.
+    return _matches(name.removesuffix("_FILE"), NODES_SECRETS)
+
+
 @cache
 def inherited(patterns: tuple[str, ...], is_other_user: bool) -> dict[str, str]:
     secrets = secret_settings.values_from_files() | {
-        value
-        for name, value in os.environ.items()
-        if _matches(name.removesuffix("_FILE"), NODES_SECRETS) and value
+        value for name, value in os.environ.items() if value and _is_a_secret(name, value)
     }
     usual = {name: os.environ[name] for name in INHERITED if name in os.environ}
     passed = usual | {

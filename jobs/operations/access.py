@@ -33,9 +33,7 @@ class Actor:
     interface: str
     grants: tuple[tuple[int, str], ...] = ((Role.ADMIN, EVERY_GROUP),)
     user_id: int | None = None  # The user who is acting, or whose token is.
-    traceparent: str | None = (
-        None  # The span of its request, which the runs that it makes continue.
-    )
+    traceparent: str | None = None  # Its request's span, which the runs that it makes continue.
     only_plans: bool = False  # See jobs/jobfile/planning.py.
 
     @classmethod

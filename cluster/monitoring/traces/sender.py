@@ -9,28 +9,22 @@ The mark is saved after the collector has answered. A leader that dies in betwee
 the next sends those spans again, with the same ids.
 """
 
-import logging
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property
-from importlib import import_module
-
-from django.conf import settings
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from cluster.database.deadlines import limit_waits
 from cluster.database.statements import STATEMENT_SECONDS, LoggedFailures, brief_transaction
 from cluster.models import TraceMark
+from cluster.monitoring.traces.collector import Collector
 from cluster.monitoring.traces.spans import Spans
 from jobs.engine.sql import database_now, execute
 from jobs.models import Run
 from jobs.models.run import LIVE
-
-log = logging.getLogger(__name__)
+from jobs.tracing.variables import whole_number
 
 STRIDE = 20_000  # The ids in one statement, and the new ones in one pass.
 KEPT_FOR = timedelta(hours=1)  # A span that the collector has not taken by then is dropped.
@@ -45,27 +39,27 @@ SELECT id, finished_at IS NOT NULL, finished_at >= (SELECT since FROM cluster_tr
     AND (parent_id IS NOT NULL OR state NOT IN ('skipped', 'missed'))
 FROM jobs_run WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s)::bigint)) ORDER BY id
 """
+# A leader that was frozen must not set the mark back. The ORM takes seconds over a long list.
+SAVE = """
+UPDATE cluster_tracemark mark SET passed = moved.passed, pending = moved.pending
+FROM json_to_recordset(%s) moved (was bigint, passed bigint, pending bigint[])
+WHERE mark.passed = was
+"""
 
 
 class Sender:
     def __init__(self, leads: Callable[[], bool]) -> None:
-        self._leads = leads
-        self._rest = _whole_number("OTEL_BSP_SCHEDULE_DELAY", 5000) / 1000
-        self._batch = _whole_number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)
+        self._leads, self._collector = leads, Collector()
+        self._rest = whole_number("OTEL_BSP_SCHEDULE_DELAY", 5000) / 1000
+        self._batch = whole_number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)
         self._newest_ids = deque[tuple[float, int]]()  # As each recent pass found it.
         self._settled = 0  # No id up to this will get a row any more.
         self._sending = threading.Lock()
 
-    # These two read the environment, and so can fail, which a pass survives.
     @cached_property
     def _spans(self) -> Spans:
+        """It reads the environment, and so can fail, which a pass survives."""
         return Spans()
-
-    @cached_property
-    def _exporter(self) -> SpanExporter:
-        module = import_module(f"{settings.TRACING.exporter}.trace_exporter")
-        exporter: SpanExporter = module.OTLPSpanExporter()
-        return exporter
 
     def run(self) -> None:
         """It is no loop of the node's health: a collector's trouble must not fail a probe."""
@@ -95,9 +89,9 @@ class Sender:
             self._send_among(list(fresh), pending)
         finally:
             if (passed, len(pending)) != (mark.passed, len(mark.pending)):
-                with brief_transaction():  # A leader that was frozen must not set the mark back.
-                    unmoved = TraceMark.objects.filter(passed=mark.passed)
-                    unmoved.update(passed=passed, pending=sorted(pending))
+                moved = {"was": mark.passed, "passed": passed, "pending": sorted(pending)}
+                with brief_transaction():
+                    execute(SAVE, [moved])
         return passed < newest
 
     def _note(self, newest: int) -> None:
@@ -119,9 +113,8 @@ class Sender:
             for batch in _parts([pk for pk, _, is_wanted in rows if is_wanted], self._batch):
                 if not self._leads():
                     return
-                spans = self._spans.of(batch)
-                if spans and self._exporter.export(spans) is not SpanExportResult.SUCCESS:
-                    raise ConnectionError("the collector has not taken them. They wait for an hour")
+                if spans := self._spans.of(batch):
+                    self._collector.send(spans)
                 pending.difference_update(batch)
 
 
@@ -145,12 +138,3 @@ def _read_mark() -> tuple[TraceMark, int]:
 
 def _parts(ids: Sequence[int], size: int) -> Iterator[Sequence[int]]:
     return (ids[start : start + size] for start in range(0, len(ids), size))
-
-
-def _whole_number(variable: str, default: int) -> int:
-    """OpenTelemetry's rule for a value that is not valid is to warn, and use the default."""
-    text = os.environ.get(variable, "").strip() or str(default)
-    if text.isdecimal() and 0 < int(text) < 2**31:
-        return int(text)
-    log.warning("%s must be a whole number above 0, not %r. Using %s", variable, text, default)
-    return default

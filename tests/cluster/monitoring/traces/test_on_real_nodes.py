@@ -69,7 +69,14 @@ def test_a_workflow_is_one_trace_across_nodes_under_its_request(collector, nodes
 def test_no_secret_is_in_a_span_and_no_job_gets_the_collectors_headers(collector, nodes):
     set_secret(ADMIN, "KEY", "stored-credential")
     headers = "x-key=collectors-credential,not a header: mistyped-credential"
-    node = nodes.start("a", env={"OTEL_EXPORTER_OTLP_HEADERS": headers, "ALIAS": headers})
+    node = nodes.start(
+        "a",
+        env={
+            "OTEL_EXPORTER_OTLP_HEADERS": headers,
+            "ALIAS": headers,
+            "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": "http://user:collectors-credential@127.0.0.1",
+        },
+    )
     env = {"KEY": "${{ secrets.KEY }}"}
     shell = {"command": "env # typed-credential", "inherit_env": "*", "env": env}
     fails = {"function": "builtins.int", "args": ["${{ params.key }}"]}
@@ -89,6 +96,7 @@ def test_no_secret_is_in_a_span_and_no_job_gets_the_collectors_headers(collector
     for sent, body in collector.requests:
         assert (sent["x-key"], b"credential" in body) == ("collectors-credential", False)
     assert "mistyped-credential" not in node.log
+    assert "a header in OTEL_EXPORTER_OTLP_HEADERS is left out" in node.log
 
 
 def test_runs_go_on_while_the_collector_hangs_and_their_spans_follow(collector, nodes):

@@ -7,8 +7,7 @@ from cluster.models import TraceMark
 from cluster.monitoring.traces import sender as sending
 from jobs.engine.sql import database_now
 from jobs.models import Run
-from jobs.tracing import tracer
-from scheduler_site.configuration import otel_variables
+from jobs.tracing import tracer, variables
 from tests.jobs.pages.conftest import add_run
 from tests.rig import engine
 from tests.rig.jobs import save, start
@@ -20,7 +19,7 @@ def new_sender(collector, monkeypatch, settings):
     def make(**env):
         for name, value in (collector.env | env).items():
             monkeypatch.setenv(name, value)
-        settings.TRACING = otel_variables.read()
+        settings.TRACING = variables.read()
         monkeypatch.setattr(tracer, "is_on", False)  # So that it is put back.
         tracer.turn_on()
         return sending.Sender(lambda: True)
@@ -140,6 +139,7 @@ def test_a_span_names_its_service_and_its_run(new_sender, collector, job, settin
 
 
 ENDPOINT = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:9"}
+GRPC = {"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}
 
 
 @pytest.mark.parametrize(
@@ -153,18 +153,23 @@ ENDPOINT = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:9"}
         (ENDPOINT | {"OTEL_SDK_DISABLED": "True"}, "", ""),
         (ENDPOINT | {"OTEL_TRACES_EXPORTER": "none"}, "", ""),
         (ENDPOINT | {"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, "", "http/protobuf or grpc"),
+        ({"OTEL_EXPORTER_OTLP_ENDPOINT": "user:key@127.0.0.1:9"}, "", "http:// or https://"),
+        (GRPC | {"OTEL_EXPORTER_OTLP_ENDPOINT": "127.0.0.1:9"}, "grpc", ""),
+        (ENDPOINT | {"OTEL_EXPORTER_OTLP_HEADERS": "a=Basic b==,\n c=d%0A\n"}, "http", ""),
+        (ENDPOINT | {"OTEL_EXPORTER_OTLP_HEADERS": "a=b%0Ac"}, "", "with commas between"),
     ],
 )
 def test_which_variables_turn_it_on(monkeypatch, env, protocol, fault):
     for name, value in env.items():
         monkeypatch.setenv(name, value)
-    tracing = otel_variables.read()
+    tracing = variables.read()
     assert tracing.exporter.rpartition(".")[2] == protocol
-    assert tracing.fault.partition("must be ")[2] == fault
+    assert tracing.fault.endswith(fault)
+    assert bool(tracing.fault) == bool(fault)
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "otlp")
-    monkeypatch.setitem(otel_variables.EXPORTERS, "http/protobuf", ("absent.otlp", "more"))
-    assert otel_variables.read().exporter == ""
-    assert otel_variables.read().fault.endswith("installed with its extra [more]")
+    monkeypatch.setitem(variables.EXPORTERS, "http/protobuf", ("absent.otlp", "more"))
+    assert variables.read().exporter == ""
+    assert variables.read().fault.endswith("installed with its extra [more]")
