@@ -1,6 +1,5 @@
 """Job files in and out."""
 
-from dataclasses import asdict
 from typing import Any, Literal
 
 from django.http import HttpResponse, JsonResponse
@@ -14,6 +13,7 @@ from jobs.api.request import ApiRequest
 from jobs.jobfile.applying import apply_file, require_may_apply
 from jobs.jobfile.exporting import export, exported
 from jobs.jobfile.inputs import REQUEST_BODY, Inputs
+from jobs.jobfile.outcomes import Outcome
 from jobs.jobfile.reading import read_all
 from jobs.specs.json_body import read_json
 from jobs.specs.strict import Strict
@@ -100,11 +100,15 @@ def apply_job_files(request: ApiRequest, options: Query[Applying]) -> dict[str, 
 def _applied(request: ApiRequest, inputs: Inputs, options: Applying) -> dict[str, Any]:
     file = read_all(inputs)
     outcomes = apply_file(request.auth, file, dry_run=options.dry_run, prune=options.prune)
-    items = [{"change": each.verb, **asdict(each)} for each in outcomes]
-    for item, outcome in zip(items, outcomes, strict=True):
-        if options.difference and outcome.verb != "unchanged":
-            item["difference"] = outcome.difference()
+    items = [_item(outcome, options.difference) for outcome in outcomes]
     return {"items": items, "next": None, "warnings": file.warnings}
+
+
+def _item(outcome: Outcome, with_difference: bool) -> dict[str, Any]:
+    item = vars(outcome) | {"change": outcome.verb}  # `asdict` would copy every definition.
+    if with_difference and outcome.verb != "unchanged":
+        item["difference"] = outcome.difference()
+    return item
 
 
 @router.get("export", openapi_extra={"responses": {200: {"content": JOB_FILE_BODY}}})

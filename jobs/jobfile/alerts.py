@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from jobs.jobfile.outcomes import Outcome
 from jobs.jobfile.reading import JobFile
 from jobs.models import Channel, Retention
 from jobs.operations.access import Actor
@@ -10,28 +11,28 @@ from jobs.operations.alerting import delete_rules, save_channels, save_rules, vi
 from jobs.operations.retention import set_retention
 from jobs.specs.alerts import ChannelSpec, RuleSpec
 
-Written = dict[str, Any]
 
-
-def apply(
-    actor: Actor, file: JobFile, prune: bool
-) -> Iterator[tuple[str, str, Written | None, Written | None]]:
-    """Save them. Gives each entry's kind and name, and its definition before and after."""
+def apply(actor: Actor, file: JobFile) -> Iterator[Outcome]:
     with file.section("channels"):
-        yield from (("channel", *saved) for saved in save_channels(actor, file.channels))
+        yield from (Outcome("channel", *saved) for saved in save_channels(actor, file.channels))
     with file.section("alerts"):
-        yield from (("alert", *saved) for saved in save_rules(actor, file.alerts))
-    # With no `alerts` section, no rule is pruned: they may be managed in the browser.
-    if prune and file.has_section("alerts"):
-        others = visible_rules(actor).exclude(name__in=[spec.name for spec in file.alerts])
-        doomed = [rule for rule in others if rule.scope in file.groups]
-        yield from (("alert", rule.name, RuleSpec.of(rule).definition, None) for rule in doomed)
-        delete_rules(actor, doomed)
+        yield from (Outcome("alert", *saved) for saved in save_rules(actor, file.alerts))
     if file.retention:
         stored, after = Retention.stored(), file.retention
         before = stored.definition if stored.fault else stored.spec.model_dump(mode="json")
         set_retention(actor, after)
-        yield "retention", "limits", before, after.model_dump(mode="json")
+        yield Outcome("retention", "limits", before, after.model_dump(mode="json"))
+
+
+def prune(actor: Actor, file: JobFile) -> list[Outcome]:
+    """With no `alerts` section, no rule is pruned: they may be managed in the browser."""
+    if not file.has_section("alerts"):
+        return []
+    groups, kept = file.groups, [spec.name for spec in file.alerts]
+    doomed = [rule for rule in visible_rules(actor).exclude(name__in=kept) if rule.scope in groups]
+    outcomes = [Outcome("alert", rule.name, RuleSpec.of(rule).definition, None) for rule in doomed]
+    delete_rules(actor, doomed)
+    return outcomes
 
 
 def exported(actor: Actor, groups: Collection[str]) -> dict[str, Any]:

@@ -15,9 +15,11 @@ from jobs.operations.calendars import save_calendars
 from jobs.operations.connections import save_connections
 from jobs.operations.pools import save_pools
 from jobs.operations.reschedule import editing
-from jobs.operations.saving import delete_jobs, save_jobs
+from jobs.operations.saving import Change, delete_jobs, save_jobs
 from jobs.queries.calendars import holiday_warnings, holiday_warnings_of_jobs
 from jobs.queries.names import Names
+
+LEFT_BEHIND = "the group {} keeps its job of this name, as only the files' groups are pruned"
 
 
 def apply_file(
@@ -60,17 +62,33 @@ def _save(actor: Actor, file: JobFile, files: dict[str, str], prune: bool) -> li
     pauses.adopt(file.jobs)
     with file.section("jobs"):
         changes = save_jobs(actor, file.jobs, files)
-    outcomes += [Outcome(*change) for change in alerts.apply(actor, file, prune)]
-    # After the save, which may have removed a kept job's `after` trigger on a pruned job.
+    actor.require(Role.EDITOR, file.emptied_groups)
+    pruned_rules = alerts.prune(actor, file) if prune else []
+    # After the save, which may have removed a kept job's `after` trigger on a pruned job. Before
+    # the alerts, so that one for a pruned job is refused now, and not by the next apply.
     if prune:
         kept = {change.job.pk for change in changes}
         members = Job.objects.filter(group__in=file.groups).only("pk")
         changes += delete_jobs(actor, [job for job in members if job.pk not in kept])
-    warnings = holiday_warnings_of_jobs({change.job.pk for change in changes})
-    outcomes += [
-        Outcome("job", str(c.job), c.before, c.after, warnings.get(c.job.pk, [])) for c in changes
-    ]
+    outcomes += [*alerts.apply(actor, file), *pruned_rules]
+    of_holidays = holiday_warnings_of_jobs({change.job.pk for change in changes})
+    left_behind = _left_behind(actor, file, changes) if prune else {}
+    for change in changes:
+        job = change.job
+        warnings = [*of_holidays.get(job.pk, ()), *left_behind.get(job.pk, ())]
+        outcomes.append(Outcome("job", str(job), change.before, change.after, warnings))
     return outcomes
+
+
+def _left_behind(actor: Actor, file: JobFile, changes: list[Change]) -> dict[int, list[str]]:
+    """Warnings by a new job's id. If it is the last to move out of a group, it now runs twice."""
+    created = [change.job for change in changes if change.before is None]
+    namesakes = Job.objects.filter(name__in={job.name for job in created}, file__isnull=False)
+    elsewhere = actor.visible(namesakes).exclude(group__in=file.groups)
+    group_of = dict(elsewhere.values_list("name", "group"))
+    return {
+        job.pk: [LEFT_BEHIND.format(group_of[job.name])] for job in created if job.name in group_of
+    }
 
 
 def _files_of_jobs(file: JobFile) -> dict[str, str]:

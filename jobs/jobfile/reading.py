@@ -22,6 +22,11 @@ from jobs.specs.job import JobSpec
 from jobs.specs.pool import PoolSpec
 
 ENOUGH = MOST_PROBLEMS_LISTED + 1  # To list, and to know that there are more.
+# As when the last job is commented out. It may as well be a file cut short, so it empties nothing.
+NOTHING_UNDER_JOBS = (
+    "there is nothing under jobs, so it names no group to prune;"
+    " to empty one, name it in defaults and write jobs: []"
+)
 
 
 @dataclass
@@ -37,6 +42,7 @@ class JobFile:
     channels: list[ChannelSpec] = field(default_factory=list)
     alerts: list[RuleSpec] = field(default_factory=list)
     retention: RetentionSpec | None = None
+    emptied_groups: set[str] = field(default_factory=set)  # Those of files with `jobs: []`.
     warnings: list[str] = field(default_factory=list)
     # For each list above, the file and the place in it of each entry.
     origins: dict[str, list[tuple[Source, Place]]] = field(
@@ -50,10 +56,7 @@ class JobFile:
 
     @property
     def groups(self) -> set[str]:
-        """Its jobs' groups. With `jobs: []` a file has its default one, so it can empty that."""
-        empty = (source.data for source in self.sources if source.data.get("jobs") == [])
-        defaults = ((data.get("defaults") or {}).get("group") for data in empty)
-        return {job.group for job in self.jobs} | {g for g in defaults if isinstance(g, str)}
+        return {job.group for job in self.jobs} | self.emptied_groups
 
     def has_section(self, key: str) -> bool:
         return any(key in source.data for source in self.sources)
@@ -78,6 +81,8 @@ class JobFile:
         self.sources.append(source)
         for found in sections.parse(source.data, growth):
             yield from [found] if isinstance(found, Problem) else self._add_entry(source, found)
+        if isinstance(source.data, dict) and source.data.get("jobs", ()) is None:
+            self.warnings.append(f"{source.name}: {NOTHING_UNDER_JOBS}")
 
     def _add_entry(self, source: Source, entry: Entry) -> Iterator[Problem]:
         """Files may each have the same pool or the like, as exports of two groups do."""
@@ -93,6 +98,8 @@ class JobFile:
             self.pools[name] = spec
         elif section == "retention":
             self.retention = spec
+        elif section == "defaults":
+            self.emptied_groups.add(name)
         else:
             getattr(self, section).append(spec)
             self.origins[section].append((source, place))

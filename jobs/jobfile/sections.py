@@ -35,8 +35,14 @@ NEVER_EMPTY = {
     "for_each": "give it items",
     "needs": "name steps, write [] to start at once",
 }
+COMMAND_LINES = (("shell", "command"), ("shell", "program"), ("python", "manage"))
+ONLY_PLAIN_WORDS = (
+    "a variable in a command may hold only letters, digits and @%+=:,./-_,"
+    " and spaces if it starts a word; pass this one in env"
+)
 MOST_FROM_DEFAULTS = 4 * LARGEST_JOB_FILE
 POOLS = TypeAdapter(dict[Name, AnyPool])
+GROUP = TypeAdapter[str](Name)
 
 
 class Entry(NamedTuple):
@@ -59,6 +65,7 @@ def parse(data: Any, growth: syntax.Growth) -> Iterator[Entry | Problem]:
         return
     defaults = Defaults(data.get("defaults") or {})
     yield from defaults.problems()
+    yield from _emptied_group(data)
     yield from _pools(data.get("pools") or {})
 
     def calendar(own: Written) -> CalendarSpec:
@@ -83,6 +90,16 @@ def parse(data: Any, growth: syntax.Growth) -> Iterator[Entry | Problem]:
         yield from (Problem(("retention", *place), text) for place, text in _problems(error))
 
 
+def _emptied_group(data: Written) -> Iterator[Entry | Problem]:
+    """With `jobs: []` a file names its default group, so that pruning can empty it."""
+    group = (data.get("defaults") or {}).get("group")
+    try:
+        if data.get("jobs") == [] and group is not None:
+            yield Entry(("defaults", "group"), name := GROUP.validate_python(group), name)
+    except ValidationError as error:
+        yield from (Problem(("defaults", "group"), text) for _, text in _problems(error))
+
+
 def _pools(written: Written) -> Iterator[Entry | Problem]:
     for key, own in written.items():
         try:
@@ -101,11 +118,9 @@ def _with_steps(job: Written) -> list[tuple[Place, Written]]:
 def _refuse_filled_commands(job: Written) -> None:
     """Or whoever supplies a value, such as a branch's name, could run a command of their own."""
     for place, part in _with_steps(job):
-        shell = part.get("shell")
-        if isinstance(shell, dict) and isinstance(shell.get("command"), NotForShell):
-            allowed = "letters, digits, spaces and @%+=:,./-_"
-            message = f"a variable in a command may hold only {allowed}; pass this one in env"
-            refuse(Problem((*place, "shell", "command"), message))
+        for kind, key in COMMAND_LINES:
+            if isinstance(part.get(kind), dict) and isinstance(part[kind].get(key), NotForShell):
+                refuse(Problem((*place, kind, key), ONLY_PLAIN_WORDS))
 
 
 def _refuse_empty_keys(job: Written) -> None:

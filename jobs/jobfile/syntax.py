@@ -25,6 +25,7 @@ MOST_ENTRIES = 100_000
 VALUE_WEIGHT = 16
 
 JSON_COMMENT = re.compile(r"(^(true|false|null|[-+.\deE]*)|\s)/[/*]")
+MERGE_CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 QUOTE_A_STAR = 'put a value that starts with * in quotes, as in "*/5 * * * *"'
 HINTS = {
     "while scanning an alias": QUOTE_A_STAR,
@@ -64,6 +65,8 @@ def load(content: bytes, fill: Fill | None = None, growth: Growth | None = None)
 
 def _blaming_pasted(error: Unreadable, content: bytes) -> Unreadable:
     """The parser reports stray characters from pasting on their line or on the next."""
+    if conflict := MERGE_CONFLICT.search(content):
+        return Unreadable(line_at(content, conflict.start()), "resolve this merge conflict")
     first = max(1, error.line - 1)
     near = content.split(b"\n", error.line)[first - 1 : error.line]
     for number, line in enumerate(map(bytes.decode, near), first):

@@ -13,9 +13,10 @@ from jobs.exceptions import Problem, suggestion
 from jobs.jobfile.inputs import LARGEST_JOB_FILE
 from jobs.specs.values import NAME_RULE, is_variable_name, unstorable
 
-# With a second $ before it, it stands for itself.
-VARIABLE = re.compile(r"(\$?)\$\{\{\s*vars\b([^{}]*)\}\}")
-PLAIN_WORDS = re.compile(r"[\w @%+=:,./-]*")  # A shell takes none of these for syntax.
+# With a second $ before it, it stands for itself. Slips match too, so that none is stored.
+VARIABLE = re.compile(r"(\$?)\$\{\{\s*(?i:vars\b|var\.)[^{}]*(\}\})?")
+WELL_WRITTEN = re.compile(r"\$\{\{\s*vars\.(\w+)\s*\}\}")
+PLAIN_WORDS = re.compile(r"[\w @%+=:,./-]*")
 HOW_TO_SET = "a file of variables has a line such as NAME: value for each"
 
 
@@ -39,28 +40,28 @@ class Variables:
         self.used: set[str] = set()
 
     def fill(self, text: str, is_key: bool) -> str:
-        filled_in: list[str] = []
+        are_plain: list[bool] = []  # For each value that is filled in.
 
         def replace(found: re.Match[str]) -> str:
             if found[1]:
                 return found[0][1:]
             if is_key:
                 raise Unfilled("a variable can be in a value, but not in a key")
-            filled_in.append(self._value(found))
-            return filled_in[-1]
+            are_plain.append(_is_plain(value := self._value(found), found))
+            return value
 
         result = VARIABLE.sub(replace, text)
         # Or whoever supplies a value could have a secret sent. Counting also catches a placeholder
         # that is begun by one value and ended by the next.
-        if result.count(OPENING) > text.count(OPENING) - len(filled_in):
+        if result.count(OPENING) > text.count(OPENING) - len(are_plain):
             raise Unfilled(
                 f"a variable's value would add a placeholder here: it can't hold {OPENING}"
             )
-        return result if all(map(PLAIN_WORDS.fullmatch, filled_in)) else NotForShell(result)
+        return result if all(are_plain) else NotForShell(result)
 
     def _value(self, found: re.Match[str]) -> str:
-        written = found[2].rstrip()
-        if not (written.startswith(".") and is_variable_name(name := written[1:])):
+        written = WELL_WRITTEN.fullmatch(found[0])
+        if not (written and is_variable_name(name := written[1])):
             raise Unfilled(
                 f"a variable is written ${{{{ vars.NAME }}}}; {NAME_RULE}", found.start()
             )
@@ -72,6 +73,12 @@ class Variables:
         if self._added > LARGEST_JOB_FILE:
             raise Unfilled(f"variables add more than {LARGEST_JOB_FILE >> 20} MB")
         return self._values[name]
+
+
+def _is_plain(value: str, place: re.Match[str]) -> bool:
+    """To a shell. A space must not split a word: `TAG=${{ vars.TAG }} make` would run its rest."""
+    before = place.string[max(0, place.start() - 1) : place.start()]
+    return bool(PLAIN_WORDS.fullmatch(value)) and (" " not in value or before in " \t\n\"'")
 
 
 def problems_of(values: Any) -> Iterator[Problem]:
@@ -92,7 +99,7 @@ def problems_of(values: Any) -> Iterator[Problem]:
 
 def escaped(value: Any) -> Any:
     """For writing into a file: a text that looks like a variable then reads back as it is."""
-    if "vars" not in repr(value):
+    if OPENING not in repr(value):
         return value
     if isinstance(value, dict):
         return {escaped(key): escaped(item) for key, item in value.items()}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
 
@@ -59,18 +60,18 @@ class Change:
 def verb_for(before: object, after: object) -> Verb:
     if before is None or after is None:
         return "created" if before is None else "deleted"
-    return (
-        "unchanged"
-        if before == after and _booleans_in(before) == _booleans_in(after)
-        else "changed"
-    )
+    return "unchanged" if _as_stored(before) == _as_stored(after) else "changed"
 
 
-def _booleans_in(value: object) -> object:
-    """Marks the booleans in a value. Python has `True == 1`, but in JSON that is a change."""
+def _as_stored(value: object) -> object:
+    """To compare as PostgreSQL's JSON does. Python has `True == 1`, and `1e23 != 10**23`."""
     if isinstance(value, dict):
-        return {key: _booleans_in(item) for key, item in value.items()}
-    return [*map(_booleans_in, value)] if isinstance(value, list) else isinstance(value, bool)
+        return {key: _as_stored(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_as_stored, value)]
+    if isinstance(value, bool):
+        return ("boolean", value)
+    return Decimal(repr(value)) if isinstance(value, float) else value
 
 
 def role_to_change(stored: Job | Task) -> Role:

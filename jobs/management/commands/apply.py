@@ -39,7 +39,7 @@ class Command(ApiCommand):
             help="Also delete the other jobs of the groups that the files name. History is kept",
         )
         add_json(parser)
-        if "--exit-code" in sys.argv:
+        if any(word.startswith("--e") for word in sys.argv):  # Even if it is cut short or mistyped.
             parser.exit = _exit_as_an_error  # type: ignore[method-assign]
 
     def handle(

@@ -62,6 +62,7 @@ def test_the_exit_code_tells_a_difference_from_an_error(cli):
         return cli("apply", "-", "--exit-code", *options, input=text).returncode
 
     assert (status("--dry-run"), status(), status("--dry-run", "--prun3")) == (2, 1, 1)
+    assert cli("apply", "-", "--dry-run", "--exitcode", input=SAMPLE).returncode == 1
     assert not Job.objects.exists()
     apply(SAMPLE)
     assert (status("--dry-run"), status("--dry-run", text="jobs: 1")) == (0, 1)

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from jobs.exceptions import Invalid, Refusal
+from jobs.exceptions import Forbidden, Invalid, Refusal
 from jobs.jobfile.applying import apply_file
 from jobs.jobfile.inputs import STANDARD_INPUT, gather
 from jobs.jobfile.reading import read_all
-from jobs.models import AuditEntry, Job, Pool
+from jobs.models import AlertRule, AuditEntry, Job, Pool, Role
+from jobs.operations.access import Actor
 from jobs.operations.saving import delete_jobs, save_job
 from jobs.specs.job import JobSpec
 from tests.jobs.jobfile.files import inputs, write
@@ -108,6 +109,75 @@ def test_prune_keeps_what_any_of_the_files_has():
     apply(files, prune=True)
 
     assert [*map(str, Job.objects.all())] == ["default/a", "default/b", "other/old"]
+
+
+@pytest.mark.django_db
+def test_a_job_is_not_pruned_while_the_files_have_an_alert_for_it():
+    channel = "channels: [{name: c, url: 'json://127.0.0.1/'}]\n"
+    alert = channel + "alerts: [{name: r, channel: c, job: b}]"
+    apply({"jobs": jobs("a", "b"), "alerts": alert})
+
+    with pytest.raises(Invalid, match="alerts, line 2: alert r: job: there is no job default/b"):
+        apply({"jobs": jobs("a"), "alerts": alert}, prune=True)
+    both = apply({"jobs": jobs("a"), "alerts": channel + "alerts: []"}, prune=True)
+
+    assert both == {"r": "deleted", "default/b": "deleted"}
+    assert not AlertRule.objects.exists()
+
+
+@pytest.mark.parametrize("group", ["''", "a/b", "[a]"])
+def test_the_group_of_a_file_with_no_jobs_must_be_a_name(group):
+    """The empty one stands for every group, so it would prune the alerts for everything."""
+    with pytest.raises(Invalid, match=r"a, line 1: defaults\.group: "):
+        read_all(inputs({"a": f"defaults: {{group: {group}}}\njobs: []\nalerts: []"}))
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("group", ["default", "no-such-group"])
+@pytest.mark.parametrize("prune", [False, True])
+def test_a_file_with_no_jobs_needs_the_role_in_its_group(group, prune):
+    apply({"a.yaml": jobs("a")})
+    outsider = Actor("ann", "tests", ((Role.EDITOR, "other"),))
+    file = read_all(inputs({"a.yaml": f"defaults: {{group: {group}}}\njobs: []"}))
+
+    with pytest.raises(Forbidden, match=f"the editor role for the group {group}"):
+        apply_file(outsider, file, prune=prune)
+    assert files_of_jobs() == {"a": "a.yaml"}
+
+
+def test_a_file_whose_last_job_is_commented_out_says_that_it_prunes_nothing():
+    file = read_all(inputs({"a": "defaults: {group: g}\njobs:\n# - name: a", "b": "pools: {}"}))
+
+    assert (file.groups, len(file.warnings)) == (set(), 1)
+    assert file.warnings[0].startswith("a: there is nothing under jobs")
+
+
+@pytest.mark.django_db
+def test_a_job_that_moves_out_of_a_group_warns_of_the_copy_that_is_not_pruned():
+    def warnings(actor, **others):
+        file = read_all(inputs({"a": "defaults: {group: new}\n" + jobs("a", "b"), **others}))
+        return [each.warnings for each in apply_file(actor, file, prune=True, dry_run=True)][:2]
+
+    apply({"a": "defaults: {group: old}\n" + jobs("a")})
+    told = "the group old keeps its job of this name, as only the files' groups are pruned"
+
+    assert warnings(ADMIN) == [[told], []]
+    assert warnings(ADMIN, b="defaults: {group: old}\njobs: []") == [[], []]
+    assert warnings(Actor("ann", "tests", ((Role.ADMIN, "new"),))) == [[], []]
+
+
+@pytest.mark.django_db
+def test_a_number_that_the_database_spells_otherwise_is_no_drift():
+    text = "jobs: [{name: a, http: {url: 'http://a/', json: [1e23, 1e300, 1e-7, 1.0, 0.1]}}]"
+
+    assert (apply({"a": text}), apply({"a": text})) == ({"default/a": "created"}, {})
+
+
+def test_a_merge_conflict_is_named():
+    text = "jobs:\n- name: a\n<<<<<<< HEAD\n  retries: 1\n=======\n  retries: 2\n>>>>>>> topic\n"
+
+    with pytest.raises(Invalid, match="a, line 3: resolve this merge conflict"):
+        read_all(inputs({"a": text}))
 
 
 @pytest.mark.django_db

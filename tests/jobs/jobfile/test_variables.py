@@ -128,6 +128,36 @@ def test_a_value_never_becomes_a_shells_syntax(text):
         assert "pass this one in env" in refusal(text, A=value)
 
 
+@pytest.mark.parametrize(
+    "action",
+    [
+        "shell: {command: 'TAG=${{ vars.A }} make'}",
+        "shell: {command: 'rm -r /srv/cache/${{ vars.A }}'}",
+        "shell: {command: make, program: 'env TAG=${{ vars.A }} bash'}",
+        "python: {app: shop, manage: 'purge --tag=${{ vars.A }}'}",
+    ],
+)
+def test_a_value_never_splits_a_word_of_a_command_line(action):
+    text = f"jobs: [{{name: a, {action}}}]"
+
+    assert filled(text, A="v1.2").jobs
+    for value in ("1 touch /tmp/x", "1' --all 'x"):
+        assert "pass this one in env" in refusal(text, A=value)
+
+
+def test_a_value_with_spaces_may_be_in_quotes():
+    text = "jobs:\n- name: a\n  shell:\n    command: TAG='${{ vars.A }}' make"
+
+    assert filled(text, A="a b").jobs[0].shell.command == "TAG='a b' make"
+
+
+@pytest.mark.parametrize(
+    "slip", ["${{ var.A }}", "${{ VARS.A }}", "${{ vars.A }", "${{ vars.A_${{ vars.A }} }}"]
+)
+def test_a_misspelt_variable_is_never_stored_as_text(slip):
+    assert "a variable is written ${{ vars.NAME }}" in refusal(described(slip), A="a")
+
+
 def test_a_file_can_let_a_variable_choose_a_secret():
     text = (
         'jobs: [{name: a, http: {url: "http://a/", headers: {K: "${{ secrets.${{ vars.K }} }}"}}}]'
@@ -198,7 +228,7 @@ def test_a_variable_outside_a_file_is_explained():
 
 @pytest.mark.django_db
 def test_text_that_looks_like_a_variable_survives_an_export():
-    text = "${{ vars.A }} $${{ vars.B }} $$${{vars}}"
+    text = "${{ vars.A }} $${{ vars.B }} $$${{vars}} ${{ var.C }} ${{ vars.D_${{ VARS.E }"
     save("a", description=text, params={"p": {text: 1}})
 
     assert "$${{ vars.A }}" in export(ADMIN)
