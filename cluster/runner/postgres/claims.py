@@ -59,6 +59,8 @@ BUSY_HOSTS = f"""busy AS MATERIALIZED (
     AND lane = %(lane)s GROUP BY host HAVING count(*) >= %(limit)s),"""
 
 # A run's version and its work are read in one snapshot, so they agree whatever is being edited.
+# An edit writes its job's waiting runs. If it commits after that snapshot, `chosen` locks the new
+# row while the work is still the old. So a row that has moved since is left for the next claim.
 CLAIM = """
 WITH {busy} taker AS MATERIALIZED ({takers}),
 chosen AS MATERIALIZED ({chosen} LIMIT {limit}){pacing}
@@ -69,7 +71,7 @@ SET state = 'running', owner = %(id)s, node = %(name)s, reason = '',
     version = (
         SELECT version FROM jobs_job
         WHERE id = run.job_id AND NOT carrier AND run.parent_id IS NULL)
-WHERE id = ANY(ARRAY(SELECT pk FROM chosen))
+WHERE id = ANY(ARRAY(SELECT pk FROM chosen)) AND (ctid IN (SELECT locked FROM chosen)) IS TRUE
 RETURNING id, slot::text, attempt,
     date_part('epoch', coalesce(scheduled_for, (
         SELECT scheduled_for FROM jobs_run parent WHERE id = run.parent_id))),
@@ -129,6 +131,7 @@ def _claim_statement(
         runs.filter(Exists(this_node), state=State.WAITING, pool=blank("pool"))
         .filter(eligibility.suits(blank("name"), Subquery(this_node.values("labels"))))
         .filter(its_turn, *eligibility.conditions(due_by=by).values())
+        .annotate(locked=RawSQL("jobs_run.ctid", []))
         .order_by("-priority", "due_at")
         .select_for_update(skip_locked=True)
     )
@@ -142,7 +145,7 @@ def _claim_statement(
         busy=BUSY_HOSTS * avoids_busy_hosts,
         takers=compiled(takers),
         chosen=compiled(
-            chosen.values("pk", *("due_at", "cause", "attempt", "trigger_id") * pooled)
+            chosen.values("pk", "locked", *("due_at", "cause", "attempt", "trigger_id") * pooled)
         ),
         pacing=PACING * pooled,
         given_start=GIVEN_START if pooled else "NULL::timestamptz",

@@ -4,12 +4,16 @@ import json
 
 import pytest
 
+from cluster.runner.postgres import claims
 from cluster.runner.postgres.claims import mark_started
 from cluster.runner.postgres.results import record
 from jobs.engine.results import Result
 from jobs.engine.sql import database_now
 from jobs.models import Run, State
+from jobs.operations.pools import save_pools
+from jobs.operations.reschedule import EDIT_LOCK
 from jobs.operations.running import cancel
+from tests.jobs.engine.test_interleaving import open_transaction, someone_waits_for_a_lock
 from tests.jobs.workflows import driving
 from tests.rig.engine import end, go_back, node, reserve, take
 from tests.rig.jobs import ADMIN, save, start
@@ -39,6 +43,34 @@ def test_an_edit_takes_back_a_reservation_with_its_version():
 
     assert (mark_started(owner, stale), versions()) == (set(), [None])
     assert [run.version for run in take(owner)] == [2]
+
+
+@pytest.mark.parametrize("pool", ["", "db"])
+def test_a_claim_that_began_before_an_edits_commit_never_starts_the_old_work(monkeypatch, pool):
+    save_pools(ADMIN, {"db": 1})
+    start(save(shell="one", pool=pool or None))
+    owner, started, prepared = node(), [], claims.prepared
+    # The claim takes its snapshot, and then reads no run until the edit has committed.
+    stall = f"SKIP LOCKED LIMIT (SELECT 0 FROM pg_advisory_xact_lock({EDIT_LOCK})) +"
+
+    def stalling(statement):
+        return prepared(statement.replace("SKIP LOCKED LIMIT", stall))
+
+    def claim_and_start():
+        claimed = reserve(owner, pool=pool)
+        started.extend(run.work for run in claimed if mark_started(owner, [run]))
+
+    monkeypatch.setattr(claims, "prepared", stalling)
+    with open_transaction() as meanwhile:
+        save(shell="two", pool=pool or None)
+        meanwhile(claim_and_start)
+        assert someone_waits_for_a_lock()
+    claim_and_start()
+
+    assert ([json.loads(work)["shell"]["command"] for work in started], versions()) == (
+        ["two"],
+        [2],
+    )
 
 
 def test_a_run_that_was_cancelled_while_reserved_ran_no_version():
