@@ -85,7 +85,9 @@ def roll_back_job(
     """Saves an earlier version as a new one, with a save's checks. With `to`, safe to repeat."""
     job = find_job(request.auth, name, group=group, include_deleted=True)
     asked = body or RollbackRequest.parse({})
-    done = roll_back(request.auth, job, asked.to, seen=asked.current, dry_run=asked.dry_run)
+    # While this waits for another edit, "the version before" could become the one to be undone.
+    seen = asked.current or (None if asked.to else job.version)
+    done = roll_back(request.auth, job, asked.to, seen=seen, dry_run=asked.dry_run)
     return RolledBack(
         job=str(done.job),
         version=done.job.version,

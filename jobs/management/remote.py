@@ -39,7 +39,7 @@ class Remote:
             self._opener.add_handler(handler)
 
     def send(self, request: Request) -> Reply:
-        is_read = request.method == "GET"
+        is_read = request.method == "GET" or "dry_run=True" in request.query.split("&")
         is_repeatable = is_read or "Idempotency-Key" in request.headers
         is_in_doubt, deadline = False, None
         while True:

@@ -139,8 +139,8 @@ class Job(HasSpec, Routing):
         """For whoever has changed it in another way than by its file."""
         if self.file is None:
             return ""
-        file = self.file or "a job file"
-        return f"{self} comes from {file}, and the next apply will undo whatever differs from that"
+        file = self.file or "its job file"
+        return f"the next apply will undo whatever in {self} differs from {file}"
 
     @cached_property
     def spec(self) -> JobSpec:

@@ -98,6 +98,8 @@ def _texts(files: dict[str, bytes]) -> dict[str, str]:
 
 def _report(entries: list[dict[str, Any]], dry_run: bool) -> None:
     changed = [entry for entry in entries if entry["change"] != "unchanged"]
+    if not dry_run and len(changed) > MOST_CHANGES_LISTED:
+        changed.sort(key=lambda entry: entry["change"] != "deleted")  # The limit cuts others first.
     shown = changed if dry_run else changed[:MOST_CHANGES_LISTED]
     for entry in shown:
         lines = [f"{entry['change']} {entry['kind']} {entry['name']}", *entry.get("difference", ())]

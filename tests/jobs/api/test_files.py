@@ -104,7 +104,7 @@ def test_changing_a_job_that_came_from_a_file_is_warned_of():
 
     assert "Tickwell-Warnings" not in same
     assert json.loads(changed["Tickwell-Warnings"]) == [
-        "default/a comes from jobs/a.yaml, and the next apply will undo whatever differs from that"
+        "the next apply will undo whatever in default/a differs from jobs/a.yaml"
     ]
 
 

@@ -44,6 +44,17 @@ def test_a_dry_run_prints_the_difference(command, tmp_path):
     assert not Job.objects.exists()
 
 
+def test_a_long_report_lists_what_was_deleted_first(command, tmp_path):
+    apply("jobs: [{name: old, shell: {command: x}}]")
+    jobs = [{"name": f"new{n}", "shell": {"command": "x"}} for n in range(60)]
+    (path := tmp_path / "jobs.json").write_text(json.dumps({"jobs": jobs}))
+
+    first, *_, more, counts = command("apply", path, "--prune").splitlines()
+
+    assert (first, more) == ("deleted job default/old", "and 11 more")
+    assert counts == "60 created, 1 deleted."
+
+
 def test_files_folders_and_variables_are_one_change_in_any_encoding(command, tmp_path):
     job = "jobs: [{name: '${{ vars.A }}-${{ vars.B }}', pool: db, shell: {command: x}}]"
     write(tmp_path, {"jobs/team/a.yaml": job})

@@ -205,9 +205,10 @@ def test_a_silent_server_is_given_up_on():
     with listening() as port:
         api = api_at(f"http://127.0.0.1:{port}", timeout=0.05)
         read, write = refusal_of(api.get, "jobs"), refusal_of(api.post, "cluster", "pause")
+        plan = refusal_of(lambda: api.post("apply", "files", dry_run=True))
 
     assert read.endswith("sent nothing for 0.05 s. TICKWELL_TIMEOUT sets that limit.")
-    assert write == f"{read}\n{UNCERTAIN}"
+    assert (write, plan) == (f"{read}\n{UNCERTAIN}", read)
 
 
 def test_a_slow_link_may_take_longer_than_the_timeout_while_it_moves():

@@ -4,6 +4,7 @@ import pytest
 
 from jobs.models import Job, Role
 from jobs.operations.saving import save_job
+from tests.jobs.engine.test_interleaving import open_transaction
 from tests.jobs.pages.conftest import add_run, collapsed, signed_in
 from tests.jobs.workflows import driving
 from tests.rig.api import Caller
@@ -42,6 +43,20 @@ def test_the_api_lists_and_compares_them(job):
     assert api.get(f"{JOB}/versions/3").json()["against"] == 2
     assert api.get(f"{JOB}/status").json()["version"] == 3
     assert [api.get(f"{JOB}/versions/{n}").status_code for n in (4, 0, 2**40)] == [404, 422, 422]
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize(("asked", "status", "path"), [({}, 409, "four"), ({"to": 2}, 200, "two")])
+def test_a_rollback_that_waits_for_a_save_never_lands_on_what_it_was_to_undo(
+    job, asked, status, path
+):
+    api, replies = Caller(), []
+
+    with open_transaction() as meanwhile:
+        save(http=URL + "four")
+        meanwhile(lambda: replies.append(api.post(f"{JOB}/rollback", asked)))
+
+    assert (replies[0].status_code, Job.objects.get().spec.http.url) == (status, URL + path)
 
 
 def test_the_api_rolls_back_in_the_tokens_name(job):
