@@ -25,7 +25,11 @@ class Typed(Schema):
 
 @router.get("names/{kind}", response=Page[str])
 def complete_name(request: ApiRequest, kind: str, typed: Query[Typed]) -> dict[str, Any]:
-    """Closest first: groups, jobs, nodes, labels, users, pools, calendars, secrets or zones."""
+    """Closest first.
+
+    The kind is apps, calendars, connections, groups, jobs, labels, nodes, pools, secrets, users
+    or zones.
+    """
     return {"items": Names(request.auth).like(kind, typed.q, typed.limit), "next": None}
 
 

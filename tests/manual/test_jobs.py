@@ -1,5 +1,6 @@
 """The examples that open the pages about writing jobs."""
 
+import getpass
 import json
 from datetime import timedelta
 
@@ -9,7 +10,7 @@ from jobs.operations.saving import save_jobs
 from tests.jobs.jobfile.files import apply
 from tests.rig.apps import INTERPRETER, copy_project
 from tests.rig.jobs import ended, spec, start
-from tests.rig.manual import examples, opening
+from tests.rig.manual import examples, opening, script
 from tests.rig.waiting import wait_for
 
 SERVICE = "http://127.0.0.1:6060"
@@ -84,3 +85,15 @@ def test_versions(terminal):
     terminal.follow(opening("versions"))
 
     assert Job.objects.get().definition["shell"] == {"command": "./report --all"}
+
+
+def test_processes_and_what_a_job_gets(nodes, folder):
+    nodes.launch("a", env={"AWS_REGION": "north", "OTHER": "kept back"})
+    program = script(folder / "program", 'echo "$USER $AWS_REGION $OTHER $*"')
+    me = getpass.getuser()
+
+    places = {"./deploy": "./program", "/srv/site": folder, "user: deploy": f"user: {me}"}
+    assert run_of("processes", places).output.split() == [me, "north"]
+
+    invoiced = run_of("variables-and-headers", {"./invoice": program})
+    assert invoiced.output.endswith(f" --once-for {invoiced.slot}\n")

@@ -18,7 +18,7 @@ from jobs.operations.secrets import set_secret
 from tests.jobs.jobfile.files import apply
 from tests.rig.alerts import channel, posted, webhook
 from tests.rig.jobs import ADMIN, ended, start
-from tests.rig.manual import examples
+from tests.rig.manual import examples, script
 from tests.rig.processes import is_running
 from tests.rig.servers import sshd
 from tests.rig.waiting import wait_for
@@ -35,12 +35,6 @@ def run_of(name):
 def prepare(terminal, section, replacing):
     terminal.type(*examples("recipes", "sh", section))
     apply(*examples("recipes", "yaml", section, replacing))
-
-
-def script(path, text):
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 @pytest.fixture

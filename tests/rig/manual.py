@@ -46,6 +46,12 @@ def opening(page, replacing=None):
     return blocks(page, None, replacing)[: len(FENCED.findall(above))]
 
 
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
 def pattern_of(shown):
     def part(index, text):
         if index % 2 == 0:
