@@ -31,6 +31,9 @@ UPDATE {TABLE} SET written_by = xmin WHERE written_by IS NULL
 
 
 def is_original() -> bool | None:
+    """None if the table is empty, or was left out of the dump."""
+    if not _exists():
+        return None
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT {IS_ORIGINAL}")
         answer: bool | None = cursor.fetchone()[0]
@@ -40,7 +43,15 @@ def is_original() -> bool | None:
 @transaction.atomic
 def make_original() -> None:
     with connection.cursor() as cursor:
+        if not _exists():
+            cursor.execute(CREATE_AS_COPY)
         cursor.execute(f"DELETE FROM {TABLE}")
         with transaction.atomic():  # A savepoint has an id of its own, later than its parent's.
             cursor.execute(ADD_ROW)
         cursor.execute(ADD_ROW)
+
+
+def _exists() -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT to_regclass(%s)", [TABLE])
+        return cursor.fetchone()[0] is not None

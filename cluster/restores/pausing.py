@@ -32,8 +32,10 @@ SELECT min(name) FROM unnest(%s::text[]) name
 WHERE NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = to_regclass(name) AND contype = 'p')
 """
 # A node that joined after the backup may still be running, under an id that the copy would reuse.
+# They go on from the clock, as a fixed step would give two restores of one backup the same ids.
 SKIP_NODE_IDS = """
-SELECT setval(name, nextval(name) + 100000) FROM pg_get_serial_sequence('cluster_node', 'id') name
+SELECT setval(name, greatest(nextval(name), (extract(epoch FROM now()) * 1000)::bigint))
+FROM pg_get_serial_sequence('cluster_node', 'id') name
 """
 
 
@@ -68,7 +70,8 @@ def _require_whole(is_finished: bool) -> None:
             raise RestoreUnderWay(f"a restore is under way or has failed: {table} lacks its key")
     if not is_finished and origin.is_original() is None:
         raise RestoreUnderWay(
-            f"a restore is under way: {origin.TABLE} is empty. If none is, run `tickwell migrate`"
+            f"a restore is under way: {origin.TABLE} is empty or missing. "
+            "If none is, run `tickwell migrate`"
         )
 
 

@@ -19,12 +19,13 @@ from jobs.engine import overdue, reservations, tasks
 from jobs.engine.finishing import finish
 from jobs.engine.results import Result
 from jobs.engine.slots import NewRun, insert
-from jobs.models import Cause, Hold, Run, State, Task, Workflow
+from jobs.models import Cause, Run, State, Task, Workflow
 from jobs.models.run import IS_A_CHILD, IS_RUNNING, LIVE
 
 BY_A_RESTORE = "a restore"
 WAS_RUNNING = "the database was restored from a backup that was made while it ran"
 MAY_HAVE_RUN = "the database was restored from an earlier backup, so it may have run"
+AFTER_A_RESTORE = " after a restore"  # The end of the reason of a run or task that was dropped.
 
 HOLD = """
 WITH held AS (UPDATE jobs_run SET held = true WHERE id IN ({chosen}) RETURNING id)
@@ -98,7 +99,6 @@ def _plan(due: QuerySet[Task], now: datetime) -> None:
 
 
 def _hold(runs: QuerySet[Run]) -> None:
-    Hold.objects.exclude(run__in=Run.objects.filter(state=State.WAITING)).delete()
     chosen, values = runs.values("pk").query.sql_with_params()
     with connection.cursor() as cursor:
         cursor.execute(HOLD.format(chosen=chosen), values)

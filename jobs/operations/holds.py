@@ -52,7 +52,7 @@ def release(actor: Actor, wanted: HeldFilter) -> int:
 
 def drop(actor: Actor, wanted: HeldFilter) -> int:
     """Cancel them. Gives how many there were."""
-    reason = f"dropped by {actor.name} after a restore"
+    reason = f"dropped by {actor.name}{holding.AFTER_A_RESTORE}"
     return _in_batches(actor, wanted, "dropped", lambda runs, _: stop_runs(runs, reason))
 
 
@@ -69,11 +69,11 @@ def _in_batches(
     act: Callable[[QuerySet[Run], Sequence[Job]], object],
 ) -> int:
     actor.require_somewhere(Role.OPERATOR)
-    chosen = held_runs(actor, wanted)
-    actor.require(Role.OPERATOR, chosen.values_list("job__group", flat=True).distinct())
-    rows, done = list(chosen.order_by("scheduled_for", "pk").values_list("pk", "job")), 0
+    chosen = held_runs(actor, wanted).order_by("scheduled_for", "pk")
+    rows, done = list(chosen.values_list("pk", "job", "job__group")), 0
+    actor.require(Role.OPERATOR, {group for *_, group in rows})
     for start in range(0, len(rows), BATCH):
-        batch = dict(rows[start : start + BATCH])
+        batch = {pk: job for pk, job, _ in rows[start : start + BATCH]}
         with transaction.atomic():
             jobs = reschedule.lock_jobs(batch.values())
             ids = list(all_held().filter(pk__in=batch).values_list("pk", flat=True))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
+from jobs.engine.holding import AFTER_A_RESTORE
 from jobs.models import State, Task
 from jobs.operations.saving import verb_for
 
@@ -17,7 +18,9 @@ class Repeatable:
             self.add(task)
 
     def add(self, task: Task) -> None:
-        if task.outcome not in (State.CANCELLED, State.EXPIRED):
+        # One that was dropped after a restore may have run, in the cluster that it came from.
+        was_dropped = task.reason.endswith(AFTER_A_RESTORE)
+        if was_dropped or task.outcome not in (State.CANCELLED, State.EXPIRED):
             self._alike(task).append(task)
 
     def remove(self, task: Task) -> None:

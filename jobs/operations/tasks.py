@@ -23,6 +23,7 @@ from jobs.operations.repeats import Repeatable
 from jobs.operations.running import stop_runs
 from jobs.operations.saving import role_to_change
 from jobs.operations.secrets import hold_secrets
+from jobs.queries.held import all_held
 from jobs.specs.task import Move, TaskSpec
 
 MOST_TASKS_AT_ONCE = 10_000
@@ -116,6 +117,7 @@ def replace_task(actor: Actor, old: Task, spec: TaskSpec) -> Task:
     locked = Task.objects.filter(pk=old.pk).select_for_update(no_key=True).defer("work")
     if not (current := locked.first()):
         raise NotFound("the task to replace is no longer kept")
+    _refuse_if_held(current)
     if not _cancel_waiting([current], f"replaced by {actor.name}", only_untried=True):
         raise Conflict(f"the task {current.label} {_why_too_late(current)}")
     _audit(actor, "replaced", [current])
@@ -131,6 +133,7 @@ def move_task(actor: Actor, group: str, key: str, move: Move) -> Task:
     _lock_keys([group])
     if not (task := next(iter(_tasks_with_keys([(group, key)])), None)):
         raise NotFound(f"the group {group} has no task with the key {key!r}")
+    _refuse_if_held(task)
     if not engine.unplan(task):
         raise Conflict(f"the task {key!r} {_why_too_late(task)}")
     before = {"at": task.at.isoformat()}
@@ -158,6 +161,14 @@ def move_each(actor: Actor, tasks: Sequence[Task], move: Move) -> None:
         raise Conflict(f"a later task has taken the key {replaced.key!r}")
     for task in tasks:
         move_task(actor, task.group, task.key, move)
+
+
+def _refuse_if_held(task: Task) -> None:
+    """Its new run would have no hold."""
+    if all_held().filter(slot=task.slot, attempt=1).exists():
+        raise Conflict(
+            f"the task {task.label!r} may have run already, so a restore holds it: release it first"
+        )
 
 
 def _why_too_late(task: Task) -> str:

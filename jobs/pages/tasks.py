@@ -25,7 +25,7 @@ from jobs.queries.tasks import (
     state_of,
     tasks_for,
 )
-from jobs.queries.waiting import explain
+from jobs.queries.waiting import HELD_BY_A_RESTORE, explain
 from jobs.schedules.instants import instant_in_words
 from jobs.specs.task import Move
 
@@ -41,7 +41,8 @@ class Entry:
         self.task, self.latest, self.state = task, latest, task.ended_as or state_of(task, latest)
         self.why = why or task.reason
         is_waiting = self.state == State.WAITING
-        is_untried = is_waiting and not (latest and latest.attempt > 1)
+        self.is_held = why == HELD_BY_A_RESTORE
+        is_untried = is_waiting and not (self.is_held or (latest and latest.attempt > 1))
         self.can_cancel = is_waiting and context.actor.may(Role.OPERATOR, task.group)
         self.can_move = is_untried and self.can_cancel
         self.can_replace = is_untried and context.actor.may(role_to_replace(task), task.group)

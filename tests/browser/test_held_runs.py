@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 from jobs.queries.held import all_held
 from tests.browser.conftest import serious_findings
 from tests.cluster.restores.conftest import restored
+from tests.cluster.restores.test_holding import task
 from tests.rig.engine import go_back, node, take
 from tests.rig.jobs import save, start
 
@@ -35,4 +36,18 @@ def test_after_a_restore_someone_drops_releases_and_resumes(page):
     page.goto(f"/runs/{all_held().get(job__name='report').pk}/")
     page.get_by_role("button", name="Release").click()
     expect(page.get_by_role("button", name="Cancel run")).to_be_visible()
+    assert not all_held()
+
+
+def test_a_held_task_is_named_and_its_page_offers_a_release_in_place_of_a_move(page):
+    task(save(), "order-7", seconds=-1)
+    restored()
+    page.goto("/runs/held/")
+
+    page.get_by_role("link", name="order-7").click()
+    expect(page.get_by_role("button", name="Drop")).to_be_visible()
+    expect(page.get_by_role("link", name="Move")).to_have_count(0)
+    page.get_by_role("button", name="Release").click()
+
+    expect(page.get_by_role("link", name="Move")).to_be_visible()
     assert not all_held()

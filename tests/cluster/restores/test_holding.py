@@ -10,23 +10,25 @@ from cluster.models import Event, Node
 from cluster.restores import origin
 from cluster.restores.pausing import RestoreUnderWay, pause_if_copy
 from cluster.runner.postgres.results import record
-from jobs.engine import holding
+from jobs.engine import holding, lines
 from jobs.engine.results import Result
 from jobs.engine.sql import database_now
+from jobs.exceptions import Conflict
 from jobs.models import AuditEntry, Job, Pause, Run, State, Task
 from jobs.operations import holds, pausing, running
-from jobs.operations.tasks import schedule_tasks
+from jobs.operations.saving import save_job
+from jobs.operations.tasks import move_task, replace_task, schedule_tasks
 from jobs.queries.held import all_held, kind_of
 from jobs.queries.waiting import explain
 from jobs.specs.held import HeldFilter
-from jobs.specs.task import TaskSpec
+from jobs.specs.task import Move, TaskSpec
 from tests.cluster.database.conftest import ask
 from tests.cluster.restores.conftest import restored, rewrite_origin
 from tests.jobs.workflows import driving
 from tests.jobs.workflows.driving import step
 from tests.rig import alerts
 from tests.rig.engine import end, go_back, lead, node, reserve, take
-from tests.rig.jobs import ADMIN, history, save, start
+from tests.rig.jobs import ADMIN, history, save, spec, start
 
 EVERYTHING = HeldFilter()
 HOURLY = {"every": "1h"}
@@ -263,6 +265,65 @@ def test_dropping_cancels_in_batches_and_is_audited(a, monkeypatch):
     assert sorted(entries) == ["1 held run", "2 held runs"]
 
 
+def test_a_held_task_is_neither_moved_nor_replaced_until_it_is_released(a):
+    job = save()
+    held_task = task(job, "key", seconds=-1)
+    restored()
+    b, move = resume(), Move.parse({"at": database_now()})
+
+    with pytest.raises(Conflict, match="release it first"):
+        move_task(ADMIN, job.group, "key", move)
+    with pytest.raises(Conflict, match="release it first"):
+        replace_task(ADMIN, held_task, TaskSpec.parse({"job": job.name, "at": move.at}))
+
+    assert (held(), take(b)) == ([("job", "task")], [])
+    holds.release(ADMIN, EVERYTHING)
+    assert move_task(ADMIN, job.group, "key", move).at == move.at
+
+
+def test_a_request_that_comes_again_runs_no_task_that_is_held_or_was_dropped(a):
+    request = TaskSpec.parse({"job": save().name, "key": "key", "at": database_now()})
+    schedule_tasks(ADMIN, [request])
+    restored()
+    b = resume()
+
+    assert schedule_tasks(ADMIN, [request])[0].repeated
+    holds.drop(ADMIN, EVERYTHING)
+    assert schedule_tasks(ADMIN, [request])[0].repeated
+
+    assert (Task.objects.count(), take(b)) == (1, [])
+
+
+def test_an_edit_or_a_move_to_another_group_frees_nothing(a):
+    job = save("job", HOURLY)
+    go_back(minutes=90)
+    start(job)
+    restored()
+    b = resume()
+
+    save_job(ADMIN, spec("renamed", {"every": "2h"}, group="other", overlap="allow"), job)
+    lead()
+
+    assert (held(), take(b)) == ([("renamed", "manual"), ("renamed", "slot")], [])
+
+
+def test_the_back_of_a_long_line_runs_if_it_is_released_and_the_front_is_not(a):
+    job = save(overlap="queue")
+    ids = [task(job, str(n), seconds=n - 60).pk for n in range(lines.FRONT + 2)]
+    go_back(seconds=5)
+    lead()
+    back = list(Run.objects.filter(parked=True).values_list("pk", flat=True))
+    assert len(back) == 2
+    restored()
+    b = resume()
+
+    holds.release(ADMIN, HeldFilter(runs=back))
+    go_back(seconds=5)
+    lead()
+
+    assert [run.task_id for run in take(b)] == [ids[lines.FRONT]]
+
+
 def test_a_copy_of_a_paused_cluster_or_of_another_copy_is_held_as_well(a):
     pausing.set_group_paused(ADMIN, "", True)
     start(save("first"))
@@ -280,8 +341,28 @@ def test_the_backups_nodes_are_stopped_and_not_dead(a):
 
     assert Node.objects.with_status().get().state == "stopped"
     assert [*Event.objects.values_list("kind", flat=True)] == ["restored", "paused"]
-    assert node("new").pk > a.pk + 1000
     assert not pause_if_copy()
+
+
+def test_a_second_restore_of_one_backup_gives_out_no_id_of_a_node_of_the_first(a):
+    def joins_a_copy():
+        ask(f"SELECT setval(pg_get_serial_sequence('cluster_node', 'id'), {a.pk})")
+        restored()
+        return node("new").pk
+
+    first = joins_a_copy()
+    Node.objects.filter(pk=first).delete()
+
+    assert joins_a_copy() > first
+
+
+def test_a_dump_that_left_out_the_table_of_origin_is_paused_by_migrate(a):
+    ask(f"DROP TABLE {origin.TABLE}")
+
+    with pytest.raises(RestoreUnderWay, match="tickwell migrate"):
+        pause_if_copy()
+    assert pause_if_copy(is_finished=True)
+    assert origin.is_original()
 
 
 def test_it_waits_for_a_restore_that_has_not_loaded_every_table(a):
