@@ -5,7 +5,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -22,11 +22,21 @@ Report = Callable[[int], None]  # Is told how many tables have been begun.
 
 DUMPING = b"pg_dump: dumping contents of table"
 COMPLAINT = re.compile(r"(?im)^(\S+ )?(error|detail|hint|fatal): .*")
-TABLE = re.compile(r"^\d+; \d+ \d+ TABLE (?!DATA |ATTACH )(\S+) (\S+) ", re.MULTILINE)
+# An entry of `pg_restore --list --verbose`.
+ENTRY = re.compile(
+    r"(?m)^(?P<id>\d+); \d+ \d+ "
+    r"((?P<kind>TABLE|(MATERIALIZED )?VIEW|FUNCTION|PROCEDURE) (?!DATA |ATTACH )"
+    r"(?P<schema>\S+) (?P<name>[^ (]+))?.*(\n;\tdepends on:(?P<needs>.*))?"
+)
+VIEWS = ("VIEW", "MATERIALIZED VIEW")
+FUNCTIONS = """
+SELECT proname FROM pg_proc JOIN pg_namespace its ON its.oid = pronamespace WHERE nspname = %s
+"""
 LOADING = b"\n-- Data for Name: "
 # pg_restore 17 writes this for any server, and an older one does not know it.
 NEWER_SETTING = b"\nSET transaction_timeout = 0;"
 CHUNK = 2**20
+LEFT_OUT = ("owner", "privileges", "comments", "tablespaces", "publications", "subscriptions")
 
 
 def dump(file: Path, leave_out_schemas: str, report: Report) -> None:
@@ -34,17 +44,18 @@ def dump(file: Path, leave_out_schemas: str, report: Report) -> None:
     server = connection.connection.info.server_version // 10_000
     if not (able := {n: path for n, path in versions_of("pg_dump").items() if n >= server}):
         raise _not_installed(f"pg_dump {server} or later")
-    command: Command = [able[min(able)], "--format=custom", "--verbose", *_database()]
-    command.append(f"--exclude-schema={leave_out_schemas}")
-    with _replacing(file) as draft, _started(command, stdout=draft, stderr=subprocess.PIPE) as run:
+    options = ["--format=custom", "--verbose", f"--exclude-schema={leave_out_schemas}"]
+    with (
+        _replacing(file) as draft,
+        _connected([able[min(able)], *options], stdout=draft, stderr=subprocess.PIPE) as run,
+    ):
         assert run.stderr
-        said: list[bytes] = []
+        said = b""
         for line in run.stderr:
-            said.append(line)
-            if line.startswith(DUMPING):
-                report(sum(each.startswith(DUMPING) for each in said))
+            said += line
+            report(said.count(DUMPING))
         if run.wait():
-            raise _failure("pg_dump failed", b"".join(said))
+            raise _failure("pg_dump failed", said)
 
 
 class Archive:
@@ -58,8 +69,12 @@ class Archive:
     def _pg_restore(self) -> Path:
         return _newest("pg_restore")
 
-    def tables(self, schema: str) -> list[str]:
-        return [name for its, name in TABLE.findall(self._read("--list")) if its == schema]
+    @cached_property
+    def _entries(self) -> list[re.Match[str]]:
+        return list(ENTRY.finditer(self._read("--list", "--verbose")))
+
+    def names(self, schema: str, *kinds: str) -> list[str]:
+        return [e["name"] for e in self._entries if e["schema"] == schema and e["kind"] in kinds]
 
     def rows_of(self, table: str) -> str:
         """As SQL."""
@@ -77,14 +92,19 @@ class Archive:
 
         psql's own --single-transaction would commit a script that had been cut short.
         """
-        left_out = ("owner", "privileges", "tablespaces", "publications", "subscriptions")
-        read: Command = [self._pg_restore, f"--schema={schema}", "--file=-", self.path]
-        read[1:1] = [f"--no-{each}" for each in left_out]
-        write: Command = [_newest("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", *_database()]
+        options = [f"--schema={schema}", "--file=-", *(f"--no-{each}" for each in LEFT_OUT)]
+        write: Command = [_newest("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1"]
         with (
             tempfile.TemporaryFile() as said,
-            _started(read, stdout=subprocess.PIPE, stderr=said) as reader,
-            _started(write, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=said) as psql,
+            _private_file(self._contents_to_load(schema)) as contents,
+            _started(
+                [self._pg_restore, *options, f"--use-list={contents}", self.path],
+                stdout=subprocess.PIPE,
+                stderr=said,
+            ) as reader,
+            _connected(
+                write, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=said
+            ) as psql,
         ):
             assert reader.stdout
             assert psql.stdin
@@ -96,6 +116,22 @@ class Archive:
             if psql.wait() or reader.wait():
                 said.seek(0)
                 raise _failure("The restore failed, and changed nothing", said.read())
+
+    def _contents_to_load(self, schema: str) -> str:
+        """Tickwell has no view or function, and someone else's must not fail a restore.
+
+        A view may read tables that are not loaded. A function may be there already.
+        """
+        with connection.cursor() as cursor:
+            cursor.execute(FUNCTIONS, [schema])
+            present = {name for (name,) in cursor}
+        views, kept = {entry["id"] for entry in self._entries if entry["kind"] in VIEWS}, []
+        for entry in self._entries:
+            is_of_a_view = views & {entry["id"], *(entry["needs"] or "").split()}
+            is_there = entry["kind"] in ("FUNCTION", "PROCEDURE") and entry["name"] in present
+            if not (is_of_a_view or is_there):
+                kept.append(f"{entry['id']}\n")
+        return "".join(kept)
 
 
 def _pass_on(source: IO[bytes], script: IO[bytes], report: Report) -> None:
@@ -122,26 +158,46 @@ def _replacing(file: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _started(command: Command, **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
-    with subprocess.Popen(command, env=_environment(), **streams) as process:
+def _private_file(text: str) -> Iterator[str]:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        yield file.name
+
+
+@contextmanager
+def _started(
+    command: Command, variables: dict[str, str] | None = None, **streams: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(command, env=_environment() | (variables or {}), **streams) as process:
         try:
             yield process
         finally:
             process.kill()
 
 
-def _database() -> list[str]:
-    hidden = {"password", *PSYCOPG_OPTIONS}  # Anyone on the machine can read a command line.
-    given = {k: v for k, v in connection.get_connection_params().items() if k not in hidden}
+@contextmanager
+def _connected(command: Command, **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """Passwords are kept off the command line, which anyone on the machine can read."""
+    given = {
+        k: v for k, v in connection.get_connection_params().items() if k not in PSYCOPG_OPTIONS
+    }
     # Under the nodes' own name, the leader would end it whenever a slow disk held it up.
     given["application_name"] = "pg_dump or restore, for Tickwell"
-    return ["--no-password", f"--dbname={make_conninfo(**given)}"]
+    variables = {"PGPASSWORD": given.pop("password")} if "password" in given else {}
+    with ExitStack() as stack:
+        if key_password := given.pop("sslpassword", ""):  # libpq has no variable for this one.
+            if "service" in given or os.environ.get("PGSERVICE"):
+                raise Refusal("For this command, put sslpassword in the service's file.")
+            services = stack.enter_context(_private_file(f"[own]\nsslpassword={key_password}\n"))
+            variables |= {"PGSERVICEFILE": services, "PGSERVICE": "own"}
+        database = ["--no-password", f"--dbname={make_conninfo(**given)}"]
+        yield stack.enter_context(_started([*command, *database], variables, **streams))
 
 
 def _environment() -> dict[str, str]:
     """In English, since what the programs say is read here."""
-    password = connection.settings_dict["PASSWORD"]
-    return {**os.environ, "LC_ALL": "C", **({"PGPASSWORD": password} if password else {})}
+    return {**os.environ, "LC_ALL": "C"}
 
 
 def _newest(program: str) -> Path:

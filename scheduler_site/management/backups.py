@@ -6,6 +6,8 @@ backup. They are dropped only once the backup has been migrated and paused, and 
 
 import os
 import re
+import signal
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
@@ -24,7 +26,7 @@ from cluster.restores import origin
 from jobs.exceptions import Refusal
 from jobs.management.progress import Work
 from jobs.management.terminal import warn
-from jobs.models import Job
+from jobs.models import Job, Secret
 from jobs.models.secret import cluster_keys
 from jobs.queries.held import all_held
 from scheduler_site.configuration import environment
@@ -41,7 +43,7 @@ AS_A_COPY = f"{origin.CREATE_AS_COPY} UPDATE cluster_node SET expires_at = least
 def back_up(file: Path, work: Work) -> None:
     """It needs no key, and works on the tables of an older version too."""
     _refuse_a_remote_cluster()
-    with _database(may_create=False):
+    with _tidy_when_stopped(), _database(may_create=False):
         if preflight.FIRST_MIGRATION in preflight.missing_migrations():
             raise Refusal("There is nothing to back up: the database has no tables of Tickwell's.")
         _refuse_a_pooler()
@@ -55,21 +57,24 @@ def restore(file: Path, replace: bool, replace_key: bool, work: Work) -> int:
     _refuse_a_remote_cluster()
     archive = dumps.Archive(file)
     _require_key(archive, replace_key)
-    with _database(may_create=True):
+    with _tidy_when_stopped(), _database(may_create=True):
         if not (environment.database_url() or environment.secret_key()):
             settings.SECRET_KEY = environment.generate_secret_key()
         preflight.missing_migrations()  # It refuses another project's database.
         schema = _ask("SELECT current_schema()")
-        if KeyFingerprint._meta.db_table not in (theirs := archive.tables(schema)):
+        if KeyFingerprint._meta.db_table not in (theirs := archive.names(schema, "TABLE")):
             raise Refusal(f"{file} does not have Tickwell's tables in the schema {schema}.")
         names = {*theirs, *connection.introspection.django_table_names(), origin.TABLE}
         aside = f"{SET_ASIDE}{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
         with one_at_a_time():
             old = _present(names)
-            if not replace and Job._meta.db_table in old and Job.with_deleted.exists():
+            work_of_people = (Job.with_deleted, Secret.objects)
+            if not replace and any(
+                rows.model._meta.db_table in old and rows.exists() for rows in work_of_people
+            ):
                 raise Refusal(
-                    "The database already has jobs or tasks. Add --replace to put the backup in "
-                    "their place, which also stops whatever is running."
+                    "The database already has jobs, tasks or secrets. Add --replace to put the "
+                    "backup in their place, which also stops whatever is running."
                 )
             before = f"CREATE SCHEMA {aside}; {_move(old, schema, aside)}"
             work.doing, work.total = "Loading the tables and their indexes", len(theirs) + 1
@@ -81,7 +86,21 @@ def restore(file: Path, replace: bool, replace_key: bool, work: Work) -> int:
             _put_back(old, names, aside, schema)
             raise
         _drop(old, aside)
+        present = connection.introspection.table_names(include_views=True)
+        if views := [view for view in archive.names(schema, *dumps.VIEWS) if view not in present]:
+            warn([f"the backup's views are not loaded: {', '.join(views)}"])
         return all_held().count()
+
+
+@contextmanager
+def _tidy_when_stopped() -> Iterator[None]:
+    """As after Ctrl-C. Or `timeout` or a closed terminal would leave a draft, or half a restore."""
+    with ExitStack() as cleanup:
+        for stop in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(stop) == signal.SIG_DFL:  # `nohup` has it ignored.
+                signal.signal(stop, lambda number, _: sys.exit(128 + number))
+                cleanup.callback(signal.signal, stop, signal.SIG_DFL)
+        yield
 
 
 @contextmanager
@@ -172,7 +191,7 @@ def _drop(old: Collection[str], aside: str) -> None:
                 cursor.execute(f"DROP TABLE {', '.join(_named(old, aside))}")
             cursor.execute(f"DROP SCHEMA {aside}")
     except DatabaseError as error:
-        cause = str(error).partition("\n")[0]
+        cause = " ".join(str(error).splitlines()[:2])  # The second names what needs them.
         warn([f"the earlier tables are still in the schema {aside}: {cause}"])
 
 

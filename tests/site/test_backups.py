@@ -1,7 +1,12 @@
 """`tickwell backup` and `tickwell restore`."""
 
+import signal
 import stat
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
@@ -17,6 +22,7 @@ from tests.cluster.database.conftest import ask, elsewhere  # noqa: F401
 from tests.rig.commands import only_url_and_token
 from tests.rig.jobs import ADMIN, save, start
 from tests.rig.pgbouncer import pgbouncer
+from tests.rig.processes import TICKWELL, is_running
 from tests.rig.stack import running_stack
 from tests.rig.waiting import wait_for
 
@@ -96,7 +102,77 @@ def test_someones_view_of_the_earlier_tables_is_not_dropped_with_them(backup, ti
     done = tickwell("restore", backup, "--replace")
 
     assert f"still in the schema {backups.SET_ASIDE}" in done.stderr
+    assert "view report depends on" in done.stderr
     assert (done.returncode, ask("SELECT count(*) FROM report")) == (0, 2)
+
+
+def test_someones_views_and_functions_in_the_backup_do_not_fail_it(backup, tickwell):
+    ask("CREATE MATERIALIZED VIEW report AS SELECT 1 AS one; CREATE INDEX ON report (one)")
+    ask("CREATE SCHEMA other; CREATE TABLE other.names (name text)")
+    ask("CREATE VIEW joined AS SELECT name FROM jobs_job JOIN other.names USING (name)")
+    for name in ("kept", "removed"):
+        ask(f"CREATE FUNCTION {name}(one int) RETURNS int LANGUAGE sql AS 'SELECT one'")
+    backups.back_up(backup, Work("", None))
+    ask("DROP SCHEMA other CASCADE; DROP FUNCTION removed")
+
+    done = tickwell("restore", backup, "--replace")
+
+    assert done.returncode == 0, done.stderr
+    assert "views are not loaded: joined." in done.stderr
+    assert ask("SELECT kept(removed(one)) FROM report") == 1
+
+
+def test_secrets_are_not_replaced_unasked_either(backup, tickwell):
+    ask("TRUNCATE jobs_job CASCADE")
+
+    assert "--replace" in tickwell("restore", backup).stderr
+
+
+@contextmanager
+def held_up(env, *arguments):
+    """Gives the command and its child, which waits for a lock until the command has ended."""
+    waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'jobs_task'::regclass AND NOT granted"
+    with psycopg.connect(env["DATABASE_URL"]) as other:
+        other.execute("LOCK jobs_task")
+        with subprocess.Popen([TICKWELL, *map(str, arguments)], env=env) as command:
+            try:
+                wait_for(lambda: ask(waiting), "it waits for the lock")
+                yield command, psutil.Process(command.pid).children()[-1]
+            finally:
+                command.kill()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP], ids=["term", "hup"])
+@pytest.mark.parametrize("verb", ["backup", "restore"])
+def test_one_that_is_stopped_leaves_nothing_behind(backup, tickwell_env, verb, stop):
+    before = backup.read_bytes()
+    with held_up(tickwell_env, verb, backup, "--replace") as (command, child):
+        command.send_signal(stop)
+
+        assert command.wait() == 128 + stop
+        assert not is_running(child)
+
+    assert (backup.read_bytes(), is_unchanged()) == (before, True)
+    assert not list(backup.parent.glob(".*draft"))
+
+
+@pytest.mark.parametrize("verb", ["backup", "restore"])
+def test_no_password_is_on_a_command_line(backup, tickwell_env, verb):
+    url = f"{tickwell_env['DATABASE_URL']}&password=first%20secret&sslpassword=second%20secret"
+
+    with held_up(tickwell_env | {"DATABASE_URL": url}, verb, backup, "--replace") as (
+        command,
+        child,
+    ):
+        assert "secret" not in " ".join(child.cmdline())
+        assert child.environ()["PGPASSWORD"] == "first secret"
+        services = Path(child.environ()["PGSERVICEFILE"])
+        assert "sslpassword=second secret" in services.read_text()
+        assert stat.S_IMODE(services.stat().st_mode) == 0o600
+        command.terminate()
+        command.wait()
+
+    assert not services.exists()
 
 
 def test_a_backup_replaces_a_file_only_when_told_to_and_only_with_a_whole_one(

@@ -16,7 +16,11 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         add = parser.add_argument
         add("file", metavar="FILE", type=Path, help="From `backup`, or `pg_dump --format custom`")
-        add("--replace", action="store_true", help="Even if the database has jobs, which are lost")
+        add(
+            "--replace",
+            action="store_true",
+            help="Even if the database has jobs or secrets, which are lost",
+        )
         add(
             "--replace-key",
             action="store_true",
