@@ -16,7 +16,7 @@ from random import Random
 import psutil
 
 from benchmarks.contenders import iso
-from benchmarks.faults.actions import edits, roles, shared, tampering, tasks, webhooks
+from benchmarks.faults.actions import backups, edits, roles, shared, tampering, tasks, webhooks
 from benchmarks.faults.actions.actor import Actor, Role
 from benchmarks.faults.checks import CHECKS
 from benchmarks.faults.checks.outcomes import lost_uncalled
@@ -60,6 +60,7 @@ def trial(
             seen = (evidence, cluster.collector)
             found["runs have spans"] = _until_none(lambda: runs_without_a_span(*seen))
             found["spans are in their place"] = list(misplaced_spans(*seen))
+            found["a restore repeats nothing"] = list(backups.restore(cluster, SETTLE_SECONDS))
         found["nodes stop cleanly"] = list(_stop(cluster))
         found["actions end"] = [
             entry.value

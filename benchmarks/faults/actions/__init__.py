@@ -6,6 +6,7 @@ Actors race each other, but a setting, a node or the database has only one that 
 from collections.abc import Iterator
 
 from benchmarks.faults.actions import (
+    backups,
     edits,
     machines,
     nodes,
@@ -39,6 +40,7 @@ def roles(cluster: Cluster) -> Iterator[Role]:
     if cluster.is_new:
         yield Role("collector", machines.COLLECTOR_ACTIONS, rest=cluster.lease)
         yield Role("terminal", runs.TERMINAL_ACTIONS, rest=2)
+        yield Role("archivist", backups.ACTIONS, rest=2 * cluster.lease)
         yield Role("sender", webhooks.ACTIONS, rest=0.5)
         yield Role("operator of workflows", workflows.ACTIONS, rest=0.25)
         yield Role("project", project.PROCESS_ACTIONS, rest=3)
