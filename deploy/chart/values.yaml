@@ -20,7 +20,8 @@ database:
     secretName: ""
     key: ca.crt
 
-# Other settings, for every pod: {TICKWELL_PUBLIC_URL: "https://tickwell.example.com"}
+# Other settings, for every pod. Numbers need quotes, or --set-string.
+# {TICKWELL_PUBLIC_URL: "https://tickwell.example.com"}
 env: {}
 
 node:
@@ -29,31 +30,31 @@ node:
   graceSeconds: 600
   # More options of `tickwell node`: [--workers=8, --label=reports]
   args: []
+  # `web` and `migrate` take this value too, and all those below it.
   # For jobs that call the Kubernetes API or a cloud's. With none, no token is mounted.
   serviceAccountName: ""
+  # More variables, such as those that jobs take with inherit_env: [{secretRef: {name: aws}}]
+  envFrom: []
   volumes: []
   volumeMounts: []
   resources:
     requests: {cpu: 250m, memory: 256Mi}
+  podLabels: {}
   podAnnotations: {}
   nodeSelector: {}
   tolerations: []
 
 web:
   replicas: 2
+  # Where it listens. In a cluster whose pods have IPv6 addresses: "::"
+  address: 0.0.0.0
   workers: 2
   resources:
     requests: {cpu: 100m, memory: 256Mi}
-  podAnnotations: {}
-  nodeSelector: {}
-  tolerations: []
 
 migrate:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
-  podAnnotations: {}
-  nodeSelector: {}
-  tolerations: []
 
 # What becomes of a pod that would make the spread over machines uneven. Or ScheduleAnyway.
 whenSpreadIsUneven: DoNotSchedule

@@ -31,6 +31,8 @@ EVERYTHING = {
         "nodeSelector": {"pool": "jobs"},
         "tolerations": [{"key": "jobs", "operator": "Exists"}],
     },
+    "web": {"address": "::", "podLabels": {"mesh/inject": "true"}},
+    "migrate": {"serviceAccountName": "cloud", "envFrom": [{"secretRef": {"name": "cloud"}}]},
     "ingress": {"host": "jobs.example.com", "className": "nginx", "tlsSecretName": "tls"},
 }
 
@@ -112,6 +114,29 @@ def test_values_arrive_unchanged_and_any_secret_setting_can_be_a_key():
     assert {f"{name}_FILE" for name in keys} <= variables.keys()
 
 
+def test_each_part_takes_its_own_values():
+    objects = render(EVERYTHING)
+    assert "--host=::" in container_of(objects, "web")["args"]
+    assert pod_of(objects, "web")["metadata"]["labels"]["mesh/inject"] == "true"
+    assert pod_of(objects, "migrate")["spec"]["serviceAccountName"] == "cloud"
+    assert container_of(objects, "migrate")["envFrom"] == EVERYTHING["migrate"]["envFrom"]
+    assert "envFrom" not in container_of(objects, "node")
+
+
+def test_a_value_that_is_left_blank_counts_as_empty():
+    assert render({"env": None, "node": {"args": None}}) == render({})
+
+
+def test_secrets_can_come_from_elsewhere():
+    env = {"DATABASE_URL_FILE": "/vault/url", "TICKWELL_SECRET_KEY_FILE": "/vault/key"}
+    objects = render({"secret": {"keys": []}, "env": env})
+    assert env.items() <= variables_of(container_of(objects, "node")).items()
+    mounted = (
+        pod_of(objects, "node")["spec"]["volumes"] + container_of(objects, "node")["volumeMounts"]
+    )
+    assert {each["name"] for each in mounted} == {"home", "tmp"}
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
@@ -119,6 +144,13 @@ def test_values_arrive_unchanged_and_any_secret_setting_can_be_a_key():
         ({"node": {"replica": 3}}, "replica"),
         ({"node": {"args": ["--grace=1h"]}}, "Set node.graceSeconds"),
         ({"secret": {"keys": ["DATABASE"]}}, "DATABASE_URL"),
+        ({"secret": {"keys": ["TICKWELL_ADMIN_PASSWORD"]}}, "Add DATABASE_URL"),
+        ({"secret": {"keys": ["DATABASE_URL"]}}, "Add TICKWELL_SECRET_KEY"),
+        ({"env": {"DATABASE_URL": "postgresql://db"}}, "both env and secret.keys"),
+        ({"database": {"sslMode": "verify-ca"}}, "needs database.ca.secretName"),
+        ({"node": {"graceSeconds": None}}, "graceSeconds"),
+        ({"node": {"podAnnotations": {"port": 8000}}}, "podAnnotations"),
+        ({"ingress": {"host": "https://jobs.example.com"}}, "host"),
     ],
 )
 def test_a_wrong_value_is_refused(values, cause):

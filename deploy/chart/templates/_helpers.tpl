@@ -31,7 +31,12 @@ selector:
 {{- define "tickwell.podMetadata" -}}
 labels:
   {{- include "tickwell.selector" . | nindent 2 }}
-annotations: {{ toJson (get .Values .part).podAnnotations }}
+  {{- range $name, $value := (get .Values .part).podLabels }}
+  {{ quote $name }}: {{ quote $value }}
+  {{- end }}
+{{- with (get .Values .part).podAnnotations }}
+annotations: {{ toJson . }}
+{{- end }}
 {{- end }}
 
 {{- define "tickwell.pod" -}}
@@ -43,8 +48,12 @@ automountServiceAccountToken: {{ not (empty $own.serviceAccountName) }}
 # Or a Service would add variables of its own that start with TICKWELL_.
 enableServiceLinks: false
 securityContext: {{ toJson .Values.podSecurityContext }}
-nodeSelector: {{ toJson $own.nodeSelector }}
-tolerations: {{ toJson $own.tolerations }}
+{{- with $own.nodeSelector }}
+nodeSelector: {{ toJson . }}
+{{- end }}
+{{- with $own.tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
@@ -54,6 +63,7 @@ imagePullSecrets:
 volumes:
   - {name: home, emptyDir: {}}
   - {name: tmp, emptyDir: {}}
+  {{- if .Values.secret.keys }}
   - name: secrets
     secret:
       secretName: {{ quote .Values.secret.name }}
@@ -62,6 +72,7 @@ volumes:
         {{- range .Values.secret.keys }}
         - {key: {{ . }}, path: {{ . }}}
         {{- end }}
+  {{- end }}
   {{- with .Values.database.ca.secretName }}
   - name: database-ca
     secret:
@@ -88,10 +99,15 @@ env:
   {{- range $name, $value := include "tickwell.variables" . | fromJson }}
   - {name: {{ quote $name }}, value: {{ quote $value }}}
   {{- end }}
+{{- with $own.envFrom }}
+envFrom: {{ toJson . }}
+{{- end }}
 volumeMounts:
   - {name: home, mountPath: /var/lib/tickwell}
   - {name: tmp, mountPath: /tmp}
+  {{- if .Values.secret.keys }}
   - {name: secrets, mountPath: /etc/tickwell/secrets, readOnly: true}
+  {{- end }}
   {{- if .Values.database.ca.secretName }}
   - {name: database-ca, mountPath: /etc/tickwell/database, readOnly: true}
   {{- end }}
@@ -101,13 +117,19 @@ volumeMounts:
 {{- end }}
 
 {{- define "tickwell.variables" -}}
+{{- $env := .Values.env | default dict }}
 {{- $variables := dict "PGSSLMODE" .Values.database.sslMode }}
 {{- if .Values.database.ca.secretName }}
   {{- $_ := set $variables "PGSSLROOTCERT" "/etc/tickwell/database/ca.crt" }}
 {{- else if eq .Values.database.sslMode "verify-full" }}
   {{- $_ := set $variables "PGSSLROOTCERT" "/etc/ssl/certs/ca-certificates.crt" }}
+{{- else if and (eq .Values.database.sslMode "verify-ca") (not $env.PGSSLROOTCERT) }}
+  {{- fail "database.sslMode verify-ca needs database.ca.secretName." }}
 {{- end }}
 {{- range .Values.secret.keys }}
+  {{- if get $env . }}
+    {{- fail (print . " is in both env and secret.keys. Keep one of them.") }}
+  {{- end }}
   {{- $_ := set $variables (print . "_FILE") (print "/etc/tickwell/secrets/" .) }}
 {{- end }}
 {{- with .Values.ingress.host }}
@@ -115,7 +137,13 @@ volumeMounts:
   {{- $_ := set $variables "TICKWELL_BEHIND_HTTPS_PROXY" "1" }}
   {{- $_ := set $variables "TICKWELL_PUBLIC_URL" (print "https://" .) }}
 {{- end }}
-{{- mergeOverwrite $variables .Values.env | toJson }}
+{{- $variables = mergeOverwrite $variables $env }}
+{{- range list "DATABASE_URL" "TICKWELL_SECRET_KEY" }}
+  {{- if not (or (get $variables .) (get $variables (print . "_FILE"))) }}
+    {{- fail (print "Add " . " to secret.keys. Your list takes the place of the default one.") }}
+  {{- end }}
+{{- end }}
+{{- toJson $variables }}
 {{- end }}
 
 {{/* Counted for each revision apart, or the old pods would skew where the new ones go. */}}

@@ -20,7 +20,7 @@ spec:
       terminationGracePeriodSeconds: {{ add .Values.node.graceSeconds 60 }}
       containers:
         - {{- include "tickwell.container" $node | nindent 10 }}
-          args: {{ concat (list "node" (printf "--grace=%ds" (int .Values.node.graceSeconds))) .Values.node.args | toJson }}
+          args: {{ concat (list "node" (printf "--grace=%ds" (int .Values.node.graceSeconds))) (.Values.node.args | default list) | toJson }}
           startupProbe:
             exec: {command: [tickwell, health, --local]}
             periodSeconds: 2

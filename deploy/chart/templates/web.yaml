@@ -13,7 +13,7 @@ spec:
       {{- include "tickwell.spread" $web | nindent 6 }}
       containers:
         - {{- include "tickwell.container" $web | nindent 10 }}
-          args: [web, --host=0.0.0.0, --workers={{ .Values.web.workers }}]
+          args: [web, {{ print "--host=" .Values.web.address | quote }}, --workers={{ .Values.web.workers }}]
           ports: [{name: http, containerPort: 8000}]
           # It listens only once it has reached the database, and waits a day for that.
           startupProbe:
