@@ -3,7 +3,8 @@ ARG BASE=docker.io/library/debian:trixie-slim
 
 FROM ${BASE} AS python
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates python3 tini \
+    && apt-get install --yes --no-install-recommends \
+        ca-certificates postgresql-client python3 tini \
     && apt-get clean && rm -rf /var/lib/apt/lists/*
 
 FROM python AS build

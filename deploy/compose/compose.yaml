@@ -5,7 +5,7 @@ x-tickwell: &tickwell
   image: localhost/tickwell
   pull_policy: never
   read_only: true
-  tmpfs: ["/tmp:mode=1777"]
+  tmpfs: ["/tmp:exec,mode=1777"] # Without exec, a job could not run a script that it writes there.
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
@@ -85,6 +85,7 @@ services:
   web:
     <<: *tickwell
     command: [web, --host, 0.0.0.0]
+    volumes: ["secrets:/etc/tickwell:ro", "web:/var/lib/tickwell"]
     ports: ["127.0.0.1:${TICKWELL_PORT:-8000}:8000"]
     healthcheck:
       test:
@@ -102,3 +103,4 @@ volumes:
   secrets:
   node-1:
   node-2:
+  web:

@@ -40,6 +40,12 @@ def test_nodes_have_time_to_stop_a_home_that_lasts_and_no_privileges(services):
     assert [port["host_ip"] for port in published] == ["127.0.0.1"]
 
 
+def test_the_web_server_can_write_in_its_home(services):
+    """Single sign-on keeps the merged certificate authorities there."""
+    writable = [each["target"] for each in services["web"]["volumes"] if not each.get("read_only")]
+    assert writable == ["/var/lib/tickwell"]
+
+
 def test_secrets_are_made_once_and_each_side_gets_only_its_own(tmp_path):
     db, tickwell = tmp_path / "db", tmp_path / "tickwell"
     db.mkdir(), tickwell.mkdir()
@@ -74,6 +80,10 @@ def test_its_commands_make_a_cluster_that_verifies_the_database(services, machin
     on_loopback = ("--host=127.0.0.1", f"--port={port}")
     machine.start(["tickwell", *services["web"]["command"], *on_loopback], env)
     wait_for(lambda: is_healthy("node-1") and is_healthy("web"), "both are healthy", 60)
+
+    for command in (["backup"], ["restore", "--replace"]):
+        done = machine.run(["tickwell", *command, machine.folder / "backup.dump"], env)
+        assert done.returncode == 0, done.stderr
 
     (other := machine.folder / "other").mkdir()
     make_secrets(machine.owned_by_the_server("other-db"), other)
