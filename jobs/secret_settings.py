@@ -53,7 +53,8 @@ def _contents(variable: str, path: str) -> str:
     if len(text) > LONGEST_FILE or "\0" in text:
         raise ImproperlyConfigured(f"The file that {variable} names is not a short text.")
     # Taken as unset, an empty DATABASE_URL_FILE would quietly choose the private database.
-    if not (value := text.rstrip("\n")):
+    if not text.strip():
         raise ImproperlyConfigured(f"The file that {variable} names is empty.")
+    value = text.rstrip("\n")
     _from_files.add(value)
     return value

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 from uuid import UUID, uuid4
 
+from tickwell_client.environment import token_from_environment
 from tickwell_client.errors import Conflict, StillRunning
 from tickwell_client.replies import Run, Task
 from tickwell_client.transport import Transport
@@ -31,7 +32,7 @@ class Client:
         retries: int = 5,
     ) -> None:
         url = url or os.environ.get("TICKWELL_URL", "")
-        token = token or os.environ.get("TICKWELL_TOKEN", "")
+        token = token or token_from_environment()
         self._transport = Transport(url.strip(), token.strip(), timeout, retries)
 
     def __enter__(self) -> "Client":

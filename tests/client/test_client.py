@@ -146,6 +146,30 @@ def test_a_missing_setting_is_named(url, token):
         Client(url, token)
 
 
+def test_the_token_can_be_in_a_file(stack, monkeypatch, tmp_path):
+    (tmp_path / "token").write_text(f"{stack.editor}\r\n", encoding="utf-8-sig")
+    monkeypatch.setenv("TICKWELL_TOKEN_FILE", str(tmp_path / "token"))
+    with Client(stack.url) as client, pytest.raises(NotFound):
+        client.get_task("none")
+
+    monkeypatch.setenv("TICKWELL_TOKEN", stack.editor)
+    with pytest.raises(NotConfigured, match="only one"):
+        Client(stack.url)
+    Client(stack.url, stack.editor)
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"), [(None, "No such file"), (b"\n", "empty"), (b"\xff\xfe", "not UTF-8")]
+)
+def test_a_bad_token_file_is_refused_without_its_path(monkeypatch, tmp_path, contents, cause):
+    if contents:
+        (tmp_path / "hush").write_bytes(contents)
+    monkeypatch.setenv("TICKWELL_TOKEN_FILE", str(tmp_path / "hush"))
+    with pytest.raises(NotConfigured, match=f"TICKWELL_TOKEN_FILE.*{cause}") as refused:
+        Client("http://127.0.0.1")
+    assert "hush" not in str(refused.value)
+
+
 def test_a_request_whose_reply_is_lost_takes_effect_once(link, client, stack):
     link.on(b"POST /api/v1/tasks", then="lose_reply")
     task = link.client.schedule(at=LATER, http=call(stack, "lost"))

@@ -82,10 +82,11 @@ def test_the_old_key_is_read_from_a_file(tickwell, in_files):
     [
         (None, "No such file"),
         (b"\n", "is empty"),
+        (b" \r\n", "is empty"),
         (b"\xff\xfeh\0", "not UTF-8"),
         (b"x" * 100_000, "not a short text"),
     ],
-    ids=["missing", "empty", "binary", "long"],
+    ids=["missing", "empty", "blank", "binary", "long"],
 )
 def test_a_bad_file_is_refused_without_quoting_its_path(monkeypatch, tmp_path, contents, cause):
     if contents:

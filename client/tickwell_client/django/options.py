@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from tickwell_client import Client
+from tickwell_client.environment import token_from_environment
 
 if TYPE_CHECKING:
     from tickwell_client.django.backend import Backend
@@ -44,7 +45,7 @@ def settings_for(options: Mapping[str, Any], queue: str) -> dict[str, Any]:
 def client_for(options: Mapping[str, Any]) -> Client:
     """Raises NotConfigured."""
     url = options.get("url") or os.environ.get("TICKWELL_URL")
-    return _client(url, options.get("token") or os.environ.get("TICKWELL_TOKEN"))
+    return _client(url, options.get("token") or token_from_environment())
 
 
 @cache  # Django makes a back end for each thread, and they should share their connections.
