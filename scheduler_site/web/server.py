@@ -5,6 +5,7 @@ import signal
 import socket
 from typing import Any
 
+from django.conf import settings
 from django.db import connection
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
@@ -12,6 +13,9 @@ from gunicorn.app.base import BaseApplication
 from cluster.node.process_tree import die_with_parent
 
 THREADS = 4  # For each worker. Each keeps a connection to the database.
+# Longer than the minute for which proxies usually keep an idle connection. If the server closed it
+# first, a request that was on its way would get a 502.
+PROXY_IDLE_SECONDS = 75
 
 
 class WebServer(BaseApplication):
@@ -27,6 +31,8 @@ class WebServer(BaseApplication):
             "control_socket_disable": True,
             "post_fork": lambda _, worker: die_with_parent(signal.SIGKILL, worker.ppid),
         }
+        if settings.SECURE_PROXY_SSL_HEADER:
+            self.options["keepalive"] = PROXY_IDLE_SECONDS
         super().__init__()
 
     def load_config(self) -> None:

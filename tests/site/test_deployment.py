@@ -1,5 +1,7 @@
 import json
 import secrets
+import select
+from contextlib import closing
 from http.client import HTTPConnection
 
 import pytest
@@ -23,10 +25,15 @@ def test_the_documented_settings_give_a_clean_deploy_check(tickwell):
 
 
 @pytest.fixture
-def send(tickwell_env, tmp_path):
+def server(tickwell_env, tmp_path):
     with (tmp_path / "web.log").open("w") as log:
         server = Server(tickwell_env | BEHIND_A_PROXY, log)
+    yield server
+    server.stop()
 
+
+@pytest.fixture
+def send(server):
     def send(method, path, headers, body=None):
         connection = HTTPConnection("127.0.0.1", server.port)
         connection.request(method, path, body, headers)
@@ -35,8 +42,7 @@ def send(tickwell_env, tmp_path):
         connection.close()
         return reply
 
-    yield send
-    server.stop()
+    return send
 
 
 def test_behind_a_proxy_only_probes_are_answered_without_tls(send):
@@ -47,6 +53,15 @@ def test_behind_a_proxy_only_probes_are_answered_without_tls(send):
     assert "max-age" in secure.headers["Strict-Transport-Security"]
     assert send("GET", "/accounts/login/", FROM_THE_PROXY | {"Host": "other"}).status == 400
     assert send("GET", "/healthz", {"Host": "jobs.example.com"}).status == 200
+
+
+@pytest.mark.slow
+def test_a_proxys_idle_connection_outlasts_gunicorns_usual_two_seconds(server):
+    with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
+        connection.request("GET", "/readyz")
+        connection.getresponse().read()
+        closed, _, _ = select.select([connection.sock], [], [], 4)
+    assert not closed
 
 
 def test_a_chunked_body_is_read(send):
