@@ -46,12 +46,16 @@ def last_failover(context: Context) -> list[Step]:
     if not (death := max(_deaths(context.now), default=None)):
         return []
     silent, declared, node, is_proven = death
-    changes = Event.objects.filter(kind__in=(Kind.TOOK_LEAD, Kind.LOST_LEAD), at__lte=silent)
-    was_leader = changes.values_list("kind", "node").first() == (Kind.TOOK_LEAD, node)
     back = death.later_events.filter(kind__in=(Kind.JOINED, Kind.REJOINED)).first()
+    # It may have taken the lead after its last heartbeat.
+    gone_by = min(declared, back.at) if back else declared
+    late_lead = death.later_events.filter(kind=Kind.TOOK_LEAD, at__lt=gone_by).last()
+    last_sign = late_lead.at if late_lead else silent
+    changes = Event.objects.filter(kind__in=(Kind.TOOK_LEAD, Kind.LOST_LEAD), at__lte=last_sign)
+    was_leader = changes.values_list("kind", "node").first() == (Kind.TOOK_LEAD, node)
     why = "Its next start found its processes gone." if is_proven else "Its lease ran out."
     steps = [Step(declared, "bad", "cross", f"{node} was declared dead", why)]
-    elections = Event.objects.filter(kind=Kind.TOOK_LEAD, at__gt=silent)
+    elections = Event.objects.filter(kind=Kind.TOOK_LEAD, at__gt=last_sign)
     if was_leader and (successor := elections.last()):
         title = f"{successor.node} took the lead"
         steps.append(Step(successor.at, "lead", "star", title, "It plans from here on."))

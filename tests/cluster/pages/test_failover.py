@@ -36,6 +36,13 @@ def test_the_last_failover_stays_the_last_whatever_becomes_of_its_node(then):
     assert steps()[:3] == ["b went silent", "b was declared dead", "2 runs lost"]
 
 
+def test_a_node_that_took_the_lead_after_its_last_heartbeat_was_the_leader():
+    dies("b", 30)
+    Event.objects.create(kind=Event.Kind.TOOK_LEAD, node="b", at=ago(29))
+    Event.objects.create(kind=Event.Kind.TOOK_LEAD, node="c", at=ago(20))
+    assert steps()[:2] == ["b went silent", "c took the lead"]
+
+
 def test_runs_that_a_node_took_back_were_not_lost():
     rejoins(dies("b", 30, runs=1))
     Run.objects.update(state="running", finished_at=None)
