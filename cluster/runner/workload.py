@@ -144,6 +144,8 @@ class Workload:
 
     def _room_to_begin(self, lane: str) -> int:
         """A run that queues for a worker is marked already, so only two slices of them may."""
+        if not kind_of(lane).queues_runs:
+            return SLICE
         return self._capacity[lane] + 2 * SLICE - self._begun[lane]
 
     def _prepare(self, executions: Sequence[Execution]) -> None:

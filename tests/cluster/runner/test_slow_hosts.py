@@ -1,6 +1,6 @@
 """A host that is slow, or asks for a rest, costs only its own calls."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import timedelta
 
 import pytest
@@ -39,6 +39,20 @@ def test_other_hosts_are_called_while_one_fills_the_node(nodes, target):
     assert len(target.calls_to("/hold")) == 40
     target.release()
     wait_for(lambda: Run.objects.filter(state="succeeded").count() == 83, "the rest follow")
+
+
+def test_the_room_for_other_hosts_grows_with_the_nodes_capacity(nodes, target):
+    nodes.start("a", "--calls", 560)
+    run_now(ADMIN, save_all(spec(f"j{n}", http=f"{target.url}/hold/{n}") for n in range(560)))
+    wait_for(lambda: len(target.calls) == 560, "the node is full")
+
+    with ExitStack() as links:
+        ports = [links.enter_context(closing(Proxy(target.server_port))).port for _ in range(9)]
+        urls = [f"http://127.0.0.1:{port}/hold" for port in ports * 14]
+        run_now(ADMIN, save_all(spec(f"other{n}", http=url) for n, url in enumerate(urls)))
+
+        wait_for(lambda: len(target.calls) == 560 + len(urls), "the other hosts are called")
+        target.release()
 
 
 def test_a_node_holds_only_as_many_calls_as_it_can_open(nodes, target):
