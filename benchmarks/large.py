@@ -14,7 +14,7 @@ import django
 
 from cluster.database.private import PrivateDatabase
 
-PARTS = ("pages", "api", "metrics", "punctuality")  # The last changes the data, so it stays last.
+PARTS = ("pages", "api", "punctuality", "stages")  # The last two change the data.
 
 
 def main() -> bool:
