@@ -40,30 +40,40 @@ class Remote:
 
     def send(self, request: Request) -> Reply:
         is_read = request.method == "GET" or "dry_run=True" in request.query.split("&")
+        try:
+            return self._send_until_answered(request, is_read)
+        except KeyboardInterrupt:
+            if not is_read:
+                remark(UNCERTAIN)
+            raise
+
+    def _send_until_answered(self, request: Request, is_read: bool) -> Reply:
         is_repeatable = is_read or "Idempotency-Key" in request.headers
         is_in_doubt, deadline = False, None
-        while True:
-            try:
-                with working(f"Waiting for {self.url}"):
-                    reply = self._exchange(request)
-            except Unavailable as error:
-                is_in_doubt |= error.may_have_arrived and not is_read
-                # A server that never answered is reported at once. One that did may be restarting.
-                again = is_repeatable and error.may_pass and (self._has_answered or is_in_doubt)
-                if not again or (deadline and time.monotonic() > deadline):
-                    words = f"{error}\n{UNCERTAIN}" if is_in_doubt else str(error)
-                    raise Unavailable(words, may_have_arrived=is_in_doubt) from error
-                if not deadline:
-                    deadline = time.monotonic() + self._timeout
-                    remark(f"{error} Trying again for up to {self._timeout:g} s.")
-                time.sleep(RETRY_SECONDS)
-            except KeyboardInterrupt:
-                if not is_read:
-                    remark(UNCERTAIN)
-                raise
-            else:
-                self._has_answered = True
-                return reply
+        try:
+            while True:
+                try:
+                    with working(f"Waiting for {self.url}"):
+                        reply = self._exchange(request)
+                except Unavailable as error:
+                    is_in_doubt |= error.may_have_arrived and not is_read
+                    # A server that never answered is reported at once. Others may be restarting.
+                    again = is_repeatable and error.may_pass and (self._has_answered or is_in_doubt)
+                    if not again or (deadline and time.monotonic() > deadline):
+                        raise
+                    if not deadline:
+                        deadline = time.monotonic() + self._timeout
+                        remark(f"{error} Trying again for up to {self._timeout:g} s.")
+                    time.sleep(RETRY_SECONDS)
+                else:
+                    self._has_answered = True
+                    return reply
+        except Refusal as error:
+            if is_in_doubt:  # A refusal of the repeat says nothing of the first request.
+                raise Unavailable(f"{error}\n{UNCERTAIN}", may_have_arrived=True) from error
+            if isinstance(error, Unavailable):
+                error.may_have_arrived = False  # A read changes nothing, even if it arrived.
+            raise
 
     def _exchange(self, request: Request) -> Reply:
         address = f"{self.url}{API_ROOT}/{request.path}?{request.query}".removesuffix("?")

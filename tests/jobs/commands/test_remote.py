@@ -251,3 +251,28 @@ def test_a_server_that_has_answered_is_waited_for_but_not_for_ever(site_applicat
     assert capsys.readouterr().err.count("Trying again") == 1
 
     assert refusal_of(api.get, "jobs") == f"Cannot reach {url}: Connection refused."
+
+
+def test_ctrl_c_between_two_tries_of_a_write_says_that_it_may_have_been_made(monkeypatch, capsys):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with serving(answering("504 Gateway Timeout")) as url, monkeypatch.context() as patch:
+        patch.setattr(remote.time, "sleep", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            api_at(url).post("jobs", headers={"Idempotency-Key": "once"})
+
+    assert capsys.readouterr().err.endswith(f"{UNCERTAIN}\n")
+
+
+def test_a_repeat_that_is_turned_away_leaves_the_first_request_in_doubt():
+    replies = [answering("504 Gateway Timeout"), answering("302 Found", Location="/maintenance")]
+
+    def in_turn(environ, start_response):
+        return replies.pop(0)(environ, start_response)
+
+    with serving(in_turn) as url:
+        words = refusal_of(api_at(url).post, "jobs", headers={"Idempotency-Key": "once"})
+
+    assert "redirects to /maintenance" in words
+    assert words.endswith(UNCERTAIN)
