@@ -4,11 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import psycopg
-from psycopg import sql
-from psycopg.conninfo import conninfo_to_dict
-from psycopg.rows import dict_row
-
 from jobs.exceptions import Refusal
 
 Row = dict[str, Any]
@@ -18,6 +13,11 @@ Tables = Callable[[str, str], list[Row]]
 @contextmanager
 def tables_at(url: str, if_missing: str) -> Iterator[Tables]:
     """Gives a function that reads a table, from its name and its columns separated by spaces."""
+    import psycopg  # Slow to load, and most sources are files.
+    from psycopg import sql
+    from psycopg.conninfo import conninfo_to_dict
+    from psycopg.rows import dict_row
+
     url = url.removeprefix("jdbc:")
     try:
         settings: Row = {"connect_timeout": 10} | conninfo_to_dict(url)

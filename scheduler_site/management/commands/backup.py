@@ -2,13 +2,11 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
-from django.template.defaultfilters import filesizeformat
 
 from jobs.exceptions import Refusal
 from jobs.management.progress import working
 from jobs.management.terminal import printable, remark
 from scheduler_site.configuration import environment
-from scheduler_site.management.backups import back_up
 
 
 class Command(BaseCommand):
@@ -20,6 +18,10 @@ class Command(BaseCommand):
         parser.add_argument("--replace", action="store_true", help="Replace FILE if it exists")
 
     def handle(self, *, file: Path, replace: bool, **_: Any) -> None:
+        from django.template.defaultfilters import filesizeformat
+
+        from scheduler_site.management.backups import back_up
+
         if str(file) == "-" or (file.exists() and not file.is_file()):
             raise Refusal(f"A backup needs an ordinary file, and {file} is none.")
         if file.exists() and not replace:

@@ -17,10 +17,9 @@ from cluster.database.failover.witness import Witness, database_url, why_no_take
 from cluster.database.url import PASSWORD_VARIABLE
 from jobs import secret_settings
 from jobs.exceptions import Refusal
-from jobs.schedules import parse_duration
 from scheduler_site.configuration import environment
 from scheduler_site.management import database_server
-from scheduler_site.management.commands.node import explained
+from scheduler_site.management.commands.node import duration, explained
 
 WITNESS_PORT, SERVER_PORT = 5440, 5441  # A PostgreSQL of the system's often has 5432.
 # Servers report every second, so less would take one slow report for a death.
@@ -159,7 +158,7 @@ def _port(text: str) -> int:
 
 
 def _wait(text: str) -> timedelta:
-    wait = parse_duration(text + "s" * text.isdecimal())
+    wait = duration(text)
     if not SHORTEST_TAKEOVER_WAIT <= wait <= LONGEST_TAKEOVER_WAIT:
         raise ValueError("must be from 3s to 1h")
     return wait

@@ -2,22 +2,21 @@ import os
 import socket
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
+from datetime import timedelta
 from importlib.metadata import version
 from typing import Any, TypeVar
 
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from cluster.models import Node, NodeRole
 from cluster.node import open_files
 from cluster.node.lock_file import LockFile
-from jobs.actions.base import Lane
 from jobs.exceptions import Refusal
-from jobs.schedules import parse_duration
 from jobs.specs.names import check_name
-from scheduler_site.management import preflight
 
 Value = TypeVar("Value")
+# The model's choices, which can't be imported before Django is set up. A test keeps them equal.
+NODE_ROLES = ("all", "scheduler", "worker")
 
 
 def explained(parse: Callable[[str], Value]) -> Callable[[str], Value]:
@@ -30,6 +29,13 @@ def explained(parse: Callable[[str], Value]) -> Callable[[str], Value]:
             raise ArgumentTypeError(str(error)) from None
 
     return parse_argument
+
+
+def duration(text: str) -> timedelta:
+    """A bare number is in seconds."""
+    from jobs.schedules import parse_duration
+
+    return parse_duration(text + "s" * text.isdecimal())
 
 
 def count(text: str) -> int:
@@ -50,16 +56,19 @@ class Command(BaseCommand):
         add("--processes", type=count, default=64, help="shell commands at once (default 64)")
         add("--calls", type=count, default=2000, help="HTTP calls at once (default 2000)")
         add("--label", type=name, action="append", default=[], help="for jobs that ask for it")
-        add("--role", choices=NodeRole.values, default=NodeRole.ALL.value)
+        add("--role", choices=NODE_ROLES, default="all")
         add("--backup", action="store_true", help="lead only while no main scheduler is alive")
         add(
             "--grace",
-            type=explained(lambda text: parse_duration(text + "s" * text.isdecimal())),
+            type=explained(duration),
             help="how long a stop may take, such as 30s (default: until the runs end)",
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
+        from cluster.models import Node, NodeRole
         from cluster.node.supervisor import HUNG_SECONDS, NodeSupervisor
+        from jobs.actions.base import Lane
+        from scheduler_site.management import preflight
 
         role = options["role"]
         if options["backup"] and role == NodeRole.WORKER:

@@ -6,7 +6,6 @@ from django.core.management import BaseCommand, CommandParser
 from jobs.management.progress import working
 from jobs.management.terminal import printable
 from jobs.schedules.words import counted
-from scheduler_site.management.backups import restore
 
 
 class Command(BaseCommand):
@@ -28,6 +27,8 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, file: Path, replace: bool, replace_key: bool, **_: Any) -> None:
+        from scheduler_site.management.backups import restore
+
         with working("Reading the backup") as work:
             held = restore(file, replace, replace_key, work)
         print(

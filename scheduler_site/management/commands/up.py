@@ -12,14 +12,10 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandParser, call_command
 from django.db import connection
 
-from cluster.database.private import PrivateDatabase
-from cluster.database.url import database_settings
 from cluster.node.children import Child, Supervisor, stop_signals
 from cluster.node.process_tree import adopt_orphans, die_with_parent, kill_descendants
 from jobs.exceptions import Refusal
-from scheduler_site.accounts.first_user import create_first_user
 from scheduler_site.configuration import environment
-from scheduler_site.management import preflight
 from scheduler_site.web.listening import add_address_arguments, listen, local_url
 
 logger = logging.getLogger("scheduler_site.up")
@@ -37,6 +33,8 @@ class Command(BaseCommand):
         parser.add_argument("--demo", action="store_true", help="Add a few harmless jobs, once")
 
     def handle(self, *, host: str, port: int, nodes: int, demo: bool, **_: Any) -> None:
+        from scheduler_site.accounts.first_user import create_first_user
+
         if not 0 <= nodes <= MOST_NODES:
             raise Refusal(f"--nodes must be from 0 to {MOST_NODES}. Add more with `tickwell node`.")
         for number in stop_signals():  # Until the supervisor takes them over.
@@ -68,6 +66,9 @@ class Command(BaseCommand):
 
 
 def _start_private_database(cleanup: ExitStack) -> Child:
+    from cluster.database.private import PrivateDatabase
+    from cluster.database.url import database_settings
+
     database = cleanup.enter_context(PrivateDatabase(settings.TICKWELL_HOME))
     # On a first start, neither of these existed when the settings were read.
     connection.settings_dict.update(database_settings(database.url))
@@ -76,6 +77,8 @@ def _start_private_database(cleanup: ExitStack) -> Child:
 
 
 def _migrate() -> None:
+    from scheduler_site.management import preflight
+
     preflight.require_key()
     if preflight.missing_migrations():
         logger.info("Setting up the tables.")

@@ -5,7 +5,6 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from jobs.exceptions import Refusal
-from scheduler_site.accounts.first_user import create_first_user
 from scheduler_site.web.listening import add_address_arguments, listen, local_url
 
 
@@ -19,6 +18,7 @@ class Command(BaseCommand):
         parser.add_argument("--fd", type=int, help=SUPPRESS)  # The socket that `up` has opened.
 
     def handle(self, *, host: str, port: int, workers: int, fd: int | None, **_: Any) -> None:
+        from scheduler_site.accounts.first_user import create_first_user
         from scheduler_site.web.server import WebServer
 
         if workers < 1:
