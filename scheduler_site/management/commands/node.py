@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from cluster.node import open_files
 from cluster.node.lock_file import LockFile
 from jobs.exceptions import Refusal
 from jobs.specs.names import check_name
@@ -66,6 +65,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         from cluster.models import Node, NodeRole
+        from cluster.node import open_files
         from cluster.node.supervisor import HUNG_SECONDS, NodeSupervisor
         from jobs.actions.base import Lane
         from scheduler_site.management import preflight

@@ -5,7 +5,6 @@ from django.core.management import BaseCommand, CommandParser
 
 from jobs.management.progress import working
 from jobs.management.terminal import printable
-from jobs.schedules.words import counted
 
 
 class Command(BaseCommand):
@@ -27,6 +26,7 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, file: Path, replace: bool, replace_key: bool, **_: Any) -> None:
+        from jobs.schedules.words import counted
         from scheduler_site.management.backups import restore
 
         with working("Reading the backup") as work:
