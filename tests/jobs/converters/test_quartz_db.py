@@ -169,6 +169,7 @@ def test_the_file_applies_and_converting_again_changes_nothing(db, store, conver
 def test_the_mapped_url_is_sent_the_jobs_data_as_it_was(store, nodes, target):
     converted = Converted("quartz-db", store[0], urls=[f"*={target.url}/quartz"], group="moved")
     converted.file.jobs[:] = [converted["report"]]
+    del converted.file.origins["jobs"][1:]
     apply_file(ADMIN, converted.file)
     nodes.start("a")
 
