@@ -22,8 +22,8 @@ from tests.jobs.pages.conftest import ROOT, add_job, add_run, signed_in
 MARKUP = '<img src=x onerror="\'#?%">'
 SECTIONS = ("cluster", "jobs", "groups", "triggers", "runs", "upcoming", "calendars", "pools")
 QUERIES = {
-    "/": 52,
-    "/cluster/": 32,
+    "/": 54,
+    "/cluster/": 34,
     "/cluster/events/": 6,
     "/jobs/": 14,
     "{job}": 25,

@@ -264,7 +264,9 @@ def test_quick_functions_claimed_ahead_are_given_back_when_the_workers_turn_slow
     sleeper = {"function": "time.sleep", "args": [600]}
     early = [spec(f"early{n}", python="time.time", priority=9) for n in range(300)]
     slow = [spec(f"slow{n}", python=sleeper) for n in range(4)]
-    late = [spec(f"late{n}", python="time.time", priority=1) for n in range(50)]
+    # Not so quick that the other workers could end them all while a batch holds the slow ones.
+    napper = {"function": "time.sleep", "args": [0.05]}
+    late = [spec(f"late{n}", python=napper, priority=1) for n in range(50)]
     run_now(ADMIN, save_all([*early, *slow, *late]))
     nodes.start("a")
 
