@@ -6,7 +6,12 @@ import threading
 import time
 
 from cluster.database.deadlines import limit_waits
-from cluster.database.statements import RETRY_SECONDS, STATEMENT_SECONDS, brief_transaction
+from cluster.database.statements import (
+    RETRY_SECONDS,
+    STATEMENT_SECONDS,
+    LoggedFailures,
+    brief_transaction,
+)
 from cluster.duties import election, overdue, planner, reaper
 from cluster.duties.duty import Duty, every
 from cluster.duties.snapshot import Peer, take_snapshot
@@ -25,6 +30,7 @@ JUDGING_SHARE = 0.1
 NEXT_PASS = 0.0
 # A trigger that was saved a moment ago looks behind too, until the leader has had time to plan it.
 HELP_AFTER_SECONDS = 0.5
+HELP_AGAIN_SECONDS = 60
 
 
 class Duties:
@@ -45,6 +51,7 @@ class Duties:
         self.woken = threading.Event()
         self._has_more = False  # The next pass must follow at once.
         self._helps_from = math.inf  # When this node joins in, if planning stays behind.
+        self._helping = LoggedFailures("help the leader to plan")
         self._restarts: list[str] = []
         steps = {
             Loop.ELECT: self._elect,
@@ -82,8 +89,9 @@ class Duties:
         limit_waits(STATEMENT_SECONDS + 1)
         self._has_more, helps_to_plan = False, self._helps_to_plan()
         for loop, duty in self._duties.items():
-            helps = loop == Loop.PLAN and helps_to_plan
-            duty.run_if_due(loop in self.OF_EVERY_NODE or self.shared.leads or helps)
+            duty.run_if_due(loop in self.OF_EVERY_NODE or self.shared.leads)
+        if helps_to_plan and not self.shared.leads:
+            self._help_to_plan()
         if self._has_more:
             return 0
         # On the half second, when the fewest runs are due; and at the instant a lease ends.
@@ -101,6 +109,16 @@ class Duties:
         elif self._helps_from == math.inf:
             self._helps_from = now + HELP_AFTER_SECONDS
         return now >= self._helps_from and has_leader and me.may_lead and not me.backup
+
+    def _help_to_plan(self) -> None:
+        """After a failure it stays away. Its locks would make a failing leader's tries succeed."""
+        health = self.shared.health(Loop.PLAN)
+        health.begin()
+        with self._helping:
+            self._has_more |= planner.plan_batch()
+        health.suspend()
+        if self._helping.failing:
+            self._helps_from = time.monotonic() + HELP_AGAIN_SECONDS
 
     def _elect(self) -> float:
         me, leads = self.me, False

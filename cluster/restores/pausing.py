@@ -12,6 +12,7 @@ from django.apps import apps
 from django.db import OperationalError, connection
 from django.db.models import Max
 from django.db.models.functions import Now
+from psycopg.errors import LockNotAvailable
 
 from cluster.models import DatabaseServer, Event, Leadership, Node
 from cluster.restores import origin
@@ -51,6 +52,7 @@ def pause_if_copy(is_finished: bool = False) -> bool:
     with editing():
         if origin.is_original():  # Another node was first.
             return False
+        _lock_tables()
         last_seen = Node.objects.aggregate(at=Max("last_heartbeat"))["at"]
         pause_restored(last_seen)
         _forget_the_original()
@@ -62,10 +64,25 @@ def pause_if_copy(is_finished: bool = False) -> bool:
     return True
 
 
-def _require_whole(is_finished: bool) -> None:
+def _tables() -> list[str]:
     models = [m for app in ("jobs", "cluster") for m in apps.get_app_config(app).get_models()]
+    return [model._meta.db_table for model in models]
+
+
+def _lock_tables() -> None:
+    """A restore may still be adding foreign keys. To wait for one could end it in a deadlock."""
     with connection.cursor() as cursor:
-        cursor.execute(UNFINISHED_TABLE, [[model._meta.db_table for model in models]])
+        try:
+            cursor.execute(f"LOCK {', '.join(_tables())} IN ROW EXCLUSIVE MODE NOWAIT")
+        except OperationalError as error:
+            if isinstance(error.__cause__, LockNotAvailable):
+                raise RestoreUnderWay("a restore is under way: it has a table locked") from error
+            raise
+
+
+def _require_whole(is_finished: bool) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(UNFINISHED_TABLE, [_tables()])
         if table := cursor.fetchone()[0]:
             raise RestoreUnderWay(f"a restore is under way or has failed: {table} lacks its key")
     if not is_finished and origin.is_original() is None:

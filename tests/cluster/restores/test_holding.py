@@ -1,8 +1,10 @@
 """What becomes of each kind of work in a restored database."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from django.db import connections
 from django.db.models import F
 
 from cluster.duties import planner
@@ -363,6 +365,18 @@ def test_a_dump_that_left_out_the_table_of_origin_is_paused_by_migrate(a):
         pause_if_copy()
     assert pause_if_copy(is_finished=True)
     assert origin.is_original()
+
+
+def test_it_waits_for_no_lock_of_a_restore_that_is_adding_foreign_keys(a):
+    rewrite_origin()
+
+    with closing(connections.create_connection("default")) as restoring:
+        restoring.cursor().execute("BEGIN; LOCK jobs_trigger IN SHARE ROW EXCLUSIVE MODE")
+        with pytest.raises(RestoreUnderWay, match="has a table locked"):
+            pause_if_copy()
+        restoring.cursor().execute("COMMIT")
+
+    assert pause_if_copy()
 
 
 def test_it_waits_for_a_restore_that_has_not_loaded_every_table(a):
