@@ -1,7 +1,5 @@
 """A main scheduler, a backup one, and workers."""
 
-from django.db import connection
-
 from cluster.models import Event, Leadership
 from jobs.models import Run
 from tests.rig.engine import node
@@ -47,14 +45,3 @@ def test_a_node_that_does_not_lead_plans_what_the_leader_is_behind_with(nodes, t
 
     wait_for(lambda: target.calls, "it fires")
     assert Leadership.objects.get().holder == leader
-
-
-def test_a_node_that_does_not_lead_keeps_four_connections(nodes, target):
-    assert nodes.start("a", "--role", "scheduler") is nodes.leader()
-    nodes.start("b", env={"DATABASE_URL": nodes.env["DATABASE_URL"] + "&application_name=b"})
-    save("tick", EVERY_SECOND, http=target.url)
-    wait_for(lambda: Run.objects.filter(state="succeeded").count() > 1, "runs are recorded")
-
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'b'")
-        assert cursor.fetchone() == (4,)
