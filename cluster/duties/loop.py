@@ -87,10 +87,10 @@ class Duties:
     def _do_duties(self) -> float:
         """The seconds from the snapshot to the next pass."""
         limit_waits(STATEMENT_SECONDS + 1)
-        self._has_more, helps_to_plan = False, self._helps_to_plan()
+        self._has_more, is_help_due = False, self._is_help_due()
         for loop, duty in self._duties.items():
             duty.run_if_due(loop in self.OF_EVERY_NODE or self.shared.leads)
-        if helps_to_plan and not self.shared.leads:
+        if is_help_due and not self.shared.leads:
             self._help_to_plan()
         if self._has_more:
             return 0
@@ -100,7 +100,7 @@ class Duties:
         expiries = [(peer.expires_at - now).total_seconds() for peer in self.peers if peer.is_alive]
         return min([half_second, *expiries]) + 0.002
 
-    def _helps_to_plan(self) -> bool:
+    def _is_help_due(self) -> bool:
         """Planning skips locked triggers, so any number of nodes can share it."""
         me, has_leader = self.me, any(peer.leads and peer.is_working for peer in self.peers)
         now = time.monotonic()

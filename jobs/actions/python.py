@@ -137,7 +137,7 @@ class PythonAction(ProcessAction, PythonFunction):
 
     def prepare(self, attempt: Attempt) -> None:
         attempt.command, _, usual = self._unchanging
-        request = self._for_an_app(attempt) if "app" in usual else self._for_no_app(attempt)
+        request = self._for_an_app(attempt) if self.app else self._for_no_app(attempt)
         request["args"], request["kwargs"] = self._arguments(attempt)
         request["needs_outputs"] = attempt.needs_outputs
         attempt.prepared = request | usual

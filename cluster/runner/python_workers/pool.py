@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError
 
 from cluster.runner.python_workers.batch import BATCH_SECONDS, Batch, Waiter
-from cluster.runner.python_workers.worker import USUAL_REPLY, Stale, Worker, read_reply
+from cluster.runner.python_workers.worker import Stale, Worker, read_reply
 from jobs.actions.attempt import Attempt, Failure, NoWorkerFree
 
 LONGEST_WAIT = 0.25
@@ -39,7 +39,7 @@ class WorkerPool:
                 raise
             if not (worker := waiter.worker):
                 assert waiter.reply
-                return None if waiter.reply == USUAL_REPLY else read_reply(waiter.reply, attempt)[0]
+                return read_reply(waiter.reply, attempt)[0]
             is_new = worker.born_at > asked_at
             if is_new and accepts_changes:
                 waiter.request = request | {"trusts_code": True}

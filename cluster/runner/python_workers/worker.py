@@ -66,8 +66,6 @@ class Worker:
             raise
         finally:
             self.tap.drain()
-        if reply == USUAL_REPLY:
-            return None
         if reply == STALE_REPLY:
             raise Stale
         reason, self.is_exiting, changes = read_reply(reply, attempt)
@@ -122,6 +120,8 @@ class Worker:
 
 def read_reply(reply: bytes, attempt: Attempt) -> tuple[str | None, bool, list[str]]:
     """Keeps its outputs. Gives why the run failed, whether the worker exits, and what changed."""
+    if reply == USUAL_REPLY:
+        return None, False, []
     reason, outputs, exits, changes = json.loads(reply)
     attempt.outputs = json.loads(outputs) if outputs else None
     return reason, exits, changes

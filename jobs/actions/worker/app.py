@@ -107,7 +107,7 @@ class App:
             connection.close_if_unusable_or_obsolete()
 
     def _is_in_a_transaction(self) -> bool:
-        return True in [connection.in_atomic_block for connection in self._connections]
+        return any(connection.in_atomic_block for connection in self._connections)
 
     def _send(self, tasks: list[dict[str, Any]]) -> list[str | None]:
         """Each goes as a text of its own, so that one which can't be read is refused alone."""
